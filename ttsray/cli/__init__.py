@@ -1,0 +1,1 @@
+"""Parse, call, print. Heavy imports happen inside each command, so that help answers at once."""

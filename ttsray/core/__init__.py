@@ -1,0 +1,1 @@
+"""What every other package speaks: rows, errors, recipe parts, files and model files."""

@@ -1,0 +1,33 @@
+"""A bad set-up raises one of these errors, a bad row raises a rejection, and a bug propagates."""
+
+import importlib.util
+
+
+class TtsrayError(Exception):
+    """The work failed. The message is written for the user."""
+
+    exit_status = 1
+
+
+class UsageError(TtsrayError, ValueError):
+    """An argument, a file or the installation is wrong. The message names the value and the fix."""
+
+    exit_status = 2
+
+
+class Rejection(Exception):
+    """One row cannot be used. Whoever catches this records it and goes on with the next row."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail
+
+
+def require_extra(module: str, extra: str) -> None:
+    """Check that an optional package is installed, without importing it."""
+    if importlib.util.find_spec(module) is None:
+        raise UsageError(
+            f"This needs the {module} package. In the ttsray checkout, run: pip install '.[{extra}]' "
+            f"(or add [{extra}] to the wheel or URL that you installed from)."
+        )

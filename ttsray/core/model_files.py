@@ -1,0 +1,166 @@
+"""Find weights and tokenizer files: a path, ``hf://owner/repo/file@revision`` or an https URL."""
+
+import hashlib
+import re
+import urllib.request
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from ttsray.core import storage
+from ttsray.core.errors import UsageError
+
+_HUB = re.compile(r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<early>[^/@]+))?/(?P<name>[^@]+)(?:@(?P<late>[^@]+))?")
+_DOWNLOAD_TIMEOUT_S = 60
+
+
+class MissingModelFile(UsageError):
+    """The folder or repository is there, and does not hold this file."""
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """A file that the driver has found. It travels to workers, which fetch it once per node if they lack it."""
+
+    reference: str
+    local: str
+    sha256: str
+
+    def path(self) -> Path:
+        if Path(self.local).is_file():
+            return Path(self.local)
+        if not storage.is_remote(self.reference):
+            raise UsageError(f"{self.local} is not on every node. Put the model files on storage that all nodes share.")
+        path = _fetch(self.reference)
+        if _sha256(path) != self.sha256:
+            raise UsageError(f"{self.reference} differs between nodes. Name a revision: hf://owner/repo/file@revision.")
+        return path
+
+
+@dataclass(frozen=True)
+class ModelFinder:
+    """Looks references up, in ``folder`` (the ``--models`` option) first.
+
+    The folder holds a hub file as ``owner/repo/file``, or as plain ``file``. The plain name stands in only for the
+    recipe's own files (``by_name``): a ``tokenizer.json`` there must not replace another one that the user asked for.
+    """
+
+    folder: Path | None = None
+    by_name: bool = True
+
+    def file(self, reference: str) -> ModelFile:
+        if not storage.is_remote(reference):
+            path = Path(storage.absolute(reference))
+            if not path.is_file():
+                raise MissingModelFile(f"The model file {reference} does not exist.")
+            reference = str(path)
+        else:
+            path = self._in_folder(reference) or _fetch(reference)
+        return ModelFile(reference, str(path), _sha256(path))
+
+    def optional(self, reference: str) -> ModelFile | None:
+        try:
+            return self.file(reference)
+        except MissingModelFile:
+            return None
+
+    def _in_folder(self, reference: str) -> Path | None:
+        if self.folder is None or not reference.startswith("hf://"):
+            return None
+        hub = _parse_hub(reference)
+        if (self.folder / hub.repo / hub.name).is_file():
+            return self.folder / hub.repo / hub.name
+        if not self.by_name:
+            return None
+        if not (self.folder / hub.name).is_file():
+            raise MissingModelFile(f"--models {self.folder} has no {hub.name}. Copy it there from {hub.repo}.")
+        return self.folder / hub.name
+
+
+def within(model: str, name: str) -> str:
+    """The reference of a file in a model given as a folder, ``owner/repo`` or ``hf://owner/repo[/folder][@rev]``."""
+    is_hub_name = re.fullmatch(r"\w[\w.-]*/[\w.-]+", model) and not Path(model).is_dir()
+    if is_hub_name:
+        model = f"hf://{model}"
+    late = re.fullmatch(r"(hf://[^@]+)(@[^/@]+)", model)
+    return f"{late[1].rstrip('/')}/{name}{late[2]}" if late else f"{model.rstrip('/')}/{name}"
+
+
+class _HubFile(NamedTuple):
+    repo: str
+    name: str
+    revision: str | None
+
+
+def _parse_hub(reference: str) -> _HubFile:
+    match = _HUB.fullmatch(reference)
+    if not match or (match["early"] and match["late"]):
+        raise UsageError(f"{reference} is no hub file. Write hf://owner/repo/file or hf://owner/repo/file@revision.")
+    return _HubFile(match["repo"], match["name"], match["early"] or match["late"])
+
+
+def _fetch(reference: str) -> Path:
+    if reference.startswith("hf://"):
+        return _from_hub(_parse_hub(reference))
+    key = hashlib.sha256(reference.encode()).hexdigest()[:16]
+    name = re.sub(r"[^\w.-]", "_", reference.split("?")[0].rsplit("/", 1)[-1])[-80:]
+    path = storage.cache_folder() / "downloads" / f"{key}-{name}"
+    try:
+        if not reference.startswith("https://"):
+            # An object may be replaced under its name, so it is read again on each run.
+            data = storage.read_bytes(reference)
+            path = path.with_name(f"{hashlib.sha256(data).hexdigest()[:16]}-{name}")
+            if not path.is_file():
+                storage.write_bytes(str(path), data)
+        elif not path.is_file():
+            storage.write_bytes(str(path), _download(reference))
+    except OSError as error:
+        raise UsageError(f"Could not download {reference} ({error}). Fetch it yourself and give its path.") from error
+    return path
+
+
+def _download(url: str) -> bytes:
+    from http.client import HTTPException
+
+    try:
+        with urllib.request.urlopen(url, timeout=_DOWNLOAD_TIMEOUT_S) as response:
+            return bytes(response.read())
+    except HTTPException as error:
+        raise OSError(repr(error)) from error
+
+
+def _from_hub(hub: _HubFile) -> Path:
+    import huggingface_hub
+    from huggingface_hub import errors
+
+    # The cache comes first, so that a nightly run needs no network and its weights do not change unasked.
+    cached = huggingface_hub.try_to_load_from_cache(hub.repo, hub.name, revision=hub.revision)
+    if isinstance(cached, str):
+        return Path(cached)
+    missing = MissingModelFile(f"{hub.repo} on the Hugging Face hub has no file {hub.name}.")
+    if cached is not None:
+        raise missing
+    try:
+        return Path(huggingface_hub.hf_hub_download(hub.repo, hub.name, revision=hub.revision))
+    except errors.RemoteEntryNotFoundError as error:
+        raise missing from error
+    except (OSError, errors.HFValidationError) as error:
+        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        raise UsageError(
+            f"Could not download {hub.name} from {hub.repo} ({cause}). "
+            f"Put the recipe's model files in one folder under their hub names, and pass --models FOLDER."
+        ) from error
+
+
+def _sha256(path: Path) -> str:
+    """A file's hash, remembered by its size and times: weights take a second per gigabyte to hash."""
+    info = path.stat()
+    identity = f"{path.resolve()}|{info.st_size}|{info.st_mtime_ns}|{info.st_ctime_ns}"
+    note = storage.cache_folder() / "hashes" / hashlib.sha256(identity.encode()).hexdigest()
+    if note.is_file():
+        return note.read_text()
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    if info.st_size > 1 << 24:
+        storage.write_bytes(str(note), digest.encode())
+    return digest

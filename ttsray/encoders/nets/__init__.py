@@ -1,0 +1,1 @@
+"""The networks themselves. They import torch, NumPy and safetensors, and nothing else of this package."""

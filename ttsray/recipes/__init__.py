@@ -1,0 +1,1 @@
+"""The recipe model, and one YAML file per target."""

@@ -1,0 +1,1 @@
+"""The dataset format on disk: shards, commits and the lock."""

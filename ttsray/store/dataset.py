@@ -1,0 +1,160 @@
+"""``dataset.json``, the commit point, and reading the dataset that it describes."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import BaseModel, ValidationError
+
+from ttsray.core import storage
+from ttsray.core.errors import TtsrayError, UsageError
+
+FORMAT_VERSION = 1
+INFO_NAME = "dataset.json"
+
+
+class StoredFile(BaseModel):
+    """An immutable file. The name is relative to the dataset's folder."""
+
+    name: str
+    bytes: int
+    sha256: str
+
+
+class Shard(StoredFile):
+    rows: int
+    audio_s: float
+
+
+class ModelRecord(BaseModel):
+    reference: str
+    sha256: str
+
+
+class PartRecord(BaseModel):
+    fingerprint: str
+    columns: list[str]
+    models: dict[str, ModelRecord] = {}
+    assets: dict[str, StoredFile] = {}
+    facts: dict[str, Any] = {}
+
+
+class Counts(BaseModel):
+    """Rows are clips. Where a recipe slices recordings, the sources' own rows are counted as recordings."""
+
+    rows_in: int
+    rows_kept: int
+    rows_rejected: int
+    recordings_in: int
+    recordings_kept: int
+    recordings_rejected: int
+    audio_s: float
+    rejected_by_reason: dict[str, int] = {}
+    rejected_s_by_reason: dict[str, float] = {}
+    """Seconds of audio, for the rejected rows whose length is known."""
+
+
+class DatasetInfo(BaseModel):
+    format: Literal["ttsray"] = "ttsray"
+    format_version: int = FORMAT_VERSION
+    recipe: dict[str, Any]
+    parts: dict[str, PartRecord]
+    vocab_sizes: dict[str, int] = {}
+    pad_ids: dict[str, int] = {}
+    carried_columns: list[str] = []
+    speakers: list[str | None] = []
+    """The label of each ``speaker_id``, for recipes that number speakers."""
+    pt: list[str] = []
+    counts: Counts
+    rejected: StoredFile
+    shards: list[Shard]
+
+
+class DatasetChanged(TtsrayError):
+    """A later run replaced the dataset while it was being read. Open it again."""
+
+
+@dataclass(frozen=True)
+class StoredDataset:
+    """One published state of a dataset. Rows are in no particular order; ids are unique."""
+
+    location: str
+    info: DatasetInfo
+
+    @property
+    def content_key(self) -> str:
+        """Changes whenever any row does."""
+        return hashlib.sha256("".join(sorted(shard.sha256 for shard in self.info.shards)).encode()).hexdigest()[:32]
+
+    def locate(self, file: StoredFile) -> str:
+        return f"{self.location}/{file.name}"
+
+    def schema(self) -> pa.Schema:
+        with self._open(self.info.shards[0]) as file:
+            return pq.read_schema(file)
+
+    def read_shard(self, shard: Shard, columns: Sequence[str] | None = None) -> pa.Table:
+        with self._open(shard) as file:
+            try:
+                return read_parquet(file, columns)
+            except (pa.ArrowInvalid, OSError) as error:
+                raise TtsrayError(f"{self.locate(shard)} is damaged ({error}). Run prepare to rebuild it.") from error
+
+    def tables(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """One table per shard."""
+        return (self.read_shard(shard, columns) for shard in self.info.shards)
+
+    def read(self, columns: Sequence[str] | None = None) -> pa.Table:
+        return pa.concat_tables(self.tables(columns))
+
+    def rejected(self) -> pa.Table:
+        with self._open(self.info.rejected) as file:
+            return read_parquet(file)
+
+    def _open(self, file: StoredFile) -> pa.NativeFile:
+        try:
+            return storage.open_file(self.locate(file))
+        except FileNotFoundError as error:
+            if open_dataset(self.location).info != self.info:
+                raise DatasetChanged(f"{self.location} was updated while it was being read. Try again.") from error
+            raise TtsrayError(f"{self.locate(file)} is missing. Run prepare to rebuild it.") from error
+
+
+def read_parquet(file: pa.NativeFile, columns: Sequence[str] | None = None) -> pa.Table:
+    return pq.ParquetFile(file, page_checksum_verification=True).read(None if columns is None else list(columns))
+
+
+def find_dataset(out: str | os.PathLike[str]) -> StoredDataset | None:
+    """The dataset published at ``out``, or None if there is none yet."""
+    location = storage.absolute(out)
+    path = f"{location}/{INFO_NAME}"
+    if not storage.stat(path):
+        return None
+    try:
+        fields = json.loads(storage.read_bytes(path))
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid JSON ({error}).") from error
+    if not isinstance(fields, dict) or "format_version" not in fields:
+        raise UsageError(f"{path} was not written by ttsray. Choose another folder.")
+    if fields["format_version"] != FORMAT_VERSION:
+        raise UsageError(
+            f"{location} has format version {fields['format_version']}, and this ttsray reads version "
+            f"{FORMAT_VERSION}. Upgrade ttsray to open a newer dataset."
+        )
+    try:
+        return StoredDataset(location, DatasetInfo.model_validate(fields))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise UsageError(f"{path} is damaged: {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from error
+
+
+def open_dataset(out: str | os.PathLike[str]) -> StoredDataset:
+    dataset = find_dataset(out)
+    if dataset is None:
+        raise UsageError(f"{os.fspath(out)} holds no {INFO_NAME}. Give the --out folder of a finished ttsray prepare.")
+    return dataset

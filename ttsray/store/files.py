@@ -1,0 +1,51 @@
+"""Write and check the immutable files of a dataset."""
+
+import hashlib
+import uuid
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ttsray.core import storage
+from ttsray.store.dataset import Shard, StoredFile, read_parquet
+
+_DICTIONARY_COLUMNS = ["speaker", "language", "recording", "source", "reason"]
+
+
+def parquet_bytes(table: pa.Table) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        table,
+        sink,
+        compression="zstd",
+        compression_level=1,
+        use_dictionary=_DICTIONARY_COLUMNS,
+        write_statistics=[field.name for field in table.schema if not pa.types.is_nested(field.type)],
+        write_page_checksum=True,
+    )
+    return sink.getvalue()
+
+
+def read_table(location: str, columns: list[str] | None = None) -> pa.Table:
+    with storage.open_file(location) as file:
+        return read_parquet(file, columns)
+
+
+def write_file(out: str, name: str, data: bytes | pa.Buffer) -> StoredFile:
+    storage.write_bytes(f"{out}/{name}", data)
+    return StoredFile(name=name, bytes=len(data), sha256=hashlib.sha256(data).hexdigest())
+
+
+def write_shard(out: str, folder: str, table: pa.Table) -> Shard:
+    file = write_file(out, f"{folder}/part-{uuid.uuid4().hex[:20]}.parquet", parquet_bytes(table))
+    return Shard(**file.model_dump(), rows=len(table), audio_s=pc.sum(table["duration_s"]).as_py())
+
+
+def find_damage(out: str, file: StoredFile) -> str | None:
+    """What is wrong with a stored file, if anything."""
+    try:
+        data = storage.read_bytes(f"{out}/{file.name}")
+    except FileNotFoundError:
+        return "is missing"
+    return None if hashlib.sha256(data).hexdigest() == file.sha256 else "does not match its checksum"
