@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+
+from ttsray.audio.measure import MEASURE_COLUMNS, measure
+from ttsray.core.errors import Rejection
+
+RATE = 22050
+
+
+def sound(seconds=2.0):
+    noise = np.random.default_rng(0).normal(size=int(seconds * RATE))
+    smooth = np.convolve(noise, np.hanning(15), "same")
+    return (smooth / np.abs(smooth).max()).astype(np.float32)
+
+
+def test_levels_and_silences():
+    samples = np.concatenate([np.zeros(RATE // 2), -0.3 * sound(), 1e-4 * sound(1.25)]).astype(np.float32)
+    values = measure(samples, RATE)
+    assert list(values) == list(MEASURE_COLUMNS)
+    assert values["sample_rate"] == RATE
+    assert values["peak"] == pytest.approx(0.3)
+    assert values["rms_db"] == pytest.approx(20 * np.log10(np.sqrt(np.mean(samples.astype(float) ** 2))), abs=1e-3)
+    assert values["leading_silence_s"] == pytest.approx(0.5, abs=0.02)
+    assert values["trailing_silence_s"] == pytest.approx(1.25, abs=0.02)
+
+
+@pytest.mark.parametrize("count", [2, 440, 441, 8192, 8193])
+def test_short_clips_without_silence(count):
+    values = measure(np.resize(np.float32([0.5, -0.5]), count), RATE)
+    assert values["rms_db"] == pytest.approx(-6.0206, abs=1e-3)
+    assert values["leading_silence_s"] == values["trailing_silence_s"] == 0
+
+
+@pytest.mark.parametrize("later_gain", [1.0, 0.4])
+def test_clipping_is_found_even_if_scaled_down_afterwards(later_gain):
+    loud = 3 * sound()
+    share = measure(np.clip(loud, -1, 1) * later_gain, RATE)["clipped_share"]
+    assert share == pytest.approx(np.mean(np.abs(loud) >= 1), rel=0.02)
+
+
+def test_a_normalised_peak_or_a_pure_tone_is_not_clipping():
+    tone = np.round(16000 * np.sin(2 * np.pi * 220 * np.arange(RATE) / RATE)) / 32768
+    assert measure(sound(), RATE)["clipped_share"] == 0
+    assert measure(tone.astype(np.float32), RATE)["clipped_share"] == 0
+
+
+def test_hash_follows_the_samples_and_the_rate():
+    changed = sound()
+    changed[-1] += 1e-4
+    clips = [(sound(), RATE), (np.repeat(sound(), 2)[::2], RATE), (changed, RATE), (sound(), 16000)]
+    first, same, *others = (measure(*clip)["audio_hash"] for clip in clips)
+    assert first == same
+    assert first not in others
+
+
+@pytest.mark.parametrize("samples", [np.zeros(0), np.zeros(500), np.full(500, 0.2), 5e-5 * sound()])
+def test_silence_is_rejected(samples):
+    with pytest.raises(Rejection) as caught:
+        measure(samples.astype(np.float32), RATE)
+    assert caught.value.reason == "silent"
+
+
+def test_a_quiet_clip_is_kept():
+    assert measure(1e-3 * sound(), RATE)["peak"] == pytest.approx(1e-3)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 1e30])
+@pytest.mark.parametrize("position", [0, 20_000, -1])
+def test_non_finite_samples_are_rejected(value, position):
+    samples = sound()
+    samples[position] = value
+    with pytest.raises(Rejection) as caught:
+        measure(samples, RATE)
+    assert caught.value.reason == "not_finite"

@@ -1,0 +1,81 @@
+"""What the audit needs to know about a clip's samples, taken while they are at hand and in few passes."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from ttsray.core.errors import Rejection
+
+MEASURE_COLUMNS: dict[str, pa.DataType] = {
+    "sample_rate": pa.int32(),
+    "peak": pa.float32(),
+    "rms_db": pa.float32(),
+    "clipped_share": pa.float32(),
+    "leading_silence_s": pa.float32(),
+    "trailing_silence_s": pa.float32(),
+    "audio_hash": pa.string(),
+}
+
+_FAINTEST = 1e-4  # -80 dBFS, or three steps of 16-bit audio: dither and nothing else
+_FRAME_S = 0.02
+_SILENCE_POWER = 1e-4  # a frame 40 dB under the loudest one is silence
+_AT_PEAK = 0.999
+_BLOCK_SAMPLES = 8192
+
+
+def measure(samples: np.ndarray, rate: int) -> dict[str, Any]:
+    """A value for each of ``MEASURE_COLUMNS``, from mono float32 samples. Rejects silent and non-finite audio."""
+    starts = np.arange(0, len(samples), _BLOCK_SAMPLES)
+    highs, lows = np.maximum.reduceat(samples, starts), np.minimum.reduceat(samples, starts)
+    high, low = float(highs.max(initial=-np.inf)), float(lows.min(initial=np.inf))
+    check_range(low, high)
+    peak = max(high, -low)
+
+    frame = max(round(_FRAME_S * rate), 1)
+    energies = _frame_energies(samples, frame)
+    sounding = energies >= energies.max() * _SILENCE_POWER
+    end = (len(sounding) - int(sounding[::-1].argmax())) * frame
+
+    level = min(peak, 1.0) * _AT_PEAK
+    loudest = [samples[start : start + _BLOCK_SAMPLES] for start in starts[np.maximum(highs, -lows) >= level]]
+    return {
+        "sample_rate": rate,
+        "peak": peak,
+        "rms_db": 10 * math.log10(float(energies.sum()) / len(samples)),
+        "clipped_share": _count_clipped(np.concatenate(loudest), level) / len(samples),
+        "leading_silence_s": int(sounding.argmax()) * frame / rate,
+        "trailing_silence_s": max(len(samples) - end, 0) / rate,
+        "audio_hash": xxhash.xxh3_128_hexdigest(np.ascontiguousarray(samples).data, seed=rate),
+    }
+
+
+def check_range(low: float, high: float) -> None:
+    """Reject audio by its lowest and highest sample. No real file exceeds the scale of 32-bit integers."""
+    if not (low >= -(2**31) and high <= 2**31):
+        raise Rejection("not_finite", "the samples include NaN, infinity or absurdly large values")
+    if high - low < 2 * _FAINTEST:
+        raise Rejection("silent", "no sound above -80 dBFS (two channels in opposite phase also mix to silence)")
+
+
+def _frame_energies(samples: np.ndarray, frame: int) -> np.ndarray:
+    whole = len(samples) // frame
+    frames, rest = samples[: whole * frame].reshape(whole, frame), samples[whole * frame :]
+    energies = np.empty(whole + 1, np.float32)
+    np.vecdot(frames, frames, out=energies[:-1])
+    energies[-1] = rest @ rest
+    return energies
+
+
+def _count_clipped(samples: np.ndarray, level: float) -> int:
+    """The samples at the peak, if they show a flat top. Every clip has a peak, so one such sample proves nothing."""
+    at = np.flatnonzero(np.abs(samples) >= level)
+    if len(at) < 3:
+        return 0
+    if level >= _AT_PEAK:
+        # A lossy codec leaves ripples on a flat top, so at full scale the neighbours need not be equal.
+        return len(at) if (np.diff(at) == 1).any() else 0
+    flat = (np.diff(at) == 1) & (np.diff(samples[at]) == 0)
+    return len(at) if (flat[1:] & flat[:-1]).any() else 0
