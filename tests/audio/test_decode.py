@@ -14,7 +14,8 @@ import soundfile
 from ttsray.audio.containers import parquet_member, tar_member
 from ttsray.audio.decode import AudioRef, decode, iter_blocks, read_header
 from ttsray.core import storage
-from ttsray.core.errors import READ_ERROR, Rejection
+from ttsray.core.errors import Rejection
+from ttsray.core.rows import READ_ERROR
 
 RATE = 24_000
 needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="no ffmpeg")

@@ -14,7 +14,8 @@ import soundfile
 
 from ttsray.audio.containers import ByteRange, open_bytes
 from ttsray.audio.ffmpeg import FfmpegReader, demuxer_for
-from ttsray.core.errors import READ_ERROR, Rejection
+from ttsray.core.errors import Rejection
+from ttsray.core.rows import READ_ERROR
 from ttsray.core.storage import is_remote
 
 SPAN_SLACK_S = 0.1

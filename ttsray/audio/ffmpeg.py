@@ -10,7 +10,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ttsray.core.errors import READ_ERROR, Rejection
+from ttsray.core.errors import Rejection
+from ttsray.core.rows import READ_ERROR
 
 _PROBE_TIMEOUT_S = 120
 _COUNTING_FRAMES = 1 << 18
