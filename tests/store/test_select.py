@@ -1,0 +1,186 @@
+import hashlib
+import operator
+import random
+
+import pyarrow as pa
+import pytest
+
+from tests.datasets import write_dataset
+from ttsray.core.errors import UsageError
+from ttsray.store.files import parquet_bytes
+from ttsray.store.select import Selection, selected_ids, selected_tables
+
+
+def make_rows(count, **columns):
+    return [
+        {
+            "id": f"c{i}",
+            "speaker": f"s{i % 40}",
+            "language": "en",
+            "duration_s": 1.0 + i % 15,
+            "audio_hash": hashlib.md5(str(i).encode()).hexdigest(),
+            "text_tokens": [1, 2],
+            **{name: values[i % len(values)] for name, values in columns.items()},
+        }
+        for i in range(count)
+    ]
+
+
+def store(out, rows, carried=(), shard_rows=70):
+    return write_dataset(out, pa.Table.from_pylist(rows), shard_rows=shard_rows, carried_columns=list(carried))
+
+
+def chosen(dataset, **selection):
+    return set(selected_ids(dataset, Selection(**selection)).to_pylist())
+
+
+def sides(dataset, **selection):
+    return chosen(dataset, split="train", **selection), chosen(dataset, split="valid", **selection)
+
+
+def ids(*numbers):
+    return {f"c{number}" for number in numbers}
+
+
+def test_an_empty_selection_is_everything(tmp_path):
+    dataset = store(tmp_path, make_rows(100))
+    assert selected_ids(dataset, Selection()) is None
+    assert sum(map(len, selected_tables(dataset, Selection(), ["id"]))) == 100
+
+
+def test_filters_agree_with_plain_python(tmp_path):
+    rng = random.Random(0)
+    rows = make_rows(300, age=[str(rng.randrange(5, 120)) for _ in range(300)])
+    dataset = store(tmp_path, rows, ["age"])
+    operators = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "!=": operator.ne}
+    for _ in range(25):
+        (first, a), (second, b) = rng.choices(list(operators.items()), k=2)
+        age, duration = rng.randrange(30, 90), rng.randrange(4, 12)
+        expected = [row["id"] for row in rows if a(int(row["age"]), age) and b(row["duration_s"], duration)]
+        selection = Selection(where=[f"age {first} {age}", f"duration_s{second}{duration}"])
+        assert selected_ids(dataset, selection).to_pylist() == expected
+        assert pa.concat_tables(selected_tables(dataset, selection, ["id"])).to_pydict() == {"id": expected}
+
+
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [
+        ("speaker=anna, 7", ids(0, 2)),
+        ("speaker=Lee, Kim", ids(3)),
+        ("speaker=", ids(4)),
+        ("gender=male", ids(0, 1)),
+        ("Gender != MALE", ids(2, 3, 4)),
+        ("mos==4", ids(0, 1)),
+        ("mos>4.5", ids(2)),
+        ("gold=true", ids(0, 2, 4)),
+        ("language=EN", ids(0, 1, 2, 3, 4)),
+        ("duration_s=1,3", ids(0, 2)),
+        ("peak<=0.6", ids(0, 1, 2, 3)),
+    ],
+)
+def test_filters_on_cells_as_people_type_them(tmp_path, where, expected):
+    rows = make_rows(
+        5,
+        speaker=["anna", "007", "7", "Lee, Kim", None],
+        gender=["male", " Male", "female", None, ""],
+        mos=["4", "4.0", " 1E1", "N/A", None],
+        gold=[True, False],
+    )
+    table = pa.Table.from_pylist(rows).append_column("peak", pa.array([0.6] * 4 + [0.7], pa.float32()))
+    assert chosen(write_dataset(tmp_path, table, carried_columns=["gender", "mos", "gold"]), where=where) == expected
+
+
+@pytest.mark.parametrize(
+    ("selection", "message"),
+    [
+        ({"where": "length<3"}, "Choose from: id, speaker, language, duration_s"),
+        ({"where": "text_tokens=1"}, "no column of single values"),
+        ({"where": "duration_s"}, "is not a filter"),
+        ({"where": "duration_s=<3"}, "is not a filter"),
+        ({"where": {"speaker": "s1"}}, "is not a filter"),
+        ({"where": "duration_s<3s"}, "needs a number"),
+        ({"where": "duration_s=long"}, "needs a number"),
+        ({"where": "mos>3"}, "mos holds '3,5'"),
+        ({"where": "speaker=nobody"}, "'speaker=nobody' leaves none of 10 .* such as 's0'"),
+        ({"without_flags": "noisy"}, "no flag 'noisy'.*clipping"),
+        ({"without_flags": "all"}, "flags.parquet is missing.*ttsray report"),
+        ({"split": "test"}, "Choose train or valid"),
+        ({"split_by": "book"}, "Choose clip or speaker"),
+        ({"valid_fraction": 5}, "from 0 to 1"),
+        ({"split": "valid", "valid_fraction": 0}, "Raise the valid fraction"),
+    ],
+)
+def test_a_wrong_selection_is_refused_before_any_table(tmp_path, selection, message):
+    dataset = store(tmp_path, make_rows(10, mos=["4", "3,5"]), ["mos"])
+    with pytest.raises(UsageError, match=message):
+        selected_tables(dataset, Selection(**selection), ["id"])
+
+
+def test_flags_leave_rows_out_only_while_they_match_the_dataset(tmp_path):
+    dataset = store(tmp_path, make_rows(4))
+    flags = pa.table({"id": ["c0", "c1", "c1"], "flag": ["clipping", "low_level", "over_limit"]})
+    flags = flags.replace_schema_metadata({"content_key": dataset.content_key})
+    (tmp_path / "flags.parquet").write_bytes(parquet_bytes(flags))
+    assert chosen(dataset, without_flags="clipping") == ids(1, 2, 3)
+    assert chosen(dataset, without_flags="same_voice") == ids(0, 1, 2, 3)
+    assert chosen(dataset, without_flags="Clipping, low-level") == chosen(dataset, without_flags=["all"]) == ids(2, 3)
+    with pytest.raises(UsageError, match="another state"):
+        chosen(store(tmp_path, make_rows(5)), without_flags="all")
+    (tmp_path / "flags.parquet").write_bytes(b"half a file")
+    with pytest.raises(UsageError, match="cannot be read"):
+        chosen(dataset, without_flags="all")
+
+
+@pytest.mark.parametrize("by", ["clip", "speaker"])
+def test_the_split_stays_put_as_the_corpus_grows(tmp_path, by):
+    rows = make_rows(2000)
+    small = sides(store(tmp_path / "small", rows[:300]), valid_fraction=0.2, split_by=by)
+    random.Random(0).shuffle(rows)
+    train, valid = sides(store(tmp_path / "large", rows, shard_rows=333), valid_fraction=0.2, split_by=by)
+    assert small[0] < train and small[1] < valid
+    assert not train & valid and len(train | valid) == 2000
+    if by == "clip":
+        assert 340 < len(valid) < 460
+    else:
+        assert all(len({row["id"] in valid for row in rows if row["speaker"] == f"s{i}"}) == 1 for i in range(40))
+
+
+def test_the_split_is_the_same_in_every_release(tmp_path):
+    assert chosen(store(tmp_path, make_rows(20)), split="valid", valid_fraction=0.25) == ids(0, 1, 5, 6, 9, 10, 19)
+
+
+def test_duplicates_never_lie_on_both_sides(tmp_path):
+    rows = make_rows(400, audio_hash=[f"h{i}" for i in range(199)])
+    dataset = store(tmp_path, rows)
+    for by in ("clip", "speaker"):
+        train, valid = sides(dataset, valid_fraction=0.5, split_by=by)
+        for column in {"audio_hash", "speaker" if by == "speaker" else "id"}:
+            assert not {r[column] for r in rows if r["id"] in train} & {r[column] for r in rows if r["id"] in valid}
+
+
+def test_slices_stay_with_their_recording_and_a_long_recording_feeds_both_sides(tmp_path):
+    rows = make_rows(900)
+    for i, row in enumerate(rows[:600]):
+        row.update(recording=f"r{i // 6}", start_s=50.0 + 4 * (i % 6))
+    for i, row in enumerate(rows[600:]):
+        row.update(recording="lecture", start_s=4.0 * i)
+    _, valid = sides(store(tmp_path, rows), valid_fraction=0.3)
+    short = [len(valid & ids(*range(i, i + 6))) for i in range(0, 600, 6)]
+    assert set(short) == {0, 6} and 15 < short.count(6) < 45
+    assert {len(valid & ids(*range(i, i + 15))) for i in range(600, 900, 15)} == {0, 15}
+
+
+def test_a_given_split_is_honoured(tmp_path):
+    labels = ["train", "TRAIN-clean-100", " Dev", "valid", "Validation", "test", None, "other"]
+    rows = make_rows(8, Split=labels)
+    rows[6]["audio_hash"] = rows[2]["audio_hash"]
+    dataset = store(tmp_path, rows, ["Split"])
+    assert sides(dataset, where="split!=other", valid_fraction=0) == (ids(0, 1), ids(2, 3, 4, 6))
+    assert chosen(dataset, where="split=test") == ids(5)
+    with pytest.raises(UsageError, match="holds 'other'"):
+        sides(dataset)
+
+
+def test_a_source_that_is_all_train_is_split_by_hash(tmp_path):
+    given = store(tmp_path / "given", make_rows(100, split=["train"]), ["split"])
+    assert sides(given, valid_fraction=0.2) == sides(store(tmp_path / "plain", make_rows(100)), valid_fraction=0.2)

@@ -1,0 +1,112 @@
+"""Conditions on a column, as users type them: ``duration_s<=12``, ``speaker=anna,ben``, ``gender!=male``."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ttsray.core.errors import UsageError
+
+_CONDITION = re.compile(r"([^<>=!]+)(<=|>=|!=|==|=|<|>)(?![<>=])(.*)", re.DOTALL)
+_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?$"
+_ORDERS = {"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"}
+_NO_VALUE = ["", "-", "na", "n/a", "nan", "none", "null"]
+
+
+@dataclass(frozen=True)
+class Condition:
+    text: str
+    column: str
+    operator: str
+    value: str
+    loose: bool
+    """Letter case and the spelling of numbers do not count. Ids and speakers are names, and must match exactly."""
+
+    def holds(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """True or false for each cell, never null."""
+        if self.operator in _ORDERS:
+            numbers = cells if _is_numeric(cells.type) else self._to_numbers(cells)
+            return pc.fill_null(_compare(_ORDERS[self.operator], numbers, self.value), False)
+        # The whole value counts too, so that a label may hold a comma.
+        values = {self.value, *(value.strip() for value in self.value.split(","))}
+        equal = self._is_among(cells, values)
+        return pc.invert(equal) if self.operator == "!=" else equal
+
+    def _is_among(self, cells: pa.ChunkedArray, values: set[str]) -> pa.ChunkedArray:
+        if _is_numeric(cells.type):
+            numbers, equal = cells, pc.and_(pc.is_null(cells), "" in values)
+        elif self.loose:
+            words = folded(cells)
+            numbers, equal = _parse_numbers(words), pc.is_in(words, folded(pa.array(values)))
+        else:
+            return pc.is_in(pc.fill_null(cells.cast(pa.string()), ""), pa.array(values))
+        for value in filter(_is_number, values):
+            equal = pc.or_(equal, pc.fill_null(_compare("equal", numbers, value), False))
+        return equal
+
+    def _to_numbers(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        words = folded(cells)
+        numbers = _parse_numbers(words)
+        others = cells.filter(pc.and_not(pc.is_null(numbers), pc.is_in(words, pa.array(_NO_VALUE))))
+        if len(others):
+            raise UsageError(
+                f"The filter {self.text!r} needs numbers such as 3.5, but {self.column} holds "
+                f"{str(others[0].as_py())[:60]!r}. Correct the source, or leave such rows out with an earlier filter."
+            )
+        return numbers
+
+
+def parse_condition(text: str, schema: pa.Schema, carried: Sequence[str]) -> Condition:
+    match = _CONDITION.fullmatch(text)
+    if not match:
+        raise UsageError(
+            f"{text!r} is not a filter. Write a column, one of = != < <= > >=, and a value, as in 'duration_s<=12'."
+        )
+    name, operator, value = (part.strip() for part in match.groups())
+    usable = [field.name for field in schema if _is_plain(field.type) and not field.name.endswith("_stamp")]
+    usable += [column for column in carried if column not in usable and _is_plain(schema.field(column).type)]
+    column = find_column(name, usable)
+    if column is None:
+        raise UsageError(f"The filter {text!r} names no column of single values. Choose from: {', '.join(usable)}.")
+    if operator in _ORDERS:
+        must_be_numbers = [value]
+    else:
+        must_be_numbers = value.split(",") if value and _is_numeric(schema.field(column).type) else []
+    if not all(_is_number(number.strip()) for number in must_be_numbers):
+        raise UsageError(f"The filter {text!r} needs a number such as 3.5 in place of {value!r}.")
+    return Condition(text, column, operator, value, loose=column in carried or column == "language")
+
+
+def find_column(name: str, columns: Sequence[str]) -> str | None:
+    if name in columns:
+        return name
+    return next((column for column in columns if column.strip().lower() == name.lower()), None)
+
+
+def folded(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """As trimmed text in lower case, with "" for null."""
+    return pc.utf8_lower(pc.utf8_trim_whitespace(pc.fill_null(cells.cast(pa.string()), "")))
+
+
+def _is_plain(type: pa.DataType) -> bool:
+    return not (pa.types.is_nested(type) or pa.types.is_binary(type) or pa.types.is_large_binary(type))
+
+
+def _is_numeric(type: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(type) or pa.types.is_floating(type))
+
+
+def _is_number(word: str) -> bool:
+    return re.match(_NUMBER, word.lower()) is not None
+
+
+def _parse_numbers(words: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.if_else(pc.match_substring_regex(words, _NUMBER), words, None).cast(pa.float64())
+
+
+def _compare(function: str, numbers: pa.ChunkedArray, value: str) -> pa.ChunkedArray:
+    # In the column's own precision, so that a stored 0.6 is not above the 0.6 that the user typed.
+    type = pa.float32() if numbers.type == pa.float32() else pa.float64()
+    return pc.call_function(function, [numbers.cast(type, safe=False), pa.scalar(float(value), type)])
