@@ -10,6 +10,10 @@ from typing import NamedTuple
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
 
+POCKET_TTS_TOKENIZER = (
+    "hf://kyutai/pocket-tts-without-voice-cloning/tokenizer.model@d4fdd22ae8c8e1cb3634e150ebeff1dab2d16df3"
+)
+
 _HUB = re.compile(r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<early>[^/@]+))?/(?P<name>[^@]+)(?:@(?P<late>[^@]+))?")
 _DOWNLOAD_TIMEOUT_S = 60
 
@@ -84,6 +88,12 @@ def within(model: str, name: str) -> str:
         model = f"hf://{model}"
     late = re.fullmatch(r"(hf://[^@]+)(@[^/@]+)", model)
     return f"{late[1].rstrip('/')}/{name}{late[2]}" if late else f"{model.rstrip('/')}/{name}"
+
+
+def file_or_within(model: str, name: str) -> str:
+    """The reference itself, or that of the file ``name`` if it is a local folder or a whole hub repository."""
+    is_folder = re.fullmatch(r"hf://[^/]+/[^/]+/?", model) or Path(model).expanduser().is_dir()
+    return within(model, name) if is_folder else model
 
 
 class _HubFile(NamedTuple):

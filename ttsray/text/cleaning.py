@@ -1,0 +1,95 @@
+"""The steps that a recipe lists under ``text.clean``."""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import pyarrow as pa
+
+from ttsray.core.errors import UsageError
+
+CORPUS_PINYIN = "corpus_pinyin"
+PINYIN_COLUMN = "pinyin"
+
+# Order matters: the rule for " ," also sees the commas that the rules before it wrote.
+_PUNCTUATION = {"...": ", ", "…": ", ", ":": ",", " - ": ", ", ";": ", ", "—": "-", "–": "-", " ,": ","}
+_TURBO_PUNCTUATION = {old: new for old, new in _PUNCTUATION.items() if old not in ("...", " - ", ";")}
+_STRAIGHT_QUOTES = str.maketrans("“”‘’", "\"\"''")
+
+
+def _collapse_spaces(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _punctuation(rules: dict[str, str], text: str) -> str:
+    if not text:
+        return text  # Chatterbox puts a canned sentence here, which no clip says
+    first = text[0].upper() if text[0].islower() else text[0]
+    text = _collapse_spaces(first + text[1:])
+    for old, new in rules.items():
+        text = text.replace(old, new)
+    text = text.translate(_STRAIGHT_QUOTES).rstrip(" ")
+    return text if text.endswith(tuple(".!?-,")) else f"{text}."
+
+
+def _pinyin(text: str) -> str:
+    from pypinyin import Style, lazy_pinyin
+
+    return " ".join(lazy_pinyin(text, style=Style.TONE3, neutral_tone_with_five=True))
+
+
+STEPS: dict[str, Callable[[str], str]] = {
+    "punctuation": partial(_punctuation, _PUNCTUATION),
+    "turbo_punctuation": partial(_punctuation, _TURBO_PUNCTUATION),
+    "lower": str.lower,
+    "collapse_spaces": _collapse_spaces,
+    "nfc": partial(unicodedata.normalize, "NFC"),
+    "nfd": partial(unicodedata.normalize, "NFD"),
+    "nfkc": partial(unicodedata.normalize, "NFKC"),
+    "nfkd": partial(unicodedata.normalize, "NFKD"),
+    "pinyin": _pinyin,
+    CORPUS_PINYIN: _pinyin,  # for the rows that have none of their own
+}
+
+
+def parse_steps(value: object) -> list[str]:
+    """Step names from a list, or from one string with commas between them."""
+    parts = value if isinstance(value, list | tuple) else [] if value is None else [value]
+    names = [name for part in parts for name in str(part).lower().replace("-", "_").replace(",", " ").split()]
+    for name in names:
+        if name not in STEPS:
+            raise UsageError(f"There is no cleaning step {name!r}. The steps are {', '.join(STEPS)}.")
+    if CORPUS_PINYIN in names[1:]:
+        raise UsageError(f"{CORPUS_PINYIN} replaces the whole text, so it must be the first cleaning step.")
+    return names
+
+
+def clean_text(text: str, steps: Sequence[str], own_pinyin: str | None = None) -> str:
+    for step in steps:
+        if step == CORPUS_PINYIN and own_pinyin and not own_pinyin.isspace():
+            text = _collapse_spaces(own_pinyin)
+        else:
+            text = STEPS[step](text)
+    return text
+
+
+def check_columns(names: Sequence[str], steps: Sequence[str]) -> None:
+    if CORPUS_PINYIN in steps and PINYIN_COLUMN not in names:
+        raise UsageError(
+            f"The cleaning step {CORPUS_PINYIN} needs a column named {PINYIN_COLUMN}, and the source has none. "
+            f"Use the step pinyin to work it out from the characters."
+        )
+
+
+def clean_rows(rows: pa.Table, steps: Sequence[str]) -> list[str]:
+    texts = rows["text"].to_pylist()
+    has_own = CORPUS_PINYIN in steps and PINYIN_COLUMN in rows.column_names
+    own = rows[PINYIN_COLUMN].to_pylist() if has_own else [None] * len(texts)
+    return [clean_text(text or "", steps, _spelled(pinyin)) for text, pinyin in zip(texts, own, strict=True)]
+
+
+def _spelled(pinyin: object) -> str | None:
+    """A JSON manifest may hold the syllables as a list."""
+    if isinstance(pinyin, list):
+        return " ".join(map(str, pinyin))
+    return None if pinyin is None else str(pinyin)
