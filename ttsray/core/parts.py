@@ -81,6 +81,8 @@ class FittedPart(EncoderPart):
 
     fitted_role: ClassVar[str]
     fitted_name: ClassVar[str]
+    not_in_fit: ClassVar[frozenset[str]] = frozenset({"prompt_s"})
+    """Settings that can change while the fitted file stays."""
 
     seed: int = 0
     fit_s: float

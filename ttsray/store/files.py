@@ -3,6 +3,7 @@
 import hashlib
 import uuid
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -11,6 +12,7 @@ from ttsray.core import storage
 from ttsray.store.dataset import Shard, StoredFile, read_parquet
 
 _DICTIONARY_COLUMNS = ["speaker", "language", "recording", "source", "reason"]
+_ROW_GROUP_BYTES = 4 << 20  # small, so that a rerun can fetch a few rows without reading their whole shard
 
 
 def parquet_bytes(table: pa.Table) -> pa.Buffer:
@@ -18,6 +20,7 @@ def parquet_bytes(table: pa.Table) -> pa.Buffer:
     pq.write_table(
         table,
         sink,
+        row_group_size=max(1, len(table) * _ROW_GROUP_BYTES // max(table.nbytes, 1)),
         compression="zstd",
         compression_level=1,
         use_dictionary=_DICTIONARY_COLUMNS,
@@ -30,6 +33,18 @@ def parquet_bytes(table: pa.Table) -> pa.Buffer:
 def read_table(location: str, columns: list[str] | None = None) -> pa.Table:
     with storage.open_file(location) as file:
         return read_parquet(file, columns)
+
+
+def read_rows(location: str, rows: np.ndarray, columns: list[str]) -> pa.Table:
+    """Some rows of a Parquet file, in the order given, from only the row groups that hold them."""
+    with storage.open_file(location) as file:
+        parquet = pq.ParquetFile(file, page_checksum_verification=True)
+        sizes = np.array([parquet.metadata.row_group(i).num_rows for i in range(parquet.num_row_groups)])
+        starts = np.cumsum(sizes) - sizes
+        groups, group_of_row = np.unique(np.searchsorted(starts, rows, side="right") - 1, return_inverse=True)
+        table = parquet.read_row_groups(groups.tolist(), columns)
+    starts_read = np.cumsum(sizes[groups]) - sizes[groups]
+    return table.take(rows + (starts_read - starts[groups])[group_of_row])
 
 
 def write_file(out: str, name: str, data: bytes | pa.Buffer) -> StoredFile:

@@ -1,0 +1,56 @@
+import os
+import uuid
+
+import pytest
+
+from ttsray.pipeline import cluster
+
+pytest_plugins = []
+
+# Before anything imports Ray or makes an S3 client: both call outside addresses by default.
+os.environ.update(cluster.LOOPBACK_ENV)
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ACCESS_KEY_ID="test",
+    AWS_SECRET_ACCESS_KEY="test",
+    AWS_DEFAULT_REGION="us-east-1",
+)
+os.environ.pop("RAY_ADDRESS", None)
+
+
+def _free_port():
+    import socket
+
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+# Chosen now, so that the workers of the shared Ray inherit it whichever test starts them.
+_S3_PORT = _free_port()
+os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{_S3_PORT}"
+
+
+@pytest.fixture(scope="session")
+def ray_session():
+    with cluster.connect(num_cpus=2, num_gpus=0):
+        yield
+
+
+@pytest.fixture(scope="session")
+def _s3_server():
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", _S3_PORT, verbose=False)
+    server.start()
+    yield
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def s3_bucket(_s3_server):
+    import pyarrow.fs
+
+    name = f"bucket-{uuid.uuid4().hex[:8]}"
+    pyarrow.fs.S3FileSystem(allow_bucket_creation=True, region="us-east-1").create_dir(name)
+    return f"s3://{name}"

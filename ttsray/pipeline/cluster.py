@@ -1,0 +1,123 @@
+"""Reach Ray: the caller's, a cluster's, or a local one that stays on loopback."""
+
+import contextlib
+import logging
+import os
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from ttsray.core.errors import UsageError
+
+LOOPBACK_ENV = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",  # even with statistics off, Ray reports that they are off
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too: use 127.0.0.1 and look for no other address
+}
+_QUIET_ENV = {
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would upload the working directory, corpus and all
+    "RAY_DATA_DISABLE_AUTOSCALER_LOGGING": "1",
+}
+_KEPT_FROM_HOME = (".ray", ".aws", ".cache", ".config", ".local")
+
+
+def under_job() -> bool:
+    return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+
+
+def is_running() -> bool:
+    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
+
+
+def cluster_address(address: str | None) -> str | None:
+    """The cluster that a run would join, or None if it would start its own Ray."""
+    address = address or os.environ.get("RAY_ADDRESS")
+    return None if address == "local" else address
+
+
+@contextlib.contextmanager
+def connect(address: str | None = None, **resources: int) -> Iterator[None]:
+    """Use the running Ray if there is one, and leave it running. ``resources`` size a new local one."""
+    if is_running():
+        yield
+        return
+    address = cluster_address(address)
+    with _environment(_QUIET_ENV), _joined(address) if address else _started(resources):
+        yield
+
+
+@contextlib.contextmanager
+def loopback_home() -> Iterator[str]:
+    """A home folder for Ray's processes. They probe the clouds' metadata addresses unless it has a cluster file."""
+    with tempfile.TemporaryDirectory(prefix="ttsray-home-") as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        with contextlib.suppress(OSError):  # with a read-only home, Ray's token lives in the scratch one
+            (Path.home() / ".ray").mkdir(exist_ok=True)
+        for name in _KEPT_FROM_HOME:
+            if (Path.home() / name).exists():
+                Path(home, name).symlink_to(Path.home() / name)
+        yield home
+
+
+@contextlib.contextmanager
+def _started(resources: Mapping[str, int]) -> Iterator[None]:
+    metadata = {"AWS_EC2_METADATA_DISABLED": os.environ.get("AWS_EC2_METADATA_DISABLED", "true")}
+    with loopback_home() as home, _environment(LOOPBACK_ENV | metadata):
+        import ray
+        from ray._private import ray_constants
+
+        # Ray reads this one variable on import, which the caller may have done already.
+        ray_constants.ENABLE_RAY_CLUSTER = False
+        try:
+            with _environment({"HOME": home}):
+                ray.init("local", include_dashboard=False, log_to_driver=False, logging_level="ERROR", **resources)
+            yield
+        finally:
+            ray.shutdown()
+
+
+@contextlib.contextmanager
+def _joined(address: str) -> Iterator[None]:
+    import ray
+
+    try:
+        ray.init(address, log_to_driver=False, logging_level="ERROR")
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise UsageError(f"Could not join the Ray cluster at {address}: {error}") from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextlib.contextmanager
+def quiet_ray_data() -> Iterator[None]:
+    """Give the block its own Ray Data settings, with no bars or log lines, and restore the caller's afterwards."""
+    from ray.data import DataContext
+
+    context = DataContext.get_current().copy()
+    context.enable_progress_bars = False
+    context.print_on_execution_start = False
+    logger = logging.getLogger("ray.data")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with DataContext.current(context):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+@contextlib.contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
