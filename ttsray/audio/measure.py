@@ -31,7 +31,9 @@ def measure(samples: np.ndarray, rate: int) -> dict[str, Any]:
     starts = np.arange(0, len(samples), _BLOCK_SAMPLES)
     highs, lows = np.maximum.reduceat(samples, starts), np.minimum.reduceat(samples, starts)
     high, low = float(highs.max(initial=-np.inf)), float(lows.min(initial=np.inf))
-    check_range(low, high)
+    check_finite(low, high)
+    if high - low < 2 * _FAINTEST:
+        raise Rejection("silent", "no sound above -80 dBFS (two channels in opposite phase also mix to silence)")
     peak = max(high, -low)
 
     frame = max(round(_FRAME_S * rate), 1)
@@ -52,12 +54,10 @@ def measure(samples: np.ndarray, rate: int) -> dict[str, Any]:
     }
 
 
-def check_range(low: float, high: float) -> None:
+def check_finite(low: float, high: float) -> None:
     """Reject audio by its lowest and highest sample. No real file exceeds the scale of 32-bit integers."""
     if not (low >= -(2**31) and high <= 2**31):
         raise Rejection("not_finite", "the samples include NaN, infinity or absurdly large values")
-    if high - low < 2 * _FAINTEST:
-        raise Rejection("silent", "no sound above -80 dBFS (two channels in opposite phase also mix to silence)")
 
 
 def _frame_energies(samples: np.ndarray, frame: int) -> np.ndarray:

@@ -15,7 +15,6 @@ from ttsray.core.errors import Rejection
 MAX_RATE = 768_000
 """The taps of an odd rate take memory in proportion to it, and a header that claims more is damaged."""
 
-_ZERO_CROSSINGS = 6
 _ROLLOFF = 0.99
 _GROUP_PHASES = 16
 _BLOCK_SAMPLES = 1 << 17  # the input that every group reads in turn, which should stay in the cache
@@ -37,13 +36,18 @@ class _Kernel(NamedTuple):
     bands: list[_Band]
 
 
-def resample(samples: np.ndarray, rate: int, target_rate: int, *, length: int | None = None) -> np.ndarray:
-    """Resample mono float32 audio. Equal rates return the input itself. ``length`` overrules torchaudio's."""
+def resample(
+    samples: np.ndarray, rate: int, target_rate: int, *, zero_crossings: int = 6, length: int | None = None
+) -> np.ndarray:
+    """Resample mono float32 audio. Equal rates return the input itself.
+
+    ``zero_crossings`` is torchaudio's ``lowpass_filter_width``, and ``length`` overrules its count of output samples.
+    """
     if rate == target_rate:
         return samples[:length]
     if rate > MAX_RATE:
         raise Rejection("audio_unreadable", f"the sample rate is {rate} Hz, and the limit is {MAX_RATE}")
-    step_in, step_out, reach, bands = _kernel(rate, target_rate)
+    step_in, step_out, reach, bands = _kernel(rate, target_rate, zero_crossings)
     if length is None:
         length = _output_length(len(samples), *period(rate, target_rate))
     rows = max(length // step_out, len(samples) // step_in) + 1
@@ -75,10 +79,10 @@ def _output_length(count: int, period_in: int, period_out: int) -> int:
 
 
 @functools.lru_cache(maxsize=12)
-def _kernel(rate: int, target_rate: int) -> _Kernel:
+def _kernel(rate: int, target_rate: int, zero_crossings: int) -> _Kernel:
     period_in, period_out = period(rate, target_rate)
     cutoff = _ROLLOFF * min(period_in, period_out)
-    reach = math.ceil(_ZERO_CROSSINGS * period_in / cutoff)
+    reach = math.ceil(zero_crossings * period_in / cutoff)
 
     # BLAS reads a strided view in place only if its rows do not overlap, so a short period is taken several times.
     widest = math.ceil(_GROUP_PHASES * period_in / period_out) + 2 * reach + 1
@@ -93,7 +97,7 @@ def _kernel(rate: int, target_rate: int) -> _Kernel:
         repeat, phase = np.divmod(np.arange(first, last + 1), period_out)
         tap = np.arange(start - reach, stop - reach)[:, None] - repeat * period_in
         delay = phase.astype(np.float32) / np.float32(period_out)  # in float32, as torchaudio has it
-        t = np.clip((tap / period_in - delay) * cutoff, -_ZERO_CROSSINGS, _ZERO_CROSSINGS)
-        taps = np.sinc(t) * np.cos(t * np.pi / (2 * _ZERO_CROSSINGS)) ** 2 * (cutoff / period_in)
+        t = np.clip((tap / period_in - delay) * cutoff, -zero_crossings, zero_crossings)
+        taps = np.sinc(t) * np.cos(t * np.pi / (2 * zero_crossings)) ** 2 * (cutoff / period_in)
         bands.append(_Band(slice(start, stop), slice(first, last + 1), taps.astype(np.float32)))
     return _Kernel(repeats * period_in, repeats * period_out, reach, bands)
