@@ -1,0 +1,67 @@
+"""Checkpoint reading, and the layers that hold most of the arithmetic."""
+
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from safetensors.torch import load_file
+from torch import Tensor
+
+Weights = Mapping[str, Tensor]
+
+
+def read_weights(path: Path, names: Mapping[str, str] | None = None) -> dict[str, Tensor]:
+    """Map a checkpoint into memory, so that only the tensors that are used get read.
+
+    ``names`` gives the file's name for each tensor wanted.
+    """
+    if path.suffix == ".safetensors":
+        state = load_file(path)
+    else:
+        state = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+        state = state.get("model_state", state)
+    return dict(state) if names is None else {name: state[stored].float() for name, stored in names.items()}
+
+
+def _has_onednn(device: torch.device, dtype: torch.dtype) -> bool:
+    if device.type != "cpu" or not torch.backends.mkldnn.is_available():
+        return False
+    if not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        return False
+    return dtype == torch.float32 or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+class Linear:
+    """On x86 this calls oneDNN, because torch's default library, MKL, leaves AVX-512 unused on AMD processors."""
+
+    def __init__(
+        self, weight: Tensor, bias: Tensor | None, device: torch.device, dtype: torch.dtype = torch.float32
+    ) -> None:
+        self._dtype = dtype
+        self._onednn = _has_onednn(device, dtype)
+        self._weight = weight.to(device, dtype).contiguous()
+        self._bias = None if bias is None else bias.to(device, dtype)
+
+    @classmethod
+    def named(cls, weights: Weights, name: str, device: torch.device, dtype: torch.dtype = torch.float32) -> "Linear":
+        return cls(weights[f"{name}.weight"], weights.get(f"{name}.bias"), device, dtype)
+
+    def __call__(self, rows: Tensor, gelu: bool = False) -> Tensor:
+        rows = rows.to(self._dtype)
+        if self._onednn:
+            activation = "gelu" if gelu else "none"
+            return torch.ops.mkldnn._linear_pointwise(rows, self._weight, self._bias, activation, [], "none")
+        result = F.linear(rows, self._weight, self._bias)
+        return F.gelu(result) if gelu else result
+
+
+class LayerNorm:
+    def __init__(self, weights: Weights, name: str, device: torch.device, eps: float = 1e-5) -> None:
+        self._weight = weights[f"{name}.weight"].to(device)
+        self._bias = weights[f"{name}.bias"].to(device)
+        self._eps = eps
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        return F.layer_norm(rows, self._weight.shape, self._weight, self._bias, self._eps)
