@@ -1,0 +1,181 @@
+"""Random access to a prepared dataset."""
+
+import hashlib
+import operator
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch.utils.data import Dataset
+
+from ttsray.core import storage
+from ttsray.core.errors import UsageError
+from ttsray.store.dataset import DatasetChanged, DatasetInfo, StoredDataset, open_dataset
+from ttsray.store.select import Selection
+from ttsray.train.collate import PaddingCollator
+from ttsray.train.rows import Rows
+
+_BOOKKEEPING = ("audio_stamp", "row_stamp")
+_PROMPT_COLUMNS = ("prompt_tokens", "speaker_emb")
+_OPEN_ATTEMPTS = 5
+
+
+class SpeechDataset(Dataset[dict[str, Any]]):
+    """The rows of a prepared dataset, in order of id, as they were when it was opened.
+
+    An item is a dict. The recipe's arrays are tensors (integers as int64); the rest are plain Python values.
+
+    ``columns`` narrows an item. ``where``, ``without_flags`` and ``split`` select rows, as ``ttsray export`` does.
+    With ``prompt="other"``, the prompt and the embedding come from another selected clip of the same speaker, drawn
+    from ``seed`` and the epoch. A clip with no such partner keeps its own. Clips with no speaker label have no
+    partner, unless ``one_speaker`` says that they are all one voice.
+    """
+
+    def __init__(
+        self,
+        out: str | os.PathLike[str],
+        *,
+        columns: Sequence[str] | None = None,
+        prompt: Literal["own", "other"] = "own",
+        one_speaker: bool = False,
+        seed: int = 0,
+        where: str | Sequence[str] = (),
+        without_flags: str | Sequence[str] = (),
+        split: Literal["train", "valid"] | None = None,
+        valid_fraction: float = 0.02,
+        split_by: Literal["clip", "speaker"] = "clip",
+        cache_dir: str | os.PathLike[str] | None = None,
+    ) -> None:
+        if prompt not in ("own", "other"):
+            raise UsageError(f'prompt={prompt!r} is not known. Use "own" or "other".')
+        selection = Selection(where, without_flags, split, valid_fraction, split_by)
+        folder = storage.cache_folder() if cache_dir is None else Path(storage.absolute(cache_dir))
+        for attempts_left in reversed(range(_OPEN_ATTEMPTS)):
+            try:
+                stored = open_dataset(out)
+                fields = _choose_fields(stored, columns)
+                self.columns = tuple(field.name for field in fields)
+                self._borrowed = _choose_borrowed(self.columns) if prompt == "other" else ()
+                self._rows = Rows(stored, [*self.columns, *(["speaker"] if self._borrowed else [])], selection, folder)
+                break
+            except DatasetChanged:
+                if not attempts_left:
+                    raise
+        arrays = [field for field in fields if _is_array(field.type) and field.name not in self.info.carried_columns]
+        self._tensors = frozenset(field.name for field in arrays)
+        self.collate = PaddingCollator(
+            {field.name: self.info.pad_ids.get(field.name, 0) for field in arrays if _is_ragged(field.type)}
+        )
+        self._seed = operator.index(seed)
+        self._one_speaker = one_speaker
+        self._epoch = torch.zeros((), dtype=torch.int64)
+        if self._borrowed:
+            self._prepare_prompts()
+            self._warn_of_lone_clips()
+
+    @property
+    def info(self) -> DatasetInfo:
+        """What ``dataset.json`` held: ``vocab_sizes``, ``pad_ids``, ``recipe`` and the rest."""
+        return self._rows.dataset.info
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """Each item's number of speech tokens or, for voice conversion, of 10 ms frames. Read-only."""
+        return self._rows.lengths
+
+    def set_epoch(self, epoch: int) -> None:
+        """Redraw the prompts. It reaches DataLoader workers, persistent ones too: call it before each epoch's loop."""
+        self._epoch.fill_(operator.index(epoch))
+
+    def __len__(self) -> int:
+        return len(self._rows.positions)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        index = range(len(self))[index]
+        item = self._read(index, self.columns)
+        if self._borrowed:
+            partner = self._draw_partner(index)
+            item |= self._read(partner, self._borrowed)
+            item["prompt_id"] = self._read(partner, ["id"])["id"]
+        return item
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "_speakers"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if self._borrowed:
+            self._prepare_prompts()
+
+    def _read(self, index: int, names: Sequence[str]) -> dict[str, Any]:
+        position, columns = int(self._rows.positions[index]), self._rows.columns
+        return {
+            name: _to_tensor(columns[name][position]) if name in self._tensors else columns[name][position].as_py()
+            for name in names
+        }
+
+    def _prepare_prompts(self) -> None:
+        self._epoch.share_memory_()
+        self._speakers = self._rows.group_by_speaker(self._one_speaker)
+
+    def _draw_partner(self, index: int) -> int:
+        members, starts, sizes = self._speakers
+        start, others = int(starts[index]), int(sizes[index]) - 1
+        if not others:
+            return index
+        draw = hashlib.blake2b(f"{self._seed} {int(self._epoch)} {index}".encode(), digest_size=8).digest()
+        partner = int(members[start + int.from_bytes(draw) % others])
+        return int(members[start + others]) if partner == index else partner
+
+    def _warn_of_lone_clips(self) -> None:
+        if lone := np.count_nonzero(self._speakers[2] == 1):
+            message = f"{lone:,} of {len(self):,} clips keep their own prompt: no other clip has their speaker label."
+            if self._rows.columns["speaker"].null_count and not self._one_speaker:
+                message += " If the clips with no label are all one voice, pass one_speaker=True."
+            warnings.warn(message, stacklevel=3)
+
+
+def _choose_fields(stored: StoredDataset, columns: Sequence[str] | None) -> list[pa.Field]:
+    if not stored.info.shards:
+        raise UsageError(f"{stored.location} has no rows. Its rejected.parquet says why.")
+    fields = {field.name: field for field in stored.schema() if field.name not in _BOOKKEEPING}
+    names = list(fields if columns is None else dict.fromkeys([columns] if isinstance(columns, str) else columns))
+    if unknown := [name for name in names if name not in fields]:
+        raise UsageError(f"{stored.location} has no column {unknown[0]!r}. Choose from: {', '.join(fields)}.")
+    return [fields[name] for name in names]
+
+
+def _choose_borrowed(columns: Sequence[str]) -> tuple[str, ...]:
+    borrowed = tuple(name for name in _PROMPT_COLUMNS if name in columns)
+    if not borrowed:
+        raise UsageError(
+            'prompt="other" replaces prompt_tokens and speaker_emb, and these items have neither. Leave it out.'
+        )
+    return borrowed
+
+
+def _is_ragged(type: pa.DataType) -> bool:
+    return bool(pa.types.is_list(type) or pa.types.is_large_list(type))
+
+
+def _is_array(type: pa.DataType) -> bool:
+    if not (_is_ragged(type) or pa.types.is_fixed_size_list(type)):
+        return False
+    inner = type.value_type
+    return bool(pa.types.is_integer(inner) or pa.types.is_floating(inner) or _is_array(inner))
+
+
+def _to_tensor(cell: pa.Scalar) -> torch.Tensor | None:
+    values = cell.values
+    if values is None:
+        return None
+    if isinstance(values, pa.FixedSizeListArray):
+        array = values.flatten().to_numpy().reshape(len(values), values.type.list_size)
+    else:
+        array = values.to_numpy()
+    return torch.from_numpy(array.astype(np.int64 if array.dtype.kind in "iu" else array.dtype))  # always a copy

@@ -1,0 +1,107 @@
+"""The selected rows of one state of a dataset, in order of id, on top of the cache."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ttsray.store.dataset import StoredDataset
+from ttsray.store.select import Selection, selected_ids
+from ttsray.train.cache import Cache
+
+_LENGTH = "_length"  # no stored column starts with an underscore
+_RVC_MAX_FRAMES = 900
+
+
+class Rows:
+    """Everything with an entry per row is memory-mapped, and pickling sends none of it."""
+
+    def __init__(self, dataset: StoredDataset, names: Sequence[str], selection: Selection, cache_dir: Path) -> None:
+        self.dataset = dataset
+        self._names = list(dict.fromkeys(["id", _LENGTH, *names]))
+        self._selection = selection
+        self._cache_dir = cache_dir
+        self._cache = Cache(dataset, cache_dir)
+        self._cache.remove_stale()
+        self.columns = self._cache.columns(self._names, self._read_shards)
+        mask = self._select()
+        self._key = "all" if mask is None else hashlib.sha256(np.packbits(mask).tobytes()).hexdigest()
+        self._map_order(mask)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("dataset", "_names", "_selection", "_cache_dir", "_key")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # On this machine all is cached, so the dataset is not read. On another, the same state is cached anew.
+        self.__dict__.update(state)
+        self._cache = Cache(self.dataset, self._cache_dir)
+        self.columns = self._cache.columns(self._names, self._read_shards)
+        self._map_order(None)
+
+    def group_by_speaker(self, one_speaker: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The indices sorted by speaker, and for each index where its speaker starts there and how many follow.
+
+        A clip with no label stands alone, unless ``one_speaker`` makes one speaker of all such clips.
+        """
+
+        def make() -> list[np.ndarray]:
+            labels = self.columns["speaker"].cast(pa.string())
+            codes = pc.index_in(labels, value_set=pc.unique(labels)).to_numpy()[self.positions]
+            counts = np.bincount(codes)
+            sizes = counts[codes]
+            if not one_speaker:
+                sizes[labels.is_null().to_numpy()[self.positions]] = 1
+            return [np.argsort(codes, kind="stable"), (np.cumsum(counts) - counts)[codes], sizes]
+
+        members, starts, sizes = self._arrays([f"{name} {one_speaker}" for name in ("member", "start", "size")], make)
+        return members, starts, sizes
+
+    def _select(self) -> np.ndarray | None:
+        ids = selected_ids(self.dataset, self._selection)
+        return None if ids is None else np.asarray(pc.is_in(self.columns["id"], value_set=ids).to_numpy())
+
+    def _map_order(self, known_mask: np.ndarray | None) -> None:
+        def make() -> list[np.ndarray]:
+            positions = pc.sort_indices(self.columns["id"]).to_numpy().astype(np.int64)
+            mask = self._select() if known_mask is None and self._key != "all" else known_mask
+            if mask is not None:
+                positions = positions[mask[positions]]
+            return [positions, self.columns[_LENGTH].to_numpy()[positions]]
+
+        self.positions, self.lengths = self._arrays(["position", "length"], make)
+
+    def _arrays(self, names: list[str], make: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
+        names = [f"_{self._key} {name}" for name in names]
+        columns = self._cache.columns(names, lambda _: [pa.table(make(), names=names)])
+        return [column.chunk(0).to_numpy() for column in columns.values()]
+
+    def _read_shards(self, names: list[str]) -> Iterator[pa.Table]:
+        stored = [name for name in names if name != _LENGTH]
+        sources = _length_sources(self.dataset.schema().names) if _LENGTH in names else []
+        # Columns may be cached at different times, from copies that list the same shards in another order.
+        for shard in sorted(self.dataset.info.shards, key=lambda shard: shard.sha256):
+            table = self.dataset.read_shard(shard, list(dict.fromkeys([*stored, *sources])))
+            if sources:
+                lengths = _lengths(table.select(sources), self.dataset.info.recipe)
+                table = table.append_column(_LENGTH, pa.array(lengths, pa.int64()))
+            yield table
+
+
+def _length_sources(stored: Sequence[str]) -> list[str]:
+    choices = (["speech_tokens"], ["content", "waveform"], ["content"], ["duration_s"])
+    return next(names for names in choices if set(names) <= set(stored))
+
+
+def _lengths(table: pa.Table, recipe: dict[str, Any]) -> np.ndarray:
+    if table.column_names == ["duration_s"]:
+        return np.asarray(np.ceil(table["duration_s"].to_numpy() * 100), np.int64)
+    counts = [np.asarray(pc.list_value_length(column).to_numpy(), np.int64) for column in table.columns]
+    if len(counts) == 1:
+        return counts[0]
+    content_frames, samples = counts
+    hop = recipe["audio"]["sample_rate"] // 100
+    return np.asarray(np.minimum(2 * content_frames, samples // hop).clip(max=_RVC_MAX_FRAMES))
