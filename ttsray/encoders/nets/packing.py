@@ -31,6 +31,16 @@ def gather(rows: Tensor, index: Tensor) -> Tensor:
     return F.pad(rows, (0, 0, 0, 1)).index_select(0, index.flatten()).unflatten(0, index.shape)
 
 
+def join_windows(windows: Sequence[np.ndarray], overlap: int) -> np.ndarray:
+    """Join the results for a long clip's windows, less ``overlap`` rows on each side of every seam."""
+    last = len(windows) - 1
+    if not last:
+        return windows[0]
+    return np.concatenate(
+        [rows[overlap if i else 0 : -overlap if i < last else None] for i, rows in enumerate(windows)]
+    )
+
+
 class Packing:
     """The two steps of a transformer that must keep sequences apart: attention and convolution over time.
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from ttsray.encoders.nets import mel
 from ttsray.encoders.nets.device import Device, float32_mode
 from ttsray.encoders.nets.layers import LayerNorm, Linear, Weights
-from ttsray.encoders.nets.packing import Packing, as_image_kernel, gather, positions, taps
+from ttsray.encoders.nets.packing import Packing, as_image_kernel, gather, join_windows, positions, taps
 
 _BANDS = 128
 _HEAD_WIDTH = 64
@@ -42,16 +42,6 @@ def _windows(wave: np.ndarray) -> list[_Window]:
     starts = range(0, max(frames - _WINDOW_FRAMES, 0) + _WINDOW_STEP, _WINDOW_STEP)
     bounds = [(start, min(start + _WINDOW_FRAMES, frames)) for start in starts]
     return [_Window(mel.frame_span(centred, start, end), end - start) for start, end in bounds]
-
-
-def _joined(windows: Sequence[np.ndarray]) -> np.ndarray:
-    last = len(windows) - 1
-    return np.concatenate(
-        [
-            tokens[_OVERLAP_TOKENS if i else 0 : -_OVERLAP_TOKENS if i < last else None]
-            for i, tokens in enumerate(windows)
-        ]
-    )
 
 
 class _Block:
@@ -113,7 +103,7 @@ class S3Net:
         tokens = iter(
             self._device.map(lambda batch: self._forward([windows[i] for i in batch]), rows, self.batch_tokens)
         )
-        return [_joined(list(islice(tokens, len(clip)))) for clip in by_clip]
+        return [join_windows(list(islice(tokens, len(clip))), _OVERLAP_TOKENS) for clip in by_clip]
 
     def _with_peaks(self, by_clip: list[list[_Window]]) -> list[list[_Window]]:
         """The windows of a long clip share one floor and may fall in different batches, so find its peak first."""
