@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_JITTER = 0.05  # items are sorted by length times a factor drawn from [1, 1 + _JITTER)
+_JITTER = 0.03  # items are sorted by length times a factor drawn from [1, 1 + _JITTER)
 _BLOCK = 1 << 15  # temporary arrays of this size stay in the processor's cache
 
 
