@@ -1,11 +1,14 @@
 import os
+import shutil
+import socket
+import tempfile
 import uuid
 
 import pytest
 
 from ttsray.pipeline import cluster
 
-pytest_plugins = []
+pytest_plugins = ["tests.standin_models"]
 
 # Before anything imports Ray or makes an S3 client: both call outside addresses by default.
 os.environ.update(cluster.LOOPBACK_ENV)
@@ -17,10 +20,16 @@ os.environ.update(
 )
 os.environ.pop("RAY_ADDRESS", None)
 
+# Downloaded models are kept between runs; ttsray's own caches are not.
+os.environ.setdefault("HF_HOME", os.path.expanduser(os.environ.get("XDG_CACHE_HOME", "~/.cache") + "/huggingface"))
+os.environ["XDG_CACHE_HOME"] = _CACHE = tempfile.mkdtemp(prefix="ttsray-tests-")
+
+
+def pytest_unconfigure():
+    shutil.rmtree(_CACHE, ignore_errors=True)
+
 
 def _free_port():
-    import socket
-
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]

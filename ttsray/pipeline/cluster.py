@@ -70,7 +70,8 @@ def _started(resources: Mapping[str, int]) -> Iterator[None]:
         # Ray reads this one variable on import, which the caller may have done already.
         ray_constants.ENABLE_RAY_CLUSTER = False
         try:
-            with _environment({"HOME": home}):
+            # Without a dashboard, Ray Train would call whatever listens on a dashboard's usual port.
+            with _environment({"HOME": home, "RAY_API_SERVER_ADDRESS": "no_dashboard://none"}):
                 ray.init("local", include_dashboard=False, log_to_driver=False, logging_level="ERROR", **resources)
             yield
         finally:

@@ -1,0 +1,21 @@
+# Voice conversion with RVC or Applio: sliced recordings, content features and pitch. Needs no transcripts.
+audio:
+  kind: slices
+  sample_rate: 40000
+  high_pass: true
+  normalize: true
+  silence_db: -42
+  clip_s: 3.7
+  overlap_s: 0.3
+  min_duration_s: 0.76
+  max_recording_s: 21600
+speaker:
+  kind: ids
+speech:
+  kind: content
+  model: hf://IAHispano/Applio/Resources/embedders/contentvec
+  features: v2
+pitch:
+  kind: fcpe
+  threshold: 0.006
+energy: null  # or {kind: rms}
