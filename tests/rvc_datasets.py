@@ -49,3 +49,16 @@ def write_rvc_dataset(out, clips, rate=40000, speech=None, **info):
     table = pa.table(columns).take(np.random.default_rng(0).permutation(len(clips)))
     recipe = {"name": "rvc", "audio": {"kind": "slices", "sample_rate": rate}, "speech": speech}
     return write_dataset(out, table, shard_rows=3, recipe=recipe, speakers=["anna", "ben"], **info)
+
+
+def write_content_model(folder, seed=0):
+    """A tiny random HuBERT, 32 wide. Returns it as transformers runs it."""
+    import torch
+    import transformers
+
+    torch.manual_seed(seed)
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = transformers.HubertConfig(conv_dim=[16] * 7, num_conv_pos_embedding_groups=2, **sizes)
+    model = transformers.HubertModel(config).eval().requires_grad_(False)
+    model.save_pretrained(folder)
+    return model

@@ -157,8 +157,10 @@ def test_matching_frame_counts_keep_the_spare_samples_and_long_clips_warn(tmp_pa
         lambda text, root: text.replace("|", " | ").encode("utf-16"),
         lambda text, root: "\n".join(f'"{row}"|'.replace("|", '"|"', 5) for row in text.split("\n")).encode(),
         lambda text, root: text.replace(f"{root}/", "").replace("/", "\\\\").encode(),
+        lambda text, root: text.replace("|", ";").replace("\n", ".0\n").encode(),
+        lambda text, root: text.replace("|", "\t").encode(),
     ],
-    ids=["blank-rows", "spaces", "quotes", "relative-windows-paths"],
+    ids=["blank-rows", "spaces", "quotes", "relative-windows-paths", "semicolons", "tabs"],
 )
 def test_a_file_list_as_people_save_it(tmp_path, resave):
     path = write_filelist(tmp_path / "logs" / "voice", random_clips())
@@ -180,6 +182,7 @@ def replace_third_row(change):
     ("damage", "message"),
     [
         (replace_third_row(lambda row: row[:-1] + "anna"), "speaker id 'anna'"),
+        (replace_third_row(lambda row: row[:-1] + "0.5"), "speaker id '0.5'"),
         (replace_third_row(lambda row: row[:-1] + "-1"), "speaker id '-1'"),
         (replace_third_row(lambda row: row.split("|", 1)[1]), "5 fields, and line 1 has 6"),
         (replace_third_row(lambda row: row.replace("|", ",")), r"with \| between"),

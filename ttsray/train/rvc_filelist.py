@@ -84,21 +84,22 @@ class Filelist:
             text, _ = webencodings.decode(self._path.read_bytes(), webencodings.UTF8, errors="strict")
         except UnicodeDecodeError as error:
             raise UsageError(f"{self._path} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from error
+        separator = next((mark for mark in "|\t;," if mark in text), "|")  # a spreadsheet saves with its own
         rows: list[_Row] = []
         for line, entry in enumerate(re.split(r"\r\n|\r|\n", text), 1):
-            if not (entry := entry.strip().rstrip("| \t")):
+            if not (entry := entry.strip().rstrip(f"{separator} ")):
                 continue
             with self._naming(line):
-                *paths, speaker = (field.strip() for field in next(csv.reader([entry], delimiter="|")))
+                *paths, speaker = (field.strip() for field in next(csv.reader([entry], delimiter=separator)))
                 if len(paths) + 1 not in _TRACKS_BY_FIELD_COUNT:
                     raise _BadRow(f"{entry[:80]!r} is not a row of 3 to 6 fields with | between them: {_FIELDS}")
                 if rows and len(paths) != len(rows[0].paths):
                     raise _BadRow(
                         f"it has {len(paths) + 1} fields, and line {rows[0].line} has {len(rows[0].paths) + 1}"
                     )
-                if not re.fullmatch(r"[0-9]{1,9}", speaker):
+                if not re.fullmatch(r"[0-9]{1,9}(\.0+)?", speaker):
                     raise _BadRow(f"the speaker id {speaker!r} is not a whole number from 0 up")
-                rows.append(_Row(line, [path.replace("\\", "/") for path in paths], int(speaker)))
+                rows.append(_Row(line, [path.replace("\\", "/") for path in paths], int(float(speaker))))
         if not rows:
             raise UsageError(f"{self._path} has no rows.")
         return rows
