@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import urllib.parse
 import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,15 @@ POCKET_TTS_TOKENIZER = (
     "hf://kyutai/pocket-tts-without-voice-cloning/tokenizer.model@d4fdd22ae8c8e1cb3634e150ebeff1dab2d16df3"
 )
 
-_HUB = re.compile(r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<early>[^/@]+))?/(?P<name>[^@]+)(?:@(?P<late>[^@]+))?")
+_REVISION = r"refs/pr/\d+|[^/@]+"
+_HUB = re.compile(
+    r"hf://(?:models/)?(?!datasets/|spaces/)(?P<repo>[^/@]+/[^/@]+)"
+    rf"(?:@(?P<early>{_REVISION}))?/(?P<name>[^@]+)(?:@(?P<late>[^@]+))?"
+)
+_HUB_PAGE = re.compile(
+    r"https://huggingface\.co/(?P<repo>[^/]+/[^/]+)"
+    rf"/(?:blob|resolve)/(?P<revision>{_REVISION})/(?P<name>[^?#]+)(?:[?#].*)?"
+)
 _DOWNLOAD_TIMEOUT_S = 60
 
 
@@ -37,6 +46,8 @@ class ModelFile:
             raise UsageError(f"{self.local} is not on every node. Put the model files on storage that all nodes share.")
         path = _fetch(self.reference)
         if _sha256(path) != self.sha256:
+            if not self.reference.startswith("hf://"):
+                path.unlink(missing_ok=True)  # or the next call would take it for the driver's copy
             raise UsageError(f"{self.reference} differs between nodes. Name a revision: hf://owner/repo/file@revision.")
         return path
 
@@ -53,10 +64,13 @@ class ModelFinder:
     by_name: bool = True
 
     def file(self, reference: str) -> ModelFile:
+        if page := _HUB_PAGE.fullmatch(reference):  # a browser's address gives a web page, not the file
+            reference = f"hf://{page['repo']}@{page['revision']}/{urllib.parse.unquote(page['name'])}"
         if not storage.is_remote(reference):
             path = Path(storage.absolute(reference))
             if not path.is_file():
-                raise MissingModelFile(f"The model file {reference} does not exist.")
+                problem = "is a folder" if path.is_dir() else "does not exist"
+                raise MissingModelFile(f"The model file {reference} {problem}.")
             reference = str(path)
         else:
             path = self._in_folder(reference) or _fetch(reference)
@@ -83,7 +97,7 @@ class ModelFinder:
 
 def within(model: str, name: str) -> str:
     """The reference of a file in a model given as a folder, ``owner/repo`` or ``hf://owner/repo[/folder][@rev]``."""
-    is_hub_name = re.fullmatch(r"\w[\w.-]*/[\w.-]+", model) and not Path(model).is_dir()
+    is_hub_name = re.fullmatch(r"\w[\w.-]*/[\w.-]+(@[^/@]+)?", model) and not Path(model).is_dir()
     if is_hub_name:
         model = f"hf://{model}"
     late = re.fullmatch(r"(hf://[^@]+)(@[^/@]+)", model)
@@ -105,13 +119,16 @@ class _HubFile(NamedTuple):
 def _parse_hub(reference: str) -> _HubFile:
     match = _HUB.fullmatch(reference)
     if not match or (match["early"] and match["late"]):
-        raise UsageError(f"{reference} is no hub file. Write hf://owner/repo/file or hf://owner/repo/file@revision.")
-    return _HubFile(match["repo"], match["name"], match["early"] or match["late"])
+        raise UsageError(f"{reference} is no file of a model repository. Write hf://owner/repo/file[@revision].")
+    revision = match["early"] or match["late"]
+    return _HubFile(match["repo"], match["name"], revision and urllib.parse.unquote(revision))
 
 
 def _fetch(reference: str) -> Path:
     if reference.startswith("hf://"):
         return _from_hub(_parse_hub(reference))
+    if not reference.startswith(("https://", "s3://")):
+        raise UsageError(f"{reference} cannot be fetched. Give a path, or an hf://, https:// or s3:// reference.")
     key = hashlib.sha256(reference.encode()).hexdigest()[:16]
     name = re.sub(r"[^\w.-]", "_", reference.split("?")[0].rsplit("/", 1)[-1])[-80:]
     path = storage.cache_folder() / "downloads" / f"{key}-{name}"
@@ -130,12 +147,13 @@ def _fetch(reference: str) -> Path:
 
 
 def _download(url: str) -> bytes:
+    import ssl
     from http.client import HTTPException
 
     try:
-        with urllib.request.urlopen(url, timeout=_DOWNLOAD_TIMEOUT_S) as response:
+        with urllib.request.urlopen(url, timeout=_DOWNLOAD_TIMEOUT_S, context=ssl.create_default_context()) as response:
             return bytes(response.read())
-    except HTTPException as error:
+    except (HTTPException, ValueError) as error:
         raise OSError(repr(error)) from error
 
 
@@ -143,19 +161,19 @@ def _from_hub(hub: _HubFile) -> Path:
     import huggingface_hub
     from huggingface_hub import errors
 
-    # The cache comes first, so that a nightly run needs no network and its weights do not change unasked.
-    cached = huggingface_hub.try_to_load_from_cache(hub.repo, hub.name, revision=hub.revision)
-    if isinstance(cached, str):
-        return Path(cached)
     missing = MissingModelFile(f"{hub.repo} on the Hugging Face hub has no file {hub.name}.")
-    if cached is not None:
-        raise missing
     try:
+        # The cache comes first, so that a nightly run needs no network and its weights do not change unasked.
+        cached = huggingface_hub.try_to_load_from_cache(hub.repo, hub.name, revision=hub.revision)
+        if isinstance(cached, str):
+            return Path(cached)
+        if cached is not None:
+            raise missing
         return Path(huggingface_hub.hf_hub_download(hub.repo, hub.name, revision=hub.revision))
     except errors.RemoteEntryNotFoundError as error:
         raise missing from error
-    except (OSError, errors.HFValidationError) as error:
-        cause = str(error.__cause__ or error).strip().splitlines()[0]
+    except (OSError, errors.HFValidationError, errors.HTTPError) as error:  # the last is its HTTP client's own
+        cause = (str(error.__cause__ or error).strip() or type(error).__name__).splitlines()[0]
         raise UsageError(
             f"Could not download {hub.name} from {hub.repo} ({cause}). "
             f"Put the recipe's model files in one folder under their hub names, and pass --models FOLDER."

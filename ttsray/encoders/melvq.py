@@ -40,8 +40,9 @@ class MelVq(SidecarPart):
 
     def parse(self, data: bytes) -> Mapping[str, np.ndarray]:
         codes = _load(data)
-        while isinstance(codes, list | tuple) and len(codes) == 1 and not isinstance(codes[0], int):
-            codes = _as_list(codes[0])
+        for _ in range(3):  # leading axes of length one
+            if isinstance(codes, list | tuple) and len(codes) == 1 and not isinstance(codes[0], int):
+                codes = _as_list(codes[0])
         if not isinstance(codes, list | tuple) or not codes or any(type(code) is not int for code in codes):
             raise _malformed("does not hold one sequence of whole numbers")
         if min(codes) < 0 or max(codes) >= self.vocab_size:

@@ -26,7 +26,7 @@ class LostCharacters:
         for char in set(lost):
             # The least id, so that the summary does not depend on the order of the shards.
             if char not in self._examples or where < self._examples[char][0]:
-                self._examples[char] = where, _excerpt(text, char)
+                self._examples[char] = where, excerpt(text, char)
 
     def lines(self) -> list[str]:
         ranked = sorted(self.counts, key=lambda char: (-self.counts[char], char))
@@ -93,7 +93,7 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _excerpt(text: str, char: str) -> str:
+def excerpt(text: str, char: str) -> str:
     start = max(text.find(char) - _CONTEXT, 0)
     end = start + 2 * _CONTEXT + 1
     return f"{'...' if start else ''}{_printable(text[start:end])}{'...' if end < len(text) else ''}"

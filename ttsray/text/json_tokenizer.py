@@ -1,5 +1,6 @@
 """A ``tokenizers`` JSON file, run so that no character is lost unseen."""
 
+import codecs
 import json
 from typing import TYPE_CHECKING, Any
 
@@ -20,10 +21,14 @@ _MARKER = "\0unknown\0"
 
 def read_spec(data: bytes, name: str) -> Spec:
     """The file as the library itself would write it, with every field present."""
+    return dict(json.loads(read_tokenizer(data, name).to_str()))
+
+
+def read_tokenizer(data: bytes, name: str) -> "Tokenizer":
     from tokenizers import Tokenizer
 
     try:
-        return dict(json.loads(Tokenizer.from_buffer(json.dumps(json.loads(data)).encode()).to_str()))
+        return Tokenizer.from_buffer(data.removeprefix(codecs.BOM_UTF8))
     except ValueError as error:
         raise UsageError(
             f"{name} is damaged, or is no tokenizers JSON file ({str(error)[:200]}). "

@@ -1,12 +1,13 @@
 """The kind ``turbo``: the GPT-2 tokenizer of Chatterbox Turbo, with the end-of-text id that its trainer expects."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 from ttsray.core.errors import UsageError
 from ttsray.core.model_files import ModelFinder, within
 from ttsray.core.parts import Files
-from ttsray.text.json_tokenizer import JsonTokenizer, build, is_byte_level, read_spec
+from ttsray.text.json_tokenizer import JsonTokenizer, read_spec, read_tokenizer
 from ttsray.text.part import TextPart, TextTokenizer, Tokens
 
 END_OF_TEXT = "<|endoftext|>"
@@ -26,12 +27,12 @@ class Turbo(TextPart):
     """A folder, a hub repository, or one ``tokenizers`` file."""
 
     def find_files(self, finder: ModelFinder) -> Files:
-        if self.model.rsplit("@", 1)[0].lower().endswith(".json") or self.model.lower().endswith(".json"):
+        if self.model.lower().endswith(".json") or ".json@" in self.model or Path(self.model).is_file():
             return {"tokenizer": finder.file(self.model)}
         # A folder saved by transformers 5 has a tokenizer.json, and may have a stale vocab.json beside it. A folder
         # shared with standard Chatterbox has that model's tokenizer.json.
         whole = finder.optional(within(self.model, "tokenizer.json"))
-        if whole and is_byte_level(read_spec(whole.path().read_bytes(), whole.reference)):
+        if whole and b'"ByteLevel"' in whole.path().read_bytes():
             files, extras = {"tokenizer": whole}, ["tokenizer_config"]
         else:
             files = {
@@ -47,7 +48,7 @@ class Turbo(TextPart):
         name = next(iter(files.values())).reference
         config = _read_object(files, "special_tokens_map") | _read_object(files, "tokenizer_config")
         data = super().read(files) if "tokenizer" in files else _gpt2_file(files, config)
-        tokenizer = build(read_spec(data, name))
+        tokenizer = read_tokenizer(data, name)
         try:
             numbered = {int(i): {"content": token} for token, i in _read_object(files, "added_tokens").items()}
             numbered |= {int(i): token for i, token in config.get("added_tokens_decoder", {}).items()}

@@ -1,0 +1,222 @@
+"""``ttsray train-tokenizer``."""
+
+import os
+import shlex
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ttsray.cli import options
+from ttsray.core.errors import TtsrayError, UsageError
+
+if TYPE_CHECKING:
+    from ttsray.manifests import SourceOptions
+    from ttsray.text.training.lines import Lines
+    from ttsray.text.training.result import Trained
+
+MAX_VOCAB_SIZE = 1_000_000
+_CLEANING = "Cleaning"
+
+
+class Kind(StrEnum):
+    bpe = "bpe"
+    sentencepiece = "sentencepiece"
+
+
+class ModelType(StrEnum):
+    unigram = "unigram"
+    bpe = "bpe"
+
+
+class Preset(StrEnum):
+    dlas = "dlas"
+
+
+def train_tokenizer(
+    out: Annotated[str, typer.Option("--out", metavar="FILE", help="The tokenizer file to write.")],
+    sources: Annotated[
+        list[str] | None, typer.Argument(metavar="SOURCE...", help="Manifests, folders, plain text files or globs.")
+    ] = None,
+    kind: Annotated[Kind, typer.Option("--kind", case_sensitive=False, help="What to train.")] = Kind.bpe,
+    vocab_size: Annotated[
+        int | None,
+        typer.Option("--vocab-size", metavar="N", min=1, max=MAX_VOCAB_SIZE, help="Entries in all, old ones included."),
+    ] = None,
+    model_type: Annotated[
+        ModelType | None,
+        typer.Option("--model-type", case_sensitive=False, help="For SentencePiece; unigram unless given."),
+    ] = None,
+    preset: Annotated[
+        Preset | None, typer.Option("--preset", case_sensitive=False, help="dlas: the BPE of DL-Art-School.")
+    ] = None,
+    extend: Annotated[
+        str | None, typer.Option("--extend", metavar="FILE", help="Add to this tokenizers file, keeping its ids.")
+    ] = None,
+    text: Annotated[
+        list[str] | None,
+        typer.Option("--text", metavar="FILE", help="A file or glob to read as plain text, whatever it looks like."),
+    ] = None,
+    clean: Annotated[
+        list[str] | None,
+        typer.Option("--clean", metavar="STEPS", help="Steps in order, such as nfkc,lower.", rich_help_panel=_CLEANING),
+    ] = None,
+    recipe: Annotated[
+        str | None,
+        typer.Option("--recipe", metavar="NAME|FILE", help="Take the steps of this recipe.", rich_help_panel=_CLEANING),
+    ] = None,
+    settings: options.Settings = None,
+    format: options.Format = None,
+    columns: options.Columns = None,
+    audio_root: options.AudioRoot = None,
+    replace_prefix: options.ReplacePrefix = None,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Train a text tokenizer on transcripts or plain text, or add a language to one. No audio is needed."""
+    from ttsray.core import storage
+    from ttsray.manifests import SourceOptions
+    from ttsray.text import KINDS
+    from ttsray.text.training.lines import Lines
+    from ttsray.text.training.result import measure_fit
+
+    steps = _steps(clean, recipe, settings or [])
+    reading = SourceOptions(format, columns, audio_root, tuple(replace_prefix or ()), encoding)
+    manifests, plain = _sort_sources(sources or [], text or [], reading)
+    location = _output(out, [*manifests, *plain, *filter(None, [extend])])
+    train = _trainer(kind, vocab_size, model_type, preset, extend)
+
+    with tempfile.TemporaryDirectory(prefix="ttsray-") as folder:
+        lines = Lines(_cleaned_texts(manifests, plain, reading, steps), Path(folder, "lines"))
+        if not lines.count:
+            raise TtsrayError("The sources hold no text to train on.")
+        trained = train(lines)
+        tokenizer = KINDS[trained.kind](kind=trained.kind).open(trained.data, out)
+        fit = measure_fit(tokenizer, lines)
+    try:
+        storage.write_bytes(location, trained.data)
+    except OSError as error:
+        raise UsageError(f"{out} cannot be written ({error}). Give another --out.") from error
+
+    use = [f"text.kind={trained.kind}", f"text.model={out}", *([f"text.clean={','.join(steps)}"] if steps else [])]
+    print(f"Wrote {out} with {tokenizer.vocab_size:,} entries.", *trained.notes, sep="\n")
+    print("Use it with:", *(f"--set {shlex.quote(setting)}" for setting in use))
+    print(*fit, sep="\n")
+
+
+def _steps(clean: list[str] | None, recipe: str | None, settings: list[str]) -> list[str]:
+    from ttsray.text.cleaning import parse_steps
+
+    if not (recipe or settings):
+        return parse_steps(clean)
+    if clean:
+        raise UsageError("Give the cleaning steps once: with --clean, or with --recipe and --set text.clean=STEPS.")
+    from ttsray.recipes.load import load_recipe
+
+    part = load_recipe(recipe or "units", settings).text  # units cleans nothing itself
+    if part is None:
+        raise UsageError(f"The recipe {recipe} reads no text. Name another, or give the steps with --clean.")
+    return list(part.clean)
+
+
+def _trainer(
+    kind: Kind, size: int | None, model_type: ModelType | None, preset: Preset | None, extend: str | None
+) -> "Callable[[Lines], Trained]":
+    from ttsray.core.model_files import ModelFinder, file_or_within
+    from ttsray.text.json_tokenizer import read_spec
+    from ttsray.text.training import bpe, sentencepiece_model
+    from ttsray.text.training import extend as extending
+
+    if kind is Kind.sentencepiece and (preset or extend):
+        raise UsageError(f"{'--preset' if preset else '--extend'} makes a tokenizers file. Use it with --kind bpe.")
+    if model_type and kind is not Kind.sentencepiece:
+        raise UsageError("--model-type chooses the algorithm of SentencePiece. Add --kind sentencepiece.")
+    if preset and extend:
+        raise UsageError("--preset trains a new vocabulary, and --extend adds to an old one. Give one of them.")
+    if extend:
+        spec = read_spec(ModelFinder().file(file_or_within(extend, "tokenizer.json")).path().read_bytes(), extend)
+        return lambda lines: extending.extend(spec, extend, lines, size)
+    if preset:
+        return lambda lines: bpe.train_dlas(lines, size or bpe.DLAS_SIZE)
+    if size is None:
+        raise UsageError("Give the number of entries, such as --vocab-size 255.")
+    if kind is Kind.bpe:
+        return lambda lines: bpe.train_voice_bpe(lines, size)
+    return lambda lines: sentencepiece_model.train_sentencepiece(lines, size, str(model_type or ModelType.unigram))
+
+
+def _sort_sources(sources: list[str], texts: list[str], reading: "SourceOptions") -> tuple[list[str], list[str]]:
+    """The sources to read as manifests, and the files to read as plain text."""
+    from ttsray.text.training.plain import is_plain, matching_files
+
+    if not sources and not texts:
+        raise UsageError("Give a SOURCE to train on: a manifest, a folder or a plain text file.")
+    manifests, plain = [], []
+    for pattern in texts:
+        if not (files := matching_files(pattern)):
+            raise UsageError(f"--text {pattern} names no file. For a folder, give a glob such as 'FOLDER/**/*.txt'.")
+        plain += files
+    for source in sources:
+        files = [] if reading.format or reading.columns else matching_files(source)
+        found = {file for file in files if is_plain(file, reading.encoding)}
+        plain += sorted(found)
+        manifests += [file for file in files if file not in found] if found else [source]
+    return manifests, plain
+
+
+def _output(out: str, inputs: list[str]) -> str:
+    from ttsray.core import storage
+
+    if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ and not storage.is_remote(out) and not os.path.isabs(out):
+        raise UsageError(
+            f"--out {out} would be written into the job's temporary folder, and lost. "
+            f"Give an absolute path on shared storage, or an s3:// URI."
+        )
+    location = storage.absolute(out)
+    if out.endswith("/") or storage.is_folder(location):
+        raise UsageError(f"--out {out} is a folder. Name a file, such as {out.rstrip('/')}/tokenizer.json.")
+    if os.path.realpath(location) in {os.path.realpath(storage.absolute(source)) for source in inputs}:
+        raise UsageError(f"--out {out} is one of the inputs, and would be overwritten. Name a new file.")
+    return location
+
+
+def _cleaned_texts(
+    manifests: list[str], plain: list[str], reading: "SourceOptions", steps: Sequence[str]
+) -> Iterator[str]:
+    from ttsray.text.cleaning import clean_text
+    from ttsray.text.coverage import counted
+    from ttsray.text.training.plain import read_lines
+
+    if manifests:
+        yield from _transcripts(manifests, reading, steps)
+    count = 0
+    for file in plain:
+        for line in read_lines(file, reading.encoding):
+            count += 1
+            yield clean_text(line, steps)
+    if plain:
+        named = plain[0] if len(plain) == 1 else f"{plain[0]} and {counted(len(plain) - 1, 'more file')}"
+        print(f"Read {counted(count, 'line')} of plain text from {named}.", file=sys.stderr)
+
+
+def _transcripts(manifests: list[str], reading: "SourceOptions", steps: Sequence[str]) -> Iterator[str]:
+    from ttsray.manifests import iter_rows
+    from ttsray.text.cleaning import check_columns, clean_rows
+    from ttsray.text.coverage import counted
+
+    used = skipped = 0
+    names: set[str] = set()
+    try:
+        for rows in iter_rows(manifests, reading):
+            usable = rows.filter(rows["reason"].is_null())
+            used, skipped = used + len(usable), skipped + len(rows) - len(usable)
+            names.update(rows.column_names)
+            yield from clean_rows(usable, steps)
+    except UsageError as error:
+        raise UsageError(f"{error} If it is plain text, give it with --text.") from error
+    check_columns(sorted(names), steps)
+    rest = f" Skipped {counted(skipped, 'row')} that ttsray check rejects." if skipped else ""
+    print(f"Read {counted(used, 'transcript')}.{rest}", file=sys.stderr)
