@@ -1,0 +1,99 @@
+"""Sources to rows."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ttsray.core.errors import TtsrayError, UsageError
+from ttsray.manifests.batches import STATED_ID, concatenate, tables
+from ttsray.manifests.duplicates import drop_overlap, settle_ids
+from ttsray.manifests.listing import Listing
+from ttsray.manifests.locator import Locator
+from ttsray.manifests.options import SourceOptions
+from ttsray.manifests.paths import PathFinder, PathRule
+from ttsray.manifests.sources import Sources, open_sources
+
+_SAMPLE_ROWS = 48
+
+
+class Reading(NamedTuple):
+    """How one manifest, archive or folder was understood."""
+
+    source: str
+    format: str
+    columns: str
+    notes: list[str]
+    rows: range
+    """Its place in ``Corpus.rows``."""
+
+
+@dataclass(frozen=True)
+class Corpus:
+    rows: pa.Table
+    """``ROW_SCHEMA`` and the carried columns, in the sources' order. The usable rows' ids are unique."""
+
+    locator: Locator
+    readings: list[Reading]
+
+
+def iter_rows(sources: Sources, options: SourceOptions, *, need_text: bool = True) -> Iterator[pa.Table]:
+    """The rows, a table at a time, without looking for their audio or for repeats. Carried columns may vary."""
+    with _file_errors():
+        for group in open_sources(sources, options, need_text):
+            for listing in group:
+                yield from (table.drop_columns(STATED_ID) for table in tables(listing, need_text))
+
+
+def read_sources(sources: Sources, options: SourceOptions, *, need_text: bool = True) -> Corpus:
+    """All the rows. Only a sample of the audio is looked for: ``Corpus.locator`` does the rest."""
+    locator, parts, readings, count = Locator({}), [], [], 0
+    with _file_errors():
+        groups = open_sources(sources, options, need_text)
+        finder = PathFinder(options)
+        for group in groups:
+            read = [_read(listing, need_text) for listing in group]
+            for listing, rows in zip(group, read, strict=True):
+                if not listing.found_on_disk:
+                    locator.rules[listing.source] = _path_rule(listing.source, rows, finder)
+            if len(group) > 1:
+                read = drop_overlap(read, locator, group[-1].found_on_disk)
+            for listing, rows in zip(group, read, strict=True):
+                place = range(count, count := count + len(rows))
+                readings.append(Reading(listing.source, listing.format, listing.columns, listing.notes, place))
+            parts += read
+    return Corpus(settle_ids(concatenate(parts), locator).drop_columns(STATED_ID), locator, readings)
+
+
+def _read(listing: Listing, need_text: bool) -> pa.Table:
+    if not (parts := list(tables(listing, need_text))):
+        raise UsageError(f"{listing.source} lists no clips.")
+    return concatenate(parts)
+
+
+def _path_rule(source: str, rows: pa.Table, finder: PathFinder) -> PathRule:
+    written = rows["audio"].filter(pc.and_(rows["reason"].is_null(), rows["audio_member"].is_null()))
+    spread = np.unique(np.linspace(0, len(written) - 1, min(len(written), _SAMPLE_ROWS)).astype(int))
+
+    def keeps_apart(rule: PathRule) -> bool:
+        """Dropping folders must not send anna/001.wav and ben/001.wav to one file."""
+
+        def distinct(paths: PathRule) -> int:
+            chunks = [pa.array(map(paths.tail, chunk.to_pylist()), pa.string()) for chunk in written.chunks]
+            return int(pc.count_distinct(pa.chunked_array(chunks)).as_py())
+
+        return distinct(rule) == distinct(PathRule(rule.root, rule.prefixes))
+
+    return finder.choose(source, [written[int(index)].as_py() for index in spread], keeps_apart)[0]
+
+
+@contextmanager
+def _file_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise TtsrayError(f"A source could not be read: {error}") from error

@@ -1,0 +1,83 @@
+"""Telling a clip that is listed twice from two clips with one name."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+
+from ttsray.core.rows import AUDIO_REF_COLUMNS
+from ttsray.manifests.batches import STATED_ID
+from ttsray.manifests.locator import Locator
+
+
+def drop_overlap(parts: Sequence[pa.Table], locator: Locator, last_is_loose: bool) -> list[pa.Table]:
+    """Of the listings in one folder, leave each clip in the first that has it.
+
+    Loose audio files, which come last, are also left out where a manifest cuts clips from them.
+    """
+    keys = [_clip_keys(part, locator) for part in parts]
+    owners = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+    joined = np.concatenate(keys)
+    wanted = np.split((owners[_firsts(joined)] == owners) | (joined == 0), np.cumsum([len(k) for k in keys])[:-1])
+    if last_is_loose:
+        files = [_clip_keys(part, locator, spans=False) for part in parts]
+        wanted[-1] &= ~np.isin(files[-1], np.concatenate(files[:-1]))
+    return [part if mask.all() else part.filter(mask) for part, mask in zip(parts, wanted, strict=True)]
+
+
+def settle_ids(rows: pa.Table, locator: Locator) -> pa.Table:
+    """Make the usable rows' ids unique. The first row keeps its id; a later one is a repeat or gets a suffix."""
+    ids = pc.if_else(rows["reason"].is_null(), rows["id"], None).combine_chunks().dictionary_encode()
+    codes = ids.indices.fill_null(len(ids.dictionary)).to_numpy()
+    mask = (np.bincount(codes)[codes] > 1) & (codes < len(ids.dictionary))
+    if not mask.any():
+        return rows
+    shared = rows.select(["id", "source", "line", STATED_ID, *AUDIO_REF_COLUMNS]).filter(mask)
+    codes, clips, own = codes[mask], _clip_keys(shared, locator), np.arange(len(shared))
+    sources = shared["source"].combine_chunks().dictionary_encode().indices.to_numpy()
+    stated = shared[STATED_ID].to_numpy()
+    original = np.minimum(_firsts(codes, clips), np.where(stated, _firsts(codes, sources, stated), own))
+    repeat = original < own
+    namesake = ~repeat & (_firsts(codes) < own)
+
+    def put(table: pa.Table, name: str, chosen: np.ndarray, values: pa.Array | pa.Scalar) -> pa.Table:
+        where = np.zeros(len(table), bool)
+        where[np.flatnonzero(mask)[chosen]] = True
+        column = pc.replace_with_mask(table[name].combine_chunks(), pa.array(where), values)
+        return table.set_column(table.schema.get_field_index(name), name, column)
+
+    first = shared.select(["source", "line"]).take(original[repeat])
+    line = pc.binary_join_element_wise(", line ", first["line"].cast(pa.string()), "").fill_null("")
+    detail = pc.binary_join_element_wise("first listed in ", first["source"], line, "").combine_chunks()
+    rows = put(put(rows, "reason", repeat, pa.scalar("duplicate_id")), "detail", repeat, detail)
+    if not namesake.any():
+        return rows
+    suffixes = pa.array(np.char.mod("%08x", clips[namesake] >> np.uint64(32)), pa.string())
+    renamed = pc.binary_join_element_wise(shared["id"].filter(namesake), suffixes, "~").combine_chunks()
+    return settle_ids(put(rows, "id", namesake, renamed), locator)  # a new id may be taken too
+
+
+def _firsts(*keys: np.ndarray) -> np.ndarray:
+    """For each row, the index of the first row with the same keys."""
+    order = np.lexsort(keys)
+    starts = np.ones(len(order), bool)
+    starts[1:] = np.any([key[order][1:] != key[order][:-1] for key in keys], axis=0)
+    firsts = np.empty(len(order), np.int64)
+    firsts[order] = order[starts][np.cumsum(starts) - 1]
+    return firsts
+
+
+def _clip_keys(rows: pa.Table, locator: Locator, spans: bool = True) -> np.ndarray:
+    """A hash of where each row's audio is expected; 0 for a row that names none."""
+
+    def key(source: str, audio: str | None, member: str | None, start_s: float | None, *rest: object) -> int:
+        if not audio:
+            return 0
+        file = locator.likeliest(source, audio, bool(member))
+        return xxhash.xxh3_64_intdigest(repr((file, member, start_s or 0.0, rest) if spans else file).encode())
+
+    batches = rows.select(["source", *AUDIO_REF_COLUMNS]).to_batches(8192)
+    keys = (k for batch in batches for k in map(key, *(column.to_pylist() for column in batch.columns)))
+    return np.fromiter(keys, np.uint64, len(rows))

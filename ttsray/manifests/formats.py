@@ -1,0 +1,57 @@
+"""Which reader a file goes to."""
+
+import codecs
+import posixpath
+from collections.abc import Callable
+
+from ttsray.core import storage
+from ttsray.core.errors import UsageError
+from ttsray.manifests.json_manifest import open_json
+from ttsray.manifests.json_records import json_kind
+from ttsray.manifests.kaldi import KALDI_FILES, open_kaldi
+from ttsray.manifests.layouts import LAYOUTS
+from ttsray.manifests.lhotse import open_lhotse
+from ttsray.manifests.lines import byte_chunks
+from ttsray.manifests.listing import Listing, NotAManifest, Request
+from ttsray.manifests.parquet import open_parquet
+from ttsray.manifests.table import open_table
+from ttsray.manifests.webdataset import open_webdataset
+
+READERS: dict[str, Callable[[Request], Listing]] = {
+    "table": open_table,
+    **dict.fromkeys(LAYOUTS, open_table),
+    "jsonl": open_json,
+    "json": open_json,
+    "lhotse": open_lhotse,
+    "kaldi": open_kaldi,
+    "parquet": open_parquet,
+    "webdataset": open_webdataset,
+}
+FORMATS = (*READERS, "folder")
+
+
+def open_manifest(request: Request) -> Listing:
+    if request.options.format == "folder":
+        raise UsageError(f"--format folder takes folders and audio files, and {request.location} is neither.")
+    return READERS[request.options.format or _detect(request)](request)
+
+
+def _detect(request: Request) -> str:
+    location = request.location
+    folder, name = posixpath.split(location)
+    if name in KALDI_FILES and storage.stat(f"{folder}/wav.scp"):
+        return "kaldi"
+    head = next(byte_chunks(location), b"")
+    if head.startswith(b"PAR1\x15"):
+        return "parquet"
+    if head[257:262] == b"ustar":
+        with storage.open_file(location) as file:
+            if file.read(262) == head[:262]:
+                return "webdataset"
+        raise NotAManifest(f"{location} is a compressed tar, so its clips cannot be read one by one. Run gunzip on it.")
+    if head.startswith(b"PK\x03\x04"):
+        raise NotAManifest(f"{location} is a zip archive or a spreadsheet. Unpack it, or save it as CSV.")
+    wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or request.options.codec().name != "utf-8"
+    if b"\0" in head[:200] and not wide:
+        raise NotAManifest(f"{location} is not a manifest: it is not text. If it is UTF-16, add --encoding utf-16le.")
+    return json_kind(location, request.options) or "table"

@@ -1,0 +1,70 @@
+"""What every reader makes of one manifest, archive or folder."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+from ttsray.core.errors import UsageError
+from ttsray.manifests.options import SourceOptions
+
+
+class NotAManifest(UsageError):
+    """The file lists no clips. In a folder such a file is passed over; named as a SOURCE it is an error."""
+
+
+class Request(NamedTuple):
+    """What a reader is asked to open."""
+
+    location: str
+    options: SourceOptions
+    need_text: bool
+
+
+@dataclass(slots=True)
+class Row:
+    line: int | None
+    audio: str | None = None
+    text: str | None = None
+    speaker: str | None = None
+    language: str | None = None
+    id: str | None = None
+    """As the source states it."""
+
+    name: str | None = None
+    """What to make the id from, if there is none and the audio's path will not do."""
+
+    audio_member: str | None = None
+    start_s: float | None = None
+    end_s: float | None = None
+    channel: int | None = None
+    reason: str | None = None
+    detail: str | None = None
+    carried: dict[str, Any] | None = None
+
+    def reject(self, reason: str, detail: str) -> Self:
+        """The first reason stays."""
+        if self.reason is None:
+            self.reason, self.detail = reason, detail
+        return self
+
+
+@dataclass
+class Listing:
+    source: str
+    format: str
+    columns: str
+    """How the fields were understood, for the user to check."""
+
+    rows: Callable[[], Iterator[Row]]
+    notes: list[str] = field(default_factory=list)
+    found_on_disk: bool = False
+    """The audio paths come from listing a folder, so no path rule applies to them."""
+
+    ids_are_keys: bool = True
+    """An id that the source states twice is a mistake, even for other audio."""
+
+    split: str | None = None
+
+
+def shorten(text: str, length: int = 80) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"

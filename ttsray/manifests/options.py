@@ -1,0 +1,57 @@
+"""The options that every command with a SOURCE takes."""
+
+import codecs
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import webencodings
+
+from ttsray.core.errors import UsageError
+
+
+@dataclass(frozen=True)
+class SourceOptions:
+    """Values as typed on the command line."""
+
+    format: str | None = None
+    columns: str | None = None
+    audio_root: str | None = None
+    replace_prefix: Sequence[str] = ()
+    encoding: str = "utf-8"
+
+    def __post_init__(self) -> None:
+        prefixes = [self.replace_prefix] if isinstance(self.replace_prefix, str) else self.replace_prefix or ()
+        object.__setattr__(self, "replace_prefix", tuple(prefixes))
+
+    def codec(self) -> webencodings.Encoding:
+        try:
+            if not (known := webencodings.lookup(self.encoding)):
+                "a".encode(self.encoding)  # refuses the codecs that are not for text
+        except (LookupError, ValueError):
+            raise UsageError(
+                f"--encoding {self.encoding} is not a known text encoding. Try utf-8, cp1252, gbk or shift_jis."
+            ) from None
+        return known or webencodings.Encoding(self.encoding, codecs.lookup(self.encoding))
+
+    def prefixes(self) -> list[tuple[str, str]]:
+        for entry in self.replace_prefix:
+            if "=" not in entry:
+                raise UsageError(f"--replace-prefix {entry} has no '='. Write OLD=NEW, such as DUMMY=/data/wavs.")
+        return [(old, new) for old, _, new in (e.replace("\\", "/").partition("=") for e in self.replace_prefix)]
+
+    def column_order(self) -> list[str] | None:
+        """``--columns audio,speaker,text``: a name for each column in turn."""
+        if not self.columns or "=" in self.columns:
+            return None
+        return [name.strip() for name in self.columns.replace("|", ",").split(",")]
+
+    def column_choices(self) -> dict[str, str]:
+        """``--columns text=sentence``: the column to use for a role."""
+        if not self.columns or "=" not in self.columns:
+            return {}
+        entries = [entry.partition("=") for entry in self.columns.split(",")]
+        if not all(equals for _, equals, _ in entries):
+            raise UsageError(
+                f"--columns {self.columns} mixes two forms. Write either audio,speaker,text or text=NAME,speaker=NAME."
+            )
+        return {role.strip().lower(): name.strip() for role, _, name in entries}
