@@ -50,10 +50,11 @@ def connect(address: str | None = None, **resources: int) -> Iterator[None]:
 @contextlib.contextmanager
 def loopback_home() -> Iterator[str]:
     """A home folder for Ray's processes. They probe the clouds' metadata addresses unless it has a cluster file."""
+    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+
+    ensure_token_if_auth_enabled()  # in the real home, as ray.init would: this process keeps the token it first saw
     with tempfile.TemporaryDirectory(prefix="ttsray-home-") as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        with contextlib.suppress(OSError):  # with a read-only home, Ray's token lives in the scratch one
-            (Path.home() / ".ray").mkdir(exist_ok=True)
         for name in _KEPT_FROM_HOME:
             if (Path.home() / name).exists():
                 Path(home, name).symlink_to(Path.home() / name)
@@ -63,7 +64,7 @@ def loopback_home() -> Iterator[str]:
 @contextlib.contextmanager
 def _started(resources: Mapping[str, int]) -> Iterator[None]:
     metadata = {"AWS_EC2_METADATA_DISABLED": os.environ.get("AWS_EC2_METADATA_DISABLED", "true")}
-    with loopback_home() as home, _environment(LOOPBACK_ENV | metadata):
+    with _environment(LOOPBACK_ENV | metadata), loopback_home() as home:
         import ray
         from ray._private import ray_constants
 
