@@ -8,7 +8,8 @@ import torch
 
 from tests.datasets import write_dataset
 from ttsray.core.errors import UsageError
-from ttsray.export.ttts import RECORD_NAME, export
+from ttsray.export.folder import RECORD_NAME
+from ttsray.export.ttts import export
 from ttsray.store.files import write_file
 from ttsray.store.select import Selection
 
@@ -83,8 +84,8 @@ def test_a_second_export_replaces_only_its_own_files(tmp_path):
         ("corpus/wav", None, None, "holds the corpus"),
         ("out/ttts", None, None, "inside the dataset"),
         ("export", "export/data.jsonl", "mine", "no export wrote it"),
-        ("export", "export", "mine", "not a plain folder"),
-        ("export", f"export/{RECORD_NAME}", '["../corpus/wav/a.wav"]', "damaged"),
+        ("export", "export", "mine", "not a folder"),
+        ("export", f"export/{RECORD_NAME}", '{"files": ["../corpus/wav/a.wav"]}', "damaged"),
     ],
 )
 def test_refusals_change_nothing(to, file, content, message, tmp_path):

@@ -48,7 +48,6 @@ def test_own_pinyin_is_used_where_a_row_has_it():
 
 def test_own_pinyin_needs_its_column():
     part = KINDS["voice_bpe"](clean="corpus_pinyin")
-    assert part.input_columns == ["text", "pinyin"]
     part.check_columns(["text", "pinyin"])
     with pytest.raises(UsageError, match="column named pinyin"):
         part.check_columns(["text"])

@@ -150,7 +150,7 @@ def _trainer(
 
 def _sort_sources(sources: list[str], texts: list[str], reading: "SourceOptions") -> tuple[list[str], list[str]]:
     """The sources to read as manifests, and the files to read as plain text."""
-    from ttsray.text.training.plain import is_plain, matching_files
+    from ttsray.cli.plain_text import is_plain, matching_files
 
     if not sources and not texts:
         raise UsageError("Give a SOURCE to train on: a manifest, a folder or a plain text file.")
@@ -161,7 +161,7 @@ def _sort_sources(sources: list[str], texts: list[str], reading: "SourceOptions"
         plain += files
     for source in sources:
         files = [] if reading.format or reading.columns else matching_files(source)
-        found = {file for file in files if is_plain(file, reading.encoding)}
+        found = {file for file in files if is_plain(file, reading)}
         plain += sorted(found)
         manifests += [file for file in files if file not in found] if found else [source]
     return manifests, plain
@@ -186,15 +186,15 @@ def _output(out: str, inputs: list[str]) -> str:
 def _cleaned_texts(
     manifests: list[str], plain: list[str], reading: "SourceOptions", steps: Sequence[str]
 ) -> Iterator[str]:
+    from ttsray.cli.plain_text import plain_lines
     from ttsray.text.cleaning import clean_text
     from ttsray.text.coverage import counted
-    from ttsray.text.training.plain import read_lines
 
     if manifests:
         yield from _transcripts(manifests, reading, steps)
     count = 0
     for file in plain:
-        for line in read_lines(file, reading.encoding):
+        for line in plain_lines(file, reading):
             count += 1
             yield clean_text(line, steps)
     if plain:

@@ -16,6 +16,7 @@ from ttsray.core import storage
 from ttsray.core.errors import UsageError
 from ttsray.core.rows import AUDIO_REF_COLUMNS
 from ttsray.encoders.melvq import MelVq
+from ttsray.export.folder import ExportFolder
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.pt import file_names
 from ttsray.store.select import Selection, selected_tables
@@ -24,9 +25,7 @@ from ttsray.text.coverage import counted
 
 LIST_NAME = "data.jsonl"
 TOKENIZER_NAME = "gpt_tts_tokenizer.json"
-RECORD_NAME = ".ttsray-ttts.json"
 _CLIPS = "clips"
-_OWN_NAME = re.compile(rf"{_CLIPS}/[^/.][^/]*|{re.escape(LIST_NAME)}|{re.escape(TOKENIZER_NAME)}")
 
 
 def export(dataset: StoredDataset, selection: Selection, to: Path) -> list[str]:
@@ -41,18 +40,17 @@ def export(dataset: StoredDataset, selection: Selection, to: Path) -> list[str]:
     links = _links(refs)
     names = {LIST_NAME, *(name + MelVq.suffix for name in links), *(name for name in links if links[name])}
     names |= {TOKENIZER_NAME} if is_voice_bpe else set()
-    earlier = _check_folder(to, names, dataset)
+    folder = ExportFolder(to, names, dataset)
 
-    # An interrupted export leaves no list, and the next one knows which files it may replace.
-    _write_record(to, earlier | names)
-    for name in (LIST_NAME, *earlier):
-        (to / name).unlink(missing_ok=True)
+    folder.begin()
+    (to / LIST_NAME).unlink(missing_ok=True)  # an interrupted export leaves no list
     lines, clips = [], iter(links)
     columns = ["text", "speech_tokens", *{PINYIN_COLUMN}.intersection(schema.names)]
     for table in selected_tables(dataset, selection, columns):
         for text, codes, name in zip(clean_rows(table, steps), table["speech_tokens"], clips, strict=False):
             _write_codes(to / (name + MelVq.suffix), codes.as_py())
             if audio := links[name]:
+                (to / name).unlink(missing_ok=True)
                 (to / name).symlink_to(audio)
             # Escaped to ASCII: ttts reads the list in the locale's encoding, and splits it at U+2028 too.
             lines.append(json.dumps({"path": str(to / name), "text": text}) + "\n")
@@ -60,7 +58,7 @@ def export(dataset: StoredDataset, selection: Selection, to: Path) -> list[str]:
         tokenizer = dataset.locate(dataset.info.parts["text"].assets["tokenizer.json"])
         storage.write_bytes(str(to / TOKENIZER_NAME), storage.read_bytes(tokenizer))
     storage.write_bytes(str(to / LIST_NAME), "".join(lines).encode())
-    _write_record(to, names)
+    folder.finish()
 
     unlinked = sum(audio is None for audio in links.values())
     return [f"Wrote {counted(len(lines), 'clip')} to {to / LIST_NAME}.", *_warnings(dataset, unlinked)]
@@ -77,41 +75,6 @@ def _links(refs: pa.Table) -> dict[str, str | None]:
             audio if is_whole else None
         )
     return links
-
-
-def _check_folder(to: Path, names: set[str], dataset: StoredDataset) -> set[str]:
-    """Refuse a folder where the export would harm anything. Gives the files that an earlier export wrote there."""
-    real = to.resolve()
-    if not storage.is_remote(dataset.location) and real.is_relative_to(Path(dataset.location).resolve()):
-        raise UsageError(f"{to} lies inside the dataset. Choose another --to.")
-    folders = {os.path.dirname(audio) for table in dataset.tables(["audio"]) for audio in table["audio"].to_pylist()}
-    if any(Path(folder).resolve().is_relative_to(real) for folder in folders if not storage.is_remote(folder)):
-        raise UsageError(f"{to} holds the corpus's audio, and an export never writes there. Choose another --to.")
-    for folder in (to / _CLIPS, to, *to.parents):
-        if (os.path.lexists(folder) and not folder.is_dir()) or (to / _CLIPS).is_symlink():
-            raise UsageError(f"{folder} is not a plain folder. Choose another --to.")
-    earlier = _read_record(to)
-    for name in sorted(names - earlier):
-        if os.path.lexists(to / name):
-            raise UsageError(f"{to / name} exists, and no export wrote it. Move it away, or choose another --to.")
-    return earlier
-
-
-def _read_record(to: Path) -> set[str]:
-    if not (to / RECORD_NAME).exists():
-        return set()
-    damaged = UsageError(f"{to / RECORD_NAME} is damaged. Choose another --to.")
-    try:
-        names = json.loads((to / RECORD_NAME).read_bytes())
-    except ValueError as error:
-        raise damaged from error
-    if not isinstance(names, list) or not all(isinstance(name, str) and _OWN_NAME.fullmatch(name) for name in names):
-        raise damaged
-    return set(names)
-
-
-def _write_record(to: Path, names: set[str]) -> None:
-    storage.write_bytes(str(to / RECORD_NAME), json.dumps(sorted(names)).encode())
 
 
 def _write_codes(path: Path, codes: list[int]) -> None:

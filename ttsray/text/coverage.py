@@ -32,9 +32,10 @@ class LostCharacters:
         ranked = sorted(self.counts, key=lambda char: (-self.counts[char], char))
         lines = []
         for char in ranked[:_CHARACTERS_SHOWN]:
-            where, excerpt = self._examples[char]
+            where, example = self._examples[char]
             label = f"{char!r} U+{ord(char):04X} {unicodedata.name(char, '')}".rstrip()
-            lines.append(f"  {label}: {counted(self.counts[char], 'time')}, as in {_printable(where)}: {excerpt}")
+            place = f" {_printable(where)}" if where else ""
+            lines.append(f"  {label}: {counted(self.counts[char], 'time')}, as in{place}: {example}")
         if rest := ranked[_CHARACTERS_SHOWN:]:
             shown = " ".join(_printable(char) for char in rest[:200])
             lines.append(f"  and {len(rest):,} more: {shown}{' ...' if len(rest) > 200 else ''}")

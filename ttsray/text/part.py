@@ -59,11 +59,6 @@ class TextPart(Part):
     def other_facts(self, tokenizer: TextTokenizer) -> dict[str, Any]:
         return {}
 
-    @property
-    def input_columns(self) -> list[str]:
-        """The columns of a source row that its tokens depend on."""
-        return ["text", cleaning.PINYIN_COLUMN] if cleaning.CORPUS_PINYIN in self.clean else ["text"]
-
     def check_columns(self, names: Sequence[str]) -> None:
         """Refuse a corpus that lacks a column which a cleaning step reads."""
         cleaning.check_columns(names, self.clean)

@@ -39,7 +39,7 @@ def measure_fit(tokenizer: TextTokenizer, lines: Lines) -> list[str]:
         encoded = tokenizer.encode(text)
         count, chars, tokens = count + 1, chars + len(text), tokens + len(encoded.ids)
         if encoded.lost:
-            lost.add(encoded.lost, "a line", text)
+            lost.add(encoded.lost, "", text)
     unknown = lost.counts.total()
     scope = counted(count, "line") if count == lines.count else f"a sample of {count:,} lines"
     listed = [f"Characters become unknown or vanish in {counted(lost.rows, 'line')}:", *lost.lines()] if unknown else []
