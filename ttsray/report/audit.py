@@ -30,8 +30,9 @@ class Audit:
 
 def audit(dataset: StoredDataset) -> Audit:
     rows = scan(dataset)
-    checks = [speaking_rate(rows), *check_voices(dataset, rows), _clipping(rows), _low_level(rows), _long_silence(rows)]
-    checks += [_unknown_chars(rows), _over_limit(rows, dataset.info.recipe.get("limits") or {})]
+    clipping = _clipping(rows)
+    checks = [speaking_rate(rows), *check_voices(dataset, rows, clipping), clipping, _low_level(rows)]
+    checks += [_long_silence(rows), _unknown_chars(rows), _over_limit(rows, dataset.info.recipe.get("limits") or {})]
     found = {finding.flag: finding for finding in checks if finding}
     if duplicates := _duplicate_audio(rows, list(found.values())):
         found[duplicates.flag] = duplicates

@@ -127,12 +127,16 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(shorten=shorten, number=_number, time=_time, setting=_setting)
+    environment.filters.update(shorten=shorten, number=_number, time=_time, plural=_plural, setting=_setting)
     return environment.get_template("page.html.jinja")
 
 
 def _number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _plural(count: int, noun: str) -> str:
+    return noun if count == 1 else f"{noun}s"
 
 
 def _time(seconds: float) -> str:

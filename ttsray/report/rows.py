@@ -73,7 +73,7 @@ def scan(dataset: StoredDataset) -> Rows:
                 numbers["letters"].append(letters)
                 numbers["syllabic"].append(syllabic)
 
-    values = {name: np.concatenate(pieces) for name, pieces in numbers.items()}
+    values = {name: np.concatenate(numbers.pop(name)) for name in list(numbers)}
     duration_s = values["duration_s"]
     silence_s = values.get("leading_silence_s", 0) + values.get("trailing_silence_s", 0)
     blank = [pa.nulls(len(duration_s), pa.string())]
@@ -81,7 +81,7 @@ def scan(dataset: StoredDataset) -> Rows:
         ids=_joined(labels.pop("id")),
         speakers=_numbered(labels.pop("speaker", blank)),
         languages=_numbered([pc.utf8_lower(chunk) for chunk in labels.pop("language", blank)]).numbers,
-        audio=_numbered(labels.pop("audio_hash")).numbers if "audio_hash" in labels else None,
+        audio=_same_numbers(labels.pop("audio_hash")) if "audio_hash" in labels else None,
         lost_chars=_joined(labels.pop("lost_chars")) if "lost_chars" in labels else None,
         values=values,
         speech_s=np.maximum(duration_s - silence_s, 0.05),
@@ -90,13 +90,14 @@ def scan(dataset: StoredDataset) -> Rows:
 
 
 def fetch(dataset: StoredDataset, rows: np.ndarray, columns: Sequence[str]) -> Iterator[tuple[np.ndarray, pa.Table]]:
-    """The given rows in stored order, with their numbers, from just the shards that hold them."""
-    rows, start = np.unique(rows), 0
+    """The given rows, once each and in stored order, with their numbers, from just the shards that hold them."""
+    wanted, start = np.zeros(sum(shard.rows for shard in dataset.info.shards), bool), 0
+    wanted[rows] = True
     for shard in dataset.info.shards:
-        held = rows[slice(*np.searchsorted(rows, [start, start + shard.rows]))]
+        held = np.flatnonzero(wanted[start : start + shard.rows])
         if len(held):
             table = dataset.read_shard(shard, columns)
-            yield held, table if len(held) == len(table) else table.take(held - start)
+            yield start + held, table if len(held) == len(table) else table.take(held)
         start += shard.rows
 
 
@@ -107,6 +108,11 @@ def _joined(chunks: list[pa.Array]) -> pa.Array:
 def _numbered(chunks: list[pa.Array]) -> Labels:
     encoded = pc.dictionary_encode(_joined(chunks), null_encoding="encode")
     return Labels(encoded.dictionary, encoded.indices.to_numpy())
+
+
+def _same_numbers(chunks: list[pa.Array]) -> np.ndarray:
+    """Equal strings get equal numbers. Where nearly all differ, sorting needs far less memory than a hash table."""
+    return pc.rank(pa.chunked_array(chunks), tiebreaker="dense").to_numpy().astype(np.int32)
 
 
 def _count_letters(texts: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:

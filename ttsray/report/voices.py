@@ -35,7 +35,7 @@ def embeddings(dataset: StoredDataset, rows: np.ndarray) -> Iterator[tuple[np.nd
             yield numbers[start : start + _CHUNK_ROWS], _unit(np.nan_to_num(vectors[start : start + _CHUNK_ROWS]))
 
 
-def check_voices(dataset: StoredDataset, rows: Rows) -> list[Finding]:
+def check_voices(dataset: StoredDataset, rows: Rows, clipping: Finding | None) -> list[Finding]:
     if "speaker_emb" not in dataset.schema().names:
         return []
     voices = _Voices(dataset, rows)
@@ -47,7 +47,7 @@ def check_voices(dataset: StoredDataset, rows: Rows) -> list[Finding]:
         # Wrong clips pull their label's mean towards themselves, which hides others like them and blames good ones.
         voices.add(np.flatnonzero(misfits), -1)
         misfits = voices.judge()
-    return [voices.wrong_speaker(misfits), voices.same_voice()]
+    return [voices.wrong_speaker(misfits, clipping), voices.same_voice()]
 
 
 class _Voices:
@@ -100,7 +100,7 @@ class _Voices:
             self.other[numbers[doubted]] = similarity.max(axis=1)
         return (self.other > self.own + _MARGIN) & (self.other >= _RESEMBLES)
 
-    def wrong_speaker(self, misfits: np.ndarray) -> Finding:
+    def wrong_speaker(self, misfits: np.ndarray, clipping: Finding | None) -> Finding:
         judged = np.flatnonzero(~np.isnan(self.own))
         drop = 1 - self.own - self.shortness
         speaker = self.speaker[judged]
@@ -108,6 +108,8 @@ class _Voices:
         drop[judged] -= typical * np.maximum(medians(drop[judged], speaker, len(self.clips)), 0)[speaker]
         spread = spreads(drop[judged[typical]], np.zeros(typical.sum(), int), 1)[0]
         strangers = drop > max(_STRANGER_DROP, _DEVIATIONS * spread)
+        if clipping:  # the distortion alone moves a clip this far
+            strangers[clipping.rows] = False
         own, other, nearest, name = self.own, self.other, self.nearest, self.name
 
         def describe(row: int) -> str:

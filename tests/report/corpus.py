@@ -1,0 +1,57 @@
+"""Datasets for the audit's tests: real measures and real embeddings, made without Ray."""
+
+import csv
+import functools
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import soundfile
+
+import ttsray
+from tests.datasets import write_dataset
+from ttsray.audio.measure import measure
+from ttsray.audio.resample import resample
+from ttsray.core.arrays import to_column
+from ttsray.core.model_files import ModelFinder
+from ttsray.encoders.voice import Voice
+
+SAMPLE = Path(ttsray.__file__).parent / "sample"
+
+
+def demo_clips():
+    with (SAMPLE / "metadata.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file, delimiter="|"))
+    return [read_clip(SAMPLE / row["audio_file"], row["text"], row["speaker_name"]) for row in rows]
+
+
+def read_clip(path, text, speaker):
+    samples, rate = soundfile.read(path, dtype="float32")
+    return {"id": path.stem, "text": text, "speaker": speaker, "samples": resample(samples, rate, 16_000)}
+
+
+@functools.cache
+def _encoder():
+    voice = Voice(model="resemblyzer", raise_to_db=-30)
+    return voice.load(voice.find_files(ModelFinder(None)), "cpu")
+
+
+def encode(clips, folder):
+    """Save 16 kHz clips, and return their rows."""
+    rows, waves = [], []
+    for clip in clips:
+        path = folder / f"{clip['id']}.wav"
+        soundfile.write(path, clip["samples"], 16_000, "PCM_16")
+        waves.append(soundfile.read(path, dtype="float32")[0])
+        fields = {name: clip[name] for name in ("id", "text", "speaker")}
+        rows.append(fields | {"audio": str(path), "duration_s": len(waves[-1]) / 16_000} | measure(waves[-1], 16_000))
+    vectors = _encoder().encode(waves)["speaker_emb"]
+    return [row | {"speaker_emb": vector} for row, vector in zip(rows, vectors, strict=True)]
+
+
+def store(out, rows, **info):
+    table = pa.Table.from_pylist([{name: row[name] for name in row if name != "speaker_emb"} for row in rows])
+    if "speaker_emb" in rows[0]:
+        vectors = [np.float32(row["speaker_emb"]) for row in rows]
+        table = table.append_column("speaker_emb", to_column(vectors, pa.list_(pa.float32(), len(vectors[0]))))
+    return write_dataset(out, table, **{"shard_rows": 17} | info)

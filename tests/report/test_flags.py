@@ -1,0 +1,199 @@
+import random
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from tests.report.corpus import demo_clips, encode, read_clip, store
+from ttsray.audio.resample import resample
+from ttsray.report import voices, write_report
+from ttsray.report.groups import medians
+from ttsray.store.select import Selection, selected_ids
+
+REAL = Path(__file__).parents[3] / "shared" / "corpus"
+
+
+def audit(out, rows, **info):
+    """Each flag's rows by id, as flags.parquet has them."""
+    counts = write_report(store(out, list(rows), **info))
+    found = defaultdict(dict)
+    for row in pq.read_table(out / "flags.parquet").to_pylist():
+        found[row["flag"]][row["id"]] = row
+    assert counts == {flag: len(rows) for flag, rows in found.items()}
+    return dict(found)
+
+
+def flagged(out, rows, **info):
+    return {flag: set(rows) for flag, rows in audit(out, rows, **info).items()}
+
+
+def takes(clips, count, rng):
+    """Other takes of each clip: faster or slower, at another level, with noise and some silence."""
+    noise = np.random.default_rng(rng.getrandbits(32))
+    for clip in clips:
+        for take in range(count):
+            samples = resample(clip["samples"], 16_000, rng.randrange(15_200, 16_801, 200))
+            samples = np.pad(samples, (rng.randrange(8000), rng.randrange(8000)))
+            samples = samples + noise.normal(0, rng.uniform(0, 0.002), len(samples))
+            yield clip | {"id": f"{clip['id']}_{take}", "samples": samples * rng.uniform(0.3, 1.5)}
+
+
+def plant(clips, count, rng):
+    """Spoil clips in place, `count` for each kind of fault. Returns the flag that each id deserves."""
+    clean, planted = rng.sample(clips, len(clips)), {}
+    speakers = sorted({clip["speaker"] for clip in clips})
+    while len(planted) < count:
+        short, long = rng.sample(clean, 2)
+        if len(long["text"]) >= 1.5 * len(short["text"]):
+            short["text"], long["text"] = long["text"], short["text"]
+            planted |= dict.fromkeys([short["id"], long["id"]], "speaking_rate")
+            clean = [clip for clip in clean if clip["id"] not in planted]
+    for _ in range(count):
+        mislabelled, copied, loud = clean.pop(), clean.pop(), clean.pop()
+        mislabelled["speaker"] = rng.choice([speaker for speaker in speakers if speaker != mislabelled["speaker"]])
+        clips.append(copied | {"id": f"another_{copied['id']}"})
+        loud["samples"] = np.clip(loud["samples"] / np.abs(loud["samples"]).max() * rng.uniform(2, 6), -1, 1)
+        planted |= {mislabelled["id"]: "wrong_speaker", clips[-1]["id"]: "duplicate_audio", loud["id"]: "clipping"}
+    return planted
+
+
+def rates(tmp_path, clips, planted):
+    """The share of planted faults that got their own flag, and the share of clean clips that got any."""
+    found = flagged(tmp_path / "out", encode(clips, tmp_path))
+    caught = [clip_id in found.get(flag, ()) for clip_id, flag in planted.items()]
+    blamed = set().union(*found.values()) - set(planted)
+    return np.mean(caught), len(blamed) / (len(clips) - len(planted))
+
+
+def test_planted_faults_are_found(tmp_path):
+    rng = random.Random(0)
+    clips = list(takes(demo_clips(), 9, rng))
+    planted = plant(clips, 12, rng)
+    recall, false_share = rates(tmp_path, clips, planted)
+    assert len(clips) - len(planted) >= 150
+    assert recall >= 0.9 and false_share <= 0.02
+
+
+@pytest.mark.skipif(not REAL.is_dir(), reason="needs real speech")
+def test_planted_faults_are_found_in_real_speech(tmp_path):
+    lines = (REAL / "ljspeech/metadata.csv").read_text(encoding="utf-8").splitlines()
+    fields = [line.split("|") for line in lines]
+    clips = [read_clip(REAL / f"ljspeech/wavs/{name}.wav", text, "LJ") for name, _, text in fields]
+    clips += [clip for clip in demo_clips() if clip["speaker"] == "john"]
+    planted = plant(clips, 3, random.Random(0))
+    for line in (REAL / "libritts-filelist/filelist.txt").read_text(encoding="utf-8").splitlines():
+        path, speaker, text = line.split("|")
+        clips.append(read_clip(REAL / "libritts-filelist" / path, text, speaker))
+    for clip in clips[-3:]:
+        clip["speaker"], planted[clip["id"]] = "LJ", "wrong_speaker"
+    recall, false_share = rates(tmp_path, clips, planted)
+    assert recall >= 0.9 and false_share <= 0.02
+
+
+def test_clean_corpora_of_any_size_have_no_flags(tmp_path, demo):
+    rng = random.Random(0)
+    for size in (1, 2, 3, 4, 6, 9, 14, 24):
+        assert flagged(tmp_path / str(size), rng.sample(list(demo.values()), size)) == {}
+
+
+def test_wrong_clips_do_not_hide_each_other(tmp_path, demo):
+    for number in (3, 5, 6, 8):
+        demo[f"cori_{number}"]["speaker"] = "lj"
+    found = audit(tmp_path, demo.values())
+    assert {flag: set(rows) for flag, rows in found.items()} == {
+        "wrong_speaker": {"cori_3", "cori_5", "cori_6", "cori_8"}
+    }
+    for row in found["wrong_speaker"].values():
+        assert "Labelled lj" in row["detail"] and "sounds like cori" in row["detail"]
+        assert demo[row["other_id"]]["speaker"] == "cori"
+
+
+def test_a_stranger_stands_out_in_a_corpus_of_one_speaker(tmp_path, demo):
+    rows = [row for row in demo.values() if row["speaker"] == "lj"] + [demo["cori_6"] | {"speaker": "lj"}]
+    assert flagged(tmp_path, rows) == {"wrong_speaker": {"cori_6"}}
+
+
+def test_the_one_good_clip_of_a_label_is_not_blamed(tmp_path, demo):
+    rows = [row for row in demo.values() if row["speaker"] == "lj"] + [demo["john_6"]]
+    demo["lj_7"]["speaker"] = "john"
+    assert flagged(tmp_path, rows) == {"wrong_speaker": {"lj_7"}}
+
+
+def test_one_voice_under_two_labels(tmp_path, demo):
+    for number in (2, 5, 7):
+        demo[f"john_{number}"]["speaker"] = "John"
+    found = audit(tmp_path, demo.values())
+    assert list(found) == ["same_voice"] and set(found["same_voice"]) == {"john_2", "john_5", "john_7"}
+    assert found["same_voice"]["john_2"]["detail"].startswith("John sounds like john")
+
+
+def test_an_encoder_with_a_narrow_range_does_not_merge_voices(tmp_path, demo):
+    rows = [row | {"speaker_emb": row["speaker_emb"] + 1} for row in demo.values()]
+    assert flagged(tmp_path, rows) == {}
+
+
+def test_with_too_many_speakers_the_largest_are_checked(tmp_path, demo, monkeypatch):
+    monkeypatch.setattr(voices, "MAX_SPEAKERS", 2)
+    monkeypatch.setattr(voices, "MAX_COMPARED", 1)
+    demo["cori_5"]["speaker"] = demo["cori_6"]["speaker"] = "lj"
+    demo["lj_8"]["speaker"] = "john"
+    assert flagged(tmp_path, demo.values()) == {"wrong_speaker": {"cori_5", "cori_6", "lj_8"}}
+
+
+def test_rates_are_judged_by_speaker_and_by_script(tmp_path):
+    def row(name, speaker, text):
+        return {"id": name, "speaker": speaker, "text": text, "duration_s": 5.0}
+
+    rows = [row(f"usual{i}", "usual", "a" * (68 + i)) for i in range(9)]
+    rows += [row(f"slow{i}", "slow", "a" * (44 + i)) for i in range(6)]
+    rows += [row(f"zh{i}", f"zh{i}", "水" * (14 + i) + "。") for i in range(4)]
+    rows += [row("digits", "usual", "In 1455, 1642 and 1789, the press stood still.")]
+    rows += [row("cut", "usual", "a" * 45), row("zh-cut", "zh9", "水开了")]
+    assert flagged(tmp_path, rows) == {"speaking_rate": {"cut", "zh-cut"}}
+
+
+def test_placeholder_transcripts_are_flagged_though_they_agree(tmp_path):
+    rows = [{"id": str(i), "text": "none", "duration_s": 6.0} for i in range(10)]
+    assert len(flagged(tmp_path, rows)["speaking_rate"]) == 10
+
+
+def test_faint_padded_and_clipped_clips(tmp_path):
+    clips = demo_clips()[:8]
+    clips[7]["samples"] = np.clip(clips[7]["samples"] * 20, -1, 1)
+    clips[1]["samples"] = clips[1]["samples"] * 0.05
+    clips[2]["samples"] = np.pad(clips[2]["samples"], (40_000, 0))
+    clips[3]["samples"] = np.pad(clips[3]["samples"], (0, 40_000))
+    found = flagged(tmp_path / "out", encode(clips, tmp_path))
+    assert found == {"low_level": {"lj_2"}, "long_silence": {"lj_3", "lj_4"}, "clipping": {"lj_8"}}
+
+
+def test_the_soundest_copy_of_a_duplicate_stays(tmp_path, demo):
+    rows = [*demo.values(), demo["lj_8"] | {"id": "a", "text": "No."}, demo["lj_8"] | {"id": "lj_8 (1)"}]
+    found = audit(tmp_path, rows)["duplicate_audio"]
+    assert {name: row["other_id"] for name, row in found.items()} == {"a": "lj_8", "lj_8 (1)": "lj_8"}
+    dataset = store(tmp_path, rows)
+    write_report(dataset)
+    assert selected_ids(dataset, Selection(without_flags="all")).to_pylist() == list(demo)
+
+
+def test_lost_characters_and_the_trainers_limits(tmp_path):
+    def row(name, text_tokens, speech_tokens, lost=""):
+        tokens = {"text_tokens": [1] * text_tokens, "speech_tokens": [2] * speech_tokens}
+        return {"id": name, "duration_s": 1.0, "lost_chars": lost, **tokens}
+
+    rows = [row("full", 4, 9), row("text", 5, 9), row("speech", 1, 10), row("lost", 1, 1, "ßß€")]
+    found = audit(tmp_path, rows, recipe={"name": "test", "limits": {"text_tokens": 4, "speech_tokens": 9}})
+    assert {name: row["detail"] for rows in found.values() for name, row in rows.items()} == {
+        "lost": "The tokenizer loses 'ß' (U+00DF), '€' (U+20AC).",
+        "text": "The trainer keeps 4 of its 5 text tokens.",
+        "speech": "The trainer keeps 9 of its 10 speech tokens.",
+    }
+
+
+def test_group_medians_agree_with_numpy():
+    rng = np.random.default_rng(0)
+    values, groups = rng.normal(size=100), rng.integers(0, 40, 100)
+    expected = [np.median(values[groups == group]) if group in groups else np.nan for group in range(41)]
+    np.testing.assert_allclose(medians(values, groups, 41), expected)

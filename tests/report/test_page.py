@@ -1,0 +1,142 @@
+import base64
+import io
+import subprocess
+import sys
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+import soundfile
+
+from tests.report.corpus import store
+from ttsray.cli.report import report
+from ttsray.core import storage
+from ttsray.core.errors import UsageError
+from ttsray.report import listen, write_report
+from ttsray.report.charts import histogram
+
+
+class Page(HTMLParser):
+    def __init__(self, dataset):
+        super().__init__()
+        write_report(dataset)
+        self.tags, self.pieces = [], []
+        self.html = storage.read_bytes(f"{dataset.location}/report.html")
+        self.feed(self.html.decode())
+        self.text = " ".join("".join(self.pieces).split())
+        self.sounds = {attrs["aria-label"]: attrs["src"] for tag, attrs in self.tags if tag == "audio"}
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        self.pieces.append(data)
+
+    def sound(self, clip_id):
+        data = self.sounds[f"Play {clip_id}"].removeprefix("data:audio/mpeg;base64,")
+        return soundfile.read(io.BytesIO(base64.b64decode(data)))
+
+
+def test_the_page_says_what_the_dataset_holds(tmp_path, demo):
+    rows = [row | {"text_tokens": [1], "speech_tokens": [0, 1, 2, 3, 11]} for row in demo.values()]
+    speech = {"fingerprint": "f", "columns": [], "facts": {"start_token": 10, "stop_token": 11}}
+    speech["models"] = {"weights": {"reference": "some/model", "sha256": "ab" * 32}}
+    rejected = [{"id": f"lost{i}", "source": "a.csv", "line": 7, "reason": "silent", "detail": "zeros"} for i in (1, 2)]
+    recipe = {"name": "units", "speech": {"kind": "units", "layer": 6}}
+    info = {"recipe": recipe, "parts": {"speech": speech}, "vocab_sizes": {"speech_tokens": 12}}
+    page = Page(store(tmp_path, rows, rejected=rejected, **info))
+    john_s = sum(row["duration_s"] for row in rows if row["speaker"] == "john")
+    for fact in ("In26 clips", "Kept24 clips", "silent 2", "a.csv, line 7", f"john {john_s:.1f} s", "layer 6"):
+        assert fact in page.text
+    assert "4 of 10 speech codes occur. Perplexity 4;" in page.text
+    assert "some/model" in page.text and "ab" * 32 in page.text
+    assert [tag for tag, _ in page.tags].count("circle") == 24
+    assert len(page.sounds) == 3  # nothing is flagged, and there is still something to hear
+
+
+def test_a_flagged_clip_plays_its_own_span(tmp_path, demo):
+    row = demo["cori_8"] | {"start_s": 2.0, "end_s": 3.0, "duration_s": 1.0}
+    page = Page(store(tmp_path, [row]))
+    assert row["text"] in page.text and "The transcript looks too long" in page.text
+    heard, rate = page.sound("cori_8")
+    source, source_rate = soundfile.read(row["audio"])
+    expected = np.interp(2 + np.arange(len(heard)) / rate, np.arange(len(source)) / source_rate, source)
+    assert len(heard) == rate and np.corrcoef(heard, expected)[0, 1] > 0.9
+
+
+def test_users_text_stays_text_and_nothing_is_fetched(tmp_path, demo):
+    markup = """"'></title></style><img src=x onerror=alert(1)><script>{{ 7*7 }}</script>"""
+    rows = [
+        row | {"id": markup + name, "speaker": markup, "text": markup, "lost_chars": "<"} for name, row in demo.items()
+    ]
+    rejected = [{"id": markup, "source": markup, "line": 1, "reason": "silent", "detail": markup}]
+    page = Page(store(tmp_path / "<img src=x>", rows, rejected=rejected, recipe={"name": markup, "a": {"b": markup}}))
+    assert markup in page.text and not {"img", "script"} & {tag for tag, _ in page.tags}
+    for _, attrs in page.tags:
+        assert "onerror" not in attrs
+        assert all(attrs[name].startswith(("data:", "#")) for name in ("src", "href") if name in attrs)
+
+
+def test_the_page_stays_small_whatever_the_corpus(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    soundfile.write(tmp_path / "noise.wav", rng.uniform(-1, 1, 16_000 * 20), 16_000)
+    bad = {"audio": str(tmp_path / "noise.wav"), "duration_s": 20.0, "rms_db": -60.0, "clipped_share": 0.1}
+    rows = [
+        bad | {"id": str(i), "speaker": str(i), "text": "ok", "speaker_emb": rng.normal(size=8)} for i in range(6000)
+    ]
+    for row in rows[:12]:
+        row.update(id=row["id"] + '"' * 1_000_000, speaker=row["id"] + "<" * 1_000_000, text="&" * 1_000_000)
+    page = Page(store(tmp_path / "out", rows, shard_rows=1000))
+    assert len(page.html) < listen._BUDGET_BYTES < 8_000_000
+    assert len(page.html) - sum(len(attrs["src"]) for tag, attrs in page.tags if tag == "audio") < 1_000_000
+    assert "and 5,988 more" in page.text and "First 15 s." in page.text
+
+    monkeypatch.setattr(listen, "_BUDGET_BYTES", 400_000)
+    page = Page(store(tmp_path / "tight", rows[12:20]))
+    assert 0 < sum(len(attrs["src"]) for tag, attrs in page.tags if tag == "audio") < 401_000
+    assert "no room for this audio" in page.text
+
+
+@pytest.mark.parametrize("blank", [["text", "speaker_emb"], ["speaker"], ["text", "speaker", "speaker_emb"]])
+def test_checks_that_lack_their_columns_say_so(tmp_path, demo, blank):
+    rows = [
+        {name: None if name in blank else row[name] for name in row if name != "speaker_emb" or name not in blank}
+        for row in demo.values()
+    ]
+    page = Page(store(tmp_path, rows))
+    assert "Wrong speakernot checked" in page.text and "Clippingnone" in page.text
+    assert ("Transcript does not fitnot checked" in page.text) == ("text" in blank)
+
+
+def test_audio_that_has_vanished_leaves_a_note(tmp_path, demo):
+    page = Page(store(tmp_path, [row | {"audio": str(tmp_path / "gone.wav")} for row in demo.values()]))
+    assert not page.sounds and "The audio cannot be played: no file at" in page.text
+
+
+def test_a_dataset_on_s3(s3_bucket, demo):
+    demo["lj_8"]["text"] = "No."
+    assert "Play lj_8" in Page(store(f"{s3_bucket}/audited", list(demo.values()))).sounds
+
+
+def test_histograms_count_every_row_and_ignore_no_outlier():
+    values = np.append(np.random.default_rng(0).uniform(1, 10, 500), 600)
+    chart = histogram("Duration", "s", values)
+    edges = [*np.arange(len(chart.counts)) * chart.step, np.inf]
+    assert chart.counts == np.histogram(values, edges)[0].tolist()
+    assert chart.open_ended and chart.step <= 1
+
+
+def test_the_command(tmp_path, demo, capsys):
+    demo["lj_8"]["text"] = "No."
+    store(tmp_path, list(demo.values()))
+    report(str(tmp_path))
+    assert capsys.readouterr().out == f"Flagged rows: speaking_rate 1.\nOpen {tmp_path}/report.html\n"
+    with pytest.raises(UsageError, match=r"holds no dataset\.json"):
+        report(str(tmp_path / "data"))
+
+
+def test_a_report_loads_no_heavy_library(tmp_path, demo):
+    store(tmp_path, list(demo.values()))
+    code = "import sys, ttsray.cli.report as r; r.report(sys.argv[1]); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True, check=True).stdout
+    assert not {"torch", "ray", "scipy", "sklearn", "matplotlib"} & set(modules.split())
