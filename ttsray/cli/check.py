@@ -1,0 +1,48 @@
+"""``ttsray check``."""
+
+from typing import Annotated
+
+import typer
+
+from ttsray.cli import options
+from ttsray.core.errors import TtsrayError, UsageError
+
+
+def check(
+    sources: options.Sources,
+    recipe: Annotated[
+        str | None,
+        typer.Option(metavar="NAME|FILE", help="Also check against this recipe's limits and text tokenizer."),
+    ] = None,
+    rows: Annotated[
+        bool, typer.Option("--rows", help="Print one JSON object per row, in place of the summary.")
+    ] = False,
+    models: options.Models = None,
+    settings: options.Settings = None,
+    format: options.Format = None,
+    columns: options.Columns = None,
+    audio_root: options.AudioRoot = None,
+    replace_prefix: options.ReplacePrefix = None,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Show how a corpus is read and what is wrong with it, from the audio's headers alone."""
+    from ttsray.cli.check_summary import Summary, json_lines, reading_lines
+    from ttsray.cli.inspection import Inspection
+    from ttsray.manifests import SourceOptions, read_sources
+
+    if recipe is None and (settings or models):
+        raise UsageError(f"{'--set' if settings else '--models'} belongs to a recipe. Add --recipe NAME.")
+    inspection = Inspection(recipe, settings or (), models)
+    reading = SourceOptions(format, columns, audio_root, replace_prefix or (), encoding)
+    corpus = read_sources(sources, reading, need_text=inspection.needs_text)
+    if not rows:
+        print(*reading_lines(corpus), sep="\n", flush=True)
+    summary = Summary(corpus)
+    for table in inspection.tables(corpus):
+        summary.add(table)
+        if rows:
+            print(*json_lines(table), sep="\n")
+    if not rows:
+        print("", *summary.lines(), *inspection.coverage_lines(), sep="\n", flush=True)
+    if not summary.usable:
+        raise TtsrayError(f"No row is usable ({summary.reasons()}).")

@@ -1,0 +1,117 @@
+"""What ``ttsray check`` prints."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from ttsray.manifests import Corpus
+from ttsray.manifests.advice import missing_audio_advice
+from ttsray.manifests.listing import shorten
+
+_ROW_KEYS = ("id", "audio", "text", "speaker", "language", "line", "reason")
+_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+_READINGS_SHOWN = 5
+_ROWS_SHOWN = 3
+_LINES_SHOWN = 12
+_VALUES_SHOWN = 6
+
+
+def json_lines(table: pa.Table) -> Iterator[str]:
+    for row in table.select(_ROW_KEYS).to_pylist():
+        yield json.dumps(row, ensure_ascii=False).translate(_LINE_BREAKS)
+
+
+def reading_lines(corpus: Corpus) -> list[str]:
+    lines = []
+    for reading in corpus.readings[:_READINGS_SHOWN]:
+        lines += [reading.source, f"  Format:  {reading.format}", f"  Columns: {reading.columns}"]
+        lines += [f"  Note:    {note}" for note in reading.notes]
+        for row in corpus.rows.slice(reading.rows.start, min(len(reading.rows), _ROWS_SHOWN)).to_pylist():
+            shown = [f"{key}={shorten(row[key], 70)!r}" for key in ("id", "speaker", "language", "text") if row[key]]
+            lines.append(f"  {'Line ' + str(row['line']) + ':' if row['line'] else 'Row:':8} {' '.join(shown)}")
+    if (more := len(corpus.readings) - _READINGS_SHOWN) > 0:
+        lines.append(f"and {more:,} more sources")
+    return list(map(_printable, lines))
+
+
+class Summary:
+    """Takes the corpus's rows in order, a table at a time."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        self._corpus = corpus
+        self.usable = self._seen = 0
+        self._audio_s, self._shortest_s, self._longest_s = 0.0, float("inf"), 0.0
+        self._values: dict[str, Counter[Any]] = {name: Counter() for name in ("speaker", "language", "sample_rate")}
+        self._reasons: Counter[str] = Counter()
+        self._examples: dict[str, list[dict[str, Any]]] = defaultdict(list)
+        self._missing: Counter[str] = Counter()
+        self._first_missing: dict[str, tuple[int, str]] = {}
+
+    def add(self, table: pa.Table) -> None:
+        names = ["id", "audio", "source", "line", "reason", "detail", "duration_s", *self._values]
+        for index, row in enumerate(table.select(names).to_pylist(), self._seen):
+            for name, counts in self._values.items():
+                if row[name] is not None:
+                    counts[row[name]] += 1
+            if reason := row["reason"]:
+                self._reasons[reason] += 1
+                if len(self._examples[reason]) < _LINES_SHOWN:
+                    self._examples[reason].append(row)
+                if reason == "audio_missing" and row["audio"]:
+                    self._missing[row["source"]] += 1
+                    self._first_missing.setdefault(row["source"], (index, row["audio"]))
+            else:
+                self.usable += 1
+                self._audio_s += row["duration_s"]
+                self._shortest_s = min(self._shortest_s, row["duration_s"])
+                self._longest_s = max(self._longest_s, row["duration_s"])
+        self._seen += len(table)
+
+    def reasons(self) -> str:
+        return ", ".join(f"{count:,} {reason}" for reason, count in self._reasons.most_common())
+
+    def lines(self) -> list[str]:
+        lines = [f"Rows:         {self._seen:,} ({self.usable:,} usable, {self._seen - self.usable:,} with problems)"]
+        if self.usable:
+            clips = f"from {self._shortest_s:.2f} s to {self._longest_s:.2f} s a row"
+            lines.append(f"Audio:        {self._audio_s / 3600:,.2f} hours ({self._audio_s:,.1f} s), {clips}")
+            lines.append(f"Sample rates: {_most_common(self._values['sample_rate'], ' Hz')}")
+        speakers = self._values["speaker"]
+        lines.append(f"Speakers:     {f'{len(speakers):,}: {_most_common(speakers)}' if speakers else 'none named'}")
+        if self._values["language"]:
+            lines.append(f"Languages:    {_most_common(self._values['language'])}")
+        if self._reasons:
+            lines += ["", "Problems:"]
+        for reason, count in self._reasons.most_common():
+            lines += self._problem_lines(reason, count)
+        return list(map(_printable, lines + self._advice()))
+
+    def _problem_lines(self, reason: str, count: int) -> list[str]:
+        examples, several = self._examples[reason], len(self._corpus.readings) > 1
+        numbers = [str(row["line"]) for row in examples if row["line"] and not several]
+        where = f" (lines {', '.join(numbers)}{', ...' * (count > len(numbers))})" if len(numbers) > _ROWS_SHOWN else ""
+        lines = [f"  {reason}: {count:,}{where}"]
+        for row in examples[:_ROWS_SHOWN]:
+            file = "/".join(row["source"].split("/")[-2:]) + ", " if several else ""
+            lines.append(f"    {file + 'line ' + str(row['line']) if row['line'] else row['id']}: {row['detail']}")
+        return lines
+
+    def _advice(self) -> list[str]:
+        for reading in self._corpus.readings:
+            if 2 * self._missing[reading.source] > len(reading.rows):
+                index, tried = self._first_missing[reading.source]
+                return ["", *missing_audio_advice(reading.source, self._corpus.rows["audio"][index].as_py(), tried)]
+        return []
+
+
+def _most_common(counts: Counter[Any], unit: str = "") -> str:
+    shown = [f"{shorten(str(value), 24)}{unit} ({count:,})" for value, count in counts.most_common(_VALUES_SHOWN)]
+    return ", ".join(shown) + ", ..." * (len(counts) > _VALUES_SHOWN)
+
+
+def _printable(line: str) -> str:
+    """A manifest must not be able to send codes to the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
