@@ -98,6 +98,12 @@ def test_clean_corpora_of_any_size_have_no_flags(tmp_path, demo):
         assert flagged(tmp_path / str(size), rng.sample(list(demo.values()), size)) == {}
 
 
+def test_a_swap_stands_out_among_four_clips(tmp_path, demo):
+    demo["lj_3"]["text"], demo["john_8"]["text"] = demo["john_8"]["text"], demo["lj_3"]["text"]
+    rows = [demo[name] for name in ("lj_3", "john_8", "cori_4", "lj_6")]
+    assert flagged(tmp_path, rows) == {"speaking_rate": {"lj_3", "john_8"}}
+
+
 def test_wrong_clips_do_not_hide_each_other(tmp_path, demo):
     for number in (3, 5, 6, 8):
         demo[f"cori_{number}"]["speaker"] = "lj"

@@ -60,7 +60,7 @@ def _excerpt(row: dict[str, Any]) -> tuple[str, str]:
     """The start of a clip at its own level, and a note for the listener."""
     if not row.get("audio"):
         return "", "The dataset does not say where the audio is."
-    ref = AudioRef(*(row.get(column) for column in AUDIO_REF_COLUMNS))
+    ref = AudioRef._make(row.get(column) for column in AUDIO_REF_COLUMNS)
     try:
         samples, rate = decode(ref, frames=_EXCERPT_S * read_header(ref).sample_rate)
     except Rejection as rejection:

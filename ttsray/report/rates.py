@@ -12,6 +12,7 @@ _SPEAKER_RANGE = np.log(1.6)  # how far a speaker's usual rate can lie from the 
 _OWN_LIMITS = np.log([1.4, 2.0])
 _LANGUAGE_LIMITS = np.log([1.6, 2.5])
 _DEVIATIONS = 3
+_SPREAD_CLIPS = 8  # among fewer, one swapped pair would set the spread
 
 
 def letters_per_s(rows: Rows) -> np.ndarray:
@@ -43,6 +44,7 @@ def speaking_rate(rows: Rows) -> Finding | None:
     limits = np.empty(len(logs))
     for group, bounds in ((own, _OWN_LIMITS), (~own, _LANGUAGE_LIMITS)):
         spread = spreads(residuals[group], language[group], languages)
+        spread *= np.bincount(language[group], minlength=languages) >= _SPREAD_CLIPS
         limits[group] = np.clip(_DEVIATIONS * spread, *bounds)[language[group]]
 
     flagged, by_speaker = np.zeros((2, len(rows)), bool)
