@@ -1,7 +1,6 @@
 """The experiment folders that RVC and Applio train from."""
 
 import itertools
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -125,8 +124,7 @@ def _export(
     clips = _name_clips(dataset, selection, layout)
     mute = layout.mute_files()
     names = [name for clip in clips.values() for name in layout.clip_files(clip.name).values()]
-    folder = ExperimentFolder(to, [*names, *mute.values()])
-    _check_apart(dataset, folder)
+    folder = ExperimentFolder(to, [*names, *mute.values()], dataset)
     config, model_info = read_json_object(to / "config.json"), read_json_object(to / "model_info.json")
     silence = _encode_silence(dataset, rate, models)
 
@@ -148,7 +146,8 @@ def _export(
         _write_clip(folder, mute, silence, rate)
         folder.write_json("config.json", config)
         folder.write_json("model_info.json", model_info)
-        folder.finish(rows, speakers=dataset.info.speakers, clips={clip.name: id for id, clip in clips.items()})
+        folder.write_list(rows)
+        folder.finish(speakers=dataset.info.speakers, clips={clip.name: id for id, clip in clips.items()})
     except OSError as error:
         raise TtsrayError(f"Could not write to {to} ({error}).") from error
 
@@ -177,15 +176,6 @@ def _name_clips(dataset: StoredDataset, selection: Selection, layout: _Layout) -
             name = layout.clip_name.format(speaker=row["speaker_id"], recording=recording, clip=clip)
             clips[row["id"]] = _Clip(name, row["speaker_id"])
     return dict(sorted(clips.items()))
-
-
-def _check_apart(dataset: StoredDataset, folder: ExperimentFolder) -> None:
-    targets = {path.resolve() for path in folder.folders()}
-    if any(target.is_relative_to(Path(dataset.location).resolve()) for target in targets):
-        raise UsageError(f"{folder.path} lies inside the dataset. Choose another --to.")
-    for source in {os.path.dirname(audio) for audio in dataset.read(["audio"])["audio"].unique().to_pylist()}:
-        if Path(source).resolve() in targets:
-            raise UsageError(f"{source} holds the corpus, and an export never writes there. Choose another --to.")
 
 
 def _encode_silence(dataset: StoredDataset, rate: int, models: str | None) -> dict[str, np.ndarray]:
