@@ -1,1 +1,19 @@
 """Turn a speech corpus into training data for text-to-speech and voice conversion."""
+
+from typing import TYPE_CHECKING, Any
+
+from ttsray.core.errors import TtsrayError, UsageError
+
+if TYPE_CHECKING:
+    from ttsray.pipeline.prepare import Summary, prepare
+
+__all__ = ["Summary", "TtsrayError", "UsageError", "prepare"]
+
+
+def __getattr__(name: str) -> Any:
+    """The pipeline is imported on first use: a trainer, and ``--help``, never need it."""
+    if name not in __all__:
+        raise AttributeError(f"module 'ttsray' has no attribute {name!r}")
+    from ttsray.pipeline import prepare
+
+    return getattr(prepare, name)

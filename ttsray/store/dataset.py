@@ -64,6 +64,7 @@ class DatasetInfo(BaseModel):
     format_version: int = FORMAT_VERSION
     recipe: dict[str, Any]
     parts: dict[str, PartRecord]
+    layout_fingerprint: str = ""
     vocab_sizes: dict[str, int] = {}
     pad_ids: dict[str, int] = {}
     carried_columns: list[str] = []

@@ -1,0 +1,34 @@
+"""Small corpora on disk, for the tests of the readers."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from ttsray.manifests import SourceOptions, read_sources
+
+
+def sound(seconds=0.5, kind="WAV", rate=8000):
+    buffer = io.BytesIO()
+    soundfile.write(buffer, 0.3 * np.sin(np.arange(round(seconds * rate)) / 5), rate, format=kind)
+    return buffer.getvalue()
+
+
+def write(folder, files):
+    """Write text, bytes or, for a number, that many seconds of audio. Returns the first path."""
+    for name, content in files.items():
+        path = Path(folder, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        content = sound(content) if isinstance(content, int | float) else content
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return Path(folder, next(iter(files)))
+
+
+def read(sources, *names, locate=False, need_text=True, **options):
+    """The named columns of each row: values for one name, tuples for several, dicts for none."""
+    corpus = read_sources(sources, SourceOptions(**options), need_text=need_text)
+    rows = (corpus.locator(corpus.rows) if locate else corpus.rows).to_pylist()
+    if not names:
+        return rows
+    return [row[names[0]] if len(names) == 1 else tuple(row[name] for name in names) for row in rows]

@@ -1,0 +1,36 @@
+"""The ``ttsray`` command."""
+
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import typer
+
+from ttsray.cli.check import check
+from ttsray.cli.demo import demo
+from ttsray.cli.export import export
+from ttsray.cli.prepare import prepare
+from ttsray.cli.recipes import recipes
+from ttsray.cli.report import report
+from ttsray.cli.train_tokenizer import train_tokenizer
+from ttsray.cli.verify import verify
+from ttsray.core.errors import TtsrayError
+
+app = typer.Typer(
+    help="Turn a speech corpus into training data for text-to-speech and voice conversion.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (demo, check, prepare, train_tokenizer, export, report, verify, recipes):
+    app.command()(command)
+
+
+def main(argv: Sequence[str] | None = None) -> NoReturn:
+    try:
+        app(argv, prog_name="ttsray")
+    except (TtsrayError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(getattr(error, "exit_status", 1))
+    sys.exit(0)

@@ -1,0 +1,32 @@
+from typing import Annotated, Any
+
+import typer
+
+_LOADING = """\
+from torch.utils.data import DataLoader
+from ttsray.train import BucketSampler, SpeechDataset
+data = SpeechDataset({out!r})
+sampler = BucketSampler(data.lengths, max_tokens=1200)
+loader = DataLoader(data, batch_sampler=sampler, collate_fn=data.collate)"""
+
+
+def demo(out: Annotated[str, typer.Argument(metavar="[OUT]")] = "ttsray-demo") -> None:
+    """Prepare a small synthetic corpus that ships with ttsray, and draw batches from it."""
+    import itertools
+    import textwrap
+    from pathlib import Path
+
+    import ttsray
+
+    manifest = Path(ttsray.__file__).with_name("sample") / "metadata.csv"
+    print(f"ttsray prepare {manifest} --recipe units --out {out}\n", flush=True)
+    print(ttsray.prepare(manifest, out, "units"))
+
+    code = _LOADING.format(out=out)
+    print(f"\nA trainer reads it with these five lines:\n\n{textwrap.indent(code, '    ')}\n")
+    names: dict[str, Any] = {}
+    exec(code, names)  # so that what is shown is what runs
+    for batch in itertools.islice(names["loader"], 3):
+        shapes = (f"{name} {list(batch[name].shape)}" for name in ("text_tokens", "speech_tokens", "speaker_emb"))
+        padding = 1 - batch["speech_tokens_mask"].float().mean()
+        print(f"{'  '.join(shapes)}  padding {padding:.0%}")

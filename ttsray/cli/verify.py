@@ -1,0 +1,18 @@
+from ttsray.cli import options
+
+
+def verify(out: options.Dataset) -> None:
+    """Check a dataset's checksums, counts and ids."""
+    from ttsray.core.errors import TtsrayError
+    from ttsray.store.dataset import open_dataset
+    from ttsray.store.verify import find_problems, was_interrupted
+    from ttsray.text.coverage import counted
+
+    dataset = open_dataset(out)
+    if problems := find_problems(dataset):
+        fix = "Delete any damaged file and run the same prepare command again, to rebuild what is missing."
+        raise TtsrayError("\n".join([f"{dataset.location} is not whole:", *(f"  {p}" for p in problems), fix]))
+    rows, shards = counted(dataset.info.counts.rows_kept, "row"), counted(len(dataset.info.shards), "shard")
+    print(f"{dataset.location} is whole: {rows} in {shards}, each id once.")
+    if was_interrupted(dataset):
+        print("A run has not finished publishing. Until prepare completes, read only the shards in dataset.json.")

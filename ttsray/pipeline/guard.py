@@ -1,0 +1,86 @@
+"""Keep one row's fault from costing its batch-mates: retry failed reads, and single out rows that kill their worker.
+
+Ray reruns a task whose worker died, without limit. A marker file, there while the task works, tells the rerun that it
+is one. It then goes row by row, noting each in the marker first, and gives up a row on which two workers have died.
+"""
+
+import json
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+from ttsray.core import storage
+from ttsray.core.errors import Rejection, TtsrayError
+from ttsray.core.rows import READ_ERROR
+
+WORKER_CRASH = "worker_crash"
+MAX_ATTEMPTS = 40
+_STRIKES = 2
+_READ_PAUSES_S = (0.2, 1.0)
+_T = TypeVar("_T")
+
+
+class CrashGuard:
+    def __init__(self, marker: str) -> None:
+        self._marker = marker
+        self.crashed: dict[int, Rejection] = {}
+
+    def __enter__(self) -> "CrashGuard":
+        try:
+            state = json.loads(storage.read_bytes(self._marker))
+        except FileNotFoundError:
+            state = {"attempts": 0, "strikes": [], "row": None}
+        self._attempts: int = state["attempts"] + 1
+        self._strikes: list[int] = state["strikes"] + ([] if state["row"] is None else [state["row"]])
+        if self._attempts > MAX_ATTEMPTS:
+            raise TtsrayError(
+                f"Workers died {MAX_ATTEMPTS} times on one batch, so the fault is hardly in its clips. "
+                "If the machine is short of memory, try a smaller --actors."
+            )
+        self._mark(None)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        storage.delete(self._marker)
+
+    def batches(self, count: int) -> Iterator[range]:
+        """All the rows at once or, after a crash, one at a time. The ones left out are in ``crashed``."""
+        if self._attempts == 1:
+            yield from [range(count)] if count else []
+            return
+        for row in range(count):
+            if self._strikes.count(row) >= _STRIKES:
+                self.crashed[row] = Rejection(WORKER_CRASH, f"the worker died on this clip {_STRIKES} times")
+            else:
+                self._mark(row)
+                yield range(row, row + 1)
+        self._mark(None)
+
+    def each(self, count: int, read: Callable[[int], _T]) -> list[_T | Rejection]:
+        """What ``read`` returns or raises for each row."""
+        results: dict[int, _T | Rejection] = {}
+        for rows in self.batches(count):
+            results |= read_each(rows, read)
+        results |= self.crashed
+        return [results[row] for row in range(count)]
+
+    def _mark(self, row: int | None) -> None:
+        state = {"attempts": self._attempts, "strikes": self._strikes, "row": row}
+        storage.write_bytes(self._marker, json.dumps(state).encode(), durable=False)
+
+
+def read_each(rows: Iterable[int], read: Callable[[int], _T]) -> dict[int, _T | Rejection]:
+    """Reads that may pass are tried again, together, so that a thousand of them cost one pause."""
+    results: dict[int, _T | Rejection] = {}
+    for pause_s in (0, *_READ_PAUSES_S):
+        time.sleep(pause_s)
+        failed = []
+        for row in rows:
+            try:
+                results[row] = read(row)
+            except Rejection as rejection:
+                results[row] = rejection.with_traceback(None)  # its frames would keep the samples alive
+                failed += [row] if rejection.reason == READ_ERROR else []
+        if not (rows := failed):
+            break
+    return results

@@ -1,0 +1,76 @@
+"""One bar on a terminal, a plain line now and then in a log. Everything goes to standard error."""
+
+import time
+from typing import Self
+
+import rich.console
+import rich.progress
+
+_LOG_EVERY_S = 30
+
+
+def format_duration(seconds: float) -> str:
+    if seconds >= 3600:
+        return f"{seconds / 3600:,.1f} h"
+    return f"{seconds / 60:.1f} min" if seconds >= 100 else f"{seconds:.0f} s"
+
+
+class Progress:
+    def __init__(self, enabled: bool) -> None:
+        self._console = rich.console.Console(stderr=True, quiet=not enabled, markup=False, highlight=False)
+        self._bar = rich.progress.Progress(
+            rich.progress.TextColumn("{task.description}", markup=False),
+            rich.progress.BarColumn(bar_width=None),
+            rich.progress.TextColumn("{task.fields[figures]}", markup=False),
+            console=self._console,
+            transient=True,
+            refresh_per_second=4,
+            redirect_stdout=False,
+            disable=not (enabled and self._console.is_interactive),
+        )
+        self._task = self._bar.add_task("", total=None, figures="")
+        self.begin("", 0, 0)
+
+    def __enter__(self) -> Self:
+        if not self._bar.disable:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def notice(self, text: str) -> None:
+        self._console.print(text, soft_wrap=True)
+
+    def status(self, text: str) -> None:
+        """A step of unknown length."""
+        self._show(text, None)
+
+    def begin(self, text: str, clips: int, audio_s: float) -> None:
+        self._total_clips, self._total_s = clips, audio_s
+        self._clips, self._done_s = 0, 0.0
+        self._logged = time.monotonic()
+        self._first: tuple[float, float] | None = None
+        self._show(text, audio_s)
+
+    def advance(self, clips: int, audio_s: float) -> None:
+        now = time.monotonic()
+        self._clips += clips
+        self._done_s += audio_s
+        figures = f"{self._clips:,}/{self._total_clips:,} clips, "
+        figures += f"{format_duration(self._done_s)} of {format_duration(self._total_s)}"
+        # The speed counts from the first result: loading the models says nothing about the time left.
+        self._first = self._first or (now, self._done_s)
+        if now - self._first[0] > 1 and self._done_s > self._first[1]:
+            speed = (self._done_s - self._first[1]) / (now - self._first[0])
+            left_s = max(self._total_s - self._done_s, 0) / speed
+            figures += f", {speed:,.0f}x real time, {format_duration(left_s)} left"
+        self._bar.update(self._task, completed=self._done_s, figures=figures)
+        if self._bar.disable and (now - self._logged > _LOG_EVERY_S or self._clips in (clips, self._total_clips)):
+            self._logged = now
+            self.notice(figures)
+
+    def _show(self, text: str, total: float | None) -> None:
+        self._bar.remove_task(self._task)
+        self._task = self._bar.add_task(text, total=total, figures="")

@@ -1,0 +1,153 @@
+"""From the rows of the sources to clips: find each row's audio, and learn its length or where it is cut."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ttsray.audio.clips import AudioPart, Cut
+from ttsray.audio.decode import AudioRef
+from ttsray.core import storage
+from ttsray.core.errors import Rejection
+from ttsray.core.parts import SidecarPart
+from ttsray.core.rows import AUDIO_REF_COLUMNS, READ_ERROR
+from ttsray.manifests import Corpus
+from ttsray.pipeline.guard import WORKER_CRASH, CrashGuard, read_each
+from ttsray.pipeline.stamps import stamp
+from ttsray.pipeline.tables import in_slices, is_null, positions_in, rows_at, with_columns, with_rejections
+from ttsray.pipeline.workers import Workers
+from ttsray.recipes.recipe import Recipe
+from ttsray.recipes.resolved import digest
+from ttsray.store.workspace import Workspace
+
+PASSING = (READ_ERROR, "audio_missing", "out_of_memory")
+"""Reasons that say nothing lasting about a row's audio. They are never remembered for the next run."""
+
+_MEMO = "cuts"
+_CUT = pa.struct({"offset_s": pa.float64(), "duration_s": pa.float64(), "reason": pa.string(), "detail": pa.string()})
+_MEMO_SCHEMA = pa.schema({"stamp": pa.string(), "scope": pa.string(), "cuts": pa.list_(_CUT)})
+_FILES_PER_TASK = {"local": 2000, "remote": 100}
+_MANY_FILES = {"local": 50_000, "remote": 500}
+
+
+def audio_refs(rows: pa.Table) -> list[AudioRef]:
+    return list(map(AudioRef, *(rows[name].to_pylist() for name in AUDIO_REF_COLUMNS)))
+
+
+class Survey:
+    def __init__(self, recipe: Recipe, workspace: Workspace, workers: Workers) -> None:
+        self._audio = recipe.audio
+        self._sidecars = [part for part in recipe.parts.values() if isinstance(part, SidecarPart)]
+        self._workspace = workspace
+        self._workers = workers
+        self._scope = digest(recipe.audio.model_dump(mode="json"), recipe.audio.version)
+        self._tidied: pa.Table | None = None
+
+    def clips(self, corpus: Corpus) -> pa.Table:
+        """A row per clip, and one per rejected source row. Adds ``recording``, ``duration_s`` and ``audio_stamp``,
+        ``_offset_s`` within the recording, and ``_row``, the recording's position in the corpus."""
+        rows, place = self._locate(corpus)
+        usable = rows["reason"].is_null()
+        rows = with_columns(rows, audio_stamp=pc.if_else(usable, stamp(rows, [*AUDIO_REF_COLUMNS, "file_stamp"]), None))
+        memo = self._cuts(rows, place)
+        found = positions_in(rows["audio_stamp"], memo["stamp"])
+        placeholder = pa.array([[{}]], pa.list_(_CUT))  # for rows that were rejected before their audio was looked at
+        lists = pa.concat_arrays([*memo["cuts"].chunks, placeholder]).take(np.where(found < 0, len(memo), found))
+        return self._expand(rows.drop_columns("file_stamp"), lists)
+
+    def forget_unused(self) -> None:
+        if self._tidied is not None:
+            self._workspace.note(_MEMO, self._tidied, replace=True)
+
+    def _locate(self, corpus: Corpus) -> tuple[pa.Table, str]:
+        locate = functools.partial(_locate, corpus.locator, self._sidecars)
+        first = locate(corpus.rows.slice(0, 16))
+        place = "remote" if any(storage.is_remote(audio or "") for audio in first["audio"].to_pylist()) else "local"
+        # Local files are quicker to look at than Ray is to start, unless a cluster is there already.
+        spread = len(corpus.rows) > _MANY_FILES[place] and (place == "remote" or self._workers.on_cluster)
+        rest = in_slices(corpus.rows.slice(16), _FILES_PER_TASK[place])
+        return pa.concat_tables([first, *self._workers.map(locate, rest, spread=spread)]), place
+
+    def _cuts(self, rows: pa.Table, place: str) -> pa.Table:
+        notes = self._workspace.recall(_MEMO)
+        known = pa.concat_tables([_MEMO_SCHEMA.empty_table(), *notes])
+        memo = known.filter(
+            pc.and_(pc.equal(known["scope"], self._scope), pc.is_in(known["stamp"], rows["audio_stamp"]))
+        )
+        new = np.flatnonzero(is_null(rows["reason"]) & (positions_in(rows["audio_stamp"], memo["stamp"]) < 0))
+        size = _FILES_PER_TASK[place] // 2
+        if self._audio.splits:
+            size = min(max(len(new) // 64, 1), 32)
+        slim = rows.select([*AUDIO_REF_COLUMNS, "audio_stamp"])
+        pieces = ((start, rows_at(slim, new[start : start + size])) for start in range(0, len(new), size))
+        markers = self._workspace.scratch if self._workspace.writable else None
+        cut = functools.partial(_cut, self._audio, self._scope, markers)
+        spread = len(new) > (0 if self._audio.splits else _FILES_PER_TASK[place])
+        tables = [memo]
+        for table in self._workers.map(cut, pieces, spread=spread):
+            self._workspace.note(_MEMO, _without(table, (*PASSING, WORKER_CRASH)))
+            tables.append(table)
+        memo = pa.concat_tables(tables)
+        if len(memo) != len(known) or len(new) or len(notes) > 1:
+            self._tidied = _without(memo, PASSING)
+        return memo
+
+    def _expand(self, rows: pa.Table, lists: pa.ListArray) -> pa.Table:
+        cuts, parents = lists.flatten(), lists.value_parent_indices().to_numpy()
+        clips = rows if len(cuts) == len(rows) else rows.take(parents)
+        clips = with_columns(
+            with_rejections(clips, cuts.field("reason"), cuts.field("detail")),
+            recording=clips["id"],
+            duration_s=cuts.field("duration_s"),
+            _offset_s=cuts.field("offset_s"),
+            _row=pa.array(parents),
+        )
+        if not self._audio.splits:
+            return clips
+        numbers = pa.array(np.arange(len(cuts)) - lists.offsets.to_numpy()[parents]).cast(pa.string())
+        ids = pc.binary_join_element_wise(clips["id"], pc.utf8_lpad(numbers, 5, "0"), "_")
+        return with_columns(
+            clips,
+            id=pc.if_else(clips["_offset_s"].is_null(), clips["id"], ids),
+            audio_stamp=stamp(clips, ["audio_stamp", "_offset_s", "duration_s"]),
+        )
+
+
+def _locate(locator: Callable[[pa.Table], pa.Table], sidecars: list[SidecarPart], rows: pa.Table) -> pa.Table:
+    """A file that is read beside the audio counts as part of it."""
+    rows = locator(rows)
+    for part in sidecars:
+        audios = pc.if_else(rows["reason"].is_null(), rows["audio"], None).to_pylist()
+        stats = [audio and storage.stat(audio + part.suffix) for audio in audios]
+        details = [
+            f"{a}{part.suffix} does not exist" if a and not s else None for a, s in zip(audios, stats, strict=True)
+        ]
+        reasons = [detail and part.missing_reason for detail in details]
+        rows = with_rejections(rows, pa.array(reasons, pa.string()), pa.array(details, pa.string()))
+        stamps = pa.array([stat and f"{stat.size}:{stat.mtime_ns}" for stat in stats], pa.string())
+        rows = with_columns(rows, file_stamp=pc.binary_join_element_wise(rows["file_stamp"], stamps, "+"))
+    return rows
+
+
+def _cut(audio: AudioPart, scope: str, markers: str | None, piece: tuple[int, pa.Table]) -> pa.Table:
+    number, rows = piece
+    refs = audio_refs(rows)
+
+    def cuts(row: int) -> list[Cut]:
+        return audio.cuts(refs[row])
+
+    if markers is None:
+        results = list(read_each(range(len(refs)), cuts).values())
+    else:
+        with CrashGuard(f"{markers}/cut-{number}") as guard:
+            results = guard.each(len(refs), cuts)
+    lists = [[(None, None, r.reason, r.detail)] if isinstance(r, Rejection) else r for r in results]
+    return pa.table([rows["audio_stamp"], [scope] * len(rows), lists], schema=_MEMO_SCHEMA)
+
+
+def _without(memo: pa.Table, reasons: tuple[str, ...]) -> pa.Table:
+    first_reasons = pc.struct_field(pc.list_element(memo["cuts"], 0), "reason")
+    unwanted = pc.is_in(first_reasons, pa.array(reasons))
+    return memo.filter(pc.invert(unwanted)) if pc.any(unwanted).as_py() else memo

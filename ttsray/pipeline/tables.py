@@ -1,0 +1,48 @@
+"""Arrow operations that planning repeats on tables of millions of rows, without copying them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Column = pa.Array | pa.ChunkedArray
+
+
+def positions_in(values: Column, keys: Column) -> np.ndarray:
+    """Where each value first occurs among the keys, or -1."""
+    return pc.index_in(values, keys, skip_nulls=True).fill_null(-1).to_numpy(zero_copy_only=False)
+
+
+def is_null(column: Column) -> np.ndarray:
+    return column.is_null().to_numpy(zero_copy_only=False)
+
+
+def take_or_null(column: Column, positions: np.ndarray) -> Column:
+    return column.take(pa.array(positions, mask=positions < 0))
+
+
+def rows_at(table: pa.Table, ascending: np.ndarray) -> pa.Table:
+    """Like ``take``, which would join every chunk of the whole table on each call."""
+    if not len(ascending):
+        return table.slice(0, 0)
+    mask = np.zeros(ascending[-1] - ascending[0] + 1, bool)
+    mask[ascending - ascending[0]] = True
+    return table.slice(ascending[0], len(mask)).filter(mask)
+
+
+def in_slices(table: pa.Table, rows: int) -> Iterator[pa.Table]:
+    return (table.slice(start, rows) for start in range(0, len(table), rows))
+
+
+def with_columns(table: pa.Table, **columns: Column) -> pa.Table:
+    for name, column in columns.items():
+        index = table.schema.get_field_index(name)
+        table = table.append_column(name, column) if index < 0 else table.set_column(index, name, column)
+    return table
+
+
+def with_rejections(table: pa.Table, reasons: Column, details: Column) -> pa.Table:
+    """Add the reasons that are not null. A row keeps the first reason it was given."""
+    detail = pc.if_else(table["reason"].is_null(), details, table["detail"])
+    return with_columns(table, reason=pc.coalesce(table["reason"], reasons), detail=detail)
