@@ -99,6 +99,18 @@ def test_half_a_file_is_rejected(tmp_path, name):
     assert error.reason == "audio_unreadable" and "cut short" in error.detail
 
 
+def test_a_long_mp3_is_opened_once_for_all_its_spans(tmp_path, monkeypatch):
+    ref = write(tmp_path / "a.mp3", sweep(70))
+    whole = soundfile.read(ref.location, dtype="float32")[0]
+    opened, real = [], os.open
+    monkeypatch.setattr(os, "open", lambda path, *rest: opened.append(path) or real(path, *rest))
+    for start in (65, 0, 69, 1, 2, 30):
+        span = decode(ref._replace(start_s=start, end_s=start + 1))[0]
+        np.testing.assert_allclose(span, whole[start * RATE : (start + 1) * RATE], atol=1e-5)
+    assert opened == [ref.location]
+    assert read_header(write(tmp_path / "a.mp3", sweep(1))).duration_s == 1
+
+
 def test_an_mp3_may_start_with_padding(tmp_path):
     ref = write(tmp_path / "a.mp3", sweep(1))
     (tmp_path / "b.mp3").write_bytes(bytes(300) + (tmp_path / "a.mp3").read_bytes())

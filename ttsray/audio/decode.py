@@ -5,6 +5,7 @@ import re
 import shutil
 import stat
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
@@ -99,6 +100,11 @@ class _SndfileReader:
 
 _Reader = _SndfileReader | FfmpegReader
 
+_LONG_MP3_S = 60
+_MAX_OPEN_MP3S = 32
+_OPEN_MP3S: dict[tuple[int, str, int, int], tuple[_Reader, ExitStack]] = {}
+_OPEN_MP3S_LOCK = threading.Lock()
+
 
 def _name(ref: AudioRef) -> str:
     return f"{ref.location} ({ref.member})" if ref.member else ref.location
@@ -145,7 +151,8 @@ def _mono(block: np.ndarray, channel: int | None) -> np.ndarray:
 def _open(ref: AudioRef) -> Iterator[_Reader]:
     try:
         with ExitStack() as stack:
-            yield _reader(ref, stack)
+            is_local_mp3 = ref.location[-4:].lower() == ".mp3" and not is_remote(ref.location)
+            yield stack.enter_context(_kept_open(ref)) if is_local_mp3 else _reader(ref, stack)
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
         raise Rejection("audio_missing", f"no file at {ref.location}") from error
     except OSError as error:
@@ -154,6 +161,27 @@ def _open(ref: AudioRef) -> Iterator[_Reader]:
         if error.code == _SYSTEM_ERROR:
             raise Rejection(READ_ERROR, f"{_name(ref)}: {error.error_string}") from error
         raise Rejection("audio_unreadable", f"{_name(ref)} is damaged or cut short: {error.error_string}") from error
+
+
+@contextmanager
+def _kept_open(ref: AudioRef) -> Iterator[_Reader]:
+    """An MP3 has no index, so a newly opened one is scanned up to each span. The last long ones stay open."""
+    info = os.stat(ref.location)
+    key = (os.getpid(), ref.location, info.st_size, info.st_mtime_ns)
+    with ExitStack() as stack:
+        with _OPEN_MP3S_LOCK:
+            kept = _OPEN_MP3S.pop(key, None)  # taken out, so that nobody else moves its position
+        if kept:
+            stack.push(kept[1])
+        reader = kept[0] if kept else _reader(ref, stack)
+        yield reader
+        if reader.frames > _LONG_MP3_S * reader.sample_rate:
+            with _OPEN_MP3S_LOCK:
+                if key not in _OPEN_MP3S:
+                    _OPEN_MP3S[key] = reader, kept[1] if kept else stack.pop_all()
+                    stack.pop_all()
+                if len(_OPEN_MP3S) > _MAX_OPEN_MP3S:
+                    _OPEN_MP3S.pop(next(iter(_OPEN_MP3S)))[1].close()
 
 
 def _reader(ref: AudioRef, stack: ExitStack) -> _Reader:

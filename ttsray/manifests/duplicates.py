@@ -31,7 +31,8 @@ def settle_ids(rows: pa.Table, locator: Locator) -> pa.Table:
     """Make the usable rows' ids unique. The first row keeps its id; a later one is a repeat or gets a suffix."""
     ids = pc.if_else(rows["reason"].is_null(), rows["id"], None).combine_chunks().dictionary_encode()
     codes = ids.indices.fill_null(len(ids.dictionary)).to_numpy()
-    mask = (np.bincount(codes)[codes] > 1) & (codes < len(ids.dictionary))
+    several = len(pc.unique(rows["source"])) > 1  # each makes its own id for a clip that they share
+    mask = (several | (np.bincount(codes)[codes] > 1)) & (codes < len(ids.dictionary))
     if not mask.any():
         return rows
     shared = rows.select(["id", "source", "line", STATED_ID, *AUDIO_REF_COLUMNS]).filter(mask)
@@ -39,8 +40,10 @@ def settle_ids(rows: pa.Table, locator: Locator) -> pa.Table:
     sources = shared["source"].combine_chunks().dictionary_encode().indices.to_numpy()
     stated = shared[STATED_ID].to_numpy()
     original = np.minimum(_firsts(codes, clips), np.where(stated, _firsts(codes, sources, stated), own))
+    same_clip = _firsts(clips)
+    original = np.minimum(original, np.where(stated & stated[same_clip], own, same_clip))
     repeat = original < own
-    namesake = ~repeat & (_firsts(codes) < own)
+    namesake = ~repeat & (_firsts(codes, repeat) < own)
 
     def put(table: pa.Table, name: str, chosen: np.ndarray, values: pa.Array | pa.Scalar) -> pa.Table:
         where = np.zeros(len(table), bool)
@@ -51,7 +54,8 @@ def settle_ids(rows: pa.Table, locator: Locator) -> pa.Table:
     first = shared.select(["source", "line"]).take(original[repeat])
     line = pc.binary_join_element_wise(", line ", first["line"].cast(pa.string()), "").fill_null("")
     detail = pc.binary_join_element_wise("first listed in ", first["source"], line, "").combine_chunks()
-    rows = put(put(rows, "reason", repeat, pa.scalar("duplicate_id")), "detail", repeat, detail)
+    if repeat.any():
+        rows = put(put(rows, "reason", repeat, pa.scalar("duplicate_id")), "detail", repeat, detail)
     if not namesake.any():
         return rows
     suffixes = pa.array(np.char.mod("%08x", clips[namesake] >> np.uint64(32)), pa.string())

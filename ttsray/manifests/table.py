@@ -24,7 +24,7 @@ def open_table(request: Request) -> Listing:
     sample = sample_lines(request.location, request.options)
     if not sample:
         raise NotAManifest(f"{request.location} is empty.")
-    dialect, header, top = _find_header(sample) or _find_rows(sample, request)
+    dialect, header, top = _find_header(sample, request) or _find_rows(sample, request)
     body = sample[top + bool(header) :]
     rows = [[cell.strip() for cell in cells] for _, cells in dialect.records(iter(body))]
     if not rows:
@@ -110,7 +110,9 @@ def _read_aishell(row: Row) -> None:
         row.reject("malformed_row", "characters and pinyin do not alternate")
 
 
-def _find_header(sample: list[Line]) -> tuple[Dialect, list[str], int] | None:
+def _find_header(sample: list[Line], request: Request) -> tuple[Dialect, list[str], int] | None:
+    """The dialect, the names, and the number of title lines above them."""
+    chosen = {plain_name(name): role for role, name in request.options.column_choices().items() if name}
     for index, (_, line) in enumerate(sample[:_MAX_TITLE_LINES]):
         if line.startswith("|") and line.endswith("|"):
             return None  # Markdown
@@ -120,7 +122,7 @@ def _find_header(sample: list[Line]) -> tuple[Dialect, list[str], int] | None:
                 return None
             names = list(map(plain_name, cells))
             roles = [found for name in names if (found := role_of(name))]
-            kinds = {role for role, _ in roles}
+            kinds = {role for role, _ in roles} | {chosen[name] for name in names if name in chosen}
             # One known name is enough if no clip would be called so, or if the clips below have extensions.
             sure = any("_" in name and (role_of(name) or [""])[0] == "audio" for name in names)
             if kinds & {"audio", "id"} and separator in line and (len(kinds) > 1 or sure):
@@ -140,6 +142,9 @@ def _heads_audio(cells: list[str], separator: str, below: list[Line], has_known_
 
 def _find_rows(sample: list[Line], request: Request) -> tuple[Dialect, list[str], int]:
     """The separator that best cuts a file name out of most lines, and the number of title lines."""
+    bare_paths = [line.strip() for _, line in sample if "|" not in line and "\t" not in line]
+    if 2 * sum(map(is_audio, bare_paths)) > len(sample) and not request.need_text:
+        return Dialect("|", False), [], 0
     scores = {}
     for separator in _SEPARATORS:
         dialect = Dialect(separator, separator in ",;")
@@ -150,7 +155,7 @@ def _find_rows(sample: list[Line], request: Request) -> tuple[Dialect, list[str]
     if scores and max(scores.values()) >= 0.5:
         dialect, top = max(scores, key=lambda found: round(scores[found], 1))
         return dialect, [], top
-    if share(is_audio, [line.strip() for _, line in sample]) > 0.5:
+    if 2 * sum(map(is_audio, bare_paths)) > len(sample):
         return Dialect("|", False), [], 0
     raise NotAManifest(
         f"{request.location} is not a manifest: it is neither JSON nor a table that names audio files. "

@@ -1,0 +1,97 @@
+import json
+import shlex
+import subprocess
+import sys
+
+import pytest
+import typer
+from tokenizers import Tokenizer, models
+
+from tests.corpora import sound, write
+from ttsray.cli.check import check
+from ttsray.core.errors import TtsrayError, UsageError
+
+
+@pytest.fixture
+def run(capfd):
+    app = typer.Typer()
+    app.command()(check)
+
+    def run(*arguments):
+        app(list(map(str, arguments)), standalone_mode=False)
+        output = capfd.readouterr()
+        assert output.err == ""
+        return output.out
+
+    return run
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    names = ["good", "empty", "text", "tiny", "gone"]
+    records = [{"path": f"{name}.wav", "text": "One\u2028\x1b[2J.", "speaker": "anna"} for name in names]
+    records += [{"path": "good.wav", "offset": 1, "duration": 2, "text": "Two."}, {"path": "cut.mp3", "text": "Six."}]
+    files = {"good.wav": 1.8, "empty.wav": b"", "text.wav": "No audio here.", "tiny.wav": 220 / 8000}
+    manifest = "\n".join(map(json.dumps, records))
+    return write(tmp_path, {"list.jsonl": manifest, "cut.mp3": sound(2, "MP3")[:300], **files})
+
+
+def test_rows(run, corpus):
+    rows = [json.loads(line) for line in run(corpus, "--rows").splitlines()]
+    assert rows[4] == {
+        "id": "gone",
+        "audio": str(corpus.parent / "gone.wav"),
+        "text": "One\u2028\x1b[2J.",
+        "speaker": "anna",
+        "language": None,
+        "line": 5,
+        "reason": "audio_missing",
+    }
+    reasons = [None, "audio_empty", "audio_unreadable", "too_short", "audio_missing", "span_past_end"]
+    assert [row["reason"] for row in rows] == [*reasons, "audio_unreadable"]
+
+
+def test_summary(run, corpus):
+    output = run(corpus)
+    for part in (
+        "jsonl",
+        "path (as audio)",
+        "7 (1 usable, 6 with problems)",
+        "1.8 s",
+        "8000 Hz",
+        "anna",
+        "line 4: 0.02",
+    ):
+        assert part in output
+    assert "\x1b" not in output
+
+
+@pytest.mark.parametrize("written", ["DUMMY/p1/a.wav", "C:\\My voice\\p1\\a.wav", "p1/a"])
+def test_the_suggested_option_finds_the_audio(run, capfd, tmp_path, written):
+    source = write(tmp_path, {"list.txt": f"{written}|One.", "my sounds/p1/a.wav": 1})
+    with pytest.raises(TtsrayError, match="1 audio_missing") as caught:
+        run(source)
+    assert caught.value.exit_status == 1
+    option = shlex.split(capfd.readouterr().out.rpartition(", add ")[2])[:2]
+    assert "1 usable" in run(source, *option)
+
+
+def test_audio_alone_needs_a_recipe_without_text(run, tmp_path):
+    write(tmp_path, {"anna/a.wav": 1})
+    with pytest.raises(UsageError, match="--recipe rvc"):
+        run(tmp_path)
+    assert "1 usable" in run(tmp_path, "--recipe", "rvc")
+
+
+def test_a_recipe_adds_its_limits_and_needs_neither_ray_nor_torch(tmp_path):
+    vocabulary = {token: index for index, token in enumerate(["[START]", "[STOP]", "[UNK]", "[SPACE]", *"Cafe."])}
+    Tokenizer(models.BPE(vocabulary, [], unk_token="[UNK]")).save(str(tmp_path / "tokenizer.json"))
+    source = write(tmp_path, {"list.txt": "a|Café.\nb|Cafe.\nc|Cafe.", "a.wav": 1, "b.wav": 35, "c.wav": 41})
+    script = (
+        "import sys, typer; from ttsray.cli.check import check; app = typer.Typer(); app.command()(check);"
+        "app(standalone_mode=False); assert not {'ray', 'torch'} & set(sys.modules)"
+    )
+    options = ["--recipe", "chatterbox", "--models", tmp_path, "--set", "audio.max_duration_s=40"]
+    done = subprocess.run([sys.executable, "-c", script, source, *options], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "U+00E9" in done.stdout and "b (876)" in done.stdout and "too_long: 1" in done.stdout

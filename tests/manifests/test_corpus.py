@@ -1,0 +1,143 @@
+"""Paths, ids and repeats, over all formats."""
+
+import errno
+import os
+import pickle
+import random
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+from tests.corpora import read, write
+from ttsray.core.rows import READ_ERROR, ROW_SCHEMA
+from ttsray.manifests import SourceOptions, iter_rows, read_sources
+
+SHARED = Path(__file__).parents[3] / "shared"
+
+
+@pytest.mark.parametrize(
+    ("written", "file", "options"),
+    [
+        ("a", "corpus/wavs/a.wav", {}),
+        ("a.1", "corpus/wav/a.1.flac", {}),
+        ("a.wav", "corpus/a.WAV", {}),
+        ("a.mp3", "corpus/clips/a.mp3", {}),
+        ("SSB00050001.wav", "corpus/wav/SSB0005/SSB00050001.wav", {}),
+        ("20190101-09:01:02_1", "corpus/2019/20190101-09:01:02_1.ogg", {}),
+        ("x\\{y}\\a.wav", "corpus/x/{y}/a.wav", {}),
+        ("x/a.wav", "work/x/a.wav", {}),
+        ("x/a.wav", "x/a.wav", {}),
+        ("a", "work/x/a.wav", {"audio_root": "x"}),
+        ("/old/p1/a.wav", "work/x/p1/a.wav", {"audio_root": "x"}),
+        ("D:\\voice\\a.wav", "work/x/a.wav", {"audio_root": "x"}),
+        ("DUMMY/a.wav", "corpus/x/a.wav", {"replace_prefix": ["DUMMY=x"]}),
+        ("DUMMY2/a.wav", "work/x/a.wav", {"replace_prefix": ["DUMMY=y", "DUMMY2/=x"]}),
+        ("D:\\voice\\a.wav", "corpus/a.wav", {"replace_prefix": ["D:\\voice="]}),
+    ],
+)
+def test_paths_resolve(tmp_path, monkeypatch, written, file, options):
+    source = write(tmp_path, {"corpus/list.txt": f"{written}|One.", file: 0.5, "work/.keep": ""})
+    monkeypatch.chdir(tmp_path / "work")
+    corpus = read_sources([source], SourceOptions(**options))
+    monkeypatch.chdir("/")
+    (row,) = pickle.loads(pickle.dumps(corpus.locator))(corpus.rows).to_pylist()
+    info = (tmp_path / file).stat()
+    assert (row["audio"], row["file_stamp"]) == (str(tmp_path / file), f"{info.st_size}:{info.st_mtime_ns}")
+
+
+def test_a_missing_file_is_never_replaced_by_a_namesake(tmp_path, monkeypatch):
+    source = write(tmp_path, {"c/list.txt": "a.wav|One.\nb.wav|Two.", "c/a.wav": 0.5, "b.wav": 0.5})
+    monkeypatch.chdir(tmp_path)
+    assert read(source, "reason", locate=True) == [None, "audio_missing"]
+    source = write(tmp_path, {"d/list.txt": "anna/a.wav|One.\nben/a.wav|Two."})
+    assert read(source, "reason", locate=True, audio_root="c") == ["audio_missing"] * 2
+
+
+def test_the_locator_looks_once_per_row_and_tells_faults_from_absence(tmp_path, monkeypatch):
+    files = {f"wavs/c{n}.flac": b"x" for n in range(200)}
+    source = write(tmp_path, {"list.txt": "".join(f"c{n}|One.\n" for n in range(200)), **files})
+    corpus, looks, real = read_sources([source], SourceOptions()), [], os.stat
+
+    def stat(path):
+        looks.append(path)
+        if path.endswith("c7.flac"):
+            raise OSError(errno.EIO, "Input/output error")
+        return real(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "stat", stat)
+        located = pa.concat_tables(corpus.locator(corpus.rows.slice(start, 100)) for start in (0, 100, 200))
+    assert len(looks) == 200
+    assert located["reason"].to_pylist() == [READ_ERROR if n == 7 else None for n in range(200)]
+
+
+def test_namesakes_are_kept_and_repeats_are_not(tmp_path):
+    one = write(tmp_path, {"one/metadata.csv": "a|One.\nb|\nb|Two.\na.wav|Again.", "one/wavs/a.wav": 0.5})
+    two = write(tmp_path, {"two/metadata.csv": "a|Six.", "two/wavs/a.wav": 0.5})
+    again = write(tmp_path, {"again.jsonl": '{"path": "one/wavs/a.wav", "text": "One."}'})
+    rows = read([one, two, again], "id", "reason", "detail")
+    assert [row[1] for row in rows] == [None, "empty_text", None, "duplicate_id", None, "duplicate_id"]
+    assert rows[0][0] == "a" and rows[4][0].startswith("a~") and rows[5][2] == f"first listed in {one}, line 1"
+    keyed = write(tmp_path, {"keyed.csv": "id,path,text\nu,a.wav,One.\nu,b.wav,Two."})
+    assert read(keyed, "reason") == [None, "duplicate_id"]
+
+
+def test_ids_outlast_edits(tmp_path):
+    rng = random.Random(0)
+    paths = [f"wavs/{speaker}/{n:03}.wav" for speaker in ("anna", "ben", "1") for n in range(20)]
+    seen = {}
+    for _ in range(10):
+        chosen = rng.sample(paths, 30)
+        for audio, name in read(write(tmp_path, {"l.txt": "".join(f"{p}|One.\n" for p in chosen)}), "audio", "id"):
+            assert seen.setdefault(audio, name) == name == audio[5:-4]
+
+
+def test_streaming_gives_the_same_rows(tmp_path):
+    source = write(tmp_path, {"list.txt": "".join(f"c{n}|Line {n}.\n" for n in range(9000))})
+    tables = list(iter_rows([source], SourceOptions()))
+    assert len(tables) > 1 and tables[0].schema == ROW_SCHEMA
+    assert pa.concat_tables(tables).equals(read_sources([source], SourceOptions()).rows)
+
+
+@pytest.mark.skipif(not (SHARED / "manifests").is_dir(), reason="no public manifests")
+@pytest.mark.parametrize(
+    ("name", "count", "separator", "text", "speaker"),
+    [
+        ("ljspeech_metadata.csv", 13_100, "|", 2, None),
+        ("tacotron_ljspeech.txt", 12_500, "|", 1, None),
+        ("vits_vctk.txt", 100, "|", 2, 1),
+        ("mellotron_libritts.txt", 180, "|", 1, 2),
+        ("styletts2.txt", 100, "|", 1, 2),
+        ("coqui.csv", 8, "|", 1, 3),
+        ("melotts.list", 20, "|", 3, 1),
+        ("common_voice_13_columns.tsv", 363, "\t", 3, 0),
+        ("voxpopuli_asr_dev.tsv", 1631, "\t", 1, 3),
+    ],
+)
+def test_public_manifests(name, count, separator, text, speaker):
+    path = SHARED / "manifests" / name
+    cells = [line.split(separator) for line in path.read_text("utf-8").rstrip("\n").split("\n")[-count:]]
+    expected = [
+        (row[text].strip() or row[text + 1], None if speaker is None or row[speaker] == "None" else row[speaker], None)
+        for row in cells
+    ]
+    assert read(path, "text", "speaker", "reason") == expected
+
+
+@pytest.mark.skipif(not (SHARED / "corpus").is_dir(), reason="no public corpora")
+@pytest.mark.parametrize(
+    ("name", "count", "reason"),
+    [
+        ("corpus/ljspeech", 20, None),
+        ("corpus/libritts-tree", 4, None),
+        ("corpus/libritts-filelist", 10, None),
+        ("corpus/aishell3", 10, None),
+        ("manifests/nemo_fleurs.json", 1, "audio_missing"),
+        ("manifests/kaldi", 38, "audio_command"),
+        ("manifests/lhotse", 38, "audio_command"),
+    ],
+)
+def test_public_folders(name, count, reason):
+    rows = read(SHARED / name, locate=True)
+    assert [row["reason"] for row in rows] == [reason] * count and all(row["text"] for row in rows)

@@ -1,0 +1,107 @@
+import os
+
+import pytest
+
+from tests.corpora import read, write
+from ttsray.core.errors import UsageError
+
+
+def test_audio_with_transcripts_beside_it(tmp_path):
+    files = {
+        "anna/Track 2.0.mp3": 0.5,
+        "anna/Track 2.0.txt": "\ufeffOne\r\nline.\r\n",
+        "anna/._a.wav": b"x",
+        "ben/001.WAV": 0.5,
+        "ben/001.LAB": "Two.",
+        "ben/002.wav": 0.5,
+        "ben/003.wav": 0.5,
+        "ben/003.lab": "0 100 sil\n100 200 a\n",
+        "ben/004.wav": 0.5,
+        "ben/004.txt": b"Caf\xe9",
+        "ben/orphan.txt": "One, two.",
+        "notes.txt": "Recorded in May.",
+        "out/.ttsray/lock": "",
+        "out/x.wav": 0.5,
+    }
+    write(tmp_path, files)
+    os.symlink(tmp_path, tmp_path / "ben/loop")
+    assert read(tmp_path, "id", "text", "speaker", "reason", locate=True) == [
+        ("anna/Track 2.0", "One line.", "anna", None),
+        ("ben/001", "Two.", "ben", None),
+        ("ben/002", None, "ben", "empty_text"),
+        ("ben/003", None, "ben", "malformed_row"),
+        ("ben/004", None, "ben", "malformed_row"),
+    ]
+    assert read(tmp_path, "text", encoding="cp1252")[-1] == "Café"
+
+
+def test_libritts_and_vctk_trees(tmp_path):
+    clip = "libri/dev-clean/90/12/90_12_000001_000000"
+    files = {
+        f"{clip}.wav": 0.5,
+        f"{clip}.original.txt": "Dr. Lee is in.",
+        f"{clip}.normalized.txt": "Doctor Lee is in.",
+        "libri/dev-clean/90/12/90_12.trans.tsv": "90_12_000001_000000\tDr. Lee is in.\tDoctor Lee is in.",
+        "libri/SPEAKERS.txt": "14 | F | train-clean-360 | 25.03 | Kristin\n16 | F | dev-clean | 25.11 | Alys",
+        "vctk/wav48_silence_trimmed/p225/p225_001_mic1.flac": 0.5,
+        "vctk/txt/p225/p225_001.txt": "Please call Stella.",
+    }
+    write(tmp_path, files)
+    assert read(tmp_path / "libri", "text", "speaker", "split") == [("Doctor Lee is in.", "90", "dev-clean")]
+    assert read(f"{tmp_path}/**/*.trans.tsv", "text", "speaker", "reason", locate=True) == [
+        ("Doctor Lee is in.", "90", None)
+    ]
+    assert read(tmp_path / "vctk", "id", "text", "speaker") == [("p225_001_mic1", "Please call Stella.", "p225")]
+
+
+def test_audio_alone(tmp_path):
+    write(tmp_path, {"anna/day 1/a.wav": 0.5, "ben/a.wav": 0.5, "ben/b.wav": 0.5})
+    expected = [("anna/day 1/a", "anna", None), ("ben/a", "ben", None), ("ben/b", "ben", None)]
+    assert read(tmp_path, "id", "speaker", "reason", need_text=False) == expected
+    assert read(f"{tmp_path}/**/*.wav", "id", "speaker", "reason", need_text=False) == expected
+    assert read(tmp_path / "ben", "speaker", need_text=False) == [None, None]
+    assert read([tmp_path / "anna/day 1", tmp_path / "ben"], "speaker", need_text=False) == ["day 1", "ben", "ben"]
+    with pytest.raises(UsageError, match="--recipe rvc"):
+        read(tmp_path)
+
+
+def test_a_file_name_that_is_not_unicode_is_one_rejection(tmp_path):
+    write(tmp_path, {"a.wav": 0.5, os.fsdecode(b"caf\xe9.wav"): 0.5})
+    assert read(tmp_path, "reason", need_text=False, locate=True) == [None, "malformed_row"]
+
+
+def test_a_folder_is_read_through_its_manifests_each_clip_once(tmp_path):
+    header = "client_id\tpath\tsentence\n"
+    files = {
+        "cv/validated.tsv": header + "1\ta.mp3\tOne.\n",
+        "cv/train.tsv": header + "1\ta.mp3\tOne.\n",
+        "cv/invalidated.tsv": header + "1\tb.mp3\tWrong.\n",
+        "cv/clips/a.mp3": 0.5,
+        "hf/train/metadata.csv": "file_name,text\na.wav,One.\n",
+        "hf/train/a.wav": 0.5,
+        "hf/test/metadata.jsonl": '{"file_name": "a.wav", "text": "Two."}',
+        "hf/test/a.wav": 0.5,
+        "lists/filelists/train.txt": "wavs/a.wav|One.\nwavs/a.wav|One.\n",
+        "lists/filelists/val.txt": "wavs/b.wav|Two.\nwavs/a.wav|One.\n",
+        "lists/wavs/a.wav": 0.5,
+        "lists/wavs/a.txt": "One.",
+        "lists/wavs/b.wav": 0.5,
+    }
+    write(tmp_path, files)
+    assert read(tmp_path / "cv", "text", "reason", locate=True) == [("One.", None)]
+    assert read(tmp_path / "hf", "text", "split", "reason", locate=True) == [
+        ("Two.", "test", None),
+        ("One.", "train", None),
+    ]
+    assert read(tmp_path / "lists", "id", "reason", locate=True) == [("a", None), ("a", "duplicate_id"), ("b", None)]
+    assert read(tmp_path / "lists", "id", "text", format="folder") == [("a", "One."), ("b", None)]
+
+
+def test_a_faulty_manifest_in_a_folder_is_not_passed_over_in_silence(tmp_path):
+    write(tmp_path, {"a/metadata.csv": b"a|Caf\xe9", "a/wavs/a.wav": 0.5, "b/metadata.csv": "file_name,text\n"})
+    with pytest.raises(UsageError, match="--encoding"):
+        read(tmp_path / "a")
+    with pytest.raises(UsageError, match="header but no rows"):
+        read(tmp_path / "b")
+    with pytest.raises(UsageError, match="no file or folder"):
+        read(tmp_path / "c*")
