@@ -18,6 +18,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from benchmarks import upstream
 from benchmarks.babble import babble
+from benchmarks.random_weights import random_weights
+from ttsray.encoders.nets.shapes import s3_shapes
 
 _PROSE = (
     "The printer set the type in the morning, and then he read the proofs with another man. "
@@ -50,16 +52,9 @@ def _voice_weights() -> dict[str, torch.Tensor]:
 
 @torch.no_grad()
 def _speech_weights(width: int, depth: int, seed: int) -> dict[str, torch.Tensor]:
-    """Weights under which a mistake shows: no norm is the identity, attention is sharp, and all digits vary."""
+    """Random weights, with the quantiser scaled so that every digit takes all three of its values."""
     model = upstream.blank_speech_tokenizer(width, depth)
-    generator = torch.Generator().manual_seed(seed)
-    for name, tensor in model.named_parameters():
-        if tensor.ndim == 1:
-            tensor.uniform_(-0.2, 0.2, generator=generator).add_(float(name.endswith("_ln.weight")))
-        else:
-            gain = 4 if "conv" in name else 2.5 if "query" in name or "key" in name else 1
-            bound = gain / tensor[0].numel() ** 0.5
-            tensor.uniform_(-bound, bound, generator=generator)
+    model.load_state_dict(model.state_dict() | random_weights(s3_shapes(width, depth), seed))
 
     mel = model.log_mel_spectrogram(torch.from_numpy(babble(6, np.random.default_rng(seed))))[None]
     hidden, _ = model.encoder(mel, torch.tensor([mel.shape[2]]))

@@ -11,8 +11,7 @@ from safetensors import SafetensorError, safe_open
 
 from ttsray.core.errors import UsageError
 from ttsray.core.model_files import ModelFile
-
-Shapes = dict[str, tuple[int, ...]]
+from ttsray.encoders.nets.shapes import Shapes
 
 _OLD_FORMAT_HEADERS = 3  # before torch 1.6, a file began with this many small pickles
 
@@ -45,11 +44,6 @@ class Checkpoint:
                 )
             names[name] = stored
         return names
-
-
-def layer_shapes(name: str, *weight: int) -> Shapes:
-    """A layer's weight and its bias."""
-    return {f"{name}.weight": weight, f"{name}.bias": weight[:1]}
 
 
 def _safetensors_shapes(path: Path) -> Shapes:

@@ -29,7 +29,7 @@ class Content(EncoderPart):
     """Scale each clip to zero mean and unit variance. It must match what the converter does at inference."""
 
     min_samples = MIN_SAMPLES
-    memory_bytes = 650 << 20
+    memory_bytes = 700 << 20
 
     def find_files(self, finder: ModelFinder) -> Files:
         files = find_model(self.model, finder)

@@ -10,7 +10,8 @@ from pydantic import Field
 
 from ttsray.core.model_files import ModelFinder
 from ttsray.core.parts import ENCODER_RATE, Encoder, EncoderPart, Facts, Files
-from ttsray.encoders.checkpoints import Checkpoint, Shapes, layer_shapes
+from ttsray.encoders.checkpoints import Checkpoint
+from ttsray.encoders.nets.shapes import Shapes, s3_shapes
 
 CODES = 3**8
 START_TOKEN = CODES
@@ -33,7 +34,7 @@ class S3(EncoderPart):
 
     not_fingerprinted = frozenset({"model", "batch_tokens"})
     min_samples = 201
-    memory_bytes = 750 << 20
+    memory_bytes = 850 << 20
 
     def find_files(self, finder: ModelFinder) -> Files:
         files = {"weights": finder.file(self.model)}
@@ -94,26 +95,13 @@ class _S3Encoder:
         )
 
 
-def tensor_shapes(width: int = 1280, depth: int = 6) -> Shapes:
-    """The tensors of the tokenizer. The defaults are the size of the released one."""
-    shapes = layer_shapes("encoder.conv1", width, 128, 3) | layer_shapes("encoder.conv2", width, width, 3)
-    for block in (f"encoder.blocks.{i}" for i in range(depth)):
-        shapes |= layer_shapes(f"{block}.attn_ln", width) | layer_shapes(f"{block}.mlp_ln", width)
-        for layer in ("query", "value", "out"):
-            shapes |= layer_shapes(f"{block}.attn.{layer}", width, width)
-        shapes[f"{block}.attn.key.weight"] = (width, width)
-        shapes[f"{block}.attn.fsmn_block.weight"] = (width, 1, 31)
-        shapes |= layer_shapes(f"{block}.mlp.0", 4 * width, width) | layer_shapes(f"{block}.mlp.2", width, 4 * width)
-    return shapes | layer_shapes("quantizer._codebook.project_down", 8, width)
-
-
 def _tensor_names(files: Files) -> dict[str, str]:
     checkpoint = Checkpoint(files["weights"])
     stored = checkpoint.shapes
     # The width and depth are the file's own, so that a small model of the same build runs too.
     width = stored.get(f"{_PREFIX}encoder.conv1.bias", (0,))[0]
     depth = sum(name.startswith(_PREFIX) and name.endswith(".attn_ln.weight") for name in stored)
-    wanted = tensor_shapes(width, depth) if width and depth and width % 64 == 0 else tensor_shapes()
+    wanted = s3_shapes(width, depth) if width and depth and width % 64 == 0 else s3_shapes()
     optional: Shapes = {"_mel_filters": (128, 201), "window": (400,)}
     wanted |= {name: shape for name, shape in optional.items() if _PREFIX + name in stored}
     return checkpoint.locate(

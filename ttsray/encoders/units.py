@@ -40,7 +40,7 @@ class Units(FittedPart):
     fitted_role = "codebook"
     fitted_name = "codebook.npy"
     min_samples = MIN_SAMPLES
-    memory_bytes = 450 << 20
+    memory_bytes = 500 << 20
 
     def find_files(self, finder: ModelFinder) -> Files:
         files = find_model(self.model, finder)

@@ -12,10 +12,8 @@ from pydantic import Field
 from ttsray.core.errors import require_extra
 from ttsray.core.model_files import ModelFinder
 from ttsray.core.parts import Encoder, EncoderPart, Files
-from ttsray.encoders.checkpoints import Checkpoint, Shapes, layer_shapes
-
-_WIDTH = 256
-_BANDS = 40
+from ttsray.encoders.checkpoints import Checkpoint
+from ttsray.encoders.nets.shapes import EMBEDDING_WIDTH, voice_shapes
 
 
 class Voice(EncoderPart):
@@ -36,7 +34,7 @@ class Voice(EncoderPart):
         return files
 
     def columns(self, files: Files) -> dict[str, pa.DataType]:
-        return {"speaker_emb": pa.list_(pa.float32(), _WIDTH)}
+        return {"speaker_emb": pa.list_(pa.float32(), EMBEDDING_WIDTH)}
 
     def load(self, files: Files, device: str) -> Encoder:
         from ttsray.encoders.nets.device import Device
@@ -64,13 +62,8 @@ def _resemblyzer_weights() -> str:
 
 
 def _tensor_names(files: Files) -> dict[str, str]:
-    wanted: Shapes = {}
-    for layer in range(3):
-        wanted[f"lstm.weight_ih_l{layer}"] = (4 * _WIDTH, _WIDTH if layer else _BANDS)
-        wanted[f"lstm.weight_hh_l{layer}"] = (4 * _WIDTH, _WIDTH)
-        wanted[f"lstm.bias_ih_l{layer}"] = wanted[f"lstm.bias_hh_l{layer}"] = (4 * _WIDTH,)
     return Checkpoint(files["weights"]).locate(
-        wanted | layer_shapes("proj", _WIDTH, _WIDTH),
+        voice_shapes(),
         lambda name: [name, name.replace("proj.", "linear.")],
         "a voice encoder, such as Chatterbox's ve.safetensors",
     )

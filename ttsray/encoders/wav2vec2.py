@@ -8,7 +8,8 @@ from pydantic import BaseModel, PositiveInt, ValidationError, model_validator
 from ttsray.core.errors import UsageError
 from ttsray.core.model_files import MissingModelFile, ModelFile, ModelFinder, within
 from ttsray.core.parts import Files
-from ttsray.encoders.checkpoints import Checkpoint, Shapes, layer_shapes
+from ttsray.encoders.checkpoints import Checkpoint
+from ttsray.encoders.nets.shapes import Shapes, layer_shapes
 
 if TYPE_CHECKING:
     from ttsray.encoders.nets.wav2vec2 import Wav2Vec2Net

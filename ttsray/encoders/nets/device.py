@@ -1,5 +1,6 @@
 """Moving batches to a device and back, and the arithmetic settings that they run under."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,10 @@ from torch import Tensor
 _ALIGNMENT = 64
 _MEMORY_SHARE = 0.25  # of the free memory, for one batch: other models, and other actors, may use the same GPU
 _SETTINGS_LOCK = threading.RLock()
+
+# oneDNN keeps a kernel for each of the last 1024 shapes, and nearly every packed batch has a new one. Left so, a worker
+# grows by over a gigabyte in its first hour of audio. Making a kernel again takes about a millisecond.
+_KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "16", "LRU_CACHE_CAPACITY": "16"}
 
 
 class Tape(NamedTuple):
@@ -40,6 +45,8 @@ class Device:
         self.where = torch.device(name)
         self.wide = self.where.type != "cpu" if wide is None else wide
         self._copies = torch.cuda.Stream(self.where) if self.where.type == "cuda" else None
+        for variable, value in _KERNEL_CACHES.items():
+            os.environ.setdefault(variable, value)
 
     def budget(self, on_cpu: int, most: int, bytes_each: int) -> int:
         """How many rows a batch may hold. Past ``most``, a GPU gains nothing and transfers overlap less."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ttsray.encoders.nets.device import Tape
-from ttsray.encoders.nets.packing import spans
+from ttsray.encoders.nets.packing import common_size, spans
 
 RATE = 16_000
 FFT_SIZE = 400
@@ -41,9 +41,11 @@ def frame_span(centred_wave: np.ndarray, start: int, end: int) -> np.ndarray:
     return centred_wave[start * HOP : (end - 1) * HOP + FFT_SIZE]
 
 
-def lay_out(pieces: Sequence[np.ndarray]) -> tuple[Tape, np.ndarray, np.ndarray]:
+def lay_out(pieces: Sequence[np.ndarray], wide: bool) -> tuple[Tape, np.ndarray, np.ndarray]:
     """The tape of such spans, the number of frames in each, and where those frames lie on the tape."""
     tape = Tape.of(pieces, HOP)
+    if wide:
+        tape = tape._replace(size=common_size(tape.size))
     counts = np.array([(len(piece) - FFT_SIZE) // HOP + 1 for piece in pieces])
     return tape, counts, spans(tape.starts // HOP, counts)
 

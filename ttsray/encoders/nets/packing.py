@@ -9,6 +9,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
+def common_size(size: int) -> int:
+    """Round up by at most an eighth. cuFFT and cuDNN make a plan for each new size, which stalls the GPU."""
+    step = 1 << max(size.bit_length() - 4, 0)
+    return -(-size // step) * step
+
+
 def positions(lengths: np.ndarray) -> np.ndarray:
     """Each row's position within its sequence."""
     return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
@@ -52,7 +58,8 @@ class Packing:
         starts = np.concatenate([[0], np.cumsum(sizes)])
         self._wide = wide
         spaced = spans(starts[:-1] + reach * np.arange(len(sizes)), sizes)
-        spread = np.full(spaced[-1] + 1, starts[-1])
+        size = int(spaced[-1]) + 1
+        spread = np.full(common_size(size) if wide else size, starts[-1])
         spread[spaced] = np.arange(starts[-1])
         self.arrays = {"spaced": spaced, "spread": spread}
 
@@ -86,8 +93,14 @@ class Packing:
 
     def convolve(self, rows: Tensor, weight: Tensor, bias: Tensor | None, on_device: Mapping[str, Tensor]) -> Tensor:
         """A centred, grouped convolution over time. Each sequence sees zeros beyond its ends, up to ``reach`` rows."""
-        spread = gather(rows, on_device["spread"])
-        result = convolve_rows(spread, weight, bias, padding=weight.shape[-1] // 2)
+        spread, padding = gather(rows, on_device["spread"]), weight.shape[-1] // 2
+        if self._wide:
+            # Channels first is the layout for which torch has its own single CUDA kernel for a depthwise filter.
+            kernel = weight[:, :, 0].clone(memory_format=torch.contiguous_format)
+            groups = rows.shape[1] // weight.shape[1]
+            result = F.conv1d(spread.T.contiguous(), kernel, bias, padding=padding, groups=groups).T
+        else:
+            result = convolve_rows(spread, weight, bias, padding=padding)
         return result.index_select(0, on_device["spaced"])
 
 

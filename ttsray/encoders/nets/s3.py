@@ -112,7 +112,7 @@ class S3Net:
             return by_clip
 
         def frame_peaks(indices: list[int]) -> Tensor:
-            tape, _, frames = mel.lay_out([windows[i].samples for i in indices])
+            tape, _, frames = mel.lay_out([windows[i].samples for i in indices], self._device.wide)
             return self._log_mel(self._device.upload(tape, frames=frames)).amax(1)
 
         rows = [window.frames for window in windows]
@@ -127,7 +127,7 @@ class S3Net:
         return self._mel(batch["samples"], batch["frames"]).clamp_(min=1e-10).log10_()
 
     def _forward(self, windows: Sequence[_Window]) -> Tensor:
-        tape, lengths, frames = mel.lay_out([window.samples for window in windows])
+        tape, lengths, frames = mel.lay_out([window.samples for window in windows], self._device.wide)
         halves = (lengths + 1) // 2
         tokens = (halves + 1) // 2
         packing = Packing(tokens, _MEMORY_REACH, self._device.wide)

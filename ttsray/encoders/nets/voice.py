@@ -11,9 +11,9 @@ from ttsray.encoders.nets import mel
 from ttsray.encoders.nets.device import Device
 from ttsray.encoders.nets.layers import Linear, Weights
 from ttsray.encoders.nets.packing import gather, taps
+from ttsray.encoders.nets.shapes import EMBEDDING_WIDTH
 
 _BANDS = 40
-_WIDTH = 256
 _WINDOW = 160
 _STEP = 77
 _LEAST_NEW_FRAMES = 45  # a last, partly empty window counts if it adds this many frames
@@ -51,7 +51,7 @@ class VoiceNet:
         self._device = device
         self._raise_to_db = raise_to_db
         self._mel = mel.MelPower(_BANDS, device.where)
-        self._lstm = torch.nn.LSTM(_BANDS, _WIDTH, num_layers=3, batch_first=True)
+        self._lstm = torch.nn.LSTM(_BANDS, EMBEDDING_WIDTH, num_layers=3, batch_first=True)
         self._lstm.load_state_dict({name: weights[f"lstm.{name}"] for name in self._lstm.state_dict()})
         self._lstm.to(device.where).eval().requires_grad_(False)
         self._project = Linear.named(weights, "proj", device.where)
@@ -81,7 +81,7 @@ class VoiceNet:
         return pieces
 
     def _forward(self, pieces: Sequence[tuple[np.ndarray, int]]) -> Tensor:
-        tape, lengths, frames = mel.lay_out([samples for samples, _ in pieces])
+        tape, lengths, frames = mel.lay_out([samples for samples, _ in pieces], self._device.wide)
         windows = taps(lengths, np.array([count for _, count in pieces]), _WINDOW, _STEP)
         batch = self._device.upload(tape, frames=frames, windows=windows)
         _, (hidden, _) = self._lstm(gather(self._mel(batch["samples"], batch["frames"]), batch["windows"]))
