@@ -1,11 +1,11 @@
 import os
 import shutil
-import socket
 import tempfile
 import uuid
 
 import pytest
 
+from tests.ports import free_port
 from ttsray.pipeline import cluster
 
 pytest_plugins = ["tests.standin_models"]
@@ -18,7 +18,8 @@ os.environ.update(
     AWS_SECRET_ACCESS_KEY="test",
     AWS_DEFAULT_REGION="us-east-1",
 )
-os.environ.pop("RAY_ADDRESS", None)
+for _name in ("RAY_ADDRESS", "AWS_ENDPOINT_URL_S3"):
+    os.environ.pop(_name, None)
 
 # Downloaded models are kept between runs; ttsray's own caches are not.
 os.environ.setdefault("HF_HOME", os.path.expanduser(os.environ.get("XDG_CACHE_HOME", "~/.cache") + "/huggingface"))
@@ -29,14 +30,8 @@ def pytest_unconfigure():
     shutil.rmtree(_CACHE, ignore_errors=True)
 
 
-def _free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 # Chosen now, so that the workers of the shared Ray inherit it whichever test starts them.
-_S3_PORT = _free_port()
+_S3_PORT = free_port()
 os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{_S3_PORT}"
 
 
@@ -61,5 +56,6 @@ def s3_bucket(_s3_server):
     import pyarrow.fs
 
     name = f"bucket-{uuid.uuid4().hex[:8]}"
-    pyarrow.fs.S3FileSystem(allow_bucket_creation=True, region="us-east-1").create_dir(name)
+    endpoint = os.environ["AWS_ENDPOINT_URL"]
+    pyarrow.fs.S3FileSystem(allow_bucket_creation=True, region="us-east-1", endpoint_override=endpoint).create_dir(name)
     return f"s3://{name}"

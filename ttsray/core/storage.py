@@ -45,10 +45,11 @@ def _s3(bucket: str) -> pyarrow.fs.FileSystem:
     # The client asks the cloud's metadata address for credentials unless told not to. Only cluster nodes may.
     if "RAY_ADDRESS" not in os.environ and "RAY_JOB_ID" not in os.environ:
         os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
+    # pyarrow reads the endpoint from the environment only when it builds a file system from a URI.
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-    if not region:
-        region = "us-east-1" if "AWS_ENDPOINT_URL" in os.environ else pyarrow.fs.resolve_s3_region(bucket)
-    return pyarrow.fs.S3FileSystem(region=region, allow_delayed_open=True)
+    region = region or ("us-east-1" if endpoint else pyarrow.fs.resolve_s3_region(bucket))
+    return pyarrow.fs.S3FileSystem(region=region, endpoint_override=endpoint, allow_delayed_open=True)
 
 
 def stat(location: str) -> FileStat | None:
