@@ -1,6 +1,6 @@
 import pytest
 
-from tests.corpora import Project
+from tests.projects import Project
 from ttsray.pipeline.workers import Workers
 
 

@@ -8,7 +8,7 @@ import soundfile
 import torch
 
 import ttsray
-from tests.corpora import snapshot
+from tests.projects import snapshot
 from ttsray.core import storage
 from ttsray.store.dataset import open_dataset
 from ttsray.store.verify import find_problems
