@@ -102,7 +102,7 @@ class JsonTokenizer:
         return Tokens(ids, "".join(lost))
 
 
-def _positions(encoding: "Encoding", token_id: int) -> set[int]:
+def _positions(encoding: "Encoding", token_id: int | None) -> set[int]:
     spans = (span for found, span in zip(encoding.ids, encoding.offsets, strict=True) if found == token_id)
     return {position for start, end in spans for position in range(start, end)}
 

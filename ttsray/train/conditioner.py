@@ -146,7 +146,9 @@ class _JsonFile:
 
     def __call__(self, text: str) -> list[int]:
         self._tokenizer.encode_special_tokens = True  # set here, because a copy of the tokenizer forgets it
-        ids: list[int] = []
-        for number, part in enumerate([text] if self._space_id is None else text.split(" ")):
-            ids += [self._space_id] * (number > 0) + self._tokenizer.encode(part, add_special_tokens=False).ids
-        return ids
+        if self._space_id is None:
+            return self._encode(text)
+        return [token for word in text.split(" ") for token in (self._space_id, *self._encode(word))][1:]
+
+    def _encode(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)

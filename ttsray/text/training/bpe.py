@@ -3,6 +3,7 @@
 import json
 import string
 from collections.abc import Iterable
+from typing import Any
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
@@ -37,7 +38,8 @@ def train_voice_bpe(lines: Lines, size: int) -> Trained:
 
 def train_dlas(lines: Lines, size: int) -> Trained:
     alphabet: set[str] = set()
-    dropped, examples = 0, []
+    examples: list[str] = []
+    dropped = 0
     for text in lines:
         chars = set(text.strip().lower())
         if chars <= _DLAS_CHARS:
@@ -66,7 +68,7 @@ def train_dlas(lines: Lines, size: int) -> Trained:
 
 
 def _train(
-    tokenizer: Tokenizer, texts: Iterable[str], size: int, first: list[str], alphabet: set[str], **options: str
+    tokenizer: Tokenizer, texts: Iterable[str], size: int, first: list[str], alphabet: set[str], **options: Any
 ) -> None:
     if size < len(first) + len(alphabet):
         raise too_small(size, len(first) + len(alphabet))
