@@ -124,7 +124,7 @@ def take_step(model: nn.Module, optimizer: torch.optim.Optimizer, batch: Batch, 
 
 def save_checkpoint(state: dict[str, Any], log: list[dict[str, Any]]) -> None:
     """``steps.json`` lists, for each rank, the steps since the checkpoint before: their loss and their ids."""
-    logs = [None] * dist.get_world_size()
+    logs: list[Any] = [None] * dist.get_world_size()
     dist.all_gather_object(logs, log)
     with tempfile.TemporaryDirectory() as folder:
         checkpoint = None

@@ -62,6 +62,12 @@ def test_items_come_in_order_of_id_however_they_are_stored(tmp_path, monkeypatch
     assert data[np.int64(-1)]["id"] == "clip00039"
 
 
+def test_a_dataset_on_an_object_store(s3_bucket):
+    write_tokens(f"{s3_bucket}/train-dataset", ROWS, shard_rows=20)
+    data = SpeechDataset(f"{s3_bucket}/train-dataset", where="gender=male")
+    assert [plain(item) | {"row_stamp": "stamp"} for item in data] == ROWS[::2]
+
+
 def test_changing_an_item_changes_nothing_else(out):
     data = SpeechDataset(out)
     data[1]["speaker_emb"].zero_()

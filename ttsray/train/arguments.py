@@ -9,9 +9,10 @@ from ttsray.core.errors import UsageError
 
 
 def whole_number(name: str, value: Any, minimum: int | None = None) -> int:
-    if not isinstance(value, Real) or value % 1 != 0 or (minimum is not None and value < minimum):
+    is_number = isinstance(value, Real)
+    if not is_number or value % 1 != 0 or (minimum is not None and value < minimum):
         raise UsageError(f"{name}={value!r} must be a whole number{'' if minimum is None else f', {minimum} or more'}.")
-    return int(value // 1)
+    return int(value)
 
 
 def find_rank(num_replicas: int | None, rank: int | None) -> tuple[int, int]:
