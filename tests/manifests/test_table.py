@@ -32,6 +32,8 @@ def table(tmp_path):
         (f"a\t{KETTLE}\t{KETTLE}\nb\t{TEA}\t{TEA}", None),
         (f"transcription,file_name\n{KETTLE},a.wav\n{TEA},b.wav", None),
         (f"DUMMY/a.wav|4|{KETTLE}\nDUMMY/b.wav|17|{TEA}", ["4", "17"]),
+        (f"a.wav|4.0|{KETTLE}\nb.wav|17.0|{TEA}", ["4", "17"]),
+        (f"a|{KETTLE}|2.0\nb|{TEA}|3.0", None),
         (f"a.wav|{KETTLE}|0\nb.wav|{TEA}|0", ["0", "0"]),
         (f"a|anna|{KETTLE}\nb|Ben Lee|{TEA}", ["anna", "Ben Lee"]),
         (f"a.wav|{KETTLE}|anna|sad|1.5\nb.wav|{TEA}|ben|calm|2.0", ["anna", "ben"]),
@@ -56,6 +58,8 @@ def test_layouts(table, content, speakers):
         ('audio_file|text\na.wav|"He said ""tea""."\nb.wav|"Open\nc.wav|shut"', ['He said "tea".', '"Open', 'shut"']),
         ('file_name,text\na.wav,"One, two\nthree"\nb.wav,Yes, you', ["One, two\nthree", "Yes, you"]),
         ('file_name,text\na.wav,"Wait\nb.wav,and left."', ['"Wait', 'and left."']),
+        ('a|"One\nmore."\nb|Two.\nc|"Six', ["One\nmore.", "Two.", '"Six']),
+        ('a\t"Yes, you."\nb\tTwo.\nc\t"No, I."', ["Yes, you.", "Two.", "No, I."]),
         ('"a"|"One."\n"b"|"Two."', ["One.", "Two."]),
         ("a.wav|either | or\nb.wav|Two.", ["either | or", "Two."]),
         ("a.wav|anna|EN|x|y\nb.wav|ben|EN|Two.\nc.wav|ben|EN|Six.", ["x|y", "Two.", "Six."]),
@@ -93,6 +97,7 @@ def test_columns_by_name_and_carried_columns(table):
     rows = table(content, "audio", "text", "source_text", "gender", "source_energy", columns="audio=clip,text=Words")
     assert rows == [("a.wav", "One.", "x", "f", "0007")]
     assert table("Datei;Satz\na.wav;Eins.\nb.wav;Zwei.", "text", columns="audio=Datei,text=Satz") == ["Eins.", "Zwei."]
+    assert table("Seven words are in this long sentence.|a", "id", columns="text,audio") == ["a"]
     assert table("a|x|One.", "text", "speaker", columns="id,-,text") == [("One.", None)]
 
 
@@ -114,6 +119,7 @@ CLEAN = 'file_name,text,speaker\na.wav,"Café, please.",anna\nb.wav,"He said ""t
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", "\n\n,,\n"),
         "My corpus, version 2\n\n" + CLEAN,
+        "My corpus||\n||\n" + CLEAN.replace(",", "|").replace("é|", "é,"),
         CLEAN.replace("file_name,text,speaker", "File Name, TEXT ,Speaker"),
         CLEAN.replace("b.wav", "\ufefffile_name,text,speaker\nb.wav"),
         'sep=;\nfile_name;text;speaker\na.wav;Café, please.;anna\nb.wav;"He said ""tea"".";ben',
@@ -142,6 +148,7 @@ def test_a_legacy_encoding_must_be_named(table, encoding, text):
         (b"\x89PNG\r\n\x1a\n\0\0\0", {}, "not text"),
         (b"PK\x03\x04", {}, "spreadsheet"),
         (gzip.compress(b"a|One.\n" * 9)[:-9], {}, "damaged gzip"),
+        ('// clips\n[{"id":"a1","text":"One."}]', {}, "not a manifest"),
         ("a.wav\nb.wav", {}, "no text"),
         ("file_name,label\na.wav,dog", {}, "--columns text=NAME"),
         pytest.param("a|One.\nb|" + "x" * 2_000_000, {}, "line 2: longer than the limit", id="long line"),

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import stat
 import tempfile
 import threading
@@ -227,7 +226,8 @@ def _descriptor(path: str) -> int:
 def _local_copy(data: ByteRange, stack: ExitStack) -> str:
     copy = stack.enter_context(tempfile.NamedTemporaryFile(prefix="ttsray-"))  # noqa: SIM115
     data.seek(0)
-    shutil.copyfileobj(data, copy)  # type: ignore[misc]
+    while chunk := data.read(1 << 20):
+        copy.write(chunk)
     data.check()
     copy.flush()
     return copy.name

@@ -31,7 +31,7 @@ _Found = tuple[str | None, str | None, float | None, int | None]
 class Inspection:
     def __init__(self, recipe: str | None, settings: Sequence[str], models: str | None) -> None:
         self.needs_text = True
-        self._clips: WholeClips | None = WholeClips(kind="clips")
+        self._clips: WholeClips | None = WholeClips.model_validate({"kind": "clips"})
         self._text = None
         if recipe is None:
             return

@@ -30,19 +30,25 @@ class Dialect:
         if '"' not in line or not (parsed := self._parse(line)):
             return plain
         cells, was_quoted = parsed
-        if self.quoted or (was_quoted[0] and self._is_name(cells[0])):
+        if self.quoted or "\n" in line or (was_quoted[0] and self._is_name(cells[0])):
             return cells
         if len(cells) < len(plain):
             return cells if len(cells) == self.width else plain
         doubled = any(quoted and '"' in cell for cell, quoted in zip(cells, was_quoted, strict=True))
         return cells if doubled or all(was_quoted) else plain
 
+    def shows_quoting(self, sample: list[Line]) -> bool:
+        """Excel quotes each cell that has a comma, even between tabs. A writer of prose is never so regular."""
+        cells = [cell for _, line in sample for cell in line.split(self.separator) if "," in cell or '"' in cell]
+        quoted = [match[1] for cell in cells if (match := _QUOTED.fullmatch(cell))]
+        return len(quoted) == len(cells) > 1 and all("," in cell or '"' in cell for cell in quoted)
+
     def records(self, lines: Iterator[Line]) -> Iterator[tuple[int, list[str]]]:
         """Each record's first line and its cells. Records of empty cells are left out."""
         ahead: list[Line] = []
         while item := (ahead.pop(0) if ahead else next(lines, None)):
             number, line = item
-            if self.quoted and line.count('"') % 2:
+            if line.count('"') % 2 and (self.quoted or self.width):
                 ahead += itertools.islice(lines, _MAX_LINES_IN_A_CELL - len(ahead))
                 line = self._join(line, ahead)
             if line.strip(self.separator + ' "'):
@@ -52,16 +58,19 @@ class Dialect:
         """Close an open quote with the lines that follow, taking them from ``ahead``, unless they are rows."""
         joined = line
         for count, (_, following) in enumerate(ahead, 1):
-            cells = following.split(self.separator)
-            if any(is_audio(cell.strip(' "')) for cell in cells[:1]) or (
-                len(cells) > 1 and self._is_numbered(cells[0])
-            ):
+            if self._is_row(following.split(self.separator)):
                 break
             joined += "\n" + following
             if (parsed := self._parse(joined)) and self.width in (None, len(parsed[0])):
                 del ahead[:count]
                 return joined
         return line
+
+    def _is_row(self, cells: list[str]) -> bool:
+        if not self.quoted and (len(cells) >= (self.width or 0) or any(map(is_audio, cells))):
+            return True
+        numbered = len(cells) > 1 and self._is_name(cells[0]) and any(map(str.isdigit, cells[0]))
+        return numbered or is_audio(cells[0].strip(' "'))
 
     def _parse(self, line: str) -> tuple[list[str], list[bool]] | None:
         """The cells as CSV, and which were quoted. None if a quoted cell is not well-formed."""
@@ -81,7 +90,3 @@ class Dialect:
     @staticmethod
     def _is_name(cell: str) -> bool:
         return is_audio(cell) or re.fullmatch(r"[\w/:.-]*\w", cell, re.ASCII) is not None
-
-    @classmethod
-    def _is_numbered(cls, cell: str) -> bool:
-        return cls._is_name(cell) and any(map(str.isdigit, cell))

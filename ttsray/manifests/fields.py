@@ -95,7 +95,8 @@ class Fields:
             for index in self.texts:
                 row.text = row.text or _string(values[index], "text")
             if "speaker" in at and (speaker := _string(values[at["speaker"]], "speaker")) != "None":
-                row.speaker = speaker
+                whole = speaker and speaker.endswith(".0") and speaker[:-2].isdigit()  # pandas, beside an empty cell
+                row.speaker = speaker[:-2] if speaker and whole else speaker
             if "language" in at:
                 row.language = _string(values[at["language"]], "language")
             if self._carried:
@@ -148,5 +149,5 @@ def _string(value: Any, role: str) -> str | None:
     if value is None or value != value:  # pandas writes NaN for a missing value
         return None
     if isinstance(value, int | float) and not isinstance(value, bool):
-        return str(int(value) if role == "speaker" and value % 1 == 0 else value)
+        return str(value)
     raise Rejection("malformed_row", f"the {role} is {shorten(repr(value))}, which is not a string")

@@ -24,7 +24,8 @@ _MAX_UNLIKELY_FILES = 50  # more .txt or .json files than this in a folder are a
 
 def open_folder(request: Request, speaker: str | None) -> list[Listing]:
     """``speaker`` is for audio that lies right in the folder."""
-    root, listings, loose, passed_over = request.location, [], [], []
+    root, listings, loose = request.location, [], []
+    passed_over: list[str] = []
     sidecars, paired = Sidecars(), False
     for folder, subfolders, files in walk(root):
         first_audio = next(filter(is_audio, files), None)

@@ -19,7 +19,7 @@ LAYOUTS = {
 
 Column = Sequence[str]
 
-_DECIMAL = re.compile(r"\d+[.,]\d+")
+_DECIMAL = re.compile(r"\d+[.,](?!0$)\d+")
 _NUMBER = re.compile(r"\d+([.,]\d+)?")
 _LIST = re.compile(r"\[[\d\s,]*\]|\{.*\}")
 _LANGUAGE = re.compile(r"(en|zh|ja|jp|ko|kr|yue|es|fr|de|it|pt|ru|nl|pl|ar|hi|tr|vi|th)([-_]\w{2,6})?", re.IGNORECASE)
@@ -88,7 +88,7 @@ def _name_the_rest(free: dict[int, Column], known: dict[int, str], first: Column
         column = free[index]
         if index in names or (not names and len(filled) == 1):
             continue
-        if share(_NUMBER.fullmatch, column) > 0.9 and share(_DECIMAL.fullmatch, column) > 0.3:
+        if _is_duration(column, is_last=index == max(free)):
             names[index] = f"column_{index + 1}" if "duration" in names.values() else "duration"
         elif share(_LIST.fullmatch, column) > 0.9:
             names[index] = ""
@@ -149,6 +149,12 @@ def _is_prose(cell: str) -> bool:
     if len(words) > 3 or (len(words) > 1 and not all(word.istitle() for word in words)):
         return True
     return bool(_SENTENCE_END.search(cell[-8:]) or _UNSPACED_SCRIPT.search(cell))
+
+
+def _is_duration(column: Column, is_last: bool) -> bool:
+    """Before the text, ``4.0`` is a speaker's number as a spreadsheet saves it."""
+    decimal = _DECIMAL.fullmatch if not is_last else re.compile("[.,]").search
+    return share(_NUMBER.fullmatch, column) > 0.9 and share(decimal, column) > 0.3
 
 
 def _is_label(column: Column) -> bool:

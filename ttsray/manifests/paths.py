@@ -90,6 +90,11 @@ class PathRule:
         return next(self.options(written))[0]
 
 
+def _parent(folder: str) -> str:
+    """A bucket is its own parent, as the root of a disk is."""
+    return folder if storage.is_remote(folder) and folder.count("/") == 2 else posixpath.dirname(folder)
+
+
 def _tidy(location: str) -> str:
     scheme, mark, path = location.rpartition("://")
     return scheme + mark + posixpath.normpath(path)
@@ -122,11 +127,8 @@ class PathFinder:
             for rule, hits in sorted(tried, key=lambda pair: -len(pair[1])):
                 if hits and (not rule.dropped or keeps_apart(rule)):
                     return _narrowed(rule, hits), True
-        above = posixpath.dirname(base)
-        rules = [
-            PathRule(root, self._prefixes)
-            for root in dict.fromkeys([base, os.getcwd(), above, posixpath.dirname(above)])
-        ]
+        above = _parent(base)
+        rules = [PathRule(root, self._prefixes) for root in dict.fromkeys([base, os.getcwd(), above, _parent(above)])]
         relative = [path for path in sample if not is_absolute(rules[0].rewrite(path))]
         for rule in rules:
             if rule is not rules[0]:

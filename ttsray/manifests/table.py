@@ -26,6 +26,8 @@ def open_table(request: Request) -> Listing:
         raise NotAManifest(f"{request.location} is empty.")
     dialect, header, top = _find_header(sample, request) or _find_rows(sample, request)
     body = sample[top + bool(header) :]
+    if dialect.separator == "\t" and dialect.shows_quoting(body):
+        dialect = replace(dialect, quoted=True)
     rows = [[cell.strip() for cell in cells] for _, cells in dialect.records(iter(body))]
     if not rows:
         raise NotAManifest(f"{request.location} has a header but no rows.")
@@ -114,7 +116,7 @@ def _find_header(sample: list[Line], request: Request) -> tuple[Dialect, list[st
     """The dialect, the names, and the number of title lines above them."""
     chosen = {plain_name(name): role for role, name in request.options.column_choices().items() if name}
     for index, (_, line) in enumerate(sample[:_MAX_TITLE_LINES]):
-        if line.startswith("|") and line.endswith("|"):
+        if line.startswith("|") and line.endswith("|") and line.strip("| "):
             return None  # Markdown
         for separator in _SEPARATORS:
             cells = [cell.strip() for cell in Dialect(separator, True).split(line)][: _MAX_COLUMNS + 1]
@@ -167,13 +169,17 @@ def _name_score(row: list[str], separator: str, request: Request) -> float:
     """How surely a row names a clip. Prose has commas and semicolons too, so they need more proof."""
     cells = [cell.strip() for cell in row if "|" not in cell and "\t" not in cell.strip()]
     first = row[0].strip()
+    if first.startswith(('{"', "[{")):
+        return 0
     if cells[:1] == [first] and is_audio(first):
         return 2
     if any(map(is_audio, cells)):
         return 1.5
     if not first or cells[:1] != [first]:
         return 0
-    if separator in "|\t" or request.options.column_order():
+    if len(row) == len(request.options.column_order() or ()):
+        return 1.3
+    if separator in "|\t":
         return 1.2 if " " not in first else float(len(first.split()) <= 6)
     return float(" " not in first and any(map(str.isdigit, first)) and not row[1].startswith(" ")) * 0.9
 
