@@ -1,7 +1,6 @@
 """Reach Ray: the caller's, a cluster's, or a local one that stays on loopback."""
 
 import contextlib
-import logging
 import os
 import sys
 import tempfile
@@ -9,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ttsray.core.errors import UsageError
+from ttsray.pipeline import quiet
 
 LOOPBACK_ENV = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -43,7 +43,7 @@ def connect(address: str | None = None, **resources: int) -> Iterator[None]:
         yield
         return
     address = cluster_address(address)
-    with _environment(_QUIET_ENV), _joined(address) if address else _started(resources):
+    with _environment(_QUIET_ENV), _joined(address) if address else _started(resources), quiet.no_death_notices():
         yield
 
 
@@ -91,24 +91,6 @@ def _joined(address: str) -> Iterator[None]:
         yield
     finally:
         ray.shutdown()
-
-
-@contextlib.contextmanager
-def quiet_ray_data() -> Iterator[None]:
-    """Give the block its own Ray Data settings, with no bars or log lines, and restore the caller's afterwards."""
-    from ray.data import DataContext
-
-    context = DataContext.get_current().copy()
-    context.enable_progress_bars = False
-    context.print_on_execution_start = False
-    logger = logging.getLogger("ray.data")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        with DataContext.current(context):
-            yield
-    finally:
-        logger.setLevel(level)
 
 
 @contextlib.contextmanager

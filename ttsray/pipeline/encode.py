@@ -1,5 +1,6 @@
 """The Ray Data pipeline: units in, receipts out. The driver commits each receipt as it comes."""
 
+import contextlib
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.core.parts import ENCODER_RATE, EncoderPart
-from ttsray.pipeline import cluster, stages
+from ttsray.pipeline import quiet, stages
 from ttsray.pipeline.holdings import Holdings
 from ttsray.pipeline.layout import Layout
 from ttsray.pipeline.plan import Plan
@@ -51,10 +52,12 @@ def encode(
     progress.begin(label, int(todo.sum()), float(plan.clips["duration_s"].to_numpy()[todo].sum()))
 
     encoded = Encoded()
-    with cluster.quiet_ray_data():
+    with quiet.ray_data(), contextlib.ExitStack() as starting:
+        starting.enter_context(quiet.no_false_alarm())
         _configure(workers, pool, unit_bytes=max(most_s, _CPU_UNIT_S[1]) * ENCODER_RATE * 4)
         receipts = build(job, count, sections, pool)
         for block in receipts.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+            starting.close()
             unit = Unit.from_block(block)
             if unit.failure:
                 status, message = unit.failure

@@ -20,6 +20,7 @@ from ttsray.recipes.resolved import resolve
 from ttsray.store.pt import FOLDERS
 from ttsray.store.workspace import Workspace, check_ownership
 
+_NOTES_SHOWN = 10
 Location = str | os.PathLike[str]
 
 
@@ -72,6 +73,9 @@ def prepare(
             check_ownership(location)
             bar.status("Reading the sources")
             corpus = read_sources(_strings(sources), reading, need_text=loaded.needs_text)
+            notes = [f"{reading.source}: {note}" for reading in corpus.readings for note in reading.notes]
+            for note in notes[:_NOTES_SHOWN]:
+                bar.notice(note)
             if loaded.text:
                 loaded.text.check_columns(corpus.rows.column_names)
             bar.status("Finding the model files")

@@ -107,4 +107,6 @@ def choose_pool(request: Request, workers: Workers, model_bytes: int) -> Pool:
     workers.wait_for("GPU" if use_gpus else "CPU")
     alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     nodes = [Node(has.get("CPU", 0), has.get("GPU", 0), has.get("memory", 0)) for has in alive]
-    return size_pool(request, nodes, model_bytes, use_gpus=use_gpus, can_grow=bool(ceiling) or waited)
+    # Not every autoscaler reports its ceiling, and GPU nodes are also added by hand.
+    can_grow = bool(ceiling) or waited or (use_gpus and workers.on_cluster and request.actors is None)
+    return size_pool(request, nodes, model_bytes, use_gpus=use_gpus, can_grow=can_grow)

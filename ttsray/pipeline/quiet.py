@@ -1,0 +1,57 @@
+"""Keep Ray's own output off the user's screen. Ray's log files are not affected."""
+
+import contextlib
+import logging
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+
+_FALSE_ALARM = b"has constructor arguments in the object store"
+
+
+@contextlib.contextmanager
+def ray_data() -> Iterator[None]:
+    """Give the block its own Ray Data settings, with no bars or log lines, and restore the caller's afterwards."""
+    from ray.data import DataContext
+
+    context = DataContext.get_current().copy()
+    context.enable_progress_bars = False
+    context.print_on_execution_start = False
+    logger = logging.getLogger("ray.data")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with DataContext.current(context):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+@contextlib.contextmanager
+def no_death_notices() -> Iterator[None]:
+    """Ray prints a page for each worker that dies, even with ``log_to_driver=False``. The run deals with those."""
+    from ray._private import worker
+
+    before, worker._worker_logs_enabled = worker._worker_logs_enabled, False
+    try:
+        yield
+    finally:
+        worker._worker_logs_enabled = before
+
+
+@contextlib.contextmanager
+def no_false_alarm() -> Iterator[None]:
+    """Ray's native code logs an error about every Ray Data actor pool, and no setting hides that line alone.
+
+    So what native code writes to standard error is held back during the block, and then passed on without it.
+    """
+    with tempfile.TemporaryFile() as held, open(os.dup(2), "w", buffering=1, errors="backslashreplace") as screen:
+        os.dup2(held.fileno(), 2)
+        try:
+            with contextlib.redirect_stderr(screen if sys.stderr is sys.__stderr__ else sys.stderr):
+                yield
+        finally:
+            os.dup2(screen.fileno(), 2)
+            held.seek(0)
+            screen.buffer.writelines(line for line in held if _FALSE_ALARM not in line)
