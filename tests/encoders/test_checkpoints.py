@@ -43,5 +43,5 @@ def test_a_broken_download_is_refused(tmp_path, name, damage):
 
 def test_a_file_with_other_objects_is_refused(tmp_path):
     torch.save({"args": argparse.Namespace(), "model": {}}, tmp_path / "fairseq.pt")
-    with pytest.raises(UsageError, match=r"holds a argparse\.Namespace"):
+    with pytest.raises(UsageError, match=r"holds the object argparse\.Namespace"):
         shapes(tmp_path / "fairseq.pt")

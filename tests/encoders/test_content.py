@@ -85,12 +85,13 @@ def test_the_facts_say_whether_the_model_is_the_usual_one(tmp_path):
         return part.facts(part.find_files(ModelFinder(models))).other
 
     base = {"hidden_size": 768, "num_hidden_layers": 12, "intermediate_size": 8, "num_conv_pos_embeddings": 2}
-    tiny_wav2vec2(tmp_path / "contentvec", **base)
+    tiny_wav2vec2(tmp_path / "contentvec", final_proj=True, **base)
     assert other(Content(model=f"{tmp_path}/contentvec/"))["usual"]
     (tmp_path / "contentvec").rename(tmp_path / "spin")
     assert not other(Content(model=str(tmp_path / "spin")))["usual"]
-    tiny_wav2vec2(tmp_path / "Resources/embedders/contentvec", family="Wav2Vec2")
-    assert not other(Content(), tmp_path)["usual"]
+    assert other(Content(), tmp_path / "spin")["usual"]
+    tiny_wav2vec2(tmp_path / "plain", **base)
+    assert not other(Content(), tmp_path / "plain")["usual"]
 
 
 @pytest.mark.parametrize(
@@ -113,9 +114,9 @@ def test_an_unfit_model_is_refused(tmp_path, change, features, message):
 
 
 def test_a_missing_file_is_named(tmp_path):
-    with pytest.raises(UsageError, match=r"no config\.json"):
+    with pytest.raises(UsageError, match=r"config\.json does not exist"):
         Content(model=str(tmp_path)).find_files(ModelFinder())
-    with pytest.raises(UsageError, match=r"--models .* has no Resources/embedders/contentvec/config\.json"):
+    with pytest.raises(UsageError, match=r"--models .* has no config\.json"):
         Content().find_files(ModelFinder(tmp_path))
     (tmp_path / "config.json").write_text('{"model_type": "hubert"}')
     with pytest.raises(UsageError, match=r"no model\.safetensors or pytorch_model\.bin"):

@@ -5,7 +5,7 @@ import zipfile
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from safetensors import SafetensorError, safe_open
 
@@ -14,6 +14,7 @@ from ttsray.core.model_files import ModelFile
 from ttsray.encoders.nets.shapes import Shapes
 
 _OLD_FORMAT_HEADERS = 3  # before torch 1.6, a file began with this many small pickles
+_ITEM_BYTES = {"HalfStorage": 2, "BFloat16Storage": 2, "FloatStorage": 4, "DoubleStorage": 8, "LongStorage": 8}
 
 
 class Checkpoint:
@@ -23,7 +24,8 @@ class Checkpoint:
         self.reference = file.reference
         path = file.path()
         try:
-            self.shapes = _safetensors_shapes(path) if path.suffix == ".safetensors" else _torch_shapes(path)
+            read = _safetensors_shapes if path.suffix.lower() == ".safetensors" else _torch_shapes
+            self.shapes = read(path)
         except (SafetensorError, pickle.UnpicklingError, zipfile.BadZipFile, EOFError, ValueError) as error:
             raise UsageError(
                 f"{file.reference} is not a readable weights file ({error}). "
@@ -55,6 +57,10 @@ def _safetensors_shapes(path: Path) -> Shapes:
 class _ShapeReader(pickle.Unpickler):
     """Reads each tensor as its shape. It imports and calls nothing that the file names."""
 
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file)
+        self.storage_bytes: dict[str, int] = {}
+
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("collections", "OrderedDict"):
             return OrderedDict
@@ -64,10 +70,11 @@ class _ShapeReader(pickle.Unpickler):
             return lambda shape, *rest: shape
         if module == "torch" and name.endswith("Storage"):
             return name
-        raise pickle.UnpicklingError(f"it holds a {module}.{name}, and only plain tensors are loaded")
+        raise pickle.UnpicklingError(f"it holds the object {module}.{name}, and only plain tensors are loaded")
 
     def persistent_load(self, pid: Any) -> None:
-        return None
+        _, kind, key, _, count, *_ = pid
+        self.storage_bytes[key] = count * _ITEM_BYTES.get(kind, 1)
 
 
 def _torch_shapes(path: Path) -> Shapes:
@@ -80,8 +87,12 @@ def _torch_shapes(path: Path) -> Shapes:
                 state = _ShapeReader(pickled).load()
     else:
         with path.open("rb") as file:
-            for _ in range(_OLD_FORMAT_HEADERS + 1):
-                state = _ShapeReader(file).load()
+            for _ in range(_OLD_FORMAT_HEADERS):
+                _ShapeReader(file).load()
+            reader = _ShapeReader(file)
+            state = reader.load()
+        if sum(reader.storage_bytes.values()) > path.stat().st_size:
+            raise ValueError("it ends before its tensors do")
     if not isinstance(state, Mapping):
         raise ValueError("it holds no named tensors")
     return {name: shape for name, shape in state.get("model_state", state).items() if isinstance(shape, tuple)}

@@ -20,7 +20,7 @@ _CONTENTVEC = re.compile(r"(^|[/\\])(content[-_]?vec(-best)?|hubert_base)/*(@[^/
 
 class Content(EncoderPart):
     kind: str = "content"
-    model: str = "hf://IAHispano/Applio/Resources/embedders/contentvec"
+    model: str = "lengyue233/content-vec-best"
 
     features: Literal["v1", "v2"] = "v2"
     """v1 is layer 9 through the checkpoint's ``final_proj``. v2 is the last layer."""
@@ -41,12 +41,9 @@ class Content(EncoderPart):
 
     def facts(self, files: Files) -> Facts:
         model = self._model(files)
-        base = (model.config.model_type, model.config.hidden_size, model.config.num_hidden_layers) == (
-            "hubert",
-            768,
-            12,
-        )
-        usual = base and bool(_CONTENTVEC.search(self.model))
+        config = model.config
+        base = (config.model_type, config.hidden_size, config.num_hidden_layers) == ("hubert", 768, 12)
+        usual = base and model.has_final_proj and bool(_CONTENTVEC.search(self.model))
         described = {"model": self.model, "usual": usual, "features": self.features, "width": model.width}
         return Facts(other=described | {"frames_per_s": FRAMES_PER_S})
 

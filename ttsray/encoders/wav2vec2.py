@@ -18,6 +18,7 @@ FRAMES_PER_S = 50
 MIN_SAMPLES = 400
 
 _POSITION = "encoder.pos_conv_embed"
+_WANTED = "speech.model takes a folder or hub repository with a wav2vec2 or HuBERT model saved by transformers."
 _Json = TypeVar("_Json", bound=BaseModel)
 
 
@@ -63,17 +64,16 @@ class _Preprocessor(BaseModel):
 
 def find_model(model: str, finder: ModelFinder) -> dict[str, ModelFile]:
     """``model`` is a folder or a hub repository."""
-    config = finder.optional(within(model, "config.json"))
-    if config:
-        _read(_Architecture, config)  # before a large download
-        for name in ("model.safetensors", "pytorch_model.bin"):
-            if weights := finder.optional(within(model, name)):
-                return {"config": config, "weights": weights}
-    place = f"--models {finder.folder}" if finder.folder and finder.by_name else model
-    raise MissingModelFile(
-        f"{place} has no {'model.safetensors or pytorch_model.bin' if config else 'config.json'}. speech.model must be "
-        f"a folder or a hub repository with a wav2vec2 or HuBERT model in the layout of the transformers library."
-    )
+    try:
+        config = finder.file(within(model, "config.json"))
+    except MissingModelFile as error:
+        raise MissingModelFile(f"{error} {_WANTED}") from error
+    _read(_Architecture, config)  # before a large download
+    for name in ("model.safetensors", "pytorch_model.bin"):
+        if weights := finder.optional(within(model, name)):
+            return {"config": config, "weights": weights}
+    place = model if finder.folder is None or not finder.by_name else f"--models {finder.folder}"
+    raise MissingModelFile(f"{place} has no model.safetensors or pytorch_model.bin. {_WANTED}")
 
 
 def wants_normalizing(preprocessor: ModelFile) -> bool:
@@ -110,8 +110,9 @@ class Wav2Vec2:
         checkpoint = Checkpoint(self._weights)
         wanted = self._convolution_shapes() | self._position_shapes() | self._transformer_shapes()
         self.width = self.config.hidden_size
+        stored = [checkpoint.shapes[name] for name in self._spellings("final_proj.weight") if name in checkpoint.shapes]
+        self.has_final_proj = bool(stored)
         if final_proj:
-            stored = [checkpoint.shapes[n] for n in self._spellings("final_proj.weight") if n in checkpoint.shapes]
             if not stored:
                 raise UsageError(
                     f"v1 features need the layer final_proj, which {self._weights.reference} lacks. "

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 _ALIGNMENT = 64
 _MEMORY_SHARE = 0.25  # of the free memory, for one batch: other models, and other actors, may use the same GPU
@@ -17,6 +18,9 @@ _SETTINGS_LOCK = threading.RLock()
 # oneDNN keeps a kernel for each of the last 1024 shapes, and nearly every packed batch has a new one. Left so, a worker
 # grows by over a gigabyte in its first hour of audio. Making a kernel again takes about a millisecond.
 _KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "16", "LRU_CACHE_CAPACITY": "16"}
+
+# Not cuDNN's, which builds a plan for each new shape.
+_ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Tape(NamedTuple):
@@ -94,7 +98,7 @@ class Device:
         waits for the GPU until every batch is queued, so the host prepares a batch while the one before it runs.
         """
         batches = _batches(rows, budget)
-        with torch.inference_mode(), float32_mode("ieee"):
+        with torch.inference_mode(), float32_mode("ieee"), sdpa_kernel(_ATTENTION_KERNELS):
             outputs = [self.download(forward(batch)) for batch in batches]
         if self._copies is not None:
             torch.cuda.current_stream(self.where).synchronize()

@@ -17,7 +17,7 @@ def read_weights(path: Path, names: Mapping[str, str] | None = None) -> dict[str
 
     ``names`` gives the file's name for each tensor wanted.
     """
-    if path.suffix == ".safetensors":
+    if path.suffix.lower() == ".safetensors":
         state = load_file(path)
     else:
         state = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
