@@ -66,7 +66,7 @@ def read_sources(sources: Sources, options: SourceOptions, *, need_text: bool = 
                 place = range(count, count := count + len(rows))
                 readings.append(Reading(listing.source, listing.format, listing.columns, listing.notes, place))
             parts += read
-    return Corpus(settle_ids(concatenate(parts), locator).drop_columns(STATED_ID), locator, readings)
+    return Corpus(settle_ids(concatenate(parts), locator, len(parts) > 1).drop_columns(STATED_ID), locator, readings)
 
 
 def _read(listing: Listing, need_text: bool) -> pa.Table:
