@@ -180,7 +180,7 @@ def train(args: argparse.Namespace) -> ray.train.Result:
         workers = args.workers or max(1, available if gpu else min(available, 2))
         if local and workers > available:
             raise UsageError(f"{workers} workers need a {unit} each, and this machine has {available}.")
-        return ray.train.torch.TorchTrainer(
+        trainer = ray.train.torch.TorchTrainer(
             train_worker,
             train_loop_config=vars(args) | {"columns": columns},
             torch_config=(LoopbackConfig if local else ray.train.torch.TorchConfig)(backend="nccl" if gpu else "gloo"),
@@ -188,7 +188,12 @@ def train(args: argparse.Namespace) -> ray.train.Result:
             run_config=ray.train.RunConfig(
                 name=name, storage_path=parent or "/", checkpoint_config=ray.train.CheckpointConfig(num_to_keep=2)
             ),
-        ).fit()
+        )
+        try:
+            return trainer.fit()
+        except ray.train.WorkerGroupError as error:
+            # A worker may find a mistake of the user's, such as a checkpoint that was made on other data.
+            raise next((one for one in error.worker_failures.values() if isinstance(one, TtsrayError)), error) from None
 
 
 def parse_arguments(argv: Sequence[str] | None = None) -> argparse.Namespace:
