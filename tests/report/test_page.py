@@ -54,6 +54,13 @@ def test_the_page_says_what_the_dataset_holds(tmp_path, demo):
     assert len(page.sounds) == 3  # nothing is flagged, and there is still something to hear
 
 
+@pytest.mark.parametrize(("pad_id", "size"), [(4, 4), (0, 5)])
+def test_a_pad_id_of_its_own_is_no_code(tmp_path, pad_id, size):
+    rows = [{"id": "a", "duration_s": 1.0, "speech_tokens": [0, 1, 3]}]
+    page = Page(store(tmp_path, rows, vocab_sizes={"speech_tokens": 5}, pad_ids={"speech_tokens": pad_id}))
+    assert f"3 of {size} speech codes occur" in page.text
+
+
 def test_a_flagged_clip_plays_its_own_span(tmp_path, demo):
     row = demo["cori_8"] | {"start_s": 2.0, "end_s": 3.0, "duration_s": 1.0}
     page = Page(store(tmp_path, [row]))
@@ -118,7 +125,7 @@ def test_a_dataset_on_s3(s3_bucket, demo):
     assert "Play lj_8" in Page(store(f"{s3_bucket}/audited", list(demo.values()))).sounds
 
 
-def test_histograms_count_every_row_and_ignore_no_outlier():
+def test_histograms_count_every_row_and_keep_their_scale():
     values = np.append(np.random.default_rng(0).uniform(1, 10, 500), 600)
     chart = histogram("Duration", "s", values)
     edges = [*np.arange(len(chart.counts)) * chart.step, np.inf]

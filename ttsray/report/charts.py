@@ -104,7 +104,10 @@ def codebook(dataset: StoredDataset, rows: Rows) -> Codebook | None:
     counts = rows.token_counts["speech_tokens"]
     counts = np.pad(counts, (0, max(dataset.info.vocab_sizes.get("speech_tokens", 0) - len(counts), 0)))
     facts = dataset.info.parts["speech"].facts if "speech" in dataset.info.parts else {}
-    counts = np.delete(counts, [facts[name] for name in ("start_token", "stop_token") if name in facts])
+    reserved = [facts[name] for name in ("start_token", "stop_token") if name in facts]
+    if dataset.info.pad_ids.get("speech_tokens") == len(counts) - 1:  # a pad id of its own follows the codes
+        reserved.append(-1)
+    counts = np.delete(counts, reserved)
     if not counts.any():
         return None
     counts = np.sort(counts)[::-1]
