@@ -89,6 +89,7 @@ def test_one_encoders_settings_recompute_its_columns_alone(project):
 
 
 def test_full_shards_are_left_alone(project, forbid_ray):
+    project.samples = 20_000
     for _ in range(300):
         project.add()
     project.prepare(shard_mb=1)

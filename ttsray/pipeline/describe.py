@@ -43,7 +43,9 @@ def describe(
     plan: Plan, shards: list[Shard], layout: Layout, workspace: Workspace, speakers: list[str | None], pt: list[str]
 ) -> DatasetInfo:
     """Also stores the assets that the description names."""
-    parts, vocab_sizes, pad_ids = {}, {}, {}
+    parts = {}
+    vocab_sizes: dict[str, int] = {}
+    pad_ids: dict[str, int] = {}
     for section, resolved in layout.resolved.parts.items():
         facts = resolved.part.facts(resolved.files)
         vocab_sizes |= facts.vocab_sizes

@@ -91,15 +91,12 @@ def make_plan(clips: pa.Table, holdings: Holdings, layout: Layout, run_scope: st
             clips = with_rejections(clips, *(take_or_null(verdicts[name], found) for name in ("reason", "detail")))
     usable = is_null(clips["reason"])
 
-    # A look-up finds the first match, so the best shards go first. Of equals, a later one was merged from the others.
-    held = sorted(
-        holdings.shards[::-1],
-        key=lambda h: (
-            h.fingerprints != layout.fingerprints,
-            layout.needs(h.fingerprints).bit_count(),
-            not h.published,
-        ),
-    )
+    # A look-up finds the first match, so the best shards go first. Of equals, a larger one may be the others merged.
+    def rank(held: Held) -> tuple[bool, int, bool, int]:
+        stale, missing = held.fingerprints != layout.fingerprints, layout.needs(held.fingerprints).bit_count()
+        return stale, missing, not held.published, -held.shard.rows
+
+    held = sorted(holdings.shards, key=rank)
     keys, shard_of, row_of = join_keys(held)
     current_rows = sum(len(h.keys) for h in held if h.fingerprints == layout.fingerprints)
     found = positions_in(clips["row_stamp"], keys["row_stamp"].slice(0, current_rows))

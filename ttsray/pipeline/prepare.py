@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from ttsray.core import storage
 from ttsray.core.errors import TtsrayError, UsageError
@@ -115,6 +115,4 @@ def _output_location(out: str) -> str:
 
 
 def _strings(values: Location | Iterable[Location]) -> list[str]:
-    if isinstance(values, Mapping):
-        return [f"{key}={value}" for key, value in values.items()]
-    return [os.fspath(values)] if isinstance(values, str | os.PathLike) else list(map(os.fspath, values))
+    return [os.fspath(value) for value in ([values] if isinstance(values, str | os.PathLike) else values)]

@@ -54,4 +54,4 @@ def no_false_alarm() -> Iterator[None]:
         finally:
             os.dup2(screen.fileno(), 2)
             held.seek(0)
-            screen.buffer.writelines(line for line in held if _FALSE_ALARM not in line)
+            screen.writelines(line.decode(errors="replace") for line in held if _FALSE_ALARM not in line)

@@ -93,7 +93,7 @@ def size_pool(request: Request, nodes: list[Node], model_bytes: int, *, use_gpus
 
 
 def choose_pool(request: Request, workers: Workers, model_bytes: int) -> Pool:
-    """A cluster that has GPUs, or can get them, is meant to use them: the job waits, and never takes the CPU instead."""
+    """A cluster that has GPUs, or can get them, is meant to use them: the job waits for them."""
     import ray
     from ray._private.state import state
 

@@ -25,10 +25,11 @@ from ttsray.pipeline.stages import Job
 from ttsray.pipeline.survey import Survey
 from ttsray.pipeline.workers import Workers
 from ttsray.recipes.resolved import ResolvedRecipe
-from ttsray.report import write_report
+from ttsray.report import REPORT_NAME, write_report
 from ttsray.store import pt
 from ttsray.store.dataset import Shard
 from ttsray.store.files import parquet_bytes
+from ttsray.store.select import FLAGS_NAME
 from ttsray.store.workspace import REJECTED_NAME, Commit, Workspace
 
 SHRINK_LIMIT = 0.1
@@ -159,7 +160,7 @@ class Run:
             for mode in info.pt:
                 sync = pt_files.sync_clips if mode == "clips" else pt_files.sync_shards
                 sync(dataset, workspace, self._workers, self._holds_audio)
-            if changed or not storage.stat(f"{workspace.out}/report.html"):
+            if changed or not all(storage.stat(f"{workspace.out}/{name}") for name in (REPORT_NAME, FLAGS_NAME)):
                 self._progress.status("Writing the report")
                 flags = write_report(dataset)
         details = [*summary.coverage_lines(dataset, layout), *encoded.notes, *summary.file_lines(dataset, flags)]

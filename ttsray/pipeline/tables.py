@@ -1,12 +1,13 @@
 """Arrow operations that planning repeats on tables of millions of rows, without copying them."""
 
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def positions_in(values: Column, keys: Column) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -50,7 +49,7 @@ class Workers(contextlib.ExitStack):
 
         if ray.cluster_resources().get(resource, 0) > 0:
             return
-        demand = ray.remote(num_cpus=0.001, num_gpus=int(resource == "GPU"))(os.getpid).remote()
+        demand = ray.remote(num_cpus=0.001, num_gpus=int(resource == "GPU"))(_call).remote(bool, None)
         while True:
             self._progress.notice(f"Waiting for a node with a {resource} to join the cluster.")
             if ray.wait([demand], timeout=_WAIT_NOTICE_S)[0]:

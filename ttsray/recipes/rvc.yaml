@@ -13,7 +13,7 @@ speaker:
   kind: ids
 speech:
   kind: content
-  model: hf://IAHispano/Applio/Resources/embedders/contentvec
+  model: lengyue233/content-vec-best
   features: v2
 pitch:
   kind: fcpe

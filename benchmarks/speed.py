@@ -1,0 +1,150 @@
+"""ttsray beside what people run today, on this machine's cores. Run it on an idle machine.
+
+python -m benchmarks.speed CORPUS [--only chatterbox,feed] [--rounds 3]
+
+CORPUS is a folder in LJSpeech's layout with 30 minutes or more; benchmarks/make_corpus.py makes one. Contenders take
+turns within each round, and the figures are medians. The feed rate needs 6 GB of scratch space.
+"""
+
+import argparse
+import functools
+import itertools
+import shutil
+import statistics
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from benchmarks import free_encoders
+from benchmarks.contenders import CORES, WAV2VEC2, race, rows_of
+
+Row = tuple[str, str, str, float]
+MEASURES = ("chatterbox", "tokens", "feed", "startup", "units", "rvc", "memory")
+
+
+class Bench:
+    def __init__(self, corpus: Path, scratch: Path, rounds: int) -> None:
+        self.corpus, self.scratch, self.rounds = corpus, scratch, rounds
+        self.out = scratch / "out"
+
+    @functools.cached_property
+    def models(self) -> Path:
+        from benchmarks.standins import write_standins
+
+        return write_standins(self.scratch / "models")
+
+    def take_turns(self, *contenders: Callable[[], dict], rounds: int | None = None) -> list[dict]:
+        results: list[list[dict]] = [[] for _ in contenders]
+        for _ in range(rounds or self.rounds):
+            for runs, contender in zip(results, contenders, strict=True):
+                shutil.rmtree(self.out, ignore_errors=True)
+                runs.append(contender())
+        return [{key: statistics.median(run[key] for run in runs) for key in runs[0]} for runs in results]
+
+    def ours(self, recipe: str, source: Path | None = None, **options) -> Callable[[], dict]:
+        options |= {"models": self.models} if recipe == "chatterbox" else {}
+        return lambda: race("prepare", source=source or self.corpus, out=self.out, recipe=recipe, **options)
+
+    def enlarged(self, clips: int) -> Path:
+        """A corpus of this many files, no two alike: each copy has its own level and start."""
+        folder, rows = self.scratch / f"corpus-{clips}", rows_of(str(self.corpus))
+        (folder / "wavs").mkdir(parents=True)
+        sounds, lines = [soundfile.read(path, dtype="float32") for path, _ in rows[:clips]], []
+        for number in range(clips):
+            copy, (samples, rate) = number // len(rows), sounds[number % len(rows)]
+            soundfile.write(folder / "wavs" / f"{number}.wav", samples[copy:] * 0.995**copy, rate)
+            lines.append(f"{number}|{rows[number % len(rows)][1]}\n")
+        (folder / "metadata.csv").write_text("".join(lines), "utf-8")
+        return folder
+
+    def chatterbox(self) -> Iterator[Row]:
+        from benchmarks.flops import chatterbox_flops
+        from benchmarks.upstream import read_audio
+
+        ours, loop, *products = self.take_turns(
+            self.ours("chatterbox", pt="clips"),
+            lambda: race("chatterbox_loop", corpus=self.corpus, models=self.models, out=self.out),
+            lambda: race("matrix_product", library="default"),
+            lambda: race("matrix_product", library="onednn"),
+        )
+        yield _speeds("`chatterbox`, steady state", ours, loop, "the per-file loop")
+        ratio = loop["process_s"] / ours["process_s"]
+        yield "`chatterbox`, whole process", f"{ours['process_s']:.1f} s", f"the same: {loop['process_s']:.1f} s", ratio
+        flops = chatterbox_flops(read_audio(path).numpy() for path, _ in rows_of(str(self.corpus)))
+        rate = flops / ours["audio_s"] * ours["speed"]
+        for product, library in zip(products, ("torch's default library", "oneDNN"), strict=True):
+            beside = f"a matrix product in {library}: {product['speed'] / 1e9:.0f}"
+            yield "Model arithmetic", f"{rate / 1e9:.0f} GFLOP/s", beside, rate / product["speed"]
+
+    def tokens(self) -> Iterator[Row]:
+        theirs = functools.partial(race, "s3tokenizer_batches", corpus=self.corpus, models=self.models)
+        choices = itertools.product({1, CORES}, (1, 4, 16))
+        processes, batch = max(choices, key=lambda c: theirs(processes=c[0], batch=c[1], clips=32)["speed"])
+        # The recipe always makes a prompt. One of a single token leaves the clips' own tokens as the work.
+        ours = self.ours("chatterbox", settings=["speaker=null", "text=null", "speech.prompt_s=0.04"])
+        results = self.take_turns(ours, lambda: theirs(processes=processes, batch=batch))
+        yield _speeds("Speech tokens alone", *results, f"`s3tokenizer`, {processes} processes, batches of {batch}")
+
+    def feed(self) -> Iterator[Row]:
+        corpus = self.enlarged(20_000)
+        ours, *loops = self.take_turns(
+            self.ours("chatterbox", corpus, settings=free_encoders.SETTINGS),
+            lambda: race("decode_loop", corpus=corpus, library="torchaudio"),
+            lambda: race("decode_loop", corpus=corpus, library="ttsray"),
+        )
+        shutil.rmtree(corpus)
+        yield _speeds("Feed rate, steady state", ours, loops[0], "a bare loop, soundfile and torchaudio")
+        yield _speeds("Feed rate, steady state", ours, loops[1], "a bare loop with ttsray's resampler")
+        ours, bare = ({"speed": ours["audio_s"] / run["process_s"]} for run in (ours, loops[0]))
+        yield _speeds("Feed rate, whole process", ours, bare, "the loop with torchaudio")
+
+    def startup(self) -> Iterator[Row]:
+        first = self.ours("chatterbox", stop_at_first_commit=True)
+        ours, bare = (run["first_s"] for run in self.take_turns(first, lambda: race("bare_ray", actor=True)))
+        yield "Time to the first commit", f"{ours:.1f} s", f"a bare Ray Data job with torch: {bare:.1f} s", ours / bare
+
+    def units(self) -> Iterator[Row]:
+        results = self.take_turns(self.ours("units"), lambda: race("units_loop", corpus=self.corpus, out=self.out))
+        yield _speeds("`units`, steady state", *results, "a plain loop")
+
+    def rvc(self) -> Iterator[Row]:
+        folder, rows = self.scratch / "recordings", rows_of(str(self.corpus))
+        folder.mkdir()
+        for number in range(6):
+            sounds = [soundfile.read(path, dtype="float32") for path, _ in rows[number::6]]
+            joined = np.concatenate([np.pad(samples, (0, rate // 2)) for samples, rate in sounds])
+            soundfile.write(folder / f"{number}.wav", joined, sounds[0][1])
+        ours = self.ours("rvc", folder, settings=[f"speech.model={WAV2VEC2}"])
+        results = self.take_turns(ours, lambda: race("rvc_loop", recordings=folder, out=self.out))
+        yield _speeds("`rvc`, steady state", *results, "a plain loop")
+
+    def memory(self) -> Iterator[Row]:
+        corpora = (self.corpus, self.enlarged(10 * len(rows_of(str(self.corpus)))))
+        runs = self.take_turns(*(self.ours("chatterbox", c, watch_memory=True) for c in corpora), rounds=1)
+        once, tenfold = (run["peak_bytes"] / 1e9 for run in runs)
+        yield "Peak memory at ten times the corpus", f"{tenfold:.2f} GB", f"the corpus: {once:.2f} GB", tenfold / once
+
+
+def _speeds(measure: str, ours: dict, theirs: dict, name: str) -> Row:
+    return measure, f"{ours['speed']:,.1f}x", f"{name}: {theirs['speed']:,.1f}x", ours["speed"] / theirs["speed"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("--only", default=",".join(MEASURES), help="default: %(default)s")
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+    print(f"On {CORES} cores; x means times real time.\n\n| Measure | ttsray | Beside | Ratio |\n|---|---:|---|---:|")
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(args.corpus.absolute(), Path(scratch), args.rounds)
+        for name in args.only.split(","):
+            for measure, ours, beside, ratio in getattr(bench, name)():
+                print(f"| {measure} | {ours} | {beside} | {ratio:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,31 @@
+# Submits the nightly job to a Ray cluster in Kubernetes whose image has ttsray installed.
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: ttsray-prepare
+spec:
+  schedule: "0 2 * * *"
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    spec:
+      backoffLimit: 1  # a second try goes on from the last commit
+      template:
+        spec:
+          restartPolicy: Never
+          containers:
+            - name: submit
+              image: rayproject/ray:2.61.0-py311-cpu
+              env:
+                - name: RAY_AUTH_TOKEN
+                  valueFrom:
+                    secretKeyRef: {name: ray-auth, key: auth_token}
+              command: [ray, job, submit, --address, "http://ray-head:8265", --]
+              args:
+                - ttsray
+                - prepare
+                - s3://my-bucket/corpus/metadata.csv
+                - --out=s3://my-bucket/dataset
+                - --recipe=chatterbox
+                - --device=cuda
+                - --max-rejected=0.05
+                - --json
