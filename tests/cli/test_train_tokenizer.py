@@ -156,3 +156,10 @@ def test_as_a_job(s3_bucket, monkeypatch, capsys):
         assert exit.value.code == status
     assert "temporary folder" in capsys.readouterr().err and not Path("relative.json").exists()
     assert storage.read_bytes(f"{s3_bucket}/tokenizer.json") == expected
+
+
+def test_transcripts_count_though_their_audio_is_a_command():
+    Path("kaldi").mkdir()
+    Path("kaldi/text").write_bytes(rows("u{i} {text}"))
+    Path("kaldi/wav.scp").write_bytes(rows("u{i} flac -cd {i}.flac |"))
+    assert trained("kaldi") == trained("prose.txt")

@@ -105,3 +105,8 @@ def test_a_faulty_manifest_in_a_folder_is_not_passed_over_in_silence(tmp_path):
         read(tmp_path / "b")
     with pytest.raises(UsageError, match="no file or folder"):
         read(tmp_path / "c*")
+
+
+def test_transcripts_in_a_txt_folder_beside_wavs(tmp_path):
+    write(tmp_path, {"wavs/a.wav": 0.5, "wavs/b.wav": 0.5, "txt/a.txt": "One.", "txt/b.txt": "Two."})
+    assert read(tmp_path, "id", "text", "speaker") == [("a", "One.", None), ("b", "Two.", None)]

@@ -22,6 +22,8 @@ def table(tmp_path):
         (f"a|{KETTLE}\nb|{TEA}", None),
         (f"a|The kettle's on.|{KETTLE}\nb|{TEA}|{TEA}", None),
         (f"id|text|normalized_text\na|The kettle's on.|{KETTLE}\nb|{TEA}|{TEA}", None),
+        (f"a;{KETTLE};{KETTLE}\nb;{TEA};{TEA}", None),
+        (f"wav_name|transcript\na|{KETTLE}\nb|{TEA}", None),
         (f"a|{KETTLE}|2.31\nb|{TEA}|1", None),
         (f"a|{KETTLE}|\nb||{TEA}", None),
         (f"a|{KETTLE}|\nb|{TEA}|", None),
@@ -62,6 +64,13 @@ def test_layouts(table, content, speakers):
         ('a\t"Yes, you."\nb\tTwo.\nc\t"No, I."', ["Yes, you.", "Two.", "No, I."]),
         ('"a"|"One."\n"b"|"Two."', ["One.", "Two."]),
         ("a.wav|either | or\nb.wav|Two.", ["either | or", "Two."]),
+        ("a.wav|either | or", ["either | or"]),
+        ("a.wav|Take it | or leave it\nb.wav|Two.\nc.wav|Six.", ["Take it | or leave it", "Two.", "Six."]),
+        ("a|Take it | or leave it\nb|This | or that\nc|Six.", ["Take it | or leave it", "This | or that", "Six."]),
+        ("a.wav,Well, then, go.\nb.wav,No, not now, sir.", ["Well, then, go.", "No, not now, sir."]),
+        ("a.wav|anna| One more.\nb.wav|ben| Two more.", ["One more.", "Two more."]),
+        ("a.wav|One more. | 4\nb.wav|Two more. | 5", ["One more.", "Two more."]),
+        ("a | anna | One more.\nb | ben | Two more.", ["One more.", "Two more."]),
         ("a.wav|anna|EN|x|y\nb.wav|ben|EN|Two.\nc.wav|ben|EN|Six.", ["x|y", "Two.", "Six."]),
         ("a|One\u2028two\x85three\x0cfour", ["One\u2028two\x85three\x0cfour"]),
     ],
@@ -104,6 +113,32 @@ def test_columns_by_name_and_carried_columns(table):
 def test_aishell3(table):
     rows = table("SSB90010001.wav\t你 ni2 好 hao3\nSSB90020002.wav\t哪儿 nar3\n", "text", "pinyin", "speaker")
     assert rows == [("你好", "ni2 hao3", "SSB9001"), ("哪儿", "nar3", "SSB9002")]
+
+
+def test_aishell3_prosody_labels(table):
+    content = "# AISHELL-3\n#\nSSB90010001|ni2 hao3 % ma5 $|你好%吗$\nSSB90020002|he1 cha2 $|喝茶$\n"
+    rows = table(content, "text", "pinyin", "speaker")
+    assert rows == [("你好吗", "ni2 hao3 ma5", "SSB9001"), ("喝茶", "he1 cha2", "SSB9002")]
+
+
+@pytest.mark.parametrize("middle", ["4", KETTLE])
+def test_a_pipe_in_the_text_does_not_pass_for_a_missing_column(table, middle):
+    rows = table(f"a|{middle}|{KETTLE}\nb|either | or\nc|{middle}|{KETTLE}", "text", "reason")
+    assert rows == [(KETTLE, None), (None, "malformed_row"), (KETTLE, None)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a.wav|0.5|1.5|One more.\na.wav|1.5|2|Two more.",
+        "path,Start Time,End Time,text\na.wav,0.5,1.5,One more.\na.wav,1.5,2,Two more.",
+        '{"path":"a.wav","begin_time":0.5,"end_time":1.5,"text":"x"}\n'
+        '{"path":"a.wav","begin_time":1.5,"end_time":2,"text":"y"}',
+    ],
+)
+def test_times_are_spans_where_rows_share_a_recording(table, content):
+    assert table(content, "start_s", "end_s", "reason") == [(0.5, 1.5, None), (1.5, 2, None)]
+    assert table(content.replace("a.wav", "b.wav", 1), "start_s", "end_s") == [(None, None)] * 2
 
 
 CLEAN = 'file_name,text,speaker\na.wav,"Café, please.",anna\nb.wav,"He said ""tea"".",ben\n'

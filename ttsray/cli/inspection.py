@@ -8,14 +8,13 @@ from contextlib import contextmanager
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ttsray.audio.clips import WholeClips
 from ttsray.audio.decode import AudioRef, read_header
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import AUDIO_REF_COLUMNS
 from ttsray.core.storage import is_remote
-from ttsray.manifests import Corpus
+from ttsray.manifests.corpus import Corpus, with_transcripts
 from ttsray.text.coverage import Coverage
 
 _BATCH_ROWS = 4096
@@ -89,10 +88,7 @@ class Inspection:
         """Rows whose audio is elsewhere count too: a tokenizer can be checked before the audio is copied."""
         if not self._text:
             return
-        reasons = table["reason"].to_pylist()
-        table = table.filter(pa.array([reason in (None, "audio_missing") for reason in reasons])).filter(
-            pc.field("text").is_valid()
-        )
+        table = with_transcripts(table)
         tokens = self._text[1].encode(table)
         columns = {"id": table["id"], "text": table["text"], **{name: tokens[name] for name in tokens.column_names}}
         if self._s3:

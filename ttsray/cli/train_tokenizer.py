@@ -203,7 +203,7 @@ def _cleaned_texts(
 
 
 def _transcripts(manifests: list[str], reading: "SourceOptions", steps: Sequence[str]) -> Iterator[str]:
-    from ttsray.manifests import iter_rows
+    from ttsray.manifests.corpus import iter_rows, with_transcripts
     from ttsray.text.cleaning import check_columns, clean_rows
     from ttsray.text.coverage import counted
 
@@ -211,7 +211,7 @@ def _transcripts(manifests: list[str], reading: "SourceOptions", steps: Sequence
     names: set[str] = set()
     try:
         for rows in iter_rows(manifests, reading):
-            usable = rows.filter(rows["reason"].is_null())
+            usable = with_transcripts(rows)
             used, skipped = used + len(usable), skipped + len(rows) - len(usable)
             names.update(rows.column_names)
             yield from clean_rows(usable, steps)

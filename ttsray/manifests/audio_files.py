@@ -30,6 +30,8 @@ class Sidecars:
         places = [(folder, stem(name)), (folder, name)]
         if posixpath.basename(above).startswith("wav"):  # VCTK's twin trees
             places.append((f"{posixpath.dirname(above)}/txt/{speaker}", _MICROPHONE.sub("", stem(name))))
+        if speaker.lower().startswith(("wav", "audio")):
+            places.append((f"{above}/txt", stem(name)))
         for (place, base), suffix in itertools.product(places, SIDECARS):
             if found := self._names(place).get((base, suffix)):
                 return f"{place}/{found}"

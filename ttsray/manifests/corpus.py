@@ -49,6 +49,13 @@ def iter_rows(sources: Sources, options: SourceOptions, *, need_text: bool = Tru
                 yield from (table.drop_columns(STATED_ID) for table in tables(listing, need_text))
 
 
+def with_transcripts(rows: pa.Table) -> pa.Table:
+    """The rows whose text is sound, even if their audio is out of reach."""
+    reason = pc.field("reason")
+    elsewhere = reason.isin(["audio_missing", "audio_command", "unsupported_audio"])
+    return rows.filter((reason.is_null() | elsewhere) & (pc.field("text") != ""))
+
+
 def read_sources(sources: Sources, options: SourceOptions, *, need_text: bool = True) -> Corpus:
     """All the rows. Only a sample of the audio is looked for: ``Corpus.locator`` does the rest."""
     locator, parts, readings, count = Locator({}), [], [], 0

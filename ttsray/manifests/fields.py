@@ -11,7 +11,7 @@ from ttsray.manifests.listing import NotAManifest, Request, Row, shorten
 ROLES = {
     "audio": (
         *("audio_filepath", "audio_filename", "audio_file", "audio_path", "file_name", "filename", "wav_filename"),
-        *("wav_path", "wav_file", "file_path", "filepath", "audio", "wav", "path", "file"),
+        *("wav_path", "wav_file", "file_path", "filepath", "wav_name", "audio_name", "audio", "wav", "path", "file"),
     ),
     "id": ("id", "key", "utt_id", "utterance_id", "audio_id", "clip_id", "file_id", "utt"),
     "text": (
@@ -27,6 +27,7 @@ ROLES = {
 }
 """For each role, the names that fill it, best first. The text is the first of its fields that is not empty."""
 
+_TIMES = ("start_time", "begin_time", "begin"), ("end_time",)
 _ROLE_OF = {name.replace("_", ""): (role, rank) for role, names in ROLES.items() for rank, name in enumerate(names)}
 
 
@@ -117,6 +118,20 @@ def choices_by_name(request: Request) -> dict[str, str]:
             "write --columns audio=NAME,text=NAME."
         )
     return request.options.column_choices()
+
+
+def span_choices(sample: Sequence[Mapping[str, Any]], choices: dict[str, str]) -> dict[str, str]:
+    """``start_time`` and its like often tell where a clip was cut from. They are spans if rows share a recording."""
+    fields = Fields(keys := list({key: None for record in sample for key in record}), choices)
+    start, end = (next((name for name in fields.names if name in names), None) for names in _TIMES)
+    if not start or fields.audio is None or {"start", "end"} & {*fields.at, *choices}:
+        return choices
+    clips = {
+        (str(record.get(keys[fields.audio])), str(record.get(keys[fields.names.index(start)]))) for record in sample
+    }
+    if len({audio for audio, _ in clips}) == len(clips):
+        return choices
+    return choices | {"start": start} | ({"end": end} if end else {})
 
 
 def set_span(row: Row, start: Any, end: Any = None, duration: Any = None) -> None:

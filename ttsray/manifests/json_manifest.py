@@ -5,7 +5,7 @@ import itertools
 import posixpath
 from collections.abc import Iterator
 
-from ttsray.manifests.fields import Fields, choices_by_name
+from ttsray.manifests.fields import Fields, choices_by_name, span_choices
 from ttsray.manifests.json_records import json_kind, read_records
 from ttsray.manifests.lhotse import is_lhotse, open_lhotse
 from ttsray.manifests.listing import Listing, NotAManifest, Request, Row
@@ -23,7 +23,7 @@ def open_json(request: Request) -> Listing:
         raise NotAManifest(f"{location} is not a manifest: {cause}. JSON needs one object per line, or one array.")
     if options.format is None and is_lhotse(objects[0]):
         return open_lhotse(request)
-    choices = choices_by_name(request)
+    choices = span_choices(objects, choices_by_name(request))
     usual = Fields(list({key: None for record in objects for key in record}), choices)
     usual.require(request, has_text="text_filepath" in usual.names)
 

@@ -16,6 +16,7 @@ LAYOUTS = {
     "gpt-sovits": ["audio", "speaker", "language", "text"],
     "aishell3": ["audio", "text"],
 }
+AISHELL_LABELS = ["audio", "pinyin", "text"]
 
 Column = Sequence[str]
 
@@ -26,6 +27,7 @@ _LANGUAGE = re.compile(r"(en|zh|ja|jp|ko|kr|yue|es|fr|de|it|pt|ru|nl|pl|ar|hi|tr
 _SENTENCE_END = re.compile(r"[.!?,;:…。！？，、；।؟][\"'”’»」)]*$")
 _UNSPACED_SCRIPT = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{4}")
 _PINYIN = re.compile(r"[a-zü]+[1-5]")
+_MARKED_PINYIN = re.compile(r"([a-zü]+[1-5] |[%$] )+\$")
 
 
 def share(test: Callable[[str], object], column: Column) -> float:
@@ -38,7 +40,7 @@ def same_sentence(raw: str, normalised: str) -> bool:
     first, second = (re.findall(r"\w+", cell[:200].lower()) for cell in (raw, normalised))
     if first == second:
         return True
-    if not (_is_prose(raw) and _is_prose(normalised)):
+    if not (is_prose(raw) and is_prose(normalised)):
         return False
     shared = set(first) & set(second)
     return (
@@ -60,9 +62,14 @@ def guess_columns(rows: Sequence[Sequence[str]], request: Request) -> list[str]:
     audio = next((index for index, column in enumerate(columns) if share(is_audio, column) > 0.5), 0)
     names = {audio: "audio"}
     third_is_language = audio == 0 and len(columns) == 4 and share(_LANGUAGE.fullmatch, columns[2]) > 0.9
-    if third_is_language and share(_is_prose, columns[1]) <= share(_is_prose, columns[3]):
+    if third_is_language and share(is_prose, columns[1]) <= share(is_prose, columns[3]):
         return LAYOUTS["gpt-sovits"]
-    if audio and len(columns) > 2 and _is_key(columns[0], columns[audio]):
+    if audio == 0 and len(columns) == 3 and share(_MARKED_PINYIN.fullmatch, columns[1]) > 0.9:
+        return AISHELL_LABELS
+    if len(set(columns[audio])) < len(rows):  # clips that share a recording
+        first = next((i for i in range(len(columns) - 1) if _are_times(columns[i], columns[i + 1])), None)
+        names |= {} if first is None or len(columns) < 4 else {first: "start", first + 1: "end"}
+    if audio and 0 not in names and len(columns) > 2 and _is_key(columns[0], columns[audio]):
         names[0] = "id"
     free = [index for index in range(len(columns)) if index not in names]
     if not free:
@@ -108,21 +115,19 @@ def _name_the_rest(free: dict[int, Column], known: dict[int, str], first: Column
 
 def _text_column(columns: dict[int, Column]) -> int | None:
     """The one column that reads as speech while the others read as labels."""
-    best, *others = sorted(
-        columns, key=lambda i: (share(_is_prose, columns[i]), _mean_length(columns[i])), reverse=True
-    )
+    best, *others = sorted(columns, key=lambda i: (share(is_prose, columns[i]), _mean_length(columns[i])), reverse=True)
     text = columns[best]
 
     def is_clearly_a_label(column: Column) -> bool:
-        if share(_is_prose, text) - share(_is_prose, column) >= 0.5 and share(_is_prose, column) < 0.3:
+        if share(is_prose, text) - share(is_prose, column) >= 0.5 and share(is_prose, column) < 0.3:
             return True
         rarer = len(set(column)) < len(set(text))
-        if share(str.isdigit, column) == 1 and share(_is_prose, text) > 0:
+        if share(str.isdigit, column) == 1 and share(is_prose, text) > 0:
             return True
         return (
             rarer
             and _is_label(column)
-            and share(_is_prose, text) > 0.5
+            and share(is_prose, text) > 0.5
             and _mean_length(text) > 2 * _mean_length(column)
         )
 
@@ -139,11 +144,11 @@ def _are_twins(raw: Column, normalised: Column) -> bool:
     """Whether two columns are one transcript, as written and as spoken."""
     pairs = [pair for pair in zip(raw, normalised, strict=True) if all(pair)][:100]
     if not pairs:
-        return min(share(_is_prose, raw), share(_is_prose, normalised)) >= 0.5
+        return min(share(is_prose, raw), share(is_prose, normalised)) >= 0.5
     return fmean(same_sentence(*pair) for pair in pairs) >= 0.5
 
 
-def _is_prose(cell: str) -> bool:
+def is_prose(cell: str) -> bool:
     """Unlike ``anna``, ``Mary Jane`` or ``speaker 2``."""
     words = [word for word in cell[:200].split() if not word.isdigit()]
     if len(words) > 3 or (len(words) > 1 and not all(word.istitle() for word in words)):
@@ -157,14 +162,20 @@ def _is_duration(column: Column, is_last: bool) -> bool:
     return share(_NUMBER.fullmatch, column) > 0.9 and share(decimal, column) > 0.3
 
 
+def _are_times(starts: Column, ends: Column) -> bool:
+    if not all(map(_NUMBER.fullmatch, (*starts, *ends))) or not any(map(_DECIMAL.fullmatch, starts)):
+        return False
+    return all(float(a.replace(",", ".")) < float(b.replace(",", ".")) for a, b in zip(starts, ends, strict=True))
+
+
 def _is_label(column: Column) -> bool:
-    return _mean_length(column) < 30 and (share(_is_prose, column) == 0 or 2 * len(set(column)) <= len(column))
+    return _mean_length(column) < 30 and (share(is_prose, column) == 0 or 2 * len(set(column)) <= len(column))
 
 
 def _is_key(column: Column, audio: Column) -> bool:
     """Whether a column before the audio holds the clips' ids."""
     named = fmean(bool(cell) and cell in path for cell, path in zip(column, audio, strict=True)) > 0.9
-    return len(set(column)) == len(column) and share(_is_prose, column) == 0 and (named or len(column) >= 20)
+    return len(set(column)) == len(column) and share(is_prose, column) == 0 and (named or len(column) >= 20)
 
 
 def _mean_length(column: Column) -> float:

@@ -8,8 +8,16 @@ from dataclasses import dataclass, replace
 
 from ttsray.core.errors import UsageError
 from ttsray.manifests.cells import Dialect
-from ttsray.manifests.fields import Fields, plain_name, role_of
-from ttsray.manifests.layouts import LAYOUTS, guess_columns, same_sentence, share, split_pinyin
+from ttsray.manifests.fields import Fields, plain_name, role_of, span_choices
+from ttsray.manifests.layouts import (
+    AISHELL_LABELS,
+    LAYOUTS,
+    guess_columns,
+    is_prose,
+    same_sentence,
+    share,
+    split_pinyin,
+)
 from ttsray.manifests.lines import Line, read_lines, sample_lines
 from ttsray.manifests.listing import Listing, NotAManifest, Request, Row, shorten
 from ttsray.manifests.names import is_audio, libritts_speaker
@@ -17,6 +25,7 @@ from ttsray.manifests.names import is_audio, libritts_speaker
 _SEPARATORS = {"|": "pipes", "\t": "tabs", ";": "semicolons", ",": "commas"}
 _MAX_TITLE_LINES = 20
 _MAX_COLUMNS = 1000
+_PAUSE_MARKS = str.maketrans("", "", "%$")
 _QUOTING_HEADERS = {"file_name", "audio_file"}  # Hugging Face and Coqui write theirs with CSV quoting
 
 
@@ -28,22 +37,26 @@ def open_table(request: Request) -> Listing:
     body = sample[top + bool(header) :]
     if dialect.separator == "\t" and dialect.shows_quoting(body):
         dialect = replace(dialect, quoted=True)
-    rows = [[cell.strip() for cell in cells] for _, cells in dialect.records(iter(body))]
+    records = [cells for _, cells in dialect.records(iter(body))]
+    rows = [[cell.strip() for cell in cells] for cells in records]
     if not rows:
         raise NotAManifest(f"{request.location} has a header but no rows.")
+    if not (header or request.options.columns or request.options.format) and _is_cut_prose(records, dialect.separator):
+        rows = [[row[0], dialect.separator.join(row[1:])] for row in rows]
     width = len(header) if header else _usual_width(rows)
     if width > _MAX_COLUMNS:
         raise NotAManifest(f"{request.location} has {width:,} columns, and the limit is {_MAX_COLUMNS:,}.")
     stated = _stated_columns(request, header, width)
     names = stated or header or guess_columns([row for row in rows if len(row) == width], request)
-    choices = request.options.column_choices()
     if header and not stated and len(names) == 3 and dialect.separator == "|" and names[2].startswith("normali"):
         names = [names[0], "raw_text", "text"]  # LJSpeech with a header added
+    named = [dict(zip(names, row, strict=False)) for row in rows]
+    choices = span_choices(named, request.options.column_choices())
     fields = Fields(["" if name == "_" else name for name in names], choices)
     fields.require(request)
 
     texts = [row[fields.texts[0]] for row in rows if fields.texts and len(row) > fields.texts[0]]
-    aishell = request.options.format == "aishell3" or share(split_pinyin, texts) > 0.5
+    aishell = request.options.format == "aishell3" or names == AISHELL_LABELS or share(split_pinyin, texts) > 0.5
     table = _Table(request, replace(dialect, width=len(names)), fields, header, body[0][0], bool(stated), aishell)
     layout = "aishell3" if aishell else next((n for n, c in LAYOUTS.items() if c == names and len(c) > 2), "table")
     notes = [f"line {number} was taken as a title: {shorten(line, 60)!r}" for number, line in sample[:top][:3]]
@@ -65,6 +78,7 @@ class _Table:
         lines = read_lines(self.request.location, self.request.options)
         width, name = len(self.fields.names), self.request.location.lower()
         twin = "raw_text" in self.fields.names and not self.header
+        guessed_pipes = self.dialect.separator == "|" and not (self.header or self.stated)
         for number, cells in self.dialect.records(itertools.dropwhile(lambda l: l[0] < self.first_line, lines)):  # noqa: E741
             if (
                 self.header
@@ -73,6 +87,9 @@ class _Table:
             ):
                 continue  # files that were joined end to end
             row = self.fields.row(number, cells) if len(cells) == width else self._misfit(number, cells)
+            if guessed_pipes and len(cells) == width and self.fields.texts[:1] == [width - 1] and _ends_in_prose(cells):
+                row.text = row.speaker = None
+                row.reject("malformed_row", f"the last pipe may belong to the text: {shorten('|'.join(cells))!r}")
             if twin and row.carried:
                 row.carried.pop("raw_text", None)
             if self.aishell:
@@ -106,7 +123,10 @@ class _Table:
 def _read_aishell(row: Row) -> None:
     if row.audio and row.speaker is None:
         row.speaker = posixpath.basename(row.audio)[:7]
-    if row.text and (parts := split_pinyin(row.text)):
+    if row.text and row.carried and "pinyin" in row.carried:  # label_train-set.txt, with its pause marks
+        row.text = row.text.translate(_PAUSE_MARKS)
+        row.carried["pinyin"] = " ".join(row.carried["pinyin"].translate(_PAUSE_MARKS).split())
+    elif row.text and (parts := split_pinyin(row.text)):
         row.text, row.carried = parts[0], {**(row.carried or {}), "pinyin": parts[1]}
     elif row.text:
         row.reject("malformed_row", "characters and pinyin do not alternate")
@@ -181,14 +201,40 @@ def _name_score(row: list[str], separator: str, request: Request) -> float:
         return 1.3
     if separator in "|\t":
         return 1.2 if " " not in first else float(len(first.split()) <= 6)
-    return float(" " not in first and any(map(str.isdigit, first)) and not row[1].startswith(" ")) * 0.9
+    keyed = any(map(str.isdigit, first)) or any(map(is_prose, row[1:]))
+    return float(" " not in first and keyed and not row[1].startswith(" ")) * 0.9
 
 
 def _is_title(line: str, dialect: Dialect) -> bool:
     first, *rest = (cell.strip() for cell in dialect.split(line))
     if is_audio(first) or any(map(is_audio, first.split())):
         return False
-    return line.startswith(("# ", "sep=")) or (not any(rest) and (" " in first or not first))
+    return line.startswith(("# ", "sep=")) or line.strip() == "#" or (not any(rest) and (" " in first or not first))
+
+
+def _is_cut_prose(records: list[list[str]], separator: str) -> bool:
+    """Whether rows of two columns only seem wider, as ``a.wav|either | or`` and ``a.wav,Well, then`` do."""
+    wider = [cells for cells in records if len(cells) > 2 and cells[2].strip()]
+    if separator == "\t" or not wider or not all(_is_spaced(cells, separator) for cells in wider):
+        return False
+    if len(wider) == len(records) and all(cells[1].strip() == cells[2].strip() for cells in wider):
+        return False
+    for column in ([cells[1].strip() for cells in wider], [cells[-1].strip() for cells in wider]):
+        if 2 * len(set(column)) <= len(column) or all(cell.replace(".", "").isdigit() for cell in column):
+            return False  # speakers or durations
+    return not any(is_audio(cell.strip()) for cells in wider for cell in cells[1:])
+
+
+def _is_spaced(cells: list[str], separator: str) -> bool:
+    """Whether the first separator has no space beside it, and the others are spaced as prose spaces them."""
+    marks = [(left, right) for left, right in itertools.pairwise(cells[1:]) if right.strip()]
+    spaced = all(right.startswith(" ") and (separator != "|" or left.endswith(" ")) for left, right in marks)
+    return bool(marks) and spaced and not cells[0].endswith(" ") and not cells[1].startswith(" ")
+
+
+def _ends_in_prose(cells: list[str]) -> bool:
+    """Whether a row may lack a column and have a pipe in its text, as ``b|either | or`` among ``a|anna|Hello``."""
+    return len(cells) > 2 and _is_spaced(cells[-3:], "|") and cells[-2].strip() != cells[-1].strip()
 
 
 def _usual_width(rows: list[list[str]]) -> int:
