@@ -91,3 +91,26 @@ def test_a_trainer_imports_neither_ray_nor_an_encoder():
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "ttsray.train.sampler" in modules
     assert not {"ray", "ttsray.encoders", "ttsray.pipeline"} & set(modules)
+
+
+class WithExtras:
+    def __init__(self, collate):
+        self.collate = collate
+
+    def __call__(self, items):
+        batch = self.collate(items)
+        batch.update(large=torch.ones(100_000), half=torch.ones(2, dtype=torch.bfloat16))
+        return batch
+
+
+@pytest.mark.parametrize("collator", [None, ChatterboxCollator(turbo=True), CLVPCollator()])
+def test_workers_send_small_tensors_by_value(tmp_path, collator):
+    write_tokens(tmp_path / "out", [token_row(number) for number in range(6)])
+    data = SpeechDataset(tmp_path / "out", cache_dir=tmp_path)
+    collate = WithExtras(collator or data.collate)
+    (batch,) = torch.utils.data.DataLoader(data, batch_size=6, collate_fn=collate, num_workers=1)
+    expected = collate(list(data))
+    assert type(batch) is dict and list(batch) == list(expected) and plain(batch) == plain(expected)
+    tensors = {name: value for name, value in batch.items() if isinstance(value, torch.Tensor)}
+    assert all(value.dtype == expected[name].dtype for name, value in tensors.items())
+    assert {name for name, value in tensors.items() if value.is_shared()} == {"large", "half"}

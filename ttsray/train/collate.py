@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils.data import get_worker_info
 
 from ttsray.core.errors import UsageError
 
@@ -15,6 +16,9 @@ _NUMBER_TYPES = {"duration_s": torch.float32, "speaker_id": torch.int64}
 
 _CHATTERBOX_START_TEXT = 255
 _CHATTERBOX_STOP_TEXT = 0
+
+_COPIED_BYTES = 1 << 18
+_COPIED_TYPES = (torch.int64, torch.float32, torch.bool)
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class PaddingCollator:
                 made[name] = torch.tensor(values, dtype=_NUMBER_TYPES[name])
             else:
                 batch[name] = values
-        return batch | made
+        return _for_sending(batch | made)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +92,7 @@ class ChatterboxCollator:
             "speaker_emb": torch.stack(embeddings),
             "prompt_tokens": prompt,
         }
-        return batch | {"prompt_lens": prompt_lengths} if self.turbo else batch
+        return _for_sending(batch | {"prompt_lens": prompt_lengths} if self.turbo else batch)
 
 
 class CLVPCollator:
@@ -100,7 +104,35 @@ class CLVPCollator:
             return None
         text, text_lengths = _pad(texts, 0)
         qmel, qmel_lengths = _pad(codes, 0)
-        return {"padded_text": text, "text_lengths": text_lengths, "padded_qmel": qmel, "qmel_lengths": qmel_lengths}
+        batch = {"padded_text": text, "text_lengths": text_lengths, "padded_qmel": qmel, "qmel_lengths": qmel_lengths}
+        return _for_sending(batch)
+
+
+class _WorkerBatch(dict[str, Any]):
+    """Arrives from a DataLoader worker as a plain dict, with its small tensors copied through the queue.
+
+    Torch would give each tensor a shared-memory file and pass it over a new connection, which costs several times
+    more than making a batch of tokens.
+    """
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        arrays = {name: value.numpy() for name, value in self.items() if _is_small_tensor(value)}
+        return _receive, (dict(self) | arrays, list(arrays))
+
+
+def _for_sending(batch: dict[str, Any]) -> dict[str, Any]:
+    return _WorkerBatch(batch) if get_worker_info() else batch
+
+
+def _receive(batch: dict[str, Any], copied: list[str]) -> dict[str, Any]:
+    return batch | {name: torch.from_numpy(batch[name]) for name in copied}
+
+
+def _is_small_tensor(value: Any) -> bool:
+    """A collator that wraps one of ours may have added anything to the batch."""
+    if type(value) is not torch.Tensor or value.layout != torch.strided or value.requires_grad:
+        return False
+    return value.is_cpu and value.dtype in _COPIED_TYPES and value.nbytes <= _COPIED_BYTES
 
 
 def _pad(rows: list[torch.Tensor], value: int) -> tuple[torch.Tensor, torch.Tensor]:
