@@ -228,3 +228,15 @@ def test_lone_and_unlabelled_clips_keep_their_own_prompt(tmp_path):
     with pytest.warns(UserWarning, match="1 of 5 clips"):
         data = SpeechDataset(tmp_path / "out", prompt="other", one_speaker=True)
     assert [item["speaker_emb"][0] for item in data] == [1, 0, 2, 4, 3]
+
+
+def test_wrong_indices_are_explained(tmp_path):
+    write_tokens(tmp_path / "out", [token_row(number) for number in range(3)])
+    data = SpeechDataset(tmp_path / "out", cache_dir=tmp_path)
+    assert [data[index]["id"] for index in (-1, torch.tensor(1))] == ["clip00002", "clip00001"]
+    with pytest.raises(IndexError, match="no item 3: the dataset has 3"):
+        data[3]
+    with pytest.raises(UsageError, match="whole number"):
+        data["clip00001"]
+    with pytest.raises(UsageError, match="batch_sampler="):
+        next(iter(DataLoader(data, sampler=[[0, 1]])))

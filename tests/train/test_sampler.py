@@ -244,3 +244,18 @@ def test_little_waste_and_little_overlap_on_eight_ranks(corpus, most_waste, most
     first, second = (steps_of(make_ranks(lengths, 8, epoch=epoch, **limit)) for epoch in (0, 1))
     assert waste(first, lengths) <= most_waste
     assert overlap(first, second) <= most_overlap
+
+
+def test_numbers_may_be_tensors():
+    lengths = torch.arange(1, 30)
+    sampler = BucketSampler(lengths, max_tokens=2 * lengths.max())
+    sampler.set_epoch(torch.tensor(3))
+    expected = BucketSampler(list(range(1, 30)), max_tokens=58)
+    expected.set_epoch(3)
+    assert list(sampler) == list(expected)
+    assert sampler.state_dict(steps_done=torch.tensor(2)) == expected.state_dict(steps_done=2)
+
+
+def test_sequences_in_place_of_their_lengths_are_refused():
+    with pytest.raises(UsageError, match="flat sequence of numbers"):
+        BucketSampler([[1], [1, 2]], max_tokens=10)

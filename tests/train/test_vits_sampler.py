@@ -63,3 +63,8 @@ def test_all_ranks_use_one_bucket_per_step_and_the_counts_are_true():
 def test_boundaries_that_leave_nothing_are_refused(lengths, boundaries, message):
     with pytest.raises(UsageError, match=message):
         DistributedBucketSampler(data(lengths), 2, boundaries)
+
+
+def test_a_dataset_needs_lengths():
+    with pytest.raises(UsageError, match=r"A list has no \.lengths"):
+        DistributedBucketSampler([3, 4], 2, [0, 10])

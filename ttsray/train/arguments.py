@@ -1,18 +1,46 @@
-"""Check what both samplers are given."""
+"""Check the numbers that datasets and samplers are given."""
 
 from numbers import Real
 from typing import Any
 
+import numpy as np
+import torch
 import torch.distributed as dist
+from torch.utils.data import Dataset
 
 from ttsray.core.errors import UsageError
 
 
 def whole_number(name: str, value: Any, minimum: int | None = None) -> int:
+    if isinstance(value, torch.Tensor | np.ndarray) and value.ndim == 0:
+        value = value.item()
     is_number = isinstance(value, Real)
     if not is_number or value % 1 != 0 or (minimum is not None and value < minimum):
         raise UsageError(f"{name}={value!r} must be a whole number{'' if minimum is None else f', {minimum} or more'}.")
     return int(value)
+
+
+def check_index(index: Any, size: int) -> int:
+    """As a number from 0 up."""
+    if isinstance(index, list):
+        raise UsageError("An index is one number, not a list. Give the DataLoader its sampler as batch_sampler=.")
+    number = whole_number("index", index)
+    if not -size <= number < size:
+        raise IndexError(f"There is no item {number}: the dataset has {size:,}.")
+    return number % size
+
+
+def flat_lengths(lengths: Any) -> np.ndarray:
+    problem = UsageError("lengths must be a flat sequence of numbers, such as a SpeechDataset's .lengths.")
+    if isinstance(lengths, Dataset):  # NumPy would load every item
+        raise problem
+    try:
+        array = np.asarray(lengths.cpu() if isinstance(lengths, torch.Tensor) else lengths)
+    except ValueError as error:
+        raise problem from error
+    if array.ndim != 1 or array.dtype.kind not in "iuf":
+        raise problem
+    return array
 
 
 def find_rank(num_replicas: int | None, rank: int | None) -> tuple[int, int]:

@@ -1,7 +1,6 @@
 """Random access to a prepared dataset."""
 
 import hashlib
-import operator
 import os
 import warnings
 from collections.abc import Sequence
@@ -17,6 +16,7 @@ from ttsray.core import storage
 from ttsray.core.errors import UsageError
 from ttsray.store.dataset import DatasetChanged, DatasetInfo, StoredDataset, open_dataset
 from ttsray.store.select import Selection
+from ttsray.train.arguments import check_index, whole_number
 from ttsray.train.collate import PaddingCollator
 from ttsray.train.rows import Rows
 
@@ -71,7 +71,7 @@ class SpeechDataset(Dataset[dict[str, Any]]):
         self.collate = PaddingCollator(
             {field.name: self.info.pad_ids.get(field.name, 0) for field in arrays if _is_ragged(field.type)}
         )
-        self._seed = operator.index(seed)
+        self._seed = whole_number("seed", seed)
         self._one_speaker = one_speaker
         self._epoch = torch.zeros((), dtype=torch.int64)
         if self._borrowed:
@@ -90,13 +90,13 @@ class SpeechDataset(Dataset[dict[str, Any]]):
 
     def set_epoch(self, epoch: int) -> None:
         """Redraw the prompts. It reaches DataLoader workers, persistent ones too: call it before each epoch's loop."""
-        self._epoch.fill_(operator.index(epoch))
+        self._epoch.fill_(whole_number("epoch", epoch))
 
     def __len__(self) -> int:
         return len(self._rows.positions)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        index = range(len(self))[index]
+        index = check_index(index, len(self))
         item = self._read(index, self.columns)
         if self._borrowed:
             partner = self._draw_partner(index)

@@ -16,6 +16,7 @@ from ttsray.audio.spectrogram import FRAMINGS, spectrogram
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
 from ttsray.store.dataset import INFO_NAME, open_dataset
+from ttsray.train.arguments import check_index, whole_number
 from ttsray.train.dataset import SpeechDataset
 from ttsray.train.rvc_filelist import MAX_FRAMES, Filelist
 
@@ -45,6 +46,7 @@ class RVCDataset(Dataset[tuple[Tensor, ...]]):
         cache_dir: str | os.PathLike[str] | None = None,
     ) -> None:
         location = storage.absolute(source)
+        sample_rate = None if sample_rate is None else whole_number("sample_rate", sample_rate, 1)
         self._rows: Filelist | SpeechDataset
         if filelist := _find_filelist(location):
             if where or without_flags or split:
@@ -83,7 +85,7 @@ class RVCDataset(Dataset[tuple[Tensor, ...]]):
         return len(self.lengths)
 
     def __getitem__(self, index: int) -> tuple[Tensor, ...]:
-        row = self._rows[index]
+        row = self._rows[check_index(index, len(self))]
         wav = torch.as_tensor(row["waveform"])
         spec = torch.from_numpy(spectrogram(wav.numpy(), self.sample_rate))
         phone = torch.as_tensor(row["content"]).repeat_interleave(2, dim=0)[:MAX_FRAMES]

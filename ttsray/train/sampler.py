@@ -10,7 +10,7 @@ from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError, mo
 from torch.utils.data import Sampler
 
 from ttsray.core.errors import UsageError
-from ttsray.train.arguments import find_rank, whole_number
+from ttsray.train.arguments import find_rank, flat_lengths, whole_number
 from ttsray.train.plan import Layout, Plan, make_plan
 
 STATE_VERSION = 1
@@ -202,9 +202,7 @@ def _check_steps(steps: int, plan: Plan) -> None:
 
 def _compact(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
     """A copy in the smallest type that holds the lengths: the same bytes however they were given."""
-    array = np.asarray(lengths)
-    if array.ndim != 1 or array.dtype.kind not in "iuf":
-        raise UsageError("lengths must be a flat sequence of numbers, such as a SpeechDataset's .lengths.")
+    array = flat_lengths(lengths)
     if not 0 < len(array) <= _MAX_ITEMS:
         raise UsageError(f"lengths has {len(array):,} items. Give between 1 and {_MAX_ITEMS:,}.")
     wrong = array < 0

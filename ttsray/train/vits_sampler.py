@@ -9,7 +9,7 @@ import torch
 from torch.utils.data import Sampler
 
 from ttsray.core.errors import UsageError
-from ttsray.train.arguments import find_rank, whole_number
+from ttsray.train.arguments import find_rank, flat_lengths, whole_number
 
 
 class DistributedBucketSampler(Sampler[list[int]]):
@@ -36,7 +36,9 @@ class DistributedBucketSampler(Sampler[list[int]]):
         self.epoch = 0
         if len(self.boundaries) < 2 or (np.diff(self.boundaries) < 0).any():
             raise UsageError(f"boundaries={self.boundaries} must be two or more lengths, in ascending order.")
-        lengths = np.asarray(dataset.lengths)
+        if not hasattr(dataset, "lengths"):
+            raise UsageError(f"A {type(dataset).__name__} has no .lengths. Give a dataset with one length per item.")
+        lengths = flat_lengths(dataset.lengths)
         numbers = np.searchsorted(self.boundaries, lengths)
         buckets = (np.flatnonzero(numbers == number) for number in range(1, len(self.boundaries)))
         self.buckets = [bucket for bucket in buckets if len(bucket)]
