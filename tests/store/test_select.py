@@ -184,3 +184,22 @@ def test_a_given_split_is_honoured(tmp_path):
 def test_a_source_that_is_all_train_is_split_by_hash(tmp_path):
     given = store(tmp_path / "given", make_rows(100, split=["train"]), ["split"])
     assert sides(given, valid_fraction=0.2) == sides(store(tmp_path / "plain", make_rows(100)), valid_fraction=0.2)
+
+
+def test_values_may_be_quoted(tmp_path):
+    dataset = store(tmp_path, make_rows(4, speaker=["anna", "ben", "Lee, Kim", "'q'"]))
+    assert chosen(dataset, where="speaker != 'anna'") == ids(1, 2, 3)
+    assert chosen(dataset, where='speaker="anna", "ben"') == ids(0, 1)
+    assert chosen(dataset, where='speaker=="Lee, Kim"') == ids(2)
+    assert chosen(dataset, where="speaker='q'") == ids(3)
+
+
+def test_a_filter_that_would_keep_the_wrong_rows_is_refused(tmp_path):
+    dataset = store(tmp_path, make_rows(4, speaker=["anna", "ben", "Ben", "Tom and Jo"]))
+    for where in ("speaker!=Anna", "speaker=ben,ANNA"):
+        with pytest.raises(UsageError, match="spelt 'anna'"):
+            chosen(dataset, where=where)
+    for joint in (" and ", " OR ", " & ", ",", "; "):
+        with pytest.raises(UsageError, match="several conditions"):
+            chosen(dataset, where=f"speaker!=anna{joint}duration_s<3")
+    assert chosen(dataset, where="speaker!=Ben,Tom and Jo,nobody") == ids(0, 1)

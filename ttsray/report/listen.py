@@ -70,6 +70,5 @@ def _excerpt(row: dict[str, Any]) -> tuple[str, str]:
     samples = resample(np.clip(np.nan_to_num(samples), -1, 1), rate, _RATE)
     file = io.BytesIO()
     soundfile.write(file, samples, _RATE, format="MP3", bitrate_mode="VARIABLE", compression_level=0.7)
-    return base64.b64encode(file.getvalue()).decode(), f"First {_EXCERPT_S} s." if row[
-        "duration_s"
-    ] > _EXCERPT_S else ""
+    note = f"First {_EXCERPT_S} s." if row["duration_s"] > _EXCERPT_S else ""
+    return base64.b64encode(file.getvalue()).decode(), note

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 import pyarrow as pa
@@ -42,6 +43,7 @@ class Selection:
         object.__setattr__(self, "where", _entries(self.where, "filter", "duration_s<=12"))
         lists = _entries(self.without_flags, "flag", "clipping")
         flags = tuple(flag.strip().lower().replace("-", "_") for entry in lists for flag in entry.split(","))
+        flags = tuple(filter(None, flags))
         object.__setattr__(self, "without_flags", flags)
         for flag in flags:
             if flag not in (*FLAGS, "all"):
@@ -50,7 +52,7 @@ class Selection:
             raise UsageError(f"There is no split {self.split!r}. Choose train or valid.")
         if self.split_by not in ("clip", "speaker"):
             raise UsageError(f"A dataset cannot be split by {self.split_by!r}. Choose clip or speaker.")
-        if not isinstance(self.valid_fraction, int | float) or not 0 <= self.valid_fraction <= 1:
+        if not isinstance(self.valid_fraction, Real) or not 0 <= self.valid_fraction <= 1:
             raise UsageError(f"The valid fraction is {self.valid_fraction!r}. Give a share from 0 to 1, such as 0.02.")
 
 
@@ -95,7 +97,9 @@ def _mask(dataset: StoredDataset, selection: Selection) -> np.ndarray | None:
             raise UsageError(f"No row is selected: {cause} leaves none of {before:,} in {dataset.location}. {advice}")
 
     for condition in conditions:
-        cells = dataset.read([condition.column]).column(0).filter(keep)
+        cells = dataset.read([condition.column]).column(0)
+        condition.check_spelling(cells)
+        cells = cells.filter(keep)
         holds = keep.copy()
         holds[keep] = condition.holds(cells).to_numpy()
         examples = ", ".join(repr(value)[:40] for value in pc.unique(cells.slice(0, 10_000))[:5].to_pylist())

@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 from ttsray.core.errors import UsageError
 
 _CONDITION = re.compile(r"([^<>=!]+)(<=|>=|!=|==|=|<|>)(?![<>=])(.*)", re.DOTALL)
+_QUOTED = re.compile(r"""\A(['"])(.*)\1\Z""", re.DOTALL)
+_ANOTHER = re.compile(r"(?:\s(?:and|or)\s|[,;&|])\s*(\w+)\s*(?:[<>=]|!=)", re.IGNORECASE)
 _NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?$"
 _ORDERS = {"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"}
 _NO_VALUE = ["", "-", "na", "n/a", "nan", "none", "null"]
@@ -29,10 +31,24 @@ class Condition:
         if self.operator in _ORDERS:
             numbers = cells if _is_numeric(cells.type) else self._to_numbers(cells)
             return pc.fill_null(_compare(_ORDERS[self.operator], numbers, self.value), False)
-        # The whole value counts too, so that a label may hold a comma.
-        values = {self.value, *(value.strip() for value in self.value.split(","))}
-        equal = self._is_among(cells, values)
+        equal = self._is_among(cells, self._values())
         return pc.invert(equal) if self.operator == "!=" else equal
+
+    def check_spelling(self, cells: pa.ChunkedArray) -> None:
+        """A name in the wrong letter case would match nothing, and ``!=`` would keep the rows meant to go."""
+        if self.loose or self.operator in _ORDERS or _is_numeric(cells.type):
+            return
+        values = self._values()
+        near = pc.unique(cells.filter(pc.is_in(folded(cells), folded(pa.array(values)))).cast(pa.string()))
+        names = near.drop_null().to_pylist()
+        for value in sorted(values - set(names)):
+            if meant := [name for name in names if name.lower() == value.lower() and name not in values]:
+                raise UsageError(f"The filter {self.text!r} names {value!r}, which is spelt {meant[0]!r} here.")
+
+    def _values(self) -> set[str]:
+        """With and without quotes. The whole value counts too, so that a label may hold a comma."""
+        typed = {self.value, *(value.strip() for value in self.value.split(","))}
+        return typed | {_QUOTED.sub(r"\2", value) for value in typed}
 
     def _is_among(self, cells: pa.ChunkedArray, values: set[str]) -> pa.ChunkedArray:
         if _is_numeric(cells.type):
@@ -70,6 +86,8 @@ def parse_condition(text: str, schema: pa.Schema, carried: Sequence[str]) -> Con
     column = find_column(name, usable)
     if column is None:
         raise UsageError(f"The filter {text!r} names no column of single values. Choose from: {', '.join(usable)}.")
+    if any(find_column(word, usable) for word in _ANOTHER.findall(value)):
+        raise UsageError(f"The filter {text!r} holds several conditions. Give each as a filter of its own.")
     if operator in _ORDERS:
         must_be_numbers = [value]
     else:
