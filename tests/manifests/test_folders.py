@@ -110,3 +110,15 @@ def test_a_faulty_manifest_in_a_folder_is_not_passed_over_in_silence(tmp_path):
 def test_transcripts_in_a_txt_folder_beside_wavs(tmp_path):
     write(tmp_path, {"wavs/a.wav": 0.5, "wavs/b.wav": 0.5, "txt/a.txt": "One.", "txt/b.txt": "Two."})
     assert read(tmp_path, "id", "text", "speaker") == [("a", "One.", None), ("b", "Two.", None)]
+
+
+@pytest.mark.parametrize("labels", ["a.wav,1.5\nb.wav,2.5", "clip\tduration[ms]\na.wav\t900", "a.wav,anna\nb.wav,ben"])
+@pytest.mark.parametrize("transcripts", [{"list.txt": "a.wav|One.\nb.wav|Two."}, {"a.txt": "One.", "b.txt": "Two."}])
+def test_a_table_of_labels_does_not_replace_the_transcripts(tmp_path, labels, transcripts):
+    write(tmp_path, {"a.wav": 0.5, "b.wav": 0.5, "about.csv": labels, **transcripts})
+    assert read(tmp_path, "id", "text") == [("a", "One."), ("b", "Two.")]
+
+
+def test_a_glob_may_match_the_transcripts_too(tmp_path):
+    write(tmp_path, {"a.wav": 0.5, "b.wav": 0.5, "a.txt": "One.", "b.lab": "Two."})
+    assert read(tmp_path / "*", "id", "text") == [("a", "One."), ("b", "Two.")]

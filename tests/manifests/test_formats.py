@@ -240,3 +240,11 @@ def test_an_object_store_holds_sources_and_audio(s3_bucket, tmp_path):
     assert read(f"{root}/**/b.wav", "id", "text") == [("b", "Two.")]
     local = write(tmp_path, {"list.txt": "DUMMY/a.wav|One.\nDUMMY/z.wav|Two."})
     assert read(local, "reason", locate=True, audio_root=f"{root}/lj") == [None, "audio_missing"]
+
+
+@pytest.mark.parametrize(
+    ("name", "columns", "inside"), [("embedding", None, False), ("audio_bytes", None, True), ("x", "audio=X", True)]
+)
+def test_which_bytes_beside_a_path_are_the_audio(tmp_path, name, columns, inside):
+    pq.write_table(pa.table({"path": ["a.wav"], "text": ["One."], name: [sound()]}), path := tmp_path / "t.parquet")
+    assert read(path, "audio", columns=columns, format="Parquet") == [str(path) if inside else "a.wav"]

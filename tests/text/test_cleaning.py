@@ -3,8 +3,10 @@ import random
 import pyarrow as pa
 import pytest
 
+from tests.corpora import write
 from tests.text_files import chatterbox_source
 from ttsray.core.errors import UsageError
+from ttsray.manifests import SourceOptions, read_sources
 from ttsray.text import KINDS
 from ttsray.text.cleaning import clean_rows, clean_text, parse_steps
 
@@ -43,7 +45,6 @@ def test_own_pinyin_is_used_where_a_row_has_it():
     rows = pa.table({"text": ["你好"] * 3, "pinyin": ["NI2  hao3", None, " "]})
     assert clean_rows(rows, ["corpus_pinyin", "lower"]) == ["ni2 hao3", "ni3 hao3", "ni3 hao3"]
     assert clean_rows(rows, ["pinyin"]) == ["ni3 hao3"] * 3
-    assert clean_rows(pa.table({"text": ["你好"], "pinyin": [["ni2", "hao3"]]}), ["corpus_pinyin"]) == ["ni2 hao3"]
 
 
 def test_own_pinyin_needs_its_column():
@@ -68,3 +69,8 @@ def test_spellings_of_a_list(value):
 def test_wrong_steps(value, message):
     with pytest.raises(UsageError, match=message):
         parse_steps(value)
+
+
+def test_a_json_manifest_may_list_the_syllables(tmp_path):
+    path = write(tmp_path, {"data.jsonl": '{"path": "a.wav", "text": "你好", "pinyin": ["ni2", "hao3"]}'})
+    assert clean_rows(read_sources(path, SourceOptions()).rows, ["corpus_pinyin"]) == ["ni2 hao3"]

@@ -8,7 +8,8 @@ from collections import Counter
 from ttsray.core.errors import UsageError
 from ttsray.manifests.audio_files import Sidecars, audio_in, list_audio
 from ttsray.manifests.formats import open_manifest
-from ttsray.manifests.listing import Listing, NotAManifest, Request
+from ttsray.manifests.layouts import is_prose, share
+from ttsray.manifests.listing import Listing, NotAManifest, Request, Row
 from ttsray.manifests.names import is_audio, split_among, stem
 from ttsray.manifests.paths import PathFinder
 from ttsray.manifests.walk import walk
@@ -19,6 +20,8 @@ _PREFERRED = ("wav.scp", "validated.tsv", "content.txt", *(f"metadata.{e}" for e
 _CANDIDATE = re.compile(r".*\.(csv|tsv|psv|txt|list|jsonl?|ndjson|parquet|tar)(\.gz)?")
 _NEVER = re.compile(r"(readme|licen[cs]e|invalidated|other|reported)\..*|.*\.book\.tsv")
 _LIKELY = re.compile(r".*(metadata|filelist|manifest|transcript).*|.*\.(list|jsonl|parquet|tar)(\.gz)?")
+_NUMBER = re.compile(r"[-\d.,]+")
+_SAMPLE_ROWS = 20
 _MAX_UNLIKELY_FILES = 50  # more .txt or .json files than this in a folder are about one clip each
 
 
@@ -62,6 +65,7 @@ def _manifests(request: Request, folder: str, files: list[str], paired: bool) ->
     names = _candidates(files, paired)
     preferred = [name for wanted in _PREFERRED for name in names if name.lower().removesuffix(".gz") == wanted]
     listings: dict[str, Listing] = {}
+    texts: dict[str, list[str]] = {}
     errors = []
     for name in dict.fromkeys(preferred + names):
         likely = name in preferred or _is_likely(name)
@@ -77,11 +81,27 @@ def _manifests(request: Request, folder: str, files: list[str], paired: bool) ->
             others = [other for other in names if other != name and _is_likely(other)]
             listing.notes += [f"not read, in favour of {name}: {', '.join(others[:8])}"] if others else []
             return [listing], []
-        if _names_audio(listing, request, trust_names=likely or not name.lower().endswith(".txt")):
+        rows = [row for row in itertools.islice(listing.rows(), _SAMPLE_ROWS) if row.audio]
+        if _names_audio(listing.source, rows, request, trust_names=likely or not name.lower().endswith(".txt")):
             listings[listing.source] = listing
+            texts[listing.source] = [row.text for row in rows if row.text]
         elif likely:
             errors.append(f"None of the audio that {listing.source} starts with was found. Give it as the SOURCE.")
+    for source in _tables_of_labels(texts, paired):
+        del listings[source]
+        errors.append(f"{source} seems to hold numbers or labels. If they are transcripts, give it as the SOURCE.")
     return list(listings.values()), errors
+
+
+def _tables_of_labels(texts: dict[str, list[str]], paired: bool) -> list[str]:
+    """The files that list each clip's duration, score or speaker, which must not take the transcripts' place."""
+    spoken = {source for source, found in texts.items() if any(map(is_prose, found))}
+    return [
+        source
+        for source, found in texts.items()
+        if found and source not in spoken and not _is_likely(posixpath.basename(source))
+        if spoken or paired or share(_NUMBER.fullmatch, found) > 0.5
+    ]
 
 
 def _is_likely(name: str) -> bool:
@@ -105,12 +125,11 @@ def _candidates(files: list[str], paired: bool) -> list[str]:
     return [name for name in names if not name.lower().endswith(crowded) or name in _PREFERRED or _is_likely(name)]
 
 
-def _names_audio(listing: Listing, request: Request, trust_names: bool) -> bool:
+def _names_audio(source: str, rows: list[Row], request: Request, trust_names: bool) -> bool:
     """Tells a manifest from a table of speakers, chapters or scores."""
-    rows = [row for row in itertools.islice(listing.rows(), 20) if row.audio]
     if trust_names and any(
         row.audio_member or row.reason == "audio_command" or is_audio(row.audio or "") for row in rows
     ):
         return True
     paths = [row.audio for row in rows if row.audio and not row.reason and "\0" not in row.audio]
-    return PathFinder(request.options).choose(listing.source, paths)[1]
+    return PathFinder(request.options).choose(source, paths)[1]

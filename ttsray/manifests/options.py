@@ -22,6 +22,7 @@ class SourceOptions:
     def __post_init__(self) -> None:
         prefixes = [self.replace_prefix] if isinstance(self.replace_prefix, str) else self.replace_prefix or ()
         object.__setattr__(self, "replace_prefix", tuple(prefixes))
+        object.__setattr__(self, "format", self.format and self.format.lower())
 
     def codec(self) -> webencodings.Encoding:
         try:

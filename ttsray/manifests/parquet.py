@@ -1,6 +1,7 @@
 """Parquet, with paths to the audio or with the audio files inside it."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -9,12 +10,14 @@ import pyarrow.parquet as pq
 from ttsray.audio.containers import parquet_member
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
-from ttsray.manifests.fields import Fields, choices_by_name
+from ttsray.manifests.fields import Fields, choices_by_name, plain_name
 from ttsray.manifests.listing import Listing, NotAManifest, Request, Row
 from ttsray.manifests.names import stem
 
 MAX_ROW_GROUP_BYTES = 2 << 30
 """A worker holds the audio of one row group."""
+
+_SOUND = re.compile("audio|wav|flac|mp3|ogg|opus|speech|file|bytes|data", re.IGNORECASE)
 
 
 def open_parquet(request: Request) -> Listing:
@@ -27,12 +30,8 @@ def open_parquet(request: Request) -> Listing:
     if not metadata.num_rows:
         raise NotAManifest(f"{location} has no rows.")
     schema = metadata.schema.to_arrow_schema()
-    embedded = [field.name for field in schema if _holds_files(field.type)]
-    if embedded and "audio" not in choices:
-        choices["audio"] = "audio" if "audio" in embedded else embedded[0]
-    column = choices.get("audio") if choices.get("audio") in embedded else None
-    if column:
-        choices = {"start": "", "end": ""} | choices  # beside a clip, these tell where it was cut from
+    if column := _embedded_column(schema, choices.get("audio")):
+        choices = {"start": "", "end": "", "audio": column} | choices  # beside a clip, these tell where it was cut from
         _check_row_groups(metadata, location)
     names = [field.name for field in schema if field.name == column or _is_plain(field.type)]
     fields = Fields(names, choices)
@@ -45,6 +44,18 @@ def open_parquet(request: Request) -> Listing:
             raise UsageError(f"{location} is a damaged Parquet file. Copy it again. ({error})") from error
 
     return Listing(location, "parquet (audio inside)" if column else "parquet", fields.describe(), rows)
+
+
+def _embedded_column(schema: pa.Schema, chosen: str | None) -> str | None:
+    """The column of audio files. Beside a column of paths, bytes under any other name are something else."""
+    embedded = {plain_name(field.name): field.name for field in schema if _holds_files(field.type)}
+    if chosen is not None or "audio" in embedded:
+        return embedded.get(plain_name("audio" if chosen is None else chosen))
+    has_paths = "audio" in Fields([field.name for field in schema if _is_plain(field.type)], {}).at
+    sounding = [
+        name for name in embedded.values() if _SOUND.search(name) or pa.types.is_struct(schema.field(name).type)
+    ]
+    return next(iter(sounding or ([] if has_paths else embedded.values())), None)
 
 
 def _is_binary(type: pa.DataType) -> bool:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
-from ttsray.manifests.audio_files import list_audio
+from ttsray.manifests.audio_files import SIDECARS, list_audio
 from ttsray.manifests.folders import open_folder
 from ttsray.manifests.formats import FORMATS, open_manifest
 from ttsray.manifests.listing import Listing, Request
-from ttsray.manifests.names import is_audio
+from ttsray.manifests.names import is_audio, stem
 from ttsray.manifests.options import SourceOptions
 from ttsray.manifests.walk import matches
 
@@ -26,13 +26,14 @@ def open_sources(sources: Sources, options: SourceOptions, need_text: bool) -> l
     locations = [location for source in given for location in _expand(os.fspath(source))]
     folders = {location for location in locations if storage.is_folder(location)}
     clips = [location for location in locations if is_audio(location) and location not in folders]
+    sidecars = {stem(clip) + suffix for clip in clips for suffix in SIDECARS}  # as a glob such as clips/* gives them
     groups = []
     opened_by: dict[str, str] = {}
     for location in locations:
         request = Request(location, options, need_text)
         if location in folders:
             groups.append(open_folder(request, posixpath.basename(location) if len(folders) > 1 else None))
-        elif not is_audio(location):
+        elif not is_audio(location) and location not in sidecars:
             listing = open_manifest(request)
             if opened_by.setdefault(listing.source, location) == location:  # Kaldi's and Lhotse's files lead to one
                 groups.append([listing])

@@ -1,5 +1,7 @@
 """The steps that a recipe lists under ``text.clean``."""
 
+import contextlib
+import json
 import unicodedata
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -89,7 +91,8 @@ def clean_rows(rows: pa.Table, steps: Sequence[str]) -> list[str]:
 
 
 def _spelled(pinyin: object) -> str | None:
-    """A JSON manifest may hold the syllables as a list."""
-    if isinstance(pinyin, list):
-        return " ".join(map(str, pinyin))
+    """A JSON manifest may hold the syllables as a list, which is carried as JSON text."""
+    if isinstance(pinyin, str) and pinyin.startswith('["'):
+        with contextlib.suppress(ValueError):
+            return " ".join(map(str, json.loads(pinyin)))
     return None if pinyin is None else str(pinyin)
