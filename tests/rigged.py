@@ -94,6 +94,7 @@ class Speech(FreeSpeech):
     not_fingerprinted = frozenset({"control"})
 
     def load(self, files, device):
+        obey(self.control, "load", 0)
         return Watched("speech", self.control, device, super().load(files, device))
 
 

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 
@@ -80,6 +81,8 @@ def test_a_local_run_with_bad_rows_is_quiet_complete_and_stays_on_loopback(tmp_p
         (["--max-rejected", "5"], 2, "from 0 to 1"),
         (["--out", "corpus"], 2, "files that ttsray did not write"),
         (["--out", "recipe.yaml"], 2, "is a file"),
+        (["--out", "recipe.yaml/x"], 2, "cannot be written"),
+        (["--set", "audio.max_duration_s=2020-13-45"], 2, "no number"),
         (["--set", "audio.min_duration_s=5"], 1, "No row is usable"),
     ],
 )
@@ -117,3 +120,11 @@ def test_the_released_options_stay():
     commands = get_command(app).commands
     options = {name: {o for p in command.params for o in p.opts if o[:2] == "--"} for name, command in commands.items()}
     assert options == {name: set(text.split()) for name, text in released.items()}
+
+
+def test_an_address_where_nothing_listens_is_refused_at_once(tmp_path):
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        with Project(tmp_path, clips=1).start("--address", f"127.0.0.1:{ours.getsockname()[1]}") as run:
+            _, errors = run.communicate(timeout=120)
+    assert run.returncode == 2 and "Could not join" in errors

@@ -1,3 +1,4 @@
+import errno
 import os
 import pickle
 import signal
@@ -8,6 +9,8 @@ import pytest
 
 import ttsray
 from tests.projects import ROOT, Project, wait_until
+from ttsray.manifests import locator
+from ttsray.store.workspace import Workspace
 
 
 def test_a_killed_actor_and_a_killed_writer_cost_no_row(project):
@@ -39,7 +42,7 @@ def test_device_out_of_memory_splits_the_batch(project):
     project.check()
 
 
-def test_read_errors_are_retried_now_and_on_the_next_run(project):
+def test_read_errors_are_retried_now_and_on_the_next_run(project, monkeypatch):
     flaky, down, *_ = project.rows
     project.cue("unreachable-once", flaky)
     outage = project.cue("unreachable", down)
@@ -47,6 +50,35 @@ def test_read_errors_are_retried_now_and_on_the_next_run(project):
     project.check({down: "read_error"})
     outage.unlink()
     assert project.prepare().rows_encoded == 1
+    project.check()
+
+    faults, real = [OSError(errno.EIO, "I/O error")], locator.file_stamp
+
+    def stamp_after_a_fault(location):
+        if faults:
+            raise faults.pop()
+        return real(location)
+
+    monkeypatch.setattr(locator, "file_stamp", stamp_after_a_fault)
+    assert project.prepare().rows_kept == 12 and not faults
+
+
+def test_actors_that_die_while_loading_end_the_run(project):
+    project.cue("load-always-dies-0")
+    with pytest.raises(ttsray.TtsrayError, match="while they load"):
+        project.prepare(actors=1)
+
+
+def test_a_run_that_lost_its_lock_deletes_nothing(project):
+    def lost():
+        raise ttsray.TtsrayError("taken over")
+
+    project.prepare()
+    stalled = Workspace(str(project.out), lost)
+    project.first_id = 2
+    project.prepare()
+    with pytest.raises(ttsray.TtsrayError, match="taken over"), stalled.publishing(stalled.published.info):
+        pass
     project.check()
 
 

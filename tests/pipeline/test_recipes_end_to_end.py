@@ -1,5 +1,6 @@
 import difflib
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -97,7 +98,7 @@ def test_the_demos_embeddings_tell_voices_and_its_units_tell_sentences(demo):
     assert (rows["text"][nearest].to_numpy() == rows["text"].to_numpy()).sum() >= 20
 
 
-def test_the_codebook_is_kept_and_the_data_needs_no_ttsray(demo, forbid_ray, capsys):
+def test_the_codebook_is_kept_and_the_data_needs_no_ttsray(demo, forbid_ray, capsys, tmp_path):
     forbid_ray()
     before = snapshot(demo)
     with pytest.raises(SystemExit, match=r"^0$"):
@@ -107,12 +108,23 @@ def test_the_codebook_is_kept_and_the_data_needs_no_ttsray(demo, forbid_ray, cap
     given = ttsray.prepare(SAMPLE / "metadata.csv", demo, "units", settings=f"speech.codebook={demo / codebook.name}")
     assert given.rows_encoded == 0 and np.load(demo / codebook.name).shape == (256, 768)
 
+    ttsray.prepare(SAMPLE / "metadata.csv", shutil.copytree(demo, tmp_path / "copy"), "units", settings="speech=null")
+    assert (tmp_path / "copy" / codebook.name).exists()
+
     code = (
         "import sys; sys.modules.update(ttsray=None, ray=None); import pandas, pyarrow.parquet as pq\n"
         "assert 'extension' not in str(pq.read_table(sys.argv[1]).schema); print(*pandas.read_parquet(sys.argv[1]))"
     )
     columns = subprocess.check_output([sys.executable, "-c", code, demo / "data"], text=True).split()
     assert columns[:7] == ["id", "audio", "text", "speaker", "language", "duration_s", "text_tokens"]
+
+
+def test_a_corpus_with_nothing_to_fit_on_has_no_usable_row(tmp_path, ray_session):
+    soundfile.write(tmp_path / "a.wav", np.zeros(16_000), 16_000)
+    (tmp_path / "list.txt").write_text("a.wav|Hush.")
+    with pytest.raises(ttsray.TtsrayError, match="No row is usable"):
+        ttsray.prepare(tmp_path / "list.txt", tmp_path / "out", "units")
+    assert list(pd.read_parquet(tmp_path / "out" / "rejected.parquet")["reason"]) == ["silent"]
 
 
 def test_ttts_reads_codes_beside_the_audio_and_notices_new_ones(tmp_path, ray_session):

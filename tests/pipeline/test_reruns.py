@@ -9,6 +9,7 @@ import torch
 
 import ttsray
 from tests.projects import snapshot
+from ttsray.audio import decode
 from ttsray.core import storage
 from ttsray.store.dataset import open_dataset
 from ttsray.store.verify import find_problems
@@ -18,15 +19,16 @@ def everything(*ids):
     return dict.fromkeys(("decode", "speech", "voice"), sorted(ids))
 
 
-def test_edits_that_need_no_audio(project, forbid_ray):
+def test_edits_that_need_no_audio(project, forbid_ray, monkeypatch):
     silent = project.add()
     soundfile.write(project.audio(silent), [0.0] * len(project.waves[silent]), 16_000)
     rejected = {silent: "silent"}
     first = project.prepare()
     assert (first.rows_in, first.rows_kept, first.rows_rejected, first.rows_encoded) == (13, 12, 1, 12)
     project.check(rejected)
-    a, b, c, *_ = project.rows
+    *_, a, b, c, _ = project.rows
     forbid_ray()
+    monkeypatch.setattr(decode, "_open", lambda ref: pytest.fail("the run opened audio"))
 
     before = snapshot(project.out)
     assert project.prepare().rows_encoded == 0
@@ -56,6 +58,7 @@ def test_edits_that_need_no_audio(project, forbid_ray):
         assert project.work() == {}
         project.check(rejected)
         assert ("gender" in pd.read_parquet(project.out / "data")) == (edit in (add_column, reorder))
+        assert "data:audio/mpeg" in (project.out / "report.html").read_text()
 
 
 def test_only_new_replaced_and_repaired_audio_is_encoded(project):
@@ -143,6 +146,28 @@ def test_pt_files_follow_the_stored_columns(project, forbid_ray):
         for saved in (item, torch.load(project.out / "pt" / f"{item['id']}.pt", weights_only=True)):
             for name in ("text_tokens", "speech_tokens", "speaker_emb"):
                 assert saved[name].tolist() == expected[name]
+
+
+def test_pt_files_are_put_right_when_their_notes_are_lost_or_one_is_empty(project, forbid_ray):
+    project.prepare(pt="clips")
+    forbid_ray()
+    removed, emptied, *_ = project.rows
+    (project.out / "pt" / f"{emptied}.pt").write_bytes(b"")
+    project.prepare()
+    assert len(torch.load(project.out / "pt" / f"{emptied}.pt", weights_only=True)) == 4
+    shutil.rmtree(project.out / ".ttsray")
+    del project.rows[removed]
+    project.prepare()
+    assert {path.stem for path in (project.out / "pt").iterdir()} == set(project.rows)
+
+    (project.out / "pt-shards").mkdir()
+    (project.out / "pt-shards" / "mine.pt").write_text("mine")
+    with pytest.raises(ttsray.UsageError, match="did not write"):
+        project.prepare(pt="shards")
+    shutil.rmtree(project.out / "data")
+    project.rows = {emptied: project.rows[emptied]}
+    with pytest.raises(ttsray.TtsrayError, match="10 of the 11 rows"):
+        project.prepare()
 
 
 @pytest.mark.parametrize("harm", ["delete", "flip"])

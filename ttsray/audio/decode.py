@@ -91,10 +91,18 @@ class _SndfileReader:
             self._file.seek(start - lead_in)
             self._file.read(lead_in, "float32")
             self._position = start
-        while count and len(block := self._file.read(min(size, count), "float32", always_2d=True)):
+        while count and len(block := self._read(min(size, count))):
             count -= len(block)
             self._position += len(block)
             yield block
+
+    def _read(self, frames: int) -> np.ndarray:
+        if self._file.subtype != "PCM_16":
+            return self._file.read(frames, "float32", always_2d=True)
+        # The same values in one system call. To convert them itself, libsndfile reads 8 kB at a time.
+        block = self._file.read(frames, "int16", always_2d=True).astype(np.float32)
+        block *= 2**-15
+        return block
 
 
 _Reader = _SndfileReader | FfmpegReader

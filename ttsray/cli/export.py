@@ -47,8 +47,7 @@ def export(
 
     if storage.is_remote(to):
         raise UsageError(f"--to {to}: trainers read local files. Give a folder on this machine.")
-    flags = [flag for listed in without_flags or () for flag in listed.split(",")]
-    selection = Selection(tuple(where or ()), tuple(flags), split, valid_fraction, split_by)
+    selection = Selection(where or (), without_flags or (), split, valid_fraction, split_by)
     dataset, folder = open_dataset(out), Path(storage.absolute(to))
     if layout in (Layout.rvc, Layout.applio):
         lines = (rvc.export_rvc if layout == Layout.rvc else rvc.export_applio)(

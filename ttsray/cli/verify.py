@@ -10,7 +10,7 @@ def verify(out: options.Dataset) -> None:
 
     dataset = open_dataset(out)
     if problems := find_problems(dataset):
-        fix = "Delete any damaged file and run the same prepare command again, to rebuild what is missing."
+        fix = "Delete any damaged shard and run the same prepare command again, to rebuild what is missing."
         raise TtsrayError("\n".join([f"{dataset.location} is not whole:", *(f"  {p}" for p in problems), fix]))
     rows, shards = counted(dataset.info.counts.rows_kept, "row"), counted(len(dataset.info.shards), "shard")
     print(f"{dataset.location} is whole: {rows} in {shards}, each id once.")

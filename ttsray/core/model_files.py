@@ -41,6 +41,8 @@ class ModelFile:
 
     def path(self) -> Path:
         if Path(self.local).is_file():
+            if _sha256(Path(self.local)) != self.sha256:
+                raise UsageError(f"{self.local} differs between nodes, or changed during the run. Run it again.")
             return Path(self.local)
         if not storage.is_remote(self.reference):
             raise UsageError(f"{self.local} is not on every node. Put the model files on storage that all nodes share.")

@@ -64,14 +64,15 @@ def is_folder(location: str) -> bool:
     return bool(fs.get_file_info(path).type == pyarrow.fs.FileType.Directory)
 
 
-def list_names(folder: str) -> Iterator[str]:
+def list_names(folder: str, *, empty_files: bool = True) -> Iterator[str]:
     """The names of the files and folders directly in a folder; nothing if it does not exist."""
     if is_remote(folder):
         fs, path = filesystem(folder)
-        yield from (info.base_name for info in fs.get_file_info(pyarrow.fs.FileSelector(path, allow_not_found=True)))
+        infos = fs.get_file_info(pyarrow.fs.FileSelector(path, allow_not_found=True))
+        yield from (info.base_name for info in infos if empty_files or info.size != 0)
     elif os.path.isdir(folder):
         with os.scandir(folder) as entries:
-            yield from (entry.name for entry in entries)
+            yield from (entry.name for entry in entries if empty_files or entry.stat(follow_symlinks=False).st_size)
 
 
 def open_file(location: str) -> pa.NativeFile:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import socket
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -84,9 +85,14 @@ def _joined(address: str) -> Iterator[None]:
     import ray
 
     try:
+        if "://" not in address and ":" in address:  # Ray itself would keep trying for a quarter of an hour
+            host, port = address.rsplit(":", 1)
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
         ray.init(address, log_to_driver=False, logging_level="ERROR")
-    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
-        raise UsageError(f"Could not join the Ray cluster at {address}: {error}") from error
+    except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise UsageError(
+            f"Could not join the Ray cluster at {address} ({error}). Check that it is up, and --address."
+        ) from error
     try:
         yield
     finally:

@@ -13,7 +13,7 @@ from ttsray.pipeline.plan import Plan
 from ttsray.recipes.resolved import ResolvedPart
 from ttsray.store.dataset import Counts, DatasetInfo, ModelRecord, PartRecord, Shard, StoredFile
 from ttsray.store.files import parquet_bytes
-from ttsray.store.workspace import REJECTED_NAME, Workspace, asset_name
+from ttsray.store.workspace import FITTED, REJECTED_NAME, Workspace, asset_name
 
 
 def rejected_rows(plan: Plan) -> pa.Table:
@@ -81,7 +81,7 @@ def _assets(resolved: ResolvedPart, workspace: Workspace) -> dict[str, StoredFil
     if isinstance(part, FittedPart):
         file = resolved.files[part.fitted_role]
         # One that was fitted here has its name already, by which the next run finds it.
-        own = file.reference.startswith(f"{workspace.out}/assets/")
+        own = file.reference.startswith(f"{workspace.out}/{FITTED}/")
         name = file.reference.removeprefix(f"{workspace.out}/") if own else None
         assets[part.fitted_name] = _store(workspace, part.fitted_name, file.path().read_bytes(), name)
     return assets

@@ -23,7 +23,7 @@ from ttsray.store.workspace import Commit
 _CPU_UNIT_S = (20, 600)
 _GPU_UNIT_S = (200, 1800)
 _SLICED_UNIT_S = 120  # waveforms and features are stored, six times the bytes
-_UNITS_QUEUED_PER_ACTOR = 4
+_UNITS_QUEUED_PER_ACTOR = 3
 
 
 @dataclass

@@ -14,15 +14,18 @@ from ttsray.core.model_files import ModelFinder
 from ttsray.core.parts import FittedPart
 from ttsray.pipeline.encode import pool_for
 from ttsray.pipeline.guard import CrashGuard, read_each
+from ttsray.pipeline.holdings import Holdings
 from ttsray.pipeline.layout import Layout
+from ttsray.pipeline.loading import clip_loader
+from ttsray.pipeline.plan import Plan
 from ttsray.pipeline.resources import ACTOR_CPUS, Pool, Request
-from ttsray.pipeline.stages import Job, clip_loader
+from ttsray.pipeline.stages import Job
 from ttsray.pipeline.stamps import stamp
 from ttsray.pipeline.tables import with_columns
 from ttsray.pipeline.workers import Workers
 from ttsray.recipes.resolved import digest
 from ttsray.store.files import find_damage
-from ttsray.store.workspace import Workspace, asset_name
+from ttsray.store.workspace import FITTED, Commit, Verdict, Workspace, asset_name
 
 _MAX_SAMPLE_CLIPS = 20_000
 
@@ -49,16 +52,18 @@ def with_fitted_files(layout: Layout, workspace: Workspace) -> Layout:
     return layout
 
 
-def fit(job: Job, section: str, clips: pa.Table, request: Request, workers: Workers) -> Layout:
-    """If no clip of the sample can be decoded, the layout comes back unfitted."""
+def fit(job: Job, section: str, plan: Plan, holdings: Holdings, request: Request, workers: Workers) -> Layout:
+    """If no clip of the sample can be used, they are rejected, and the layout comes back unfitted."""
     part, name = _fitted(job.layout, section)
-    usable = clips.filter(clips["reason"].is_null())
-    seeded = with_columns(usable.select(["id"]), seed=pa.repeat(part.seed, len(usable)))
-    sample = usable.take(pc.sort_indices(stamp(seeded, ["id", "seed"]))[:_MAX_SAMPLE_CLIPS])
+    ids = plan.clips.select(["id"]).filter(plan.usable)
+    draws = stamp(with_columns(ids, seed=pa.repeat(part.seed, len(ids))), ["id", "seed"])
+    drawn = np.flatnonzero(plan.usable)[pc.sort_indices(draws)[:_MAX_SAMPLE_CLIPS]]
+    sample = plan.rows(np.sort(drawn)).take(np.argsort(np.argsort(drawn)))
     pool = pool_for(job.layout, [section], replace(request, actors=1), workers)
     task = functools.partial(_fit, job, section, pool)
     (data,) = workers.map(task, [sample], spread=True, num_cpus=ACTOR_CPUS, num_gpus=pool.gpus, max_calls=1)
-    if data is None:
+    if not isinstance(data, bytes):
+        holdings.commit(Commit(fingerprints={}, verdicts=data), sample)
         return job.layout
     storage.write_bytes(f"{job.out}/{name}", data)
     file = ModelFinder().file(f"{job.out}/{name}")
@@ -69,21 +74,25 @@ def _fitted(layout: Layout, section: str) -> tuple[FittedPart, str]:
     resolved = layout.resolved.parts[section]
     assert isinstance(resolved.part, FittedPart)
     key = digest(resolved.fingerprint(resolved.part.not_in_fit), layout.fingerprints["audio"])
-    return resolved.part, asset_name(resolved.part.fitted_name, key)
+    return resolved.part, asset_name(resolved.part.fitted_name, key, FITTED)
 
 
-def _fit(job: Job, section: str, pool: Pool, sample: pa.Table) -> bytes | None:
+def _fit(job: Job, section: str, pool: Pool, sample: pa.Table) -> bytes | list[Verdict]:
     part, _ = _fitted(job.layout, section)
     load = clip_loader(job.layout, sample)
+
+    rejected: dict[int, Rejection] = {}
 
     def waves(guard: CrashGuard) -> Iterator[np.ndarray]:
         total_s = 0.0
         for row in (row for rows in guard.batches(len(sample)) for row in rows):
             clip = read_each([row], load)[row]
-            if not isinstance(clip, Rejection):  # the main pass will meet, and record, the same rejection
-                yield clip.wave
-                if (total_s := total_s + clip.values["duration_s"]) >= part.fit_s:
-                    return
+            if isinstance(clip, Rejection):
+                rejected[row] = clip  # the main pass records it, if there is one
+                continue
+            yield clip.wave
+            if (total_s := total_s + clip.values["duration_s"]) >= part.fit_s:
+                return
         if not total_s:
             raise _NothingToFitOn
 
@@ -92,4 +101,5 @@ def _fit(job: Job, section: str, pool: Pool, sample: pa.Table) -> bytes | None:
         try:
             return part.fit(job.layout.resolved.parts[section].files, waves(guard), device)
         except _NothingToFitOn:
-            return None
+            stamps = sample["audio_stamp"].to_pylist()
+            return [job.verdict(stamps[row], why.reason, why.detail) for row, why in (rejected | guard.crashed).items()]

@@ -4,10 +4,15 @@ Ray reruns a task whose worker died, without limit. A marker file, there while t
 is one. It then goes row by row, noting each in the marker first, and gives up a row on which two workers have died.
 """
 
+import contextlib
 import json
+import os
+import socket
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
+
+import psutil
 
 from ttsray.core import storage
 from ttsray.core.errors import Rejection, TtsrayError
@@ -16,7 +21,8 @@ from ttsray.core.rows import READ_ERROR
 WORKER_CRASH = "worker_crash"
 MAX_ATTEMPTS = 40
 _STRIKES = 2
-_READ_PAUSES_S = (0.2, 1.0)
+_DEATHS_WHILE_LOADING = 4
+READ_PAUSES_S = (0.2, 1.0)
 _T = TypeVar("_T")
 
 
@@ -69,10 +75,22 @@ class CrashGuard:
         storage.write_bytes(self._marker, json.dumps(state).encode(), durable=False)
 
 
+@contextlib.contextmanager
+def counting_deaths(folder: str) -> Iterator[None]:
+    """For loading models: fail once several processes on this machine have died in the block."""
+    folder = f"{folder}/{socket.gethostname()}"
+    pids = [int(name) for name in storage.list_names(folder) if name.isdigit()]
+    if sum(not psutil.pid_exists(pid) for pid in pids) >= _DEATHS_WHILE_LOADING:
+        raise TtsrayError("Workers keep dying while they load the models. If memory is short, try a smaller --actors.")
+    storage.write_bytes(f"{folder}/{os.getpid()}", b"", durable=False)
+    yield
+    storage.delete(f"{folder}/{os.getpid()}")
+
+
 def read_each(rows: Iterable[int], read: Callable[[int], _T]) -> dict[int, _T | Rejection]:
     """Reads that may pass are tried again, together, so that a thousand of them cost one pause."""
     results: dict[int, _T | Rejection] = {}
-    for pause_s in (0, *_READ_PAUSES_S):
+    for pause_s in (0, *READ_PAUSES_S):
         time.sleep(pause_s)
         failed = []
         for row in rows:

@@ -67,10 +67,11 @@ class Plan:
         if loose.any() or (small.sum() > 1 and (stay & ~published).any()):
             stay &= ~small
         positions = np.flatnonzero(self.usable & ~stay[self.shard])
+        positions = positions[np.argsort(self.shard[positions], kind="stable")]  # so each old shard is read about once
         row_bytes = sizes / np.array([held.shard.rows for held in self.held])
         ends = np.cumsum(row_bytes[self.shard[positions]])
         breaks = np.flatnonzero(np.diff(ends // shard_bytes)) + 1
-        groups = (group for group in np.split(positions, breaks) if len(group))
+        groups = (np.sort(group) for group in np.split(positions, breaks) if len(group))
         return [held for held, stays in zip(self.held, stay, strict=True) if stays], groups
 
     def lost_recordings(self) -> int:

@@ -72,7 +72,9 @@ def prepare(
             loaded = load_recipe(recipe, _strings(settings))
             check_ownership(location)
             bar.status("Reading the sources")
-            corpus = read_sources(_strings(sources), reading, need_text=loaded.needs_text)
+            if any(map(_in_job_folder, sources := _strings(sources))):
+                bar.notice("A relative source lies in the job's temporary folder, so a rerun may encode it all again.")
+            corpus = read_sources(sources, reading, need_text=loaded.needs_text)
             notes = [f"{reading.source}: {note}" for reading in corpus.readings for note in reading.notes]
             for note in notes[:_NOTES_SHOWN]:
                 bar.notice(note)
@@ -103,10 +105,14 @@ def check_rejected(summary: Summary, max_rejected: float | None) -> None:
         )
 
 
+def _in_job_folder(location: str) -> bool:
+    return cluster.under_job() and not (storage.is_remote(location) or os.path.isabs(os.path.expanduser(location)))
+
+
 def _output_location(out: str) -> str:
-    if not out:
-        raise UsageError("--out is empty. Give a folder.")
-    if cluster.under_job() and not (storage.is_remote(out) or os.path.isabs(os.path.expanduser(out))):
+    if not out or not out.isprintable():
+        raise UsageError(f"--out cannot be {out!r}. Give a folder whose name is plain text.")
+    if _in_job_folder(out):
         raise UsageError(
             f"--out {out} is relative, so it would vanish with the job's temporary folder. "
             "Give an absolute path that all nodes share, or an s3:// URI."

@@ -23,7 +23,7 @@ _MANY_FILES = 10_000
 
 
 def sync_clips(dataset: StoredDataset, workspace: Workspace, workers: Workers, holds_audio: bool) -> None:
-    """A memo says which file holds what. Only files that it names are ever deleted."""
+    """A memo says which file holds what. Only files that it names are deleted or, if it is lost, any ``.pt``."""
     folder, info = f"{dataset.location}/{pt.FOLDERS['clips']}", dataset.info
     rows = dataset.read(["id", "row_stamp"])
     made_by = digest({section: part.fingerprint for section, part in info.parts.items()})
@@ -31,10 +31,11 @@ def sync_clips(dataset: StoredDataset, workspace: Workspace, workers: Workers, h
     wanted = pa.table([rows["name"], stamp(rows, ["name", "row_stamp", "made_by"])], schema=_MEMO_SCHEMA)
     notes = workspace.recall(_MEMO)
     memo = pa.concat_tables([_MEMO_SCHEMA.empty_table(), *notes])
-    present = pa.array(storage.list_names(folder), pa.string())
+    present = pa.array(storage.list_names(folder, empty_files=False), pa.string())
     done = (positions_in(wanted["stamp"], memo["stamp"]) >= 0) & (positions_in(wanted["name"], present) >= 0)
     done &= len(notes) == 1  # of two notes, left by a crash, either may be the older
-    stale = pc.unique(memo["name"].filter(positions_in(memo["name"], wanted["name"]) < 0))
+    ours = memo["name"] if notes else present.filter(pc.ends_with(present, ".pt"))
+    stale = pc.unique(ours.filter(positions_in(ours, wanted["name"]) < 0))
     if not done.all() or len(stale):
         # Files about to change lose their stamps first, so that a crash leaves none that looks right and is not.
         pending = with_columns(wanted, stamp=pc.if_else(done, wanted["stamp"], None))

@@ -96,11 +96,12 @@ def choose_pool(request: Request, workers: Workers, model_bytes: int) -> Pool:
     """A cluster that has GPUs, or can get them, is meant to use them: the job waits for them."""
     import ray
     from ray._private.state import state
+    from ray._private.worker import global_worker
 
     workers.start()
     ceiling: dict[str, Any] = (workers.on_cluster and state.get_max_resources_from_cluster_config()) or {}
     gpus_in_reach = ray.cluster_resources().get("GPU", 0) > 0 or ceiling.get("GPU", 0) > 0
-    if request.device == "cuda" and not (gpus_in_reach or workers.on_cluster):
+    if request.device == "cuda" and not gpus_in_reach and global_worker.node and global_worker.node.is_head():
         raise UsageError("--device cuda was given, and this machine has no GPU. Give --device cpu, or an --address.")
     use_gpus = request.device == "cuda" or (request.device == "auto" and gpus_in_reach)
     waited = use_gpus and not ray.cluster_resources().get("GPU")

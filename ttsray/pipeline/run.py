@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ttsray.core import storage
-from ttsray.core.errors import TtsrayError
+from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.core.parts import SpeakerIds
 from ttsray.core.rows import ROW_SCHEMA
 from ttsray.manifests import Corpus
@@ -59,6 +59,7 @@ class Run:
         carried = pa.schema(field for field in corpus.rows.schema if field.name not in ROW_SCHEMA.names)
         self._layout = fit.with_fitted_files(Layout(recipe, carried), workspace)
         self._holds_audio = "waveform" in self._layout.schema.names
+        self._check_pt_folders()
 
         progress.status("Looking at the audio files")
         self._survey = Survey(recipe.recipe, workspace, workers)
@@ -88,18 +89,20 @@ class Run:
         plan = self._checked_plan()
         for shard in self._holdings.damaged:
             self._progress.notice(f"{shard.name} is damaged or missing. Its rows are made again.")
-        for section in fit.unfitted_sections(self._layout):
+        while unfitted := fit.unfitted_sections(self._layout):
+            if published := self._workspace.published:
+                self._progress.notice(f"A new codebook is fitted, so the unit ids in {published.location} will change.")
             self._workers.start()
-            self._progress.status(f"Fitting the {section} codebook")
-            self._layout = fit.fit(self._job(), section, plan.clips, self._options.request, self._workers)
+            self._progress.status("Fitting the codebook")
+            self._layout = fit.fit(self._job(), unfitted[0], plan, self._holdings, self._options.request, self._workers)
             plan = self._checked_plan()
         encoded = Encoded()
-        if plan.needs.any():
+        if read_audio := bool(plan.needs.any()):
             encoded = encode(self._job(), plan, self._holdings, self._options.request, self._workers, self._progress)
             plan = self._checked_plan()
         self._progress.status("Writing the dataset")
         plan, shards = self._rewrite(plan)
-        return self._publish(plan, shards, encoded)
+        return self._publish(plan, shards, encoded, read_audio)
 
     def _job(self) -> Job:
         return Job(self._workspace.out, self._workspace.scratch, self._layout)
@@ -122,6 +125,8 @@ class Run:
         if self._options.allow_shrink or self._workspace.published is None:
             return None
         lost, before = plan.lost_recordings(), self._workspace.published.info.counts.recordings_kept
+        if self._holdings.damaged:  # nobody knows which rows those held, so go by the number that remain
+            lost = max(lost, before - count(plan).recordings_kept)
         if lost <= before * SHRINK_LIMIT:
             return None
         return (
@@ -143,13 +148,20 @@ class Run:
             any_rejected |= bool(commit.verdicts)
         return self._checked_plan() if any_rejected else plan, shards
 
+    def _check_pt_folders(self) -> None:
+        if self._options.pt and not set(pt.COLUMNS) & set(self._layout.schema.names):
+            raise UsageError("--pt has nothing to write: the recipe has no speaker, speech or text part.")
+        for mode in self._options.pt.difference(self._workspace.published.info.pt if self._workspace.published else []):
+            if any(storage.list_names(folder := f"{self._workspace.out}/{pt.FOLDERS[mode]}")):
+                raise UsageError(f"{folder} holds files that this dataset did not write. Move them away.")
+
     def _pt_modes(self) -> list[str]:
         """A folder of ``.pt`` files is kept up to date for as long as it exists: a trainer would read a stale one."""
         before = self._workspace.published.info.pt if self._workspace.published else []
         still_there = (mode for mode in before if storage.is_folder(f"{self._workspace.out}/{pt.FOLDERS[mode]}"))
         return sorted(self._options.pt.union(still_there))
 
-    def _publish(self, plan: Plan, shards: list[Shard], encoded: Encoded) -> summary.Summary:
+    def _publish(self, plan: Plan, shards: list[Shard], encoded: Encoded, read_audio: bool) -> summary.Summary:
         workspace, layout = self._workspace, self._layout
         info = describe(plan, shards, layout, workspace, self._speakers, self._pt_modes())
         self._holdings.remember_verdicts(layout, self._clips)
@@ -162,8 +174,9 @@ class Run:
                 sync(dataset, workspace, self._workers, self._holds_audio)
             if changed or not all(storage.stat(f"{workspace.out}/{name}") for name in (REPORT_NAME, FLAGS_NAME)):
                 self._progress.status("Writing the report")
-                flags = write_report(dataset)
-        details = [*summary.coverage_lines(dataset, layout), *encoded.notes, *summary.file_lines(dataset, flags)]
+                flags = write_report(dataset, read_audio=read_audio)
+        coverage = summary.coverage_lines(dataset, layout) if changed else []
+        details = [*coverage, *encoded.notes, *summary.file_lines(dataset, flags)]
         lines = summary.finished_lines(plan, dataset, encoded.rows, self._elapsed_s(), changed)
         return summary.summarise(info.counts, encoded.rows, self._elapsed_s(), lines + details)
 

@@ -1,7 +1,7 @@
 """What workers do with a unit: decode in tasks, encode in actors, then tokenize and write in tasks."""
 
 import contextlib
-import functools
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,23 +9,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ttsray.audio.clips import Clip, Cut
 from ttsray.core import storage
-from ttsray.core.arrays import to_column, to_rows
+from ttsray.core.arrays import to_column
 from ttsray.core.errors import Rejection, TtsrayError
-from ttsray.core.parts import ENCODER_RATE, Encoder, EncoderPart, SidecarPart
-from ttsray.core.rows import READ_ERROR
+from ttsray.core.parts import Encoder, EncoderPart
 from ttsray.pipeline.assemble import assemble
-from ttsray.pipeline.guard import CrashGuard
+from ttsray.pipeline.guard import CrashGuard, counting_deaths
 from ttsray.pipeline.layout import Layout
+from ttsray.pipeline.loading import Waves, clip_loader
 from ttsray.pipeline.resources import Pool
-from ttsray.pipeline.survey import PASSING, audio_refs
+from ttsray.pipeline.survey import PASSING
 from ttsray.pipeline.tables import with_columns
 from ttsray.pipeline.units import Unit, read_unit
 from ttsray.pipeline.workers import not_shared
 from ttsray.store.workspace import Verdict
 
-_WAVE = "_wave"
+_NO_MEMORY = re.compile(r"out of memory|allocate memory|ALLOC_FAILED")
 
 
 @dataclass(frozen=True)
@@ -61,43 +60,22 @@ def io_fault(error: OSError) -> str:
     return f"Reading or writing failed: {error}. Finished work is kept: mend the cause and run the command again."
 
 
-def clip_loader(layout: Layout, rows: pa.Table) -> "functools.partial[Clip]":
-    """A function from a row's number to its clip."""
-    cuts = list(map(Cut, rows["_offset_s"].to_pylist(), rows["duration_s"].to_pylist()))
-    parts = [part for part in layout.resolved.recipe.parts.values() if isinstance(part, EncoderPart)]
-    least = max((part.min_samples for part in parts), default=0)
-    return functools.partial(_load_clip, layout, audio_refs(rows), cuts, least)
-
-
-def _load_clip(layout: Layout, refs: list[Any], cuts: list[Cut], min_samples: int, row: int) -> Clip:
-    clip = layout.resolved.recipe.audio.load(refs[row], cuts[row])
-    if len(clip.wave) < min_samples:
-        raise Rejection("too_short", f"the recipe's models need {min_samples / ENCODER_RATE:g} s")
-    for part in layout.resolved.recipe.parts.values():
-        if isinstance(part, SidecarPart):
-            try:
-                data = storage.read_bytes(refs[row].location + part.suffix)
-            except OSError as error:
-                raise Rejection(READ_ERROR, str(error)) from error
-            clip.values.update(part.parse(data))
-    return clip
-
-
 def decode(numbers: pa.Table, job: Job) -> pa.Table:
     unit = Unit(numbers["id"][0].as_py(), 0, pa.table({"id": pa.array([], pa.string())}))
     with _reporting(unit):
         if not storage.is_folder(job.scratch):
             raise not_shared(job.out)  # a node that joined after the first check
         vars(unit).update(vars(read_unit(job.scratch, unit.number)))
+        load, waves = clip_loader(job.layout, unit.rows), Waves(unit.rows["duration_s"].to_numpy())
         with job.guard("decode", unit) as guard:
-            results = guard.each(len(unit.rows), clip_loader(job.layout, unit.rows))
-        unit.reject({row: result for row, result in enumerate(results) if isinstance(result, Rejection)})
-        clips = [result for result in results if isinstance(result, Clip)]
+            results = guard.each(len(unit.rows), lambda row: waves.keep(row, load(row)))
         sections = job.layout.needed_sections(unit.needs)
         own = [section for section in sections if section not in job.layout.encoder_sections]
-        columns = {n: _column([clip.values[n] for clip in clips], type) for n, type in job.layout.columns(own).items()}
         if own != sections:
-            columns[_WAVE] = to_column([clip.wave for clip in clips], pa.large_list(pa.float32()))
+            unit.rows = with_columns(unit.rows, **waves.columns())
+        unit.reject({row: result for row, result in enumerate(results) if isinstance(result, Rejection)})
+        clips = [result for result in results if not isinstance(result, Rejection)]
+        columns = {n: _column([values[n] for values in clips], type) for n, type in job.layout.columns(own).items()}
         unit.rows = with_columns(unit.rows, **columns)
     return unit.to_block()
 
@@ -113,7 +91,7 @@ class Encode:
         self._job = job
         self._encoders: dict[str, Encoder] = {}
         self._setup = Unit(0, 0, pa.table({}))
-        with _reporting(self._setup):
+        with _reporting(self._setup), counting_deaths(f"{job.scratch}/loading"):
             device, self._setup.notes = pool.enter_device()
             for section in sections:
                 resolved = job.layout.resolved.parts[section]
@@ -123,20 +101,20 @@ class Encode:
     def __call__(self, block: pa.Table) -> pa.Table:
         unit = Unit.from_block(block)
         unit.failure = unit.failure or self._setup.failure
-        if _WAVE in unit.rows.column_names and not unit.failure:
+        if Waves.COLUMN in unit.rows.column_names and not unit.failure:
             with _reporting(unit):
                 self._encode_unit(unit)
         return unit.to_block()
 
     def _encode_unit(self, unit: Unit) -> None:
         sections = [section for section in self._job.layout.needed_sections(unit.needs) if section in self._encoders]
-        waves = to_rows(unit.rows[_WAVE])
+        waves = Waves.of(unit.rows)
         results: dict[int, Mapping[str, np.ndarray] | Rejection] = {}
         with self._job.guard("encode", unit) as guard:
             for rows in guard.batches(len(waves)):
                 results |= zip(rows, self._encode(sections, waves[rows.start : rows.stop]), strict=True)
         unit.encoded = len(results)
-        unit.rows = unit.rows.drop_columns(_WAVE)
+        unit.rows = unit.rows.drop_columns(Waves.COLUMN)
         unit.reject(guard.crashed | {row: result for row, result in results.items() if isinstance(result, Rejection)})
         good = [result for result in results.values() if not isinstance(result, Rejection)]
         types = self._job.layout.columns(sections)
@@ -149,8 +127,10 @@ class Encode:
         try:
             columns = {name: rows for s in sections for name, rows in self._encoders[s].encode(waves).items()}
             return [_finite({name: rows[row] for name, rows in columns.items()}) for row in range(len(waves))]
-        except torch.OutOfMemoryError:
-            pass  # try again outside this block: until it ends, the error keeps the failed batch's tensors alive
+        except (MemoryError, RuntimeError) as error:
+            if not (isinstance(error, MemoryError | torch.OutOfMemoryError) or _NO_MEMORY.search(str(error))):
+                raise
+        # Only out here has the error let go of the failed batch's tensors.
         torch.cuda.empty_cache()
         if len(waves) == 1:
             return [Rejection("out_of_memory", "the device's memory cannot hold this clip, even alone")]
@@ -168,7 +148,7 @@ def write(block: pa.Table, job: Job) -> pa.Table:
     """Returns the receipt: the unit with only its keys left, and a commit for the driver to make."""
     unit = Unit.from_block(block)
     if not unit.failure:
-        with _reporting(unit):
+        with _reporting(unit), job.guard("write", unit):  # here the guard only bounds the number of tries
             commit, unit.rows = assemble(job.out, job.layout, unit.rows, job.layout.needed_sections(unit.needs))
             commit.verdicts += [job.verdict(*rejected) for rejected in unit.rejected]
             return unit.to_block(commit=commit.model_dump_json())

@@ -1,6 +1,7 @@
 """From the rows of the sources to clips: find each row's audio, and learn its length or where it is cut."""
 
 import functools
+import time
 from collections.abc import Callable
 
 import numpy as np
@@ -14,9 +15,9 @@ from ttsray.core.errors import Rejection
 from ttsray.core.parts import SidecarPart
 from ttsray.core.rows import AUDIO_REF_COLUMNS, READ_ERROR
 from ttsray.manifests import Corpus
-from ttsray.pipeline.guard import WORKER_CRASH, CrashGuard, read_each
+from ttsray.pipeline.guard import READ_PAUSES_S, WORKER_CRASH, CrashGuard, read_each
 from ttsray.pipeline.stamps import stamp
-from ttsray.pipeline.tables import in_slices, is_null, positions_in, rows_at, with_columns, with_rejections
+from ttsray.pipeline.tables import in_slices, is_null, positions_in, repeat_rows, rows_at, with_columns, with_rejections
 from ttsray.pipeline.workers import Workers
 from ttsray.recipes.recipe import Recipe
 from ttsray.recipes.resolved import digest
@@ -96,7 +97,7 @@ class Survey:
 
     def _expand(self, rows: pa.Table, lists: pa.ListArray) -> pa.Table:
         cuts, parents = lists.flatten(), lists.value_parent_indices().to_numpy()
-        clips = rows if len(cuts) == len(rows) else rows.take(parents)
+        clips = rows if len(cuts) == len(rows) else repeat_rows(rows, parents)
         clips = with_columns(
             with_rejections(clips, cuts.field("reason"), cuts.field("detail")),
             recording=clips["id"],
@@ -116,19 +117,31 @@ class Survey:
 
 
 def _locate(locator: Callable[[pa.Table], pa.Table], sidecars: list[SidecarPart], rows: pa.Table) -> pa.Table:
+    """A look that fails in a way that may pass is tried again: it would take a row out of the dataset."""
+    for pause_s in (0, *READ_PAUSES_S):
+        time.sleep(pause_s)
+        located = functools.reduce(_with_sidecar, sidecars, locator(rows))
+        if not pc.any(pc.equal(located["reason"], READ_ERROR)).as_py():
+            break
+    return located
+
+
+def _with_sidecar(rows: pa.Table, part: SidecarPart) -> pa.Table:
     """A file that is read beside the audio counts as part of it."""
-    rows = locator(rows)
-    for part in sidecars:
-        audios = pc.if_else(rows["reason"].is_null(), rows["audio"], None).to_pylist()
-        stats = [audio and storage.stat(audio + part.suffix) for audio in audios]
-        details = [
-            f"{a}{part.suffix} does not exist" if a and not s else None for a, s in zip(audios, stats, strict=True)
-        ]
-        reasons = [detail and part.missing_reason for detail in details]
-        rows = with_rejections(rows, pa.array(reasons, pa.string()), pa.array(details, pa.string()))
-        stamps = pa.array([stat and f"{stat.size}:{stat.mtime_ns}" for stat in stats], pa.string())
-        rows = with_columns(rows, file_stamp=pc.binary_join_element_wise(rows["file_stamp"], stamps, "+"))
-    return rows
+
+    def look(audio: str) -> dict[str, str]:
+        try:
+            stat = storage.stat(audio + part.suffix)
+        except OSError as error:
+            return {"reason": READ_ERROR, "detail": str(error)}
+        missing = {"reason": part.missing_reason, "detail": f"no file at {audio}{part.suffix}"}
+        return {"stamp": f"{stat.size}:{stat.mtime_ns}"} if stat else missing
+
+    audios = pc.if_else(rows["reason"].is_null(), rows["audio"], None).to_pylist()
+    schema = pa.schema(dict.fromkeys(("stamp", "reason", "detail"), pa.string()))
+    found = pa.Table.from_pylist([look(audio) if audio else {} for audio in audios], schema)
+    rows = with_rejections(rows, found["reason"], found["detail"])
+    return with_columns(rows, file_stamp=pc.binary_join_element_wise(rows["file_stamp"], found["stamp"], "+"))
 
 
 def _cut(audio: AudioPart, scope: str, markers: str | None, piece: tuple[int, pa.Table]) -> pa.Table:

@@ -32,6 +32,12 @@ def rows_at(table: pa.Table, ascending: np.ndarray) -> pa.Table:
     return table.slice(ascending[0], len(mask)).filter(mask)
 
 
+def repeat_rows(table: pa.Table, ascending: np.ndarray, step: int = 100_000) -> pa.Table:
+    """``take`` in pieces, since one column of strings cannot exceed 2 GB."""
+    pieces = (ascending[start : start + step] for start in range(0, len(ascending), step))
+    return pa.concat_tables(table.slice(at[0], at[-1] - at[0] + 1).take(at - at[0]) for at in pieces)
+
+
 def in_slices(table: pa.Table, rows: int) -> Iterator[pa.Table]:
     return (table.slice(start, rows) for start in range(0, len(table), rows))
 

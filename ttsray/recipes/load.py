@@ -54,7 +54,7 @@ def _read(name: str) -> tuple[str, dict[str, Any]]:
         raise UsageError(f"There is no recipe {name}. Give a YAML file, or one of: {', '.join(packaged)}.")
     try:
         sections = yaml.safe_load(storage.read_bytes(storage.absolute(name)))
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         raise UsageError(f"{name} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(sections, dict):
         raise UsageError(f"{name} is no recipe. Start from the output of: ttsray recipes units")
@@ -90,7 +90,7 @@ def _apply(section: str, fields: dict[str, Any] | None, key: str, value: str) ->
         return fields | {key: value}  # a path stays text, whatever YAML would make of it
     try:
         return fields | {key: yaml.safe_load(value)}
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         raise UsageError(f"--set {section}.{key}={value}: the value is no number, word or [list].") from error
 
 

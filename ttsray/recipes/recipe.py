@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import PositiveInt
+from pydantic import Field
 
 from ttsray.audio.clips import AudioPart
 from ttsray.core.parts import Config, Part
@@ -15,8 +15,8 @@ SECTIONS = ("audio", "speaker", "speech", "pitch", "energy", "text")
 class Limits(Config):
     """How many ids the target trainer keeps, and whether rows that would lose something are rejected."""
 
-    text_tokens: PositiveInt | None = None
-    speech_tokens: PositiveInt | None = None
+    text_tokens: int | None = Field(default=None, ge=1, le=10**9)
+    speech_tokens: int | None = Field(default=None, ge=1, le=10**9)
     reject_over: bool = False
     reject_lost: bool = False
 

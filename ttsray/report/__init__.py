@@ -10,10 +10,13 @@ from ttsray.store.select import FLAGS_NAME
 REPORT_NAME = "report.html"
 
 
-def write_report(dataset: StoredDataset) -> dict[str, int]:
-    """Write ``flags.parquet`` and ``report.html``. Returns the number of rows for each flag that has any."""
+def write_report(dataset: StoredDataset, *, read_audio: bool = True) -> dict[str, int]:
+    """Write ``flags.parquet`` and ``report.html``. Returns the number of rows for each flag that has any.
+
+    Without ``read_audio`` the corpus is left alone, and only clips that the last page could play get a button.
+    """
     result = audit(dataset)
     flags = flags_parquet(result.findings.values(), result.rows.ids, dataset.content_key)
     storage.write_bytes(f"{dataset.location}/{FLAGS_NAME}", flags)
-    storage.write_bytes(f"{dataset.location}/{REPORT_NAME}", render_page(dataset, result).encode())
+    storage.write_bytes(f"{dataset.location}/{REPORT_NAME}", render_page(dataset, result, read_audio).encode())
     return {flag: len(finding.rows) for flag, finding in result.findings.items() if len(finding.rows)}

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,11 +13,13 @@ import soundfile
 
 from ttsray.audio.decode import AudioRef, decode, read_header
 from ttsray.audio.resample import resample
+from ttsray.core import storage
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import AUDIO_REF_COLUMNS
 from ttsray.report.findings import shorten
 from ttsray.report.rows import fetch
 from ttsray.store.dataset import StoredDataset
+from ttsray.store.workspace import STATE
 
 _EXCERPT_S = 15
 _BUDGET_BYTES = 7_000_000
@@ -34,16 +37,22 @@ class Clip:
     note: str
 
 
-def load_clips(dataset: StoredDataset, shown: Sequence[int]) -> dict[int, Clip]:
+def load_clips(dataset: StoredDataset, shown: Sequence[int], read_audio: bool) -> dict[int, Clip]:
     """``shown`` lists a row each time that the page embeds it, the most wanted first."""
-    columns = [
-        name for name in dataset.schema().names if name in ("id", "speaker", "text", "duration_s", *AUDIO_REF_COLUMNS)
-    ]
+    wanted = ("id", "speaker", "text", "duration_s", "audio_stamp", *AUDIO_REF_COLUMNS)
     rows: dict[int, dict[str, Any]] = {}
-    for numbers, table in fetch(dataset, np.array(shown), columns):
+    for numbers, table in fetch(dataset, np.array(shown), [name for name in dataset.schema().names if name in wanted]):
         rows.update(zip(numbers.tolist(), table.to_pylist(), strict=True))
-    with ThreadPoolExecutor(_THREADS) as pool:
-        excerpts = dict(zip(rows, pool.map(_excerpt, rows.values()), strict=True))
+    memo = f"{dataset.location}/{STATE}/excerpts"
+    if read_audio:
+        with ThreadPoolExecutor(_THREADS) as pool:
+            excerpts = dict(zip(rows, pool.map(_excerpt, rows.values()), strict=True))
+        by_stamp = {row.get("audio_stamp"): excerpts[number] for number, row in rows.items()}
+        storage.write_bytes(memo, json.dumps(by_stamp).encode())
+    else:
+        by_stamp = json.loads(storage.read_bytes(memo)) if storage.stat(memo) else {}
+        unread = "", "The last run read no audio. To listen to this clip, run ttsray report."
+        excerpts = {number: by_stamp.get(row["audio_stamp"], unread) for number, row in rows.items()}
 
     clips, room = {}, _BUDGET_BYTES
     for number in dict.fromkeys(shown):

@@ -41,7 +41,7 @@ class _Case:
     other: int | None
 
 
-def render_page(dataset: StoredDataset, audit: Audit) -> str:
+def render_page(dataset: StoredDataset, audit: Audit, read_audio: bool) -> str:
     rows = audit.rows
     flagged = np.zeros(len(rows), bool)
     for finding in audit.findings.values():
@@ -74,7 +74,7 @@ def render_page(dataset: StoredDataset, audit: Audit) -> str:
         flagged_s=float(rows.values["duration_s"][flagged].sum(dtype=np.float64)),
         cases=cases,
         samples=samples,
-        clips=load_clips(dataset, shown),
+        clips=load_clips(dataset, shown, read_audio),
         histograms=[histogram for histogram in histograms if histogram],
         speakers=speakers,
         labels=len(rows.speakers.names),
@@ -100,12 +100,12 @@ def _worst(finding: Finding, audit: Audit) -> list[_Case]:
 
 
 def _samples(audit: Audit, flagged: np.ndarray, speakers: list[charts.Speaker]) -> list[int]:
-    """Unflagged clips of the largest speakers, taken in turn."""
-    rng = np.random.default_rng(0)
+    """Unflagged clips of the largest speakers, taken in turn. They go by id, so that a rerun picks the same."""
     choices = []
     for speaker in speakers[:_SAMPLES]:
-        clean = np.flatnonzero((audit.rows.speakers.numbers == speaker.number) & ~flagged)
-        choices.append(rng.choice(clean, min(len(clean), _SAMPLES), replace=False).tolist())
+        clean = (audit.rows.speakers.numbers == speaker.number) & ~flagged
+        first = pc.bottom_k_unstable(audit.rows.ids.filter(clean), _SAMPLES).to_pylist() if clean.any() else []
+        choices.append(np.flatnonzero(clean)[first].tolist())
     return [rows[turn] for turn in range(_SAMPLES) for rows in choices if turn < len(rows)][:_SAMPLES]
 
 

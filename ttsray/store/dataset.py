@@ -139,7 +139,7 @@ def find_dataset(out: str | os.PathLike[str]) -> StoredDataset | None:
     try:
         fields = json.loads(storage.read_bytes(path))
     except ValueError as error:
-        raise UsageError(f"{path} is not valid JSON ({error}).") from error
+        raise UsageError(f"{path} is not valid JSON ({error}). Restore it, or prepare into a new folder.") from error
     if not isinstance(fields, dict) or "format_version" not in fields:
         raise UsageError(f"{path} was not written by ttsray. Choose another folder.")
     if fields["format_version"] != FORMAT_VERSION:

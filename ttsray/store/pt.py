@@ -16,7 +16,7 @@ from ttsray.store.dataset import DatasetInfo, Shard
 
 FOLDERS = {"clips": "pt", "shards": "pt-shards"}
 META_NAME = "preprocess_meta.json"
-_COLUMNS = (
+COLUMNS = (
     *("speech_tokens", "speaker_emb", "prompt_tokens", "text_tokens"),
     *("waveform", "content", "pitch_hz", "pitch_coarse", "energy", "speaker_id"),
 )
@@ -26,7 +26,7 @@ _MAX_STEM_BYTES = 200
 
 def pt_columns(info: DatasetInfo) -> list[str]:
     made = {column for part in info.parts.values() for column in part.columns}
-    return [column for column in _COLUMNS if column in made]
+    return [column for column in COLUMNS if column in made]
 
 
 def file_names(ids: pa.ChunkedArray | pa.Array) -> pa.Array:

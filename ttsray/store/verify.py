@@ -42,9 +42,14 @@ def _problems_around(dataset: StoredDataset, ids: pa.ChunkedArray) -> list[str]:
         problems.append(f"{REJECTED_NAME} {damage}")
     wanted = {"clips": lambda: pt.file_names(ids), "shards": lambda: pa.array(map(pt.list_name, info.shards))}
     for mode in info.pt:
-        present = pa.array(storage.list_names(f"{out}/{pt.FOLDERS[mode]}"), pa.string())
+        present = pa.array(storage.list_names(f"{out}/{pt.FOLDERS[mode]}", empty_files=False), pa.string())
         names = wanted[mode]()
         missing = names.filter(pc.invert(pc.is_in(names, present)))
         if len(missing):
             problems.append(f"{pt.FOLDERS[mode]}/ lacks {len(missing):,} of its files, such as {missing[0]}")
+        extra = present.filter(pc.and_not(pc.ends_with(present, ".pt"), pc.is_in(present, names)))
+        if len(extra):
+            problems.append(
+                f"{pt.FOLDERS[mode]}/{extra[0]} is not part of the dataset, yet a trainer would take it: move it"
+            )
     return problems

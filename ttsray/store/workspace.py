@@ -10,13 +10,14 @@
 """
 
 import contextlib
+import os
 import re
 import uuid
 from collections.abc import Callable, Collection, Iterator
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import pyarrow as pa
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
@@ -27,6 +28,8 @@ from ttsray.store.files import find_damage, parquet_bytes, read_table, write_fil
 STATE = ".ttsray"
 STAGED = f"{STATE}/staged"
 PUBLISHING = f"{STATE}/publishing"
+FITTED = "assets/fitted"
+"""Never tidied: a later corpus would give another codebook, and models were trained on this one."""
 REJECTED_NAME = "rejected.parquet"
 _NOBODYS = {".DS_Store", "Thumbs.db", "lost+found", ""}
 _OWN_NAME = re.compile(r".+-[0-9a-f]{20}(\.\w+)?|\.[0-9a-f]{32}\.partial")
@@ -47,15 +50,19 @@ class Commit(BaseModel):
     verdicts: list[Verdict] = []
 
 
-def asset_name(name: str, key: str) -> str:
+def asset_name(name: str, key: str, folder: str = "assets") -> str:
     path = PurePosixPath(name)
-    return f"assets/{path.stem}-{key[:20]}{path.suffix}"
+    return f"{folder}/{path.stem}-{key[:20]}{path.suffix}"
 
 
 def check_ownership(out: str) -> None:
     """Refuse a folder that holds someone else's files, before anything is written to it."""
     if storage.stat(out):
         raise UsageError(f"--out {out} is a file. Give a new or empty folder.")
+    if not storage.is_remote(out):
+        nearest = next(path for path in (Path(out), *Path(out).parents) if os.path.lexists(path))
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise UsageError(f"--out {out} cannot be written: {nearest} is no folder that you may write to.")
     names = set(storage.list_names(out)) - _NOBODYS
     if find_dataset(out) is None and names and STATE not in names:
         raise UsageError(
@@ -75,10 +82,12 @@ class Workspace:
     @contextlib.contextmanager
     def locked(cls, out: str) -> Iterator["Workspace"]:
         with lock.hold(out, f"{out}/{STATE}") as check:
+            storage.delete_folder(f"{out}/{STATE}/runs")
+            workspace = cls(out, check)
             try:
-                yield cls(out, check)
+                yield workspace
             finally:
-                storage.delete_folder(f"{out}/{STATE}/runs")
+                storage.delete_folder(workspace.scratch)
 
     @property
     def writable(self) -> bool:
@@ -92,7 +101,10 @@ class Workspace:
         staged = set(self._names(STAGED))
         for name in self._names(f"{STATE}/journal"):
             if name.endswith(".json"):
-                commit = Commit.model_validate_json(storage.read_bytes(f"{self.out}/{name}"))
+                try:
+                    commit = Commit.model_validate_json(storage.read_bytes(f"{self.out}/{name}"))
+                except ValidationError:
+                    continue  # its rows count as not done, and are done again
                 commit.shards = [shard if shard.name in staged else _in_data(shard) for shard in commit.shards]
                 yield commit
 
@@ -137,6 +149,7 @@ class Workspace:
         if find_damage(self.out, info.rejected.model_copy(update={"name": REJECTED_NAME})):
             self._write(REJECTED_NAME, storage.read_bytes(f"{self.out}/{info.rejected.name}"))
         for folder in (f"{STATE}/journal", STAGED):
+            self._require_lock()
             storage.delete_folder(f"{self.out}/{folder}")
         yield StoredDataset(self.out, info), storage.stat(f"{self.out}/{PUBLISHING}") is not None
         self._delete([PUBLISHING])
@@ -144,12 +157,16 @@ class Workspace:
     def _names(self, folder: str) -> list[str]:
         return sorted(f"{folder}/{name}" for name in storage.list_names(f"{self.out}/{folder}"))
 
-    def _write(self, name: str, data: bytes | pa.Buffer) -> None:
-        assert self._check_lock, "only the lock's holder writes"
+    def _require_lock(self) -> None:
+        assert self._check_lock, "only the lock's holder changes the folder"
         self._check_lock()
+
+    def _write(self, name: str, data: bytes | pa.Buffer) -> None:
+        self._require_lock()
         write_file(self.out, name, data)
 
     def _delete(self, names: Collection[str]) -> None:
+        self._require_lock()
         for name in names:
             storage.delete(f"{self.out}/{name}")
 
