@@ -1,8 +1,10 @@
 """What the speed benchmarks race. Each runs in a process of its own and ends its output with a line of JSON."""
 
+import contextlib
 import json
 import multiprocessing
 import os
+import re
 import subprocess
 import sys
 import time
@@ -45,12 +47,11 @@ class _Enough(Exception):
     pass
 
 
-def prepare(source: str, stop_at_first_commit: bool = False, **options) -> dict:
+def prepare(source: str, stop_at_first_commit: bool = False, logical_gpu: bool = False, **options) -> dict:
     """`speed` is the steady state, in times real time: from the first commit to the last."""
-    import resource
-
     import ttsray
     from benchmarks import free_encoders
+    from ttsray.pipeline import cluster
     from ttsray.pipeline.progress import Progress
 
     commits = []
@@ -63,13 +64,14 @@ def prepare(source: str, stop_at_first_commit: bool = False, **options) -> dict:
     free_encoders.register()
     Progress.advance = advance
     try:
-        summary = ttsray.prepare(source, progress=False, **options)
+        with cluster.connect(num_gpus=1) if logical_gpu else contextlib.nullcontext():
+            summary = ttsray.prepare(source, progress=False, **options)
         figures = {"audio_s": summary.audio_s, "rows": summary.rows_kept, "encoded": summary.rows_encoded}
     except _Enough:
         figures = {}
     if len(commits) > 1:
         figures["speed"] = sum(audio_s for _, audio_s in commits[1:]) / (commits[-1][0] - commits[0][0])
-    figures["driver_bytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    figures["driver_bytes"] = int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
     return figures | ({"first_at": commits[0][0]} if commits else {})
 
 
@@ -167,6 +169,21 @@ def _decode_share(share, ready, corpus, library):
 
 def decode_loop(corpus: str, library: str) -> dict:
     return _in_processes(CORES, _decode_share, corpus, library)
+
+
+def measuring(corpus: str) -> dict:
+    """The audit's measures alone, on freshly decoded clips, in times real time on one core."""
+    from ttsray.audio.decode import AudioRef, decode
+    from ttsray.audio.measure import measure
+
+    audio_s = seconds = 0.0
+    for path, _ in rows_of(corpus):
+        samples, rate = decode(AudioRef(str(path)))
+        began = time.perf_counter()
+        measure(samples, rate)
+        seconds += time.perf_counter() - began
+        audio_s += len(samples) / rate
+    return {"speed": audio_s / seconds}
 
 
 def _s3tokenizer_share(share, ready, corpus, models, batch, clips):

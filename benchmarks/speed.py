@@ -90,16 +90,26 @@ class Bench:
 
     def feed(self) -> Iterator[Row]:
         corpus = self.enlarged(20_000)
-        ours, *loops = self.take_turns(
+        on_cpu, on_gpu, *loops, measuring = self.take_turns(
             self.ours("chatterbox", corpus, settings=free_encoders.SETTINGS),
+            self.ours("chatterbox", corpus, settings=free_encoders.SETTINGS, logical_gpu=True, actors=1),
             lambda: race("decode_loop", corpus=corpus, library="torchaudio"),
             lambda: race("decode_loop", corpus=corpus, library="ttsray"),
+            lambda: race("measuring", corpus=corpus),
         )
         shutil.rmtree(corpus)
-        yield _speeds("Feed rate, steady state", ours, loops[0], "a bare loop, soundfile and torchaudio")
-        yield _speeds("Feed rate, steady state", ours, loops[1], "a bare loop with ttsray's resampler")
-        ours, bare = ({"speed": ours["audio_s"] / run["process_s"]} for run in (ours, loops[0]))
-        yield _speeds("Feed rate, whole process", ours, bare, "the loop with torchaudio")
+        for pool, ours in (("CPU actors", on_cpu), ("one actor on a logical GPU", on_gpu)):
+            yield _speeds(f"Feed rate, {pool}", ours, loops[0], "a bare loop, soundfile and torchaudio")
+            yield _speeds(f"Feed rate, {pool}", ours, loops[1], "a bare loop with ttsray's resampler")
+        ours, bare = ({"speed": on_cpu["audio_s"] / run["process_s"]} for run in (on_cpu, loops[0]))
+        yield _speeds("Feed rate, CPU actors, whole process", ours, bare, "the loop with torchaudio")
+        cost_ms, all_ms = 3.6e6 / measuring["speed"], 3.6e6 * CORES / on_gpu["speed"]
+        yield (
+            "The audit's measures, per hour of audio",
+            f"{cost_ms:.0f} ms",
+            f"the feed: {all_ms:,.0f} ms",
+            cost_ms / all_ms,
+        )
 
     def startup(self) -> Iterator[Row]:
         first = self.ours("chatterbox", stop_at_first_commit=True)
@@ -123,9 +133,14 @@ class Bench:
 
     def memory(self) -> Iterator[Row]:
         corpora = (self.corpus, self.enlarged(10 * len(rows_of(str(self.corpus)))))
-        runs = self.take_turns(*(self.ours("chatterbox", c, watch_memory=True) for c in corpora), rounds=1)
+        runs = self.take_turns(*(self.ours("units", c, watch_memory=True) for c in corpora), rounds=1)
         once, tenfold = (run["peak_bytes"] / 1e9 for run in runs)
-        yield "Peak memory at ten times the corpus", f"{tenfold:.2f} GB", f"the corpus: {once:.2f} GB", tenfold / once
+        yield (
+            "`units`, peak memory at ten times the corpus",
+            f"{tenfold:.2f} GB",
+            f"the corpus: {once:.2f} GB",
+            tenfold / once,
+        )
 
 
 def _speeds(measure: str, ours: dict, theirs: dict, name: str) -> Row:

@@ -45,9 +45,6 @@ class Waves:
     _SPARE_SAMPLES = 4  # resampling rounds a length up
 
     def __init__(self, durations_s: np.ndarray) -> None:
-        # Once it has seen a large block freed, glibc stops giving each clip's memory back to the system. Taking it again,
-        # page by page, costs as much as decoding.
-        np.empty(30 << 20, np.uint8)
         slots = (durations_s * ENCODER_RATE).astype(np.int64) + self._SPARE_SAMPLES
         self._offsets = np.concatenate([[0], np.cumsum(slots)])
         self._lengths = np.zeros(len(slots), np.int64)

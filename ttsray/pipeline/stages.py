@@ -13,6 +13,7 @@ from ttsray.core import storage
 from ttsray.core.arrays import to_column
 from ttsray.core.errors import Rejection, TtsrayError
 from ttsray.core.parts import Encoder, EncoderPart
+from ttsray.pipeline.allocator import keep_freed_memory
 from ttsray.pipeline.assemble import assemble
 from ttsray.pipeline.guard import CrashGuard, counting_deaths
 from ttsray.pipeline.layout import Layout
@@ -61,6 +62,7 @@ def io_fault(error: OSError) -> str:
 
 
 def decode(numbers: pa.Table, job: Job) -> pa.Table:
+    keep_freed_memory()
     unit = Unit(numbers["id"][0].as_py(), 0, pa.table({"id": pa.array([], pa.string())}))
     with _reporting(unit):
         if not storage.is_folder(job.scratch):
@@ -88,6 +90,7 @@ class Encode:
     """One actor. It holds every model that the run needs, so that a waveform crosses to the device once."""
 
     def __init__(self, job: Job, sections: list[str], pool: Pool) -> None:
+        keep_freed_memory()
         self._job = job
         self._encoders: dict[str, Encoder] = {}
         self._setup = Unit(0, 0, pa.table({}))
