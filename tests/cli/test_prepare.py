@@ -56,6 +56,7 @@ def test_a_local_run_with_bad_rows_is_quiet_complete_and_stays_on_loopback(tmp_p
         output, errors = run.communicate(timeout=300)
     assert run.returncode == 0, errors
 
+    assert output.startswith("{"), output
     figures = json.loads(output)
     assert [figures[f"rows_{what}"] for what in ("in", "kept", "rejected", "encoded")] == [19, 11, 8, 11]
     assert project.published() == project.expected(without=[*rejected, "duplicate_id"])

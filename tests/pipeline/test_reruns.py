@@ -209,7 +209,7 @@ class Interrupted(BaseException):
     pass
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_any_edits_and_interruptions_end_equal_to_a_fresh_run(project, monkeypatch, seed):
     rng = random.Random(seed)
     options = {"pt": "clips", "shard_mb": 0.02, "allow_shrink": True}

@@ -44,7 +44,7 @@ def connect(address: str | None = None, **resources: int) -> Iterator[None]:
         yield
         return
     address = cluster_address(address)
-    with _environment(_QUIET_ENV), _joined(address) if address else _started(resources), quiet.no_death_notices():
+    with _environment(_QUIET_ENV), _joined(address) if address else _started(resources):
         yield
 
 
@@ -71,13 +71,11 @@ def _started(resources: Mapping[str, int]) -> Iterator[None]:
 
         # Ray reads this one variable on import, which the caller may have done already.
         ray_constants.ENABLE_RAY_CLUSTER = False
-        try:
+        with _own_connection():
             # Without a dashboard, Ray Train would call whatever listens on a dashboard's usual port.
             with _environment({"HOME": home, "RAY_API_SERVER_ADDRESS": "no_dashboard://none"}):
                 ray.init("local", include_dashboard=False, log_to_driver=False, logging_level="ERROR", **resources)
             yield
-        finally:
-            ray.shutdown()
 
 
 @contextlib.contextmanager
@@ -93,10 +91,19 @@ def _joined(address: str) -> Iterator[None]:
         raise UsageError(
             f"Could not join the Ray cluster at {address} ({error}). Check that it is up, and --address."
         ) from error
-    try:
+    with _own_connection():
         yield
-    finally:
-        ray.shutdown()
+
+
+@contextlib.contextmanager
+def _own_connection() -> Iterator[None]:
+    import ray
+
+    with quiet.no_death_notices():  # around the shutdown too, which prints the notices that Ray held back
+        try:
+            yield
+        finally:
+            ray.shutdown()
 
 
 @contextlib.contextmanager

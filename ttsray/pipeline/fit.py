@@ -60,6 +60,7 @@ def fit(job: Job, section: str, plan: Plan, holdings: Holdings, request: Request
     drawn = np.flatnonzero(plan.usable)[pc.sort_indices(draws)[:_MAX_SAMPLE_CLIPS]]
     sample = plan.rows(np.sort(drawn)).take(np.argsort(np.argsort(drawn)))
     pool = pool_for(job.layout, [section], replace(request, actors=1), workers)
+    pool = replace(pool, threads=max(pool.threads - 1, 1))  # on every core, threads stall whenever Ray takes one
     task = functools.partial(_fit, job, section, pool)
     (data,) = workers.map(task, [sample], spread=True, num_cpus=ACTOR_CPUS, num_gpus=pool.gpus, max_calls=1)
     if not isinstance(data, bytes):
