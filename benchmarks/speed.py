@@ -36,16 +36,16 @@ class Bench:
 
         return write_standins(self.scratch / "models")
 
-    def take_turns(self, *contenders: Callable[[], dict], rounds: int | None = None) -> list[dict]:
+    def take_turns(self, *contenders: Callable[[], dict]) -> list[dict]:
         results: list[list[dict]] = [[] for _ in contenders]
-        for _ in range(rounds or self.rounds):
+        for _ in range(self.rounds):
             for runs, contender in zip(results, contenders, strict=True):
                 shutil.rmtree(self.out, ignore_errors=True)
                 runs.append(contender())
         return [{key: statistics.median(run[key] for run in runs) for key in runs[0]} for runs in results]
 
     def ours(self, recipe: str, source: Path | None = None, **options) -> Callable[[], dict]:
-        options |= {"models": self.models} if recipe == "chatterbox" else {}
+        options |= {"models": self.models} if recipe == "chatterbox" and "models" not in options else {}
         return lambda: race("prepare", source=source or self.corpus, out=self.out, recipe=recipe, **options)
 
     def enlarged(self, clips: int) -> Path:
@@ -132,15 +132,14 @@ class Bench:
         yield _speeds("`rvc`, steady state", *results, "a plain loop")
 
     def memory(self) -> Iterator[Row]:
+        """With a speech tokenizer a hundredth of the size. Weights do not grow with the corpus, and hide what does."""
+        from benchmarks.standins import write_standins
+
+        small = write_standins(self.scratch / "small-models", width=128, depth=2)
         corpora = (self.corpus, self.enlarged(10 * len(rows_of(str(self.corpus)))))
-        runs = self.take_turns(*(self.ours("units", c, watch_memory=True) for c in corpora), rounds=1)
+        runs = self.take_turns(*(self.ours("chatterbox", c, models=small, watch_memory=True) for c in corpora))
         once, tenfold = (run["peak_bytes"] / 1e9 for run in runs)
-        yield (
-            "`units`, peak memory at ten times the corpus",
-            f"{tenfold:.2f} GB",
-            f"the corpus: {once:.2f} GB",
-            tenfold / once,
-        )
+        yield "Peak memory at ten times the corpus", f"{tenfold:.2f} GB", f"the corpus: {once:.2f} GB", tenfold / once
 
 
 def _speeds(measure: str, ours: dict, theirs: dict, name: str) -> Row:

@@ -70,6 +70,7 @@ class Run:
                 clips, workspace.published.info.speakers if workspace.published else []
             )
         self._clips = stamp_rows(clips, carried)
+        pa.default_memory_pool().release_unused()
         self._holdings = Holdings(workspace, workers)
 
     def dry(self) -> summary.Summary:

@@ -74,9 +74,9 @@ class Survey:
     def _cuts(self, rows: pa.Table, place: str) -> pa.Table:
         notes = self._workspace.recall(_MEMO)
         known = pa.concat_tables([_MEMO_SCHEMA.empty_table(), *notes])
-        memo = known.filter(
-            pc.and_(pc.equal(known["scope"], self._scope), pc.is_in(known["stamp"], rows["audio_stamp"]))
-        )
+        memo = known.filter(pc.equal(known["scope"], self._scope))
+        if len(memo):
+            memo = memo.filter(pc.is_in(memo["stamp"], rows["audio_stamp"]))
         new = np.flatnonzero(is_null(rows["reason"]) & (positions_in(rows["audio_stamp"], memo["stamp"]) < 0))
         size = _FILES_PER_TASK[place] // 2
         if self._audio.splits:

@@ -13,7 +13,7 @@ from ttsray.core.errors import Rejection
 from ttsray.pipeline.plan import Plan
 
 _MAX_CLIPS = 2000
-_UNITS_PER_FILE = 200
+_UNITS_PER_FILE = 20
 
 
 @dataclass
