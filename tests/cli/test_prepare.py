@@ -48,7 +48,8 @@ def test_a_local_run_with_bad_rows_is_quiet_complete_and_stays_on_loopback(tmp_p
     rejected = [*bad, "audio_missing", "audio_unreadable", "empty_text"]
     project.rows["duplicate_id"] = project.rows["Case"] | {"text": "the second row loses."}
 
-    project.cue("speech-dies-once", "case")
+    for id in ("case", "a/b"):  # Ray holds back the second notice of a death, and prints it on shutting down
+        project.cue("speech-dies-once", id)
     (tmp_path / "sitecustomize.py").write_text(_WATCH_NETWORK)
     env = {k: v for k, v in os.environ.items() if k not in cluster.LOOPBACK_ENV and not k.startswith("AWS_")}
     env |= {"PYTHONPATH": str(tmp_path), "WATCH_LOG": str(tmp_path / "hosts")}

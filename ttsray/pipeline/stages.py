@@ -87,7 +87,7 @@ def _column(values: list[Any], type: pa.DataType) -> pa.Array:
 
 
 class Encode:
-    """One actor. It holds every model that the run needs, so that a waveform crosses to the device once."""
+    """One actor. It holds every model that the run needs, so that a waveform travels to one process, once."""
 
     def __init__(self, job: Job, sections: list[str], pool: Pool) -> None:
         keep_freed_memory()
