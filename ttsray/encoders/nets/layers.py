@@ -28,13 +28,16 @@ def read_weights(path: Path, names: Mapping[str, str] | None = None) -> dict[str
 def _has_onednn(device: torch.device, dtype: torch.dtype) -> bool:
     if device.type != "cpu" or not torch.backends.mkldnn.is_available():
         return False
-    if not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+    if torch.backends.cpu.get_cpu_capability() != "AVX512":
         return False
     return dtype == torch.float32 or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 class Linear:
-    """On x86 this calls oneDNN, because torch's default library, MKL, leaves AVX-512 unused on AMD processors."""
+    """With AVX-512 this calls oneDNN, since torch's default library, MKL, leaves it unused on AMD processors.
+
+    With AVX2 alone, MKL is the faster of the two.
+    """
 
     def __init__(
         self, weight: Tensor, bias: Tensor | None, device: torch.device, dtype: torch.dtype = torch.float32
@@ -54,7 +57,7 @@ class Linear:
             activation = "gelu" if gelu else "none"
             return torch.ops.mkldnn._linear_pointwise(rows, self._weight, self._bias, activation, [], "none")
         result = F.linear(rows, self._weight, self._bias)
-        return F.gelu(result) if gelu else result
+        return torch.ops.aten.gelu_(result) if gelu else result
 
 
 class LayerNorm:
