@@ -3,7 +3,7 @@
 python -m benchmarks.speed CORPUS [--only chatterbox,feed] [--rounds 3]
 
 CORPUS is a folder in LJSpeech's layout with 30 minutes or more; benchmarks/make_corpus.py makes one. Contenders take
-turns within each round, and the figures are medians. The feed rate needs 6 GB of scratch space.
+turns within each round, and the figures are medians. The feed rate needs 6 GB in /dev/shm.
 """
 
 import argparse
@@ -48,9 +48,9 @@ class Bench:
         options |= {"models": self.models} if recipe == "chatterbox" and "models" not in options else {}
         return lambda: race("prepare", source=source or self.corpus, out=self.out, recipe=recipe, **options)
 
-    def enlarged(self, clips: int) -> Path:
+    def enlarged(self, clips: int, parent: Path) -> Path:
         """A corpus of this many files, no two alike: each copy has its own level and start."""
-        folder, rows = self.scratch / f"corpus-{clips}", rows_of(str(self.corpus))
+        folder, rows = parent / f"corpus-{clips}", rows_of(str(self.corpus))
         (folder / "wavs").mkdir(parents=True)
         sounds, lines = [soundfile.read(path, dtype="float32") for path, _ in rows[:clips]], []
         for number in range(clips):
@@ -89,15 +89,16 @@ class Bench:
         yield _speeds("Speech tokens alone", *results, f"`s3tokenizer`, {processes} processes, batches of {batch}")
 
     def feed(self) -> Iterator[Row]:
-        corpus = self.enlarged(20_000)
-        on_cpu, on_gpu, *loops, measuring = self.take_turns(
-            self.ours("chatterbox", corpus, settings=free_encoders.SETTINGS),
-            self.ours("chatterbox", corpus, settings=free_encoders.SETTINGS, logical_gpu=True, actors=1),
-            lambda: race("decode_loop", corpus=corpus, library="torchaudio"),
-            lambda: race("decode_loop", corpus=corpus, library="ttsray"),
-            lambda: race("measuring", corpus=corpus),
-        )
-        shutil.rmtree(corpus)
+        """The corpus lies in memory. A disk would slow the bare loops most, and flatter the pipeline."""
+        with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
+            corpus = self.enlarged(20_000, Path(memory))
+            on_cpu, on_gpu, *loops, measuring = self.take_turns(
+                self.ours("chatterbox", corpus, settings=free_encoders.SETTINGS),
+                self.ours("chatterbox", corpus, settings=free_encoders.SETTINGS, logical_gpu=True, actors=1),
+                lambda: race("decode_loop", corpus=corpus, library="torchaudio"),
+                lambda: race("decode_loop", corpus=corpus, library="ttsray"),
+                lambda: race("measuring", corpus=corpus),
+            )
         for pool, ours in (("CPU actors", on_cpu), ("one actor on a logical GPU", on_gpu)):
             yield _speeds(f"Feed rate, {pool}", ours, loops[0], "a bare loop, soundfile and torchaudio")
             yield _speeds(f"Feed rate, {pool}", ours, loops[1], "a bare loop with ttsray's resampler")
@@ -136,7 +137,7 @@ class Bench:
         from benchmarks.standins import write_standins
 
         small = write_standins(self.scratch / "small-models", width=128, depth=2)
-        corpora = (self.corpus, self.enlarged(10 * len(rows_of(str(self.corpus)))))
+        corpora = (self.corpus, self.enlarged(10 * len(rows_of(str(self.corpus))), self.scratch))
         runs = self.take_turns(*(self.ours("chatterbox", c, models=small, watch_memory=True) for c in corpora))
         once, tenfold = (run["peak_bytes"] / 1e9 for run in runs)
         yield "Peak memory at ten times the corpus", f"{tenfold:.2f} GB", f"the corpus: {once:.2f} GB", tenfold / once
