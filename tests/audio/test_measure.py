@@ -24,11 +24,21 @@ def test_levels_and_silences():
     assert values["trailing_silence_s"] == pytest.approx(1.25, abs=0.02)
 
 
+@pytest.mark.parametrize("gain", [1.0, 0.02])
+def test_speaking_time_leaves_out_pauses_room_noise_and_clicks(gain):
+    room = 0.03 * sound(1.0)
+    samples = gain * np.concatenate([room, sound(1.0), room, room, sound(0.5), room])
+    samples[1000:1300] = 1
+    # A click counts as a frame of its own, and each of the two pauses as 0.1 s.
+    assert measure(samples, RATE)["speaking_s"] == pytest.approx(1.5 + 0.02 + 0.2, abs=0.03)
+
+
 @pytest.mark.parametrize("count", [2, 440, 441, 8192, 8193])
 def test_short_clips_without_silence(count):
     values = measure(np.resize(np.float32([0.5, -0.5]), count), RATE)
     assert values["rms_db"] == pytest.approx(-6.0206, abs=1e-3)
     assert values["leading_silence_s"] == values["trailing_silence_s"] == 0
+    assert values["speaking_s"] == pytest.approx(count / RATE, abs=0.02)
 
 
 @pytest.mark.parametrize("later_gain", [1.0, 0.4])

@@ -62,7 +62,7 @@ def test_a_pad_id_of_its_own_is_no_code(tmp_path, pad_id, size):
 
 
 def test_a_flagged_clip_plays_its_own_span(tmp_path, demo):
-    row = demo["cori_8"] | {"start_s": 2.0, "end_s": 3.0, "duration_s": 1.0}
+    row = demo["cori_8"] | {"start_s": 2.0, "end_s": 3.0, "duration_s": 1.0, "speaking_s": 1.0}
     page = Page(store(tmp_path, [row]))
     assert row["text"] in page.text and "The transcript looks too long" in page.text
     heard, rate = page.sound("cori_8")

@@ -1,4 +1,4 @@
-"""`format_1/` was written by the first release. It must open, as it is, in every later one."""
+"""`format_1/` is a dataset in the first release's format. It must open, as it is, in every later release."""
 
 from pathlib import Path
 

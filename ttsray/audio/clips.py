@@ -31,6 +31,8 @@ class Clip(NamedTuple):
 
 
 class AudioPart(Part):
+    version = 2
+
     splits: ClassVar[bool] = False
     """Whether a row is a recording that gives many clips. Finding them then takes a pass over its samples."""
 

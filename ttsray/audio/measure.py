@@ -16,12 +16,16 @@ MEASURE_COLUMNS: dict[str, pa.DataType] = {
     "clipped_share": pa.float32(),
     "leading_silence_s": pa.float32(),
     "trailing_silence_s": pa.float32(),
+    "speaking_s": pa.float32(),
     "audio_hash": pa.string(),
 }
 
 _FAINTEST = 1e-4  # -80 dBFS, or three steps of 16-bit audio: dither and nothing else
 _FRAME_S = 0.02
 _SILENCE_POWER = 1e-4  # a frame 40 dB under the loudest one is silence
+_SPEECH_POWER = 1e-2  # breath and room noise lie more than 20 dB under the loud frames
+_LOUD_FRAMES = 5  # more than a click fills
+_PAUSE_FRAMES = 6  # about the length of a consonant
 _AT_PEAK = 0.999
 _BLOCK_SAMPLES = 8192
 
@@ -50,6 +54,7 @@ def measure(samples: np.ndarray, rate: int) -> dict[str, Any]:
         "clipped_share": _count_clipped(np.concatenate(loudest), level) / len(samples),
         "leading_silence_s": int(sounding.argmax()) * frame / rate,
         "trailing_silence_s": max(len(samples) - end, 0) / rate,
+        "speaking_s": min(_speaking_frames(energies) * frame, len(samples)) / rate,
         "audio_hash": xxhash.xxh3_128_hexdigest(np.ascontiguousarray(samples).data, seed=rate),
     }
 
@@ -67,6 +72,13 @@ def _frame_energies(samples: np.ndarray, frame: int) -> np.ndarray:
     np.vecdot(frames, frames, out=energies[:-1])
     energies[-1] = rest @ rest
     return energies
+
+
+def _speaking_frames(energies: np.ndarray) -> int:
+    """From the first frame of speech to the last, with each pause cut short."""
+    loud = np.sort(energies)[-_LOUD_FRAMES:][0]
+    steps = np.diff(np.flatnonzero(energies >= loud * _SPEECH_POWER))
+    return int(np.minimum(steps, _PAUSE_FRAMES).sum()) + 1
 
 
 def _count_clipped(samples: np.ndarray, level: float) -> int:

@@ -29,7 +29,8 @@ RESERVED_COLUMNS = frozenset(
     {
         *ROW_SCHEMA.names,
         *("duration_s", "recording", "audio_stamp", "row_stamp", "file_stamp"),
-        *("sample_rate", "peak", "rms_db", "clipped_share", "leading_silence_s", "trailing_silence_s", "audio_hash"),
+        *("sample_rate", "peak", "rms_db", "clipped_share", "audio_hash"),
+        *("leading_silence_s", "trailing_silence_s", "speaking_s"),
         *("text_tokens", "lost_chars", "speech_tokens", "prompt_tokens", "speaker_emb", "speaker_id"),
         *("waveform", "content", "pitch_hz", "pitch_coarse", "energy"),
     }

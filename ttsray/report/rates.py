@@ -10,7 +10,7 @@ _PLAUSIBLE = np.log([4, 30])  # letters per second; a median outside this is its
 _OWN_RATE_CLIPS = 5
 _SPEAKER_RANGE = np.log(1.6)  # how far a speaker's usual rate can lie from the language's
 _OWN_LIMITS = np.log([1.4, 2.0])
-_LANGUAGE_LIMITS = np.log([1.6, 2.5])
+_LANGUAGE_LIMITS = np.log([1.5, 2.5])
 _DEVIATIONS = 3
 _SPREAD_CLIPS = 8  # among fewer, one swapped pair would set the spread
 
@@ -18,7 +18,7 @@ _SPREAD_CLIPS = 8  # among fewer, one swapped pair would set the spread
 def letters_per_s(rows: Rows) -> np.ndarray:
     """NaN for rows with no transcript."""
     letters = rows.values.get("letters", np.full(len(rows), np.nan))
-    return np.maximum(letters, 1) / rows.speech_s
+    return np.maximum(letters, 1) / rows.values.get("speaking_s", rows.speech_s)
 
 
 def speaking_rate(rows: Rows) -> Finding | None:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from ttsray.report.findings import shorten
 from ttsray.store.dataset import StoredDataset
 
-_MEASURES = ("duration_s", "rms_db", "clipped_share", "leading_silence_s", "trailing_silence_s")
+_MEASURES = ("duration_s", "rms_db", "clipped_share", "leading_silence_s", "trailing_silence_s", "speaking_s")
 _LABELS = ("id", "speaker", "language", "audio_hash", "lost_chars")
 _TOKENS = ("text_tokens", "speech_tokens")
 
