@@ -30,6 +30,25 @@ def read_clip(path, text, speaker):
     return {"id": path.stem, "text": text, "speaker": speaker, "samples": resample(samples, rate, 16_000)}
 
 
+def plant(clips, count, rng):
+    """Spoil clips in place, `count` for each kind of fault. Returns the flag that each id deserves."""
+    clean, planted = rng.sample(clips, len(clips)), {}
+    speakers = sorted({clip["speaker"] for clip in clips})
+    while len(planted) < count:
+        short, long = rng.sample(clean, 2)
+        if len(long["text"]) >= 1.5 * len(short["text"]):
+            short["text"], long["text"] = long["text"], short["text"]
+            planted |= dict.fromkeys([short["id"], long["id"]], "speaking_rate")
+            clean = [clip for clip in clean if clip["id"] not in planted]
+    for _ in range(count):
+        mislabelled, copied, loud = clean.pop(), clean.pop(), clean.pop()
+        mislabelled["speaker"] = rng.choice([speaker for speaker in speakers if speaker != mislabelled["speaker"]])
+        clips.append(copied | {"id": f"another_{copied['id']}"})
+        loud["samples"] = np.clip(loud["samples"] / np.abs(loud["samples"]).max() * rng.uniform(2, 6), -1, 1)
+        planted |= {mislabelled["id"]: "wrong_speaker", clips[-1]["id"]: "duplicate_audio", loud["id"]: "clipping"}
+    return planted
+
+
 @functools.cache
 def _encoder():
     voice = Voice(model="resemblyzer", raise_to_db=-30)

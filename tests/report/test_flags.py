@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from tests.report.corpus import demo_clips, encode, read_clip, store
+from benchmarks.audit import read_clips, trials
+from tests.report.corpus import demo_clips, encode, plant, read_clip, store
 from ttsray.audio.resample import resample
 from ttsray.report import voices, write_report
 from ttsray.report.groups import medians
@@ -40,25 +41,6 @@ def takes(clips, count, rng):
             yield clip | {"id": f"{clip['id']}_{take}", "samples": samples * rng.uniform(0.3, 1.5)}
 
 
-def plant(clips, count, rng):
-    """Spoil clips in place, `count` for each kind of fault. Returns the flag that each id deserves."""
-    clean, planted = rng.sample(clips, len(clips)), {}
-    speakers = sorted({clip["speaker"] for clip in clips})
-    while len(planted) < count:
-        short, long = rng.sample(clean, 2)
-        if len(long["text"]) >= 1.5 * len(short["text"]):
-            short["text"], long["text"] = long["text"], short["text"]
-            planted |= dict.fromkeys([short["id"], long["id"]], "speaking_rate")
-            clean = [clip for clip in clean if clip["id"] not in planted]
-    for _ in range(count):
-        mislabelled, copied, loud = clean.pop(), clean.pop(), clean.pop()
-        mislabelled["speaker"] = rng.choice([speaker for speaker in speakers if speaker != mislabelled["speaker"]])
-        clips.append(copied | {"id": f"another_{copied['id']}"})
-        loud["samples"] = np.clip(loud["samples"] / np.abs(loud["samples"]).max() * rng.uniform(2, 6), -1, 1)
-        planted |= {mislabelled["id"]: "wrong_speaker", clips[-1]["id"]: "duplicate_audio", loud["id"]: "clipping"}
-    return planted
-
-
 def rates(tmp_path, clips, planted):
     """The share of planted faults that got their own flag, and the share of clean clips that got any."""
     found = flagged(tmp_path / "out", encode(clips, tmp_path))
@@ -90,6 +72,14 @@ def test_planted_faults_are_found_in_real_speech(tmp_path):
         clip["speaker"], planted[clip["id"]] = "LJ", "wrong_speaker"
     recall, false_share = rates(tmp_path, clips, planted)
     assert recall >= 0.9 and false_share <= 0.02
+
+
+@pytest.mark.skipif(not REAL.is_dir(), reason="needs real speech")
+def test_planted_faults_are_found_among_real_speakers_of_one_clip(tmp_path):
+    sources = ("ljspeech", "libritts-filelist/filelist.txt", "libritts-tree", "aishell3/data.jsonl")
+    totals = trials(read_clips([str(REAL / source) for source in sources]), 30, tmp_path)
+    assert totals["found", "any"] >= 0.9 * totals["planted", "any"] > 0
+    assert totals["blamed", "any"] - totals["paired"] <= 0.02 * totals["clean"]
 
 
 def test_clean_corpora_of_any_size_have_no_flags(tmp_path, demo):
@@ -158,6 +148,14 @@ def test_rates_are_judged_by_speaker_and_by_script(tmp_path):
     rows += [row("digits", "usual", "In 1455, 1642 and 1789, the press stood still.")]
     rows += [row("cut", "usual", "a" * 45), row("zh-cut", "zh9", "水开了")]
     assert flagged(tmp_path, rows) == {"speaking_rate": {"cut", "zh-cut"}}
+
+
+def test_long_pauses_and_room_noise_are_not_slow_speech(tmp_path):
+    clips = demo_clips()[:8]
+    room = np.random.default_rng(0).normal(0, 0.004, 32_000)
+    clips[2]["samples"] = np.concatenate([room, clips[2]["samples"], room])
+    clips[3]["samples"] = np.insert(clips[3]["samples"], 24_000, np.zeros(64_000))
+    assert "speaking_rate" not in flagged(tmp_path / "out", encode(clips, tmp_path))
 
 
 def test_placeholder_transcripts_are_flagged_though_they_agree(tmp_path):
