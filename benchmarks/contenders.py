@@ -239,7 +239,7 @@ class _ImportsTorch:
 def bare_ray(actor: bool) -> dict:
     from ttsray.pipeline import cluster, quiet
 
-    with cluster.connect(), quiet.ray_data(), quiet.no_false_alarm():
+    with cluster.connect(), quiet.ray_data(), quiet.no_native_noise():
         import ray.data
 
         rows = ray.data.range(1)

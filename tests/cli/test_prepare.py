@@ -53,6 +53,7 @@ def test_a_local_run_with_bad_rows_is_quiet_complete_and_stays_on_loopback(tmp_p
     (tmp_path / "sitecustomize.py").write_text(_WATCH_NETWORK)
     env = {k: v for k, v in os.environ.items() if k not in cluster.LOOPBACK_ENV and not k.startswith("AWS_")}
     env |= {"PYTHONPATH": str(tmp_path), "WATCH_LOG": str(tmp_path / "hosts")}
+    env["HOME"] = str(tmp_path)  # of a user who has never run Ray
     with project.start("--pt", "clips", "--json", env=env) as run:
         output, errors = run.communicate(timeout=300)
     assert run.returncode == 0, errors

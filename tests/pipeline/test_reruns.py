@@ -166,6 +166,7 @@ def test_pt_files_are_put_right_when_their_notes_are_lost_or_one_is_empty(projec
         project.prepare(pt="shards")
     shutil.rmtree(project.out / "data")
     project.rows = {emptied: project.rows[emptied]}
+    assert "10 to remove" in str(project.prepare(dry_run=True))
     with pytest.raises(ttsray.TtsrayError, match="10 of the 11 rows"):
         project.prepare()
 
@@ -195,6 +196,14 @@ def test_limits_reject_rows_and_max_rejected_fails_the_run(project, forbid_ray):
     project.check({long: "too_many_tokens", foreign: "unknown_characters"})
     with pytest.raises(ttsray.TtsrayError, match="2 of 12 rows were rejected"):
         project.prepare(**strict, max_rejected=0.1)
+
+
+def test_a_forgotten_recipe_is_refused_untouched(project):
+    project.prepare()
+    before = snapshot(project.out)
+    with pytest.raises(ttsray.UsageError, match=r"made with the recipe recipe\. Give --recipe"):
+        ttsray.prepare(project.manifest, project.out)
+    assert snapshot(project.out) == before
 
 
 def test_a_newer_format_is_refused_untouched(project):

@@ -17,7 +17,9 @@ _SCHEDULES = "Reruns and schedules"
 def prepare(
     sources: options.Sources,
     out: Annotated[str, _option("--out", "OUT", "The dataset's folder, or an s3:// URI.")],
-    recipe: Annotated[str, _option("--recipe", "NAME|FILE", "See: ttsray recipes", "Recipe")] = "chatterbox",
+    recipe: Annotated[
+        str | None, _option("--recipe", "NAME|FILE", "Default: chatterbox. See: ttsray recipes", "Recipe")
+    ] = None,
     models: options.Models = None,
     settings: options.Settings = None,
     pt: Annotated[str | None, _option("--pt", "clips|shards", "Also write a .pt file per clip or per shard.")] = None,

@@ -169,13 +169,9 @@ def _sort_sources(sources: list[str], texts: list[str], reading: "SourceOptions"
 
 def _output(out: str, inputs: list[str]) -> str:
     from ttsray.core import storage
+    from ttsray.pipeline.cluster import lasting_output
 
-    if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ and not storage.is_remote(out) and not os.path.isabs(out):
-        raise UsageError(
-            f"--out {out} would be written into the job's temporary folder, and lost. "
-            f"Give an absolute path on shared storage, or an s3:// URI."
-        )
-    location = storage.absolute(out)
+    location = lasting_output(out)
     if out.endswith("/") or storage.is_folder(location):
         raise UsageError(f"--out {out} is a folder. Name a file, such as {out.rstrip('/')}/tokenizer.json.")
     if os.path.realpath(location) in {os.path.realpath(storage.absolute(source)) for source in inputs}:

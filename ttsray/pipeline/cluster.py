@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from ttsray.core import storage
 from ttsray.core.errors import UsageError
 from ttsray.pipeline import quiet
 
@@ -23,8 +24,20 @@ _QUIET_ENV = {
 _KEPT_FROM_HOME = (".ray", ".aws", ".cache", ".config", ".local")
 
 
-def under_job() -> bool:
-    return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+def in_job_folder(location: str) -> bool:
+    """Whether a path lies in the temporary folder that ``ray job submit`` runs its command in."""
+    under_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+    return under_job and not (storage.is_remote(location) or os.path.isabs(os.path.expanduser(location)))
+
+
+def lasting_output(out: str) -> str:
+    """``--out`` as an absolute location."""
+    if in_job_folder(out):
+        raise UsageError(
+            f"--out {out} is relative, so it would vanish with the job's temporary folder. "
+            "Give an absolute path that all nodes share, or an s3:// URI."
+        )
+    return storage.absolute(out)
 
 
 def is_running() -> bool:
@@ -53,7 +66,8 @@ def loopback_home() -> Iterator[str]:
     """A home folder for Ray's processes. They probe the clouds' metadata addresses unless it has a cluster file."""
     from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 
-    ensure_token_if_auth_enabled()  # in the real home, as ray.init would: this process keeps the token it first saw
+    with quiet.no_native_noise():
+        ensure_token_if_auth_enabled()  # in the real home, as ray.init would: this process keeps the token it first saw
     with tempfile.TemporaryDirectory(prefix="ttsray-home-") as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         for name in _KEPT_FROM_HOME:

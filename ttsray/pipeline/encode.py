@@ -53,7 +53,7 @@ def encode(
 
     encoded = Encoded()
     with quiet.ray_data(), contextlib.ExitStack() as starting:
-        starting.enter_context(quiet.no_false_alarm())
+        starting.enter_context(quiet.no_native_noise())
         _configure(workers, pool, unit_bytes=max(most_s, _CPU_UNIT_S[1]) * ENCODER_RATE * 4)
         receipts = build(job, count, sections, pool)
         for block in receipts.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):

@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Iterable
 
-from ttsray.core import storage
 from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.manifests import SourceOptions, read_sources
 from ttsray.pipeline import cluster
@@ -17,9 +16,11 @@ from ttsray.pipeline.summary import Summary
 from ttsray.pipeline.workers import Workers
 from ttsray.recipes.load import load_recipe
 from ttsray.recipes.resolved import resolve
+from ttsray.store.dataset import find_dataset
 from ttsray.store.pt import FOLDERS
 from ttsray.store.workspace import Workspace, check_ownership
 
+_DEFAULT_RECIPE = "chatterbox"
 _NOTES_SHOWN = 10
 Location = str | os.PathLike[str]
 
@@ -27,7 +28,7 @@ Location = str | os.PathLike[str]
 def prepare(
     sources: Location | Iterable[Location],
     out: Location,
-    recipe: Location = "chatterbox",
+    recipe: Location | None = None,
     *,
     models: Location | None = None,
     settings: Iterable[str] = (),
@@ -69,10 +70,10 @@ def prepare(
     try:
         with contextlib.ExitStack() as stack:
             bar = stack.enter_context(Progress(progress))
-            loaded = load_recipe(recipe, _strings(settings))
             check_ownership(location)
+            loaded = load_recipe(_default_recipe(location) if recipe is None else recipe, _strings(settings))
             bar.status("Reading the sources")
-            if any(map(_in_job_folder, sources := _strings(sources))):
+            if any(map(cluster.in_job_folder, sources := _strings(sources))):
                 bar.notice("A relative source lies in the job's temporary folder, so a rerun may encode it all again.")
             corpus = read_sources(sources, reading, need_text=loaded.needs_text)
             notes = [f"{reading.source}: {note}" for reading in corpus.readings for note in reading.notes]
@@ -105,19 +106,20 @@ def check_rejected(summary: Summary, max_rejected: float | None) -> None:
         )
 
 
-def _in_job_folder(location: str) -> bool:
-    return cluster.under_job() and not (storage.is_remote(location) or os.path.isabs(os.path.expanduser(location)))
+def _default_recipe(location: str) -> str:
+    """A forgotten ``--recipe`` must not replace the columns of a dataset that another recipe made."""
+    published = find_dataset(location)
+    if published and (name := published.info.recipe["name"]) != _DEFAULT_RECIPE:
+        raise UsageError(
+            f"{location} was made with the recipe {name}. Give --recipe: that one, or another to change it."
+        )
+    return _DEFAULT_RECIPE
 
 
 def _output_location(out: str) -> str:
     if not out or not out.isprintable():
         raise UsageError(f"--out cannot be {out!r}. Give a folder whose name is plain text.")
-    if _in_job_folder(out):
-        raise UsageError(
-            f"--out {out} is relative, so it would vanish with the job's temporary folder. "
-            "Give an absolute path that all nodes share, or an s3:// URI."
-        )
-    return storage.absolute(out)
+    return cluster.lasting_output(out)
 
 
 def _strings(values: Location | Iterable[Location]) -> list[str]:

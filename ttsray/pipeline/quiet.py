@@ -3,11 +3,12 @@
 import contextlib
 import logging
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Iterator
 
-_FALSE_ALARM = b"has constructor arguments in the object store"
+_NOISE = re.compile(rb"has constructor arguments in the object store|Generated new authentication token")
 
 
 @contextlib.contextmanager
@@ -41,10 +42,10 @@ def no_death_notices() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def no_false_alarm() -> Iterator[None]:
-    """Ray's native code logs an error about every Ray Data actor pool, and no setting hides that line alone.
+def no_native_noise() -> Iterator[None]:
+    """Ray's native code logs an error about every Ray Data actor pool, and a line when it makes a user's first token.
 
-    So what native code writes to standard error is held back during the block, and then passed on without it.
+    No setting hides those alone, so its standard error is held back during the block, and then passed on without them.
     """
     with tempfile.TemporaryFile() as held, open(os.dup(2), "w", buffering=1, errors="backslashreplace") as screen:
         os.dup2(held.fileno(), 2)
@@ -54,4 +55,4 @@ def no_false_alarm() -> Iterator[None]:
         finally:
             os.dup2(screen.fileno(), 2)
             held.seek(0)
-            screen.writelines(line.decode(errors="replace") for line in held if _FALSE_ALARM not in line)
+            screen.writelines(line.decode(errors="replace") for line in held if not _NOISE.search(line))

@@ -76,7 +76,7 @@ class Run:
     def dry(self) -> summary.Summary:
         plan = self._plan()
         counts = count(plan)
-        lines = summary.plan_lines(plan, self._layout, counts, plan.lost_recordings(), len(self._holdings.damaged))
+        lines = summary.plan_lines(plan, self._layout, counts, self._lost_recordings(plan), len(self._holdings.damaged))
         lines += [
             f"The {section} part would first be fitted on a sample." for section in fit.unfitted_sections(self._layout)
         ]
@@ -122,12 +122,16 @@ class Run:
             raise TtsrayError("\n".join([problem, *summary.rejection_lines(plan, count(plan))]))
         return plan
 
+    def _lost_recordings(self, plan: Plan) -> int:
+        lost, published = plan.lost_recordings(), self._workspace.published
+        if published and self._holdings.damaged:  # nobody knows which rows those held, so go by the number that remain
+            return max(lost, published.info.counts.recordings_kept - count(plan).recordings_kept)
+        return lost
+
     def _shrink_refusal(self, plan: Plan) -> str | None:
         if self._options.allow_shrink or self._workspace.published is None:
             return None
-        lost, before = plan.lost_recordings(), self._workspace.published.info.counts.recordings_kept
-        if self._holdings.damaged:  # nobody knows which rows those held, so go by the number that remain
-            lost = max(lost, before - count(plan).recordings_kept)
+        lost, before = self._lost_recordings(plan), self._workspace.published.info.counts.recordings_kept
         if lost <= before * SHRINK_LIMIT:
             return None
         return (
