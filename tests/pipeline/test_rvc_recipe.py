@@ -32,9 +32,7 @@ def clips(dataset):
     return dataset.read().sort_by([("recording", "ascending"), ("start_s", "ascending")]).to_pylist()
 
 
-@pytest.fixture(autouse=True)
-def own_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+pytestmark = pytest.mark.usefixtures("own_cache")
 
 
 @pytest.fixture(scope="module")

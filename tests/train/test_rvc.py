@@ -18,10 +18,7 @@ from ttsray.train.rvc import RVCCollator, RVCDataset
 FRAMES = [298, 74, 368, 122, 398, 248, 368]
 VARIANTS = pytest.mark.parametrize(("pitch", "energy"), [(True, True), (True, False), (False, True), (False, False)])
 
-
-@pytest.fixture(autouse=True)
-def own_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+pytestmark = pytest.mark.usefixtures("own_cache")
 
 
 def write_filelist(folder, clips, suffix=".wav", subtype="FLOAT"):
