@@ -21,6 +21,8 @@ _QUIET_ENV = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would upload the working directory, corpus and all
     "RAY_DATA_DISABLE_AUTOSCALER_LOGGING": "1",
 }
+# On CPUs a task comes every minute or so. Ray would end its worker in between, and a new one imports for seconds.
+_KEEP_WORKERS_ENV = {"RAY_idle_worker_killing_time_threshold_ms": "600000"}
 _KEPT_FROM_HOME = (".ray", ".aws", ".cache", ".config", ".local")
 
 
@@ -79,7 +81,7 @@ def loopback_home() -> Iterator[str]:
 @contextlib.contextmanager
 def _started(resources: Mapping[str, int]) -> Iterator[None]:
     metadata = {"AWS_EC2_METADATA_DISABLED": os.environ.get("AWS_EC2_METADATA_DISABLED", "true")}
-    with _environment(LOOPBACK_ENV | metadata), loopback_home() as home:
+    with _environment(LOOPBACK_ENV | _KEEP_WORKERS_ENV | metadata), loopback_home() as home:
         import ray
         from ray._private import ray_constants
 
