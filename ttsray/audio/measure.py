@@ -1,4 +1,7 @@
-"""What the audit needs to know about a clip's samples, taken while they are at hand and in few passes."""
+"""What the audit needs to know about a clip's samples, taken while they are at hand and in few passes.
+
+For a clip of a few seconds NumPy's calls cost more than those passes, so wrappers such as ``np.sort`` are avoided.
+"""
 
 import math
 from typing import Any
@@ -32,9 +35,11 @@ _BLOCK_SAMPLES = 8192
 
 def measure(samples: np.ndarray, rate: int) -> dict[str, Any]:
     """A value for each of ``MEASURE_COLUMNS``, from mono float32 samples. Rejects silent and non-finite audio."""
+    if not len(samples):
+        raise Rejection("silent", "no samples")
     starts = np.arange(0, len(samples), _BLOCK_SAMPLES)
     highs, lows = np.maximum.reduceat(samples, starts), np.minimum.reduceat(samples, starts)
-    high, low = float(highs.max(initial=-np.inf)), float(lows.min(initial=np.inf))
+    high, low = highs.item(highs.argmax()), lows.item(lows.argmin())
     check_finite(low, high)
     if high - low < 2 * _FAINTEST:
         raise Rejection("silent", "no sound above -80 dBFS (two channels in opposite phase also mix to silence)")
@@ -42,19 +47,24 @@ def measure(samples: np.ndarray, rate: int) -> dict[str, Any]:
 
     frame = max(round(_FRAME_S * rate), 1)
     energies = _frame_energies(samples, frame)
-    sounding = energies >= energies.max() * _SILENCE_POWER
-    end = (len(sounding) - int(sounding[::-1].argmax())) * frame
+    ranked = energies.copy()
+    ranked.sort()
+    loud = ranked[-_LOUD_FRAMES:].tolist()
+    sounding = (energies >= loud[-1] * _SILENCE_POWER).nonzero()[0]
+    speech = (energies >= loud[0] * _SPEECH_POWER).nonzero()[0]
+    speaking = int(np.add.reduce(np.minimum(speech[1:] - speech[:-1], _PAUSE_FRAMES))) + 1
 
     level = min(peak, 1.0) * _AT_PEAK
-    loudest = [samples[start : start + _BLOCK_SAMPLES] for start in starts[np.maximum(highs, -lows) >= level]]
+    blocks = zip(starts.tolist(), highs.tolist(), lows.tolist(), strict=True)
+    loudest = [samples[start : start + _BLOCK_SAMPLES] for start, top, bottom in blocks if max(top, -bottom) >= level]
     return {
         "sample_rate": rate,
         "peak": peak,
-        "rms_db": 10 * math.log10(float(energies.sum()) / len(samples)),
+        "rms_db": 10 * math.log10(float(np.add.reduce(energies)) / len(samples)),
         "clipped_share": _count_clipped(np.concatenate(loudest), level) / len(samples),
-        "leading_silence_s": int(sounding.argmax()) * frame / rate,
-        "trailing_silence_s": max(len(samples) - end, 0) / rate,
-        "speaking_s": min(_speaking_frames(energies) * frame, len(samples)) / rate,
+        "leading_silence_s": sounding.item(0) * frame / rate,
+        "trailing_silence_s": max(len(samples) - (sounding.item(-1) + 1) * frame, 0) / rate,
+        "speaking_s": min(speaking * frame, len(samples)) / rate,
         "audio_hash": xxhash.xxh3_128_hexdigest(np.ascontiguousarray(samples).data, seed=rate),
     }
 
@@ -74,16 +84,9 @@ def _frame_energies(samples: np.ndarray, frame: int) -> np.ndarray:
     return energies
 
 
-def _speaking_frames(energies: np.ndarray) -> int:
-    """From the first frame of speech to the last, with each pause cut short."""
-    loud = np.sort(energies)[-_LOUD_FRAMES:][0]
-    steps = np.diff(np.flatnonzero(energies >= loud * _SPEECH_POWER))
-    return int(np.minimum(steps, _PAUSE_FRAMES).sum()) + 1
-
-
 def _count_clipped(samples: np.ndarray, level: float) -> int:
     """The samples at the peak, if they show a flat top. Every clip has a peak, so one such sample proves nothing."""
-    at = np.flatnonzero(np.abs(samples) >= level)
+    at = (np.abs(samples) >= level).nonzero()[0]
     if len(at) < 3:
         return 0
     if level >= _AT_PEAK:
