@@ -21,6 +21,9 @@ os.environ.update(
 for _name in ("RAY_ADDRESS", "AWS_ENDPOINT_URL_S3"):
     os.environ.pop(_name, None)
 
+# Two test processes share the cores, so a waiting thread of torch must sleep and not spin.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
 # Downloaded models are kept between runs; ttsray's own caches are not.
 os.environ.setdefault("HF_HOME", os.path.expanduser(os.environ.get("XDG_CACHE_HOME", "~/.cache") + "/huggingface"))
 os.environ["XDG_CACHE_HOME"] = _CACHE = tempfile.mkdtemp(prefix="ttsray-tests-")
