@@ -175,7 +175,9 @@ def measuring(corpus: str) -> dict:
     """The audit's measures alone, on freshly decoded clips, in times real time on one core."""
     from ttsray.audio.decode import AudioRef, decode
     from ttsray.audio.measure import measure
+    from ttsray.pipeline.allocator import keep_freed_memory
 
+    keep_freed_memory()  # as in a decoding task
     audio_s = seconds = 0.0
     for path, _ in rows_of(corpus):
         samples, rate = decode(AudioRef(str(path)))
