@@ -4,6 +4,7 @@ import pytest
 
 from tests.corpora import read, write
 from ttsray.core.errors import UsageError
+from ttsray.manifests import SourceOptions, read_sources
 
 
 def test_audio_with_transcripts_beside_it(tmp_path):
@@ -122,3 +123,12 @@ def test_a_table_of_labels_does_not_replace_the_transcripts(tmp_path, labels, tr
 def test_a_glob_may_match_the_transcripts_too(tmp_path):
     write(tmp_path, {"a.wav": 0.5, "b.wav": 0.5, "a.txt": "One.", "b.lab": "Two."})
     assert read(tmp_path / "*", "id", "text") == [("a", "One."), ("b", "Two.")]
+
+
+def test_the_note_on_a_second_manifest_says_which_one_was_read(tmp_path):
+    write(
+        tmp_path,
+        {"metadata.csv": "a|One.", "train.jsonl": '{"audio": "wavs/a.wav", "text": "Two."}', "wavs/a.wav": 0.5},
+    )
+    (reading,) = read_sources(tmp_path, SourceOptions()).readings
+    assert (reading.source, reading.notes) == (f"{tmp_path}/metadata.csv", ["read instead of train.jsonl"])

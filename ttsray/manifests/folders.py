@@ -49,7 +49,7 @@ def open_folder(request: Request, speaker: str | None) -> list[Listing]:
         paired_only = bool(listings) and request.need_text
         listings.append(list_audio(request, lambda: audio_in(loose), speaker=speaker, paired_only=paired_only))
     if listings:
-        listings[0].notes += [f"passed over: {error}" for error in passed_over]
+        listings[0].notes += [f"another file was passed over: {error}" for error in passed_over]
         return listings
     causes = "".join(f"\n  {error}" for error in passed_over)
     if loose:
@@ -79,7 +79,7 @@ def _manifests(request: Request, folder: str, files: list[str], paired: bool) ->
             continue
         if name in preferred:
             others = [other for other in names if other != name and _is_likely(other)]
-            listing.notes += [f"not read, in favour of {name}: {', '.join(others[:8])}"] if others else []
+            listing.notes += [f"read instead of {', '.join(others[:8])}"] if others else []
             return [listing], []
         rows = [row for row in itertools.islice(listing.rows(), _SAMPLE_ROWS) if row.audio]
         if _names_audio(listing.source, rows, request, trust_names=likely or not name.lower().endswith(".txt")):
