@@ -67,3 +67,8 @@ def s3_bucket(_s3_server):
     endpoint = os.environ["AWS_ENDPOINT_URL"]
     pyarrow.fs.S3FileSystem(allow_bucket_creation=True, region="us-east-1", endpoint_override=endpoint).create_dir(name)
     return f"s3://{name}"
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Bytes stay out of a test's id: archives and compressed files hold the time at which they were made."""
+    return argname if isinstance(val, bytes) else None

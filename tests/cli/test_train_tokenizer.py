@@ -50,7 +50,7 @@ def rows(template):
         ("notepad.TXT", PROSE.encode("utf-16")),
         ("mac", PROSE.replace("\n", "\r").encode()),
         ("indented.en", rows("\t{text}  ")),
-        ("book [1].txt.gz", gzip.compress(PROSE.encode())),
+        ("book [1].txt.gz", gzip.compress(PROSE.encode(), mtime=0)),
         ("metadata.csv", rows("LJ00{i}|{text}|{text}")),
         ("filelist.txt", rows("wavs/{i}.wav|{text}")),
         ("ids.txt", rows("clip_{i}|{text}")),

@@ -43,7 +43,7 @@ def tar(members):
         lines({"id": "a", "wav": "clips/a.wav", "text": " One."}),
         lines({"key": "a", "wav": "a.wav", "txt": "One."}),
         lines({"audio": {"path": "a.wav"}, "Sentence": "One."}),
-        gzip.compress(lines({"file_name": "a.wav", "text": "One."}).encode()),
+        gzip.compress(lines({"file_name": "a.wav", "text": "One."}).encode(), mtime=0),
         json.dumps([{"id": "a", "text": "One."}], indent=2),
     ],
 )
@@ -216,7 +216,7 @@ def test_webdataset(tmp_path):
     assert durations(source) == [0.25, 0.5]
     halves = write(tmp_path, {"b.tar": tar({"a.txt": b"x", "b.wav": sound()})})
     assert read(halves, "reason") == ["audio_missing", "empty_text"]
-    for content, message in ((gzip.compress(tar(members)), "gunzip"), (tar(members)[:1000], "not a whole tar")):
+    for content, message in ((gzip.compress(tar(members), mtime=0), "gunzip"), (tar(members)[:1000], "not a whole tar")):
         with pytest.raises(UsageError, match=message):
             read(write(tmp_path, {"c.tar": content}))
 

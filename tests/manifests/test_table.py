@@ -149,7 +149,7 @@ CLEAN = 'file_name,text,speaker\na.wav,"Café, please.",anna\nb.wav,"He said ""t
     [
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", "\n\n,,\n"),
@@ -182,7 +182,7 @@ def test_a_legacy_encoding_must_be_named(table, encoding, text):
         ("| File | Text |\n|---|---|\n| a | b |", {}, "not a manifest"),
         (b"\x89PNG\r\n\x1a\n\0\0\0", {}, "not text"),
         (b"PK\x03\x04", {}, "spreadsheet"),
-        (gzip.compress(b"a|One.\n" * 9)[:-9], {}, "damaged gzip"),
+        (gzip.compress(b"a|One.\n" * 9, mtime=0)[:-9], {}, "damaged gzip"),
         ('// clips\n[{"id":"a1","text":"One."}]', {}, "not a manifest"),
         ("a.wav\nb.wav", {}, "no text"),
         ("file_name,label\na.wav,dog", {}, "--columns text=NAME"),
