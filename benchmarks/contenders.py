@@ -50,9 +50,9 @@ class _Enough(Exception):
 def prepare(source: str, stop_at_first_commit: bool = False, logical_gpu: bool = False, **options) -> dict:
     """`speed` is the steady state, in times real time: from the first commit to the last."""
     import ttsray
-    from benchmarks import free_encoders
-    from ttsray.pipeline import cluster
-    from ttsray.pipeline.progress import Progress
+    from tests import free_steps
+    from ttsray.execute import cluster
+    from ttsray.execute.progress import Progress
 
     commits = []
 
@@ -61,7 +61,7 @@ def prepare(source: str, stop_at_first_commit: bool = False, logical_gpu: bool =
         if stop_at_first_commit:
             raise _Enough
 
-    free_encoders.register()
+    free_steps.register()
     Progress.advance = advance
     try:
         with cluster.connect(num_gpus=1) if logical_gpu else contextlib.nullcontext():
@@ -89,7 +89,7 @@ def _steady(rows, work) -> dict:
 def chatterbox_loop(corpus: str, models: str, out: str) -> dict:
     import torch
 
-    from benchmarks.upstream import PerFileLoop
+    from tests.answers.upstream import PerFileLoop
 
     loop = PerFileLoop(Path(models))
     Path(out).mkdir()
@@ -104,7 +104,7 @@ def units_loop(corpus: str, out: str) -> dict:
     from huggingface_hub import hf_hub_download
     from safetensors.torch import save_file
 
-    from benchmarks import upstream
+    from tests.answers import upstream
 
     Path(out).mkdir()
     state = torch.load(upstream.package_folder("resemblyzer") / "pretrained.pt", "cpu", weights_only=True)
@@ -175,7 +175,7 @@ def measuring(corpus: str) -> dict:
     """The audit's measures alone, on freshly decoded clips, in times real time on one core."""
     from ttsray.audio.decode import AudioRef, decode
     from ttsray.audio.measure import measure
-    from ttsray.pipeline.allocator import keep_freed_memory
+    from ttsray.execute.allocator import keep_freed_memory
 
     keep_freed_memory()  # as in a decoding task
     audio_s = seconds = 0.0
@@ -192,7 +192,7 @@ def _s3tokenizer_share(share, ready, corpus, models, batch, clips):
     import s3tokenizer
     import torch
 
-    from benchmarks import upstream
+    from tests.answers import upstream
 
     model = upstream.speech_tokenizer(Path(models, "s3gen.safetensors"))
     paths = sorted((path for path, _ in rows_of(corpus)[:clips]), key=os.path.getsize)[share]  # the least padding
@@ -239,9 +239,9 @@ class _ImportsTorch:
 
 
 def bare_ray(actor: bool) -> dict:
-    from ttsray.pipeline import cluster, quiet
+    from ttsray.execute import cluster, ray_output
 
-    with cluster.connect(), quiet.ray_data(), quiet.no_native_noise():
+    with cluster.connect(), ray_output.ray_data(), ray_output.no_native_noise():
         import ray.data
 
         rows = ray.data.range(1)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ttsray.encoders.nets.voice import count_windows, trim
+from ttsray.nets.voice import count_windows, trim
 
 RATE = 16_000
 

@@ -13,12 +13,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 
-from benchmarks.babble import RATE, babble
-from benchmarks.random_weights import random_weights
-from ttsray.encoders.nets.device import Device
-from ttsray.encoders.nets.s3 import S3Net
-from ttsray.encoders.nets.shapes import s3_shapes, voice_shapes
-from ttsray.encoders.nets.voice import VoiceNet
+from tests.answers.babble import RATE, babble
+from tests.answers.random_weights import random_weights
+from ttsray.nets.device import Device
+from ttsray.nets.s3 import S3Net
+from ttsray.nets.shapes import s3_shapes, voice_shapes
+from ttsray.nets.voice import VoiceNet
 
 _PROMPT = 3 * RATE
 _ROUNDS = 3

@@ -27,12 +27,12 @@ import torchaudio
 from ttsray.audio.decode import AudioRef, decode
 from ttsray.audio.resample import resample
 from ttsray.audio.silences import find_pieces
-from ttsray.audio.slices import Slices
-from ttsray.audio.spectrogram import spectrogram
 from ttsray.core.model_files import ModelFinder
-from ttsray.encoders.content import Content
-from ttsray.encoders.energy import Energy
-from ttsray.encoders.pitch import Fcpe, coarse_pitch
+from ttsray.steps.prosody.energy import Energy
+from ttsray.steps.prosody.pitch import Fcpe, coarse_pitch
+from ttsray.steps.segmenters.slices import Slices
+from ttsray.steps.speech.content import Content
+from ttsray.targets.rvc.spectrogram import spectrogram
 
 MODEL = "facebook/wav2vec2-base-960h"
 RATE = 40_000

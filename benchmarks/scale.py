@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from benchmarks import free_encoders
 from benchmarks.contenders import race
+from tests import free_steps
 
 FILES = 200_000
 TEXT = "Row {} of a long list, in which each transcript is about as long as one of a real corpus would be."
@@ -45,7 +45,7 @@ def main() -> None:
 
         def prepare(rows: int, **options) -> dict:
             paths = {"source": sources[rows], "out": folder / f"out-{rows}"}
-            return race("prepare", **paths, recipe="units", settings=free_encoders.SETTINGS, **options)
+            return race("prepare", **paths, recipe="units", settings=free_steps.SETTINGS, **options)
 
         def show(measure: str, seconds: float, run: dict | None = None) -> None:
             print(

@@ -18,8 +18,8 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from benchmarks import free_encoders
 from benchmarks.contenders import CORES, WAV2VEC2, race, rows_of
+from tests import free_steps
 
 Row = tuple[str, str, str, float]
 MEASURES = ("chatterbox", "tokens", "feed", "startup", "units", "rvc", "memory")
@@ -32,7 +32,7 @@ class Bench:
 
     @functools.cached_property
     def models(self) -> Path:
-        from benchmarks.standins import write_standins
+        from tests.answers.standins import write_standins
 
         return write_standins(self.scratch / "models")
 
@@ -62,7 +62,7 @@ class Bench:
 
     def chatterbox(self) -> Iterator[Row]:
         from benchmarks.flops import chatterbox_flops
-        from benchmarks.upstream import read_audio
+        from tests.answers.upstream import read_audio
 
         ours, loop, *products = self.take_turns(
             self.ours("chatterbox", pt="clips"),
@@ -93,8 +93,8 @@ class Bench:
         with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
             corpus = self.enlarged(20_000, Path(memory))
             on_cpu, on_gpu, *loops, measuring = self.take_turns(
-                self.ours("chatterbox", corpus, settings=free_encoders.SETTINGS),
-                self.ours("chatterbox", corpus, settings=free_encoders.SETTINGS, logical_gpu=True, actors=1),
+                self.ours("chatterbox", corpus, settings=free_steps.SETTINGS),
+                self.ours("chatterbox", corpus, settings=free_steps.SETTINGS, logical_gpu=True, actors=1),
                 lambda: race("decode_loop", corpus=corpus, library="torchaudio"),
                 lambda: race("decode_loop", corpus=corpus, library="ttsray"),
                 lambda: race("measuring", corpus=corpus),
@@ -134,7 +134,7 @@ class Bench:
 
     def memory(self) -> Iterator[Row]:
         """With a speech tokenizer a hundredth of the size. Weights do not grow with the corpus, and hide what does."""
-        from benchmarks.standins import write_standins
+        from tests.answers.standins import write_standins
 
         small = write_standins(self.scratch / "small-models", width=128, depth=2)
         corpora = (self.corpus, self.enlarged(10 * len(rows_of(str(self.corpus))), self.scratch))

@@ -25,7 +25,7 @@ from torch.utils.data import DataLoader
 
 from ttsray.core import storage
 from ttsray.core.errors import TtsrayError, UsageError
-from ttsray.pipeline.cluster import connect
+from ttsray.execute.cluster import connect
 from ttsray.store.dataset import open_dataset
 from ttsray.train import BucketSampler, LUTConditioner, SpeechDataset
 

@@ -14,7 +14,8 @@ from ray.core.generated.autoscaler_pb2 import ClusterConfig, NodeGroupConfig
 
 import ttsray
 from tests.projects import ROOT, Project, wait_until
-from ttsray.pipeline import cluster, encode
+from ttsray.execute import cluster
+from ttsray.execute import pipeline as encode
 
 
 def main(folder):

@@ -6,7 +6,7 @@ import uuid
 import pytest
 
 from tests.ports import free_port
-from ttsray.pipeline import cluster
+from ttsray.execute import cluster
 
 pytest_plugins = ["tests.standin_models"]
 

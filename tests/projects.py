@@ -14,7 +14,7 @@ from tokenizers import Tokenizer, models
 
 import tests.rigged  # noqa: F401
 import ttsray
-from benchmarks.free_encoders import embedding, tokens
+from tests.free_steps import embedding, tokens
 from ttsray.store.dataset import open_dataset
 from ttsray.store.verify import find_problems
 

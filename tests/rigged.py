@@ -11,12 +11,12 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.free_encoders import FreeSpeech, FreeVoice
-from ttsray.audio.clips import WholeClips
+from tests.free_steps import FreeSpeech, FreeVoice
 from ttsray.core.errors import Rejection
-from ttsray.core.parts import Encoder
-from ttsray.pipeline import assemble
-from ttsray.recipes.kinds import KINDS
+from ttsray.execute import shards as assemble
+from ttsray.steps.kinds import KINDS
+from ttsray.steps.segmenters.clips import WholeClips
+from ttsray.steps.step import Encoder
 
 
 def take(cue):

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 import ttsray
-from benchmarks.upstream import read_audio
+from tests.answers.upstream import read_audio
 from ttsray.core.model_files import ModelFinder
 
 SAMPLE = Path(ttsray.__file__).parent / "sample"

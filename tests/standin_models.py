@@ -6,7 +6,7 @@ import pytest
 @pytest.fixture(scope="session")
 def chatterbox_models(tmp_path_factory):
     """The real size: half a gigabyte."""
-    from benchmarks.standins import write_standins
+    from tests.answers.standins import write_standins
 
     return write_standins(tmp_path_factory.mktemp("chatterbox"))
 
@@ -14,6 +14,6 @@ def chatterbox_models(tmp_path_factory):
 @pytest.fixture(scope="session")
 def small_chatterbox_models(tmp_path_factory):
     """The same build with a speech tokenizer a hundredth of the size."""
-    from benchmarks.standins import write_standins
+    from tests.answers.standins import write_standins
 
     return write_standins(tmp_path_factory.mktemp("small-chatterbox"), width=128, depth=2)

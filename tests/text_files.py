@@ -12,7 +12,7 @@ import sentencepiece
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from ttsray.core.model_files import ModelFinder
-from ttsray.text import KINDS
+from ttsray.steps.text import KINDS
 
 ENGLISH = [
     "The harbour lights came on, one after another.",

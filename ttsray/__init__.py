@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from ttsray.core.errors import TtsrayError, UsageError
 
 if TYPE_CHECKING:
-    from ttsray.pipeline.prepare import Summary, prepare
+    from ttsray.execute.prepare import Summary, prepare
 
 __all__ = ["Summary", "TtsrayError", "UsageError", "prepare"]
 
@@ -14,6 +14,6 @@ def __getattr__(name: str) -> Any:
     """The pipeline is imported on first use: a trainer, and ``--help``, never need it."""
     if name not in __all__:
         raise AttributeError(f"module 'ttsray' has no attribute {name!r}")
-    from ttsray.pipeline import prepare
+    from ttsray.execute import prepare
 
     return getattr(prepare, name)

@@ -13,7 +13,7 @@ from typer.main import get_command
 
 from tests.projects import Project, snapshot
 from ttsray.cli.app import app, main
-from ttsray.pipeline import cluster
+from ttsray.execute import cluster
 
 # Loaded by every Python process of the run. It stops the call as well as noting it.
 _WATCH_NETWORK = """

@@ -216,7 +216,10 @@ def test_webdataset(tmp_path):
     assert durations(source) == [0.25, 0.5]
     halves = write(tmp_path, {"b.tar": tar({"a.txt": b"x", "b.wav": sound()})})
     assert read(halves, "reason") == ["audio_missing", "empty_text"]
-    for content, message in ((gzip.compress(tar(members), mtime=0), "gunzip"), (tar(members)[:1000], "not a whole tar")):
+    for content, message in (
+        (gzip.compress(tar(members)), "gunzip"),
+        (tar(members)[:1000], "not a whole tar"),
+    ):
         with pytest.raises(UsageError, match=message):
             read(write(tmp_path, {"c.tar": content}))
 

@@ -1,8 +1,8 @@
 import pytest
 
 from ttsray import UsageError
+from ttsray.recipes.graph import resolve
 from ttsray.recipes.load import load_recipe, packaged_recipes
-from ttsray.recipes.resolved import resolve
 
 
 @pytest.mark.parametrize("name", packaged_recipes())

@@ -14,7 +14,7 @@ from ttsray.audio.measure import measure
 from ttsray.audio.resample import resample
 from ttsray.core.arrays import to_column
 from ttsray.core.model_files import ModelFinder
-from ttsray.encoders.voice import Voice
+from ttsray.steps.speaker.voice import Voice
 
 SAMPLE = Path(ttsray.__file__).parent / "sample"
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from ttsray.core.wording import printable
 from ttsray.manifests import Corpus
-from ttsray.manifests.advice import missing_audio_advice
+from ttsray.manifests.finding.advice import missing_audio_advice
 from ttsray.manifests.listing import shorten
 
 _ROW_KEYS = ("id", "audio", "text", "speaker", "language", "line", "reason")
@@ -34,7 +35,7 @@ def reading_lines(corpus: Corpus) -> list[str]:
             lines.append(f"  {'Line ' + str(row['line']) + ':' if row['line'] else 'Row:':8} {' '.join(shown)}")
     if (more := len(corpus.readings) - _READINGS_SHOWN) > 0:
         lines.append(f"and {more:,} more sources")
-    return list(map(_printable, lines))
+    return list(map(printable, lines))
 
 
 class Summary:
@@ -87,7 +88,7 @@ class Summary:
             lines += ["", "Problems:"]
         for reason, count in self._reasons.most_common():
             lines += self._problem_lines(reason, count)
-        return list(map(_printable, lines + self._advice()))
+        return list(map(printable, lines + self._advice()))
 
     def _problem_lines(self, reason: str, count: int) -> list[str]:
         examples, several = self._examples[reason], len(self._corpus.readings) > 1
@@ -110,8 +111,3 @@ class Summary:
 def _most_common(counts: Counter[Any], unit: str = "") -> str:
     shown = [f"{shorten(str(value), 24)}{unit} ({count:,})" for value, count in counts.most_common(_VALUES_SHOWN)]
     return ", ".join(shown) + ", ..." * (len(counts) > _VALUES_SHOWN)
-
-
-def _printable(line: str) -> str:
-    """A manifest must not be able to send codes to the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)

@@ -41,9 +41,10 @@ def export(
 
     from ttsray.core import storage
     from ttsray.core.errors import UsageError
-    from ttsray.export import chatterbox, rvc, ttts
     from ttsray.store.dataset import open_dataset
     from ttsray.store.select import Selection
+    from ttsray.targets import chatterbox, ttts
+    from ttsray.targets.rvc import export as rvc
 
     if storage.is_remote(to):
         raise UsageError(f"--to {to}: trainers read local files. Give a folder on this machine.")

@@ -9,13 +9,13 @@ from contextlib import contextmanager
 import numpy as np
 import pyarrow as pa
 
-from ttsray.audio.clips import WholeClips
 from ttsray.audio.decode import AudioRef, read_header
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import AUDIO_REF_COLUMNS
 from ttsray.core.storage import is_remote
 from ttsray.manifests.corpus import Corpus, with_transcripts
-from ttsray.text.coverage import Coverage
+from ttsray.report.coverage import Coverage
+from ttsray.steps.segmenters.clips import WholeClips
 
 _BATCH_ROWS = 4096
 _THREADS = 16
@@ -34,8 +34,8 @@ class Inspection:
         self._text = None
         if recipe is None:
             return
+        from ttsray.recipes.graph import resolve
         from ttsray.recipes.load import load_recipe
-        from ttsray.recipes.resolved import resolve
 
         loaded = load_recipe(recipe, settings)
         self.needs_text = loaded.needs_text

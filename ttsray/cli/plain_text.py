@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
 from ttsray.manifests import SourceOptions
-from ttsray.manifests.lines import read_lines, sample_lines
+from ttsray.manifests.finding.walk import matches
 from ttsray.manifests.names import is_audio
-from ttsray.manifests.walk import matches
+from ttsray.manifests.tables.lines import read_lines, sample_lines
 
 _MANIFEST_SHARE = 0.4  # some manifests give every second line to a pronunciation
 _MANIFEST_NAME = re.compile(r"\.(csv|tsv|psv|jsonl?|ndjson|parquet|tar|tgz|list|scp|data|trans\.txt)(\.gz)?$", re.I)

@@ -45,7 +45,7 @@ def prepare(
     """Turn a corpus into a dataset, or bring one up to date."""
     import json
 
-    from ttsray.pipeline import prepare as pipeline
+    from ttsray.execute import prepare as pipeline
 
     pipeline.check_fraction(max_rejected)
     try:

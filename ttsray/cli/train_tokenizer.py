@@ -16,8 +16,8 @@ from ttsray.core.errors import TtsrayError, UsageError
 
 if TYPE_CHECKING:
     from ttsray.manifests import SourceOptions
-    from ttsray.text.training.lines import Lines
-    from ttsray.text.training.result import Trained
+    from ttsray.steps.text.training.lines import Lines
+    from ttsray.steps.text.training.result import Trained
 
 MAX_VOCAB_SIZE = 1_000_000
 _CLEANING = "Cleaning"
@@ -79,9 +79,9 @@ def train_tokenizer(
     """Train a text tokenizer on transcripts or plain text, or add a language to one. No audio is needed."""
     from ttsray.core import storage
     from ttsray.manifests import SourceOptions
-    from ttsray.text import KINDS
-    from ttsray.text.training.lines import Lines
-    from ttsray.text.training.result import measure_fit
+    from ttsray.steps.text import KINDS
+    from ttsray.steps.text.training.lines import Lines
+    from ttsray.steps.text.training.result import measure_fit
 
     steps = _steps(clean, recipe, settings or [])
     reading = SourceOptions(format, columns, audio_root, tuple(replace_prefix or ()), encoding)
@@ -108,7 +108,7 @@ def train_tokenizer(
 
 
 def _steps(clean: list[str] | None, recipe: str | None, settings: list[str]) -> list[str]:
-    from ttsray.text.cleaning import parse_steps
+    from ttsray.steps.text.cleaning import parse_steps
 
     if not (recipe or settings):
         return parse_steps(clean)
@@ -126,9 +126,9 @@ def _trainer(
     kind: Kind, size: int | None, model_type: ModelType | None, preset: Preset | None, extend: str | None
 ) -> "Callable[[Lines], Trained]":
     from ttsray.core.model_files import ModelFinder, file_or_within
-    from ttsray.text.json_tokenizer import read_spec
-    from ttsray.text.training import bpe, sentencepiece_model
-    from ttsray.text.training import extend as extending
+    from ttsray.steps.text.json_tokenizer import read_spec
+    from ttsray.steps.text.training import bpe, sentencepiece_model
+    from ttsray.steps.text.training import extend as extending
 
     if kind is Kind.sentencepiece and (preset or extend):
         raise UsageError(f"{'--preset' if preset else '--extend'} makes a tokenizers file. Use it with --kind bpe.")
@@ -169,7 +169,7 @@ def _sort_sources(sources: list[str], texts: list[str], reading: "SourceOptions"
 
 def _output(out: str, inputs: list[str]) -> str:
     from ttsray.core import storage
-    from ttsray.pipeline.cluster import lasting_output
+    from ttsray.execute.cluster import lasting_output
 
     location = lasting_output(out)
     if out.endswith("/") or storage.is_folder(location):
@@ -183,8 +183,8 @@ def _cleaned_texts(
     manifests: list[str], plain: list[str], reading: "SourceOptions", steps: Sequence[str]
 ) -> Iterator[str]:
     from ttsray.cli.plain_text import plain_lines
-    from ttsray.text.cleaning import clean_text
-    from ttsray.text.coverage import counted
+    from ttsray.core.wording import counted
+    from ttsray.steps.text.cleaning import clean_text
 
     if manifests:
         yield from _transcripts(manifests, reading, steps)
@@ -199,9 +199,9 @@ def _cleaned_texts(
 
 
 def _transcripts(manifests: list[str], reading: "SourceOptions", steps: Sequence[str]) -> Iterator[str]:
+    from ttsray.core.wording import counted
     from ttsray.manifests.corpus import iter_rows, with_transcripts
-    from ttsray.text.cleaning import check_columns, clean_rows
-    from ttsray.text.coverage import counted
+    from ttsray.steps.text.cleaning import check_columns, clean_rows
 
     used = skipped = 0
     names: set[str] = set()

@@ -4,9 +4,9 @@ from ttsray.cli import options
 def verify(out: options.Dataset) -> None:
     """Check a dataset's checksums, counts and ids."""
     from ttsray.core.errors import TtsrayError
+    from ttsray.core.wording import counted
     from ttsray.store.dataset import open_dataset
     from ttsray.store.verify import find_problems, was_interrupted
-    from ttsray.text.coverage import counted
 
     dataset = open_dataset(out)
     if problems := find_problems(dataset):

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.manifests.batches import STATED_ID, concatenate, tables
 from ttsray.manifests.duplicates import drop_overlap, settle_ids
+from ttsray.manifests.finding.locator import Locator
+from ttsray.manifests.finding.paths import PathFinder, PathRule
 from ttsray.manifests.listing import Listing
-from ttsray.manifests.locator import Locator
 from ttsray.manifests.options import SourceOptions
-from ttsray.manifests.paths import PathFinder, PathRule
 from ttsray.manifests.sources import Sources, open_sources
 
 _SAMPLE_ROWS = 48

@@ -9,7 +9,7 @@ import xxhash
 
 from ttsray.core.rows import AUDIO_REF_COLUMNS
 from ttsray.manifests.batches import STATED_ID
-from ttsray.manifests.locator import Locator
+from ttsray.manifests.finding.locator import Locator
 
 _BATCH_ROWS = 8192
 

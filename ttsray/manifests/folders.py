@@ -6,13 +6,13 @@ import re
 from collections import Counter
 
 from ttsray.core.errors import UsageError
-from ttsray.manifests.audio_files import Sidecars, audio_in, list_audio
+from ttsray.manifests.finding.paths import PathFinder
+from ttsray.manifests.finding.walk import walk
 from ttsray.manifests.formats import open_manifest
-from ttsray.manifests.layouts import is_prose, share
 from ttsray.manifests.listing import Listing, NotAManifest, Request, Row
 from ttsray.manifests.names import is_audio, split_among, stem
-from ttsray.manifests.paths import PathFinder
-from ttsray.manifests.walk import walk
+from ttsray.manifests.readers.audio_files import Sidecars, audio_in, list_audio
+from ttsray.manifests.tables.column_orders import is_prose, share
 
 _PREFERRED = ("wav.scp", "validated.tsv", "content.txt", *(f"metadata.{e}" for e in ("csv", "jsonl", "parquet")))
 """A folder with one of these is read through it alone: other listings there are parts or copies of it."""

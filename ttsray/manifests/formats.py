@@ -6,20 +6,20 @@ from collections.abc import Callable
 
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
-from ttsray.manifests.json_manifest import open_json
-from ttsray.manifests.json_records import json_kind
-from ttsray.manifests.kaldi import KALDI_FILES, open_kaldi
-from ttsray.manifests.layouts import LAYOUTS
-from ttsray.manifests.lhotse import open_lhotse
-from ttsray.manifests.lines import byte_chunks
 from ttsray.manifests.listing import Listing, NotAManifest, Request
-from ttsray.manifests.parquet import open_parquet
-from ttsray.manifests.table import open_table
-from ttsray.manifests.webdataset import open_webdataset
+from ttsray.manifests.readers.json_manifest import open_json
+from ttsray.manifests.readers.json_records import json_kind
+from ttsray.manifests.readers.kaldi import KALDI_FILES, open_kaldi
+from ttsray.manifests.readers.lhotse import open_lhotse
+from ttsray.manifests.readers.parquet import open_parquet
+from ttsray.manifests.readers.table import open_table
+from ttsray.manifests.readers.webdataset import open_webdataset
+from ttsray.manifests.tables.column_orders import COLUMN_ORDERS
+from ttsray.manifests.tables.lines import byte_chunks
 
 READERS: dict[str, Callable[[Request], Listing]] = {
     "table": open_table,
-    **dict.fromkeys(LAYOUTS, open_table),
+    **dict.fromkeys(COLUMN_ORDERS, open_table),
     "jsonl": open_json,
     "json": open_json,
     "lhotse": open_lhotse,

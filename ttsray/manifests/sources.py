@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
-from ttsray.manifests.audio_files import SIDECARS, list_audio
+from ttsray.manifests.finding.walk import matches
 from ttsray.manifests.folders import open_folder
 from ttsray.manifests.formats import FORMATS, open_manifest
 from ttsray.manifests.listing import Listing, Request
 from ttsray.manifests.names import is_audio, stem
 from ttsray.manifests.options import SourceOptions
-from ttsray.manifests.walk import matches
+from ttsray.manifests.readers.audio_files import SIDECARS, list_audio
 
 Sources = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 

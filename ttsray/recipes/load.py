@@ -11,9 +11,9 @@ from pydantic import ValidationError
 
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
-from ttsray.core.parts import Config, Part
-from ttsray.recipes.kinds import KINDS
 from ttsray.recipes.recipe import SECTIONS, Limits, Recipe
+from ttsray.steps.kinds import KINDS
+from ttsray.steps.step import Config, Part
 
 _KEYS = (*SECTIONS, "limits")
 _OFF = ("", "null", "none", "off", "false")

@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import Field
 
-from ttsray.audio.clips import AudioPart
-from ttsray.core.parts import Config, Part
-from ttsray.text.part import TextPart
+from ttsray.steps.segmenters.clips import AudioPart
+from ttsray.steps.step import Config, Part
+from ttsray.steps.text.tokenize import TextPart
 
 SECTIONS = ("audio", "speaker", "speech", "pitch", "energy", "text")
 

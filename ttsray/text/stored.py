@@ -4,9 +4,9 @@ import os
 
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
+from ttsray.steps.text import KINDS
+from ttsray.steps.text.tokenize import TextEncoder
 from ttsray.store.dataset import open_dataset
-from ttsray.text import KINDS
-from ttsray.text.part import TextEncoder
 
 
 def dataset_encoder(out: str | os.PathLike[str]) -> TextEncoder:

@@ -11,7 +11,7 @@ from torch.utils.data import Sampler
 
 from ttsray.core.errors import UsageError
 from ttsray.train.arguments import find_rank, flat_lengths, whole_number
-from ttsray.train.plan import Layout, Plan, make_plan
+from ttsray.train.epochs import Layout, Plan, make_plan
 
 STATE_VERSION = 1
 _MAX_ITEMS = 2**32

@@ -1,0 +1,110 @@
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import pyarrow.parquet as pq
+import pytest
+import yaml
+from typer.main import get_command
+
+import ttsray
+from tests.ports import free_port
+from tests.projects import ROOT, Project, by_id, wait_until
+from ttsray.cli.app import app
+from ttsray.core import storage
+from ttsray.execute import cluster
+from ttsray.execute import find_clips as survey
+from ttsray.store.dataset import open_dataset
+from ttsray.store.verify import find_problems
+
+
+def test_a_job_waits_for_gpu_nodes_grows_with_them_and_outlives_one(tmp_path):
+    command = [sys.executable, "-m", "tests.cluster_scenario", tmp_path]
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
+    assert run.returncode == 0, run.stderr[-4000:]
+
+
+def test_ray_job_submit(tmp_path, small_chatterbox_models):
+    ports = {name: free_port() for name in ("port", "dashboard-port", "dashboard-agent-listen-port")}
+    bin_folder = Path(sys.executable).parent
+    manifest = "ttsray/sample/metadata.csv"  # relative, so it is read from the uploaded folder
+    with cluster.loopback_home() as home:
+        env = os.environ | {"HOME": home, "PATH": f"{bin_folder}:{os.environ['PATH']}"}
+        env["RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S"] = "0"
+        start = [bin_folder / "ray", "start", "--head", "--block", "--num-cpus=1", "--dashboard-host=127.0.0.1"]
+        start += [f"--ray-client-server-port={free_port()}", *(f"--{name}={port}" for name, port in ports.items())]
+        log = tmp_path / "head.log"
+
+        def submit(*arguments):
+            address = f"http://127.0.0.1:{ports['dashboard-port']}"
+            command = [bin_folder / "ray", "job", "submit", "--address", address, "--working-dir", ".", "--", "python"]
+            return subprocess.run(
+                [*command, *arguments], cwd=ROOT, env=env, capture_output=True, text=True, timeout=300
+            )
+
+        with log.open("w") as file, subprocess.Popen(start, env=env, stdout=file, stderr=file) as head:
+            try:
+                wait_until(lambda: "--block" in log.read_text() or head.poll() is not None)
+                prepare = ["jobs/prepare.py", manifest, "--models", small_chatterbox_models, "--json", "--out"]
+                done = submit(*prepare, tmp_path / "out")
+                refused = submit(*prepare, "out")
+            finally:
+                head.send_signal(signal.SIGTERM)
+    assert done.returncode == 0, done.stdout + done.stderr + log.read_text()
+    (figures,) = (json.loads(line) for line in done.stdout.splitlines() if line.startswith('{"rows_in"'))
+    assert figures["rows_encoded"] == len(pq.read_table(tmp_path / "out" / "data")) == 24
+    assert refused.returncode == 1 and "would vanish" in refused.stdout
+
+
+def test_sources_audio_and_dataset_on_s3(tmp_path, ray_session, s3_bucket, monkeypatch, forbid_ray):
+    project = Project(tmp_path, clips=20)
+    corpus, out = f"{s3_bucket}/corpus", f"{s3_bucket}/dataset"
+
+    def prepare(*changed):
+        project.save()
+        for path in changed:
+            storage.write_bytes(f"{corpus}/{path.name}", path.read_bytes())
+        summary = ttsray.prepare(f"{corpus}/list.jsonl", out, tmp_path / "recipe.yaml", pt="clips", progress=False)
+        fs, path = storage.filesystem(f"{out}/data")
+        assert by_id(pq.read_table(path, filesystem=fs)) == project.expected()
+        assert set(storage.list_names(f"{out}/pt")) == {f"{id}.pt" for id in project.rows}
+        assert find_problems(open_dataset(out)) == []
+        return summary
+
+    with monkeypatch.context() as patch:  # so few files count as many, and tasks look at them
+        patch.setitem(survey._MANY_FILES, "remote", 4)
+        patch.setitem(survey._FILES_PER_TASK, "remote", 4)
+        assert prepare(project.manifest, *map(project.audio, project.rows)).rows_encoded == 20
+    forbid_ray()
+    edited, removed, *_ = project.rows
+    project.rows[edited]["text"] = "edited."
+    del project.rows[removed]
+    assert prepare(project.manifest).rows_encoded == 0
+
+
+def test_cluster_file_fits_rays_schema_and_the_tested_versions():
+    import ray
+
+    config = yaml.safe_load((ROOT / "cluster.yaml").read_text())
+    jsonschema.validate(config, json.loads((Path(ray.__file__).parent / "autoscaler" / "ray-schema.json").read_text()))
+    types = config["available_node_types"]
+    assert types[config["head_node_type"]]["resources"] == {"CPU": 0}
+    assert sum(node.get("max_workers", 0) for node in types.values()) <= config["max_workers"]
+    assert f"ray=={config['docker']['image'].split(':')[1].split('-')[0]}" in (ROOT / "constraints.txt").read_text()
+    assert all((ROOT / path).exists() for path in config["file_mounts"].values())
+
+
+@pytest.mark.parametrize("schedule", ["crontab", "cronjob.yaml"])
+def test_the_schedules_use_options_that_exist(schedule):
+    text = (ROOT / "jobs" / schedule).read_text()
+    if schedule == "crontab":
+        arguments = shlex.split(text.split("jobs/prepare.py")[1].split(">")[0])
+    else:
+        arguments = yaml.safe_load(text)["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"][0]["args"][2:]
+    parsed = get_command(app).commands["prepare"].make_context("prepare", arguments).params
+    assert (parsed["device"], parsed["max_rejected"]) == ("cuda", 0.05)

@@ -1,0 +1,148 @@
+import difflib
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import soundfile
+import torch
+import torchaudio
+
+import ttsray
+from tests.answers.upstream import PerFileLoop
+from tests.projects import snapshot
+from ttsray.cli.app import main
+from ttsray.store.dataset import open_dataset
+
+SAMPLE = Path(ttsray.__file__).with_name("sample")
+TEXTS = ["he said “no”; wait... what?", "At 10:30 — or later", "  two  spaces", "Plain text.", "ends with a dash -"]
+
+
+def write_corpus(folder, shapes):
+    """Speech at each (rate, channels, seconds), in LJSpeech's layout. Returns the text by id."""
+    speech = np.concatenate([soundfile.read(path, dtype="float32")[0] for path in sorted(SAMPLE.glob("audio/lj*"))])
+    speech, source_rate = np.tile(speech, 2), soundfile.info(next(SAMPLE.glob("audio/lj*"))).samplerate
+    (folder / "wavs").mkdir(parents=True)
+    texts = {}
+    for i, (rate, channels, seconds) in enumerate(shapes):
+        part = torch.from_numpy(speech[(i + 1) * 9000 :][: int(seconds * source_rate)])
+        mono = torchaudio.functional.resample(part, source_rate, rate).numpy() * 0.9
+        soundfile.write(folder / "wavs" / f"c{i}.wav", np.stack([mono, 0.5 * np.roll(mono, 9)][:channels], 1), rate)
+        texts[f"c{i}"] = TEXTS[i % len(TEXTS)].strip()
+    (folder / "metadata.csv").write_text("".join(f"{id}|raw|{text}\n" for id, text in texts.items()), "utf-8")
+    return texts
+
+
+def assert_same_as_upstream(loop, corpus, texts, folder):
+    differing = 0
+    for id, text in texts.items():
+        ours, theirs = (
+            torch.load(folder / f"{id}.pt", weights_only=True),
+            loop.encode(corpus / "wavs" / f"{id}.wav", text),
+        )
+        assert list(ours) == ["speech_tokens", "speaker_emb", "prompt_tokens", "text_tokens"]
+        assert {k: (v.dtype, v.shape) for k, v in ours.items()} == {k: (v.dtype, v.shape) for k, v in theirs.items()}
+        assert torch.equal(ours["text_tokens"], theirs["text_tokens"])
+        assert (ours["speaker_emb"] - theirs["speaker_emb"]).abs().max() <= 1e-5
+        differing += sum(int((ours[name] != theirs[name]).sum()) for name in ("speech_tokens", "prompt_tokens"))
+    assert differing == 0  # one in 10,000 may, and these are fewer
+
+
+def test_chatterbox_equals_the_upstream_loop(tmp_path, ray_session, chatterbox_models):
+    shapes = [(22_050, 1, 4), (16_000, 1, 0.3), (24_000, 2, 2.5), (44_100, 2, 3), (48_000, 1, 3.3), (22_050, 1, 35)]
+    texts = write_corpus(tmp_path / "corpus", shapes)
+    ttsray.prepare(tmp_path / "corpus" / "metadata.csv", tmp_path / "out", models=chatterbox_models, pt="clips")
+    assert_same_as_upstream(PerFileLoop(chatterbox_models), tmp_path / "corpus", texts, tmp_path / "out" / "pt")
+
+
+def test_turbo_equals_the_upstream_loop_and_exports_the_same_files(tmp_path, ray_session, small_chatterbox_models):
+    texts = write_corpus(tmp_path / "corpus", [(22_050, 1, 1 + i) for i in range(5)])
+    models, out, kit = small_chatterbox_models / "turbo", tmp_path / "out", tmp_path / "kit"
+    ttsray.prepare(
+        tmp_path / "corpus", out, "chatterbox-turbo", models=models, pt="clips", settings="speech.prompt_s=2"
+    )
+    loop = PerFileLoop(models, turbo=True, prompt_s=2)
+    assert_same_as_upstream(loop, tmp_path / "corpus", texts, out / "pt")
+    assert json.loads((out / "pt" / "preprocess_meta.json").read_text()) == {"tokenizer_len": len(loop._text)}
+
+    for selection, ids in (([], texts), (["--where", "duration_s<2.5"], ["c0", "c1"])):
+        with pytest.raises(SystemExit, match=r"^0$"):
+            main(["export", str(out), "--layout", "chatterbox", "--to", str(kit), *selection])
+        exported = {path.name: path.read_bytes() for path in kit.iterdir() if path.name != "ttsray_export.json"}
+        names = ["preprocess_meta.json", *(f"{id}.pt" for id in ids)]
+        assert exported == {name: (out / "pt" / name).read_bytes() for name in names}
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory, ray_session):
+    out = tmp_path_factory.mktemp("demo") / "out"
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main(["demo", str(out)])
+    return out
+
+
+def test_the_demos_embeddings_tell_voices_and_its_units_tell_sentences(demo):
+    rows = pd.read_parquet(demo / "data")
+    assert len(rows) == 24
+    embeddings = np.stack(rows["speaker_emb"])
+    nearest = (embeddings @ embeddings.T - 2 * np.eye(24)).argmax(1)
+    assert list(rows["speaker"][nearest]) == list(rows["speaker"])
+
+    units = [tokens[np.diff(tokens, prepend=-1) != 0].tolist() for tokens in rows["speech_tokens"]]
+    likeness = np.array([[difflib.SequenceMatcher(None, a, b, autojunk=False).ratio() for b in units] for a in units])
+    nearest = (likeness - 2 * np.eye(24)).argmax(1)
+    assert (rows["text"][nearest].to_numpy() == rows["text"].to_numpy()).sum() >= 20
+
+
+def test_the_codebook_is_kept_and_the_data_needs_no_ttsray(demo, forbid_ray, capsys, tmp_path):
+    forbid_ray()
+    before = snapshot(demo)
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main(["demo", str(demo)])
+    assert snapshot(demo) == before and capsys.readouterr().out.count("padding") == 3
+    codebook = open_dataset(demo).info.parts["speech"].assets["codebook.npy"]
+    given = ttsray.prepare(SAMPLE / "metadata.csv", demo, "units", settings=f"speech.codebook={demo / codebook.name}")
+    assert given.rows_encoded == 0 and np.load(demo / codebook.name).shape == (256, 768)
+
+    ttsray.prepare(SAMPLE / "metadata.csv", shutil.copytree(demo, tmp_path / "copy"), "units", settings="speech=null")
+    assert (tmp_path / "copy" / codebook.name).exists()
+
+    code = (
+        "import sys; sys.modules.update(ttsray=None, ray=None); import pandas, pyarrow.parquet as pq\n"
+        "assert 'extension' not in str(pq.read_table(sys.argv[1]).schema); print(*pandas.read_parquet(sys.argv[1]))"
+    )
+    columns = subprocess.check_output([sys.executable, "-c", code, demo / "data"], text=True).split()
+    assert columns[:7] == ["id", "audio", "text", "speaker", "language", "duration_s", "text_tokens"]
+
+
+def test_a_corpus_with_nothing_to_fit_on_has_no_usable_row(tmp_path, ray_session):
+    soundfile.write(tmp_path / "a.wav", np.zeros(16_000), 16_000)
+    (tmp_path / "list.txt").write_text("a.wav|Hush.")
+    with pytest.raises(ttsray.TtsrayError, match="No row is usable"):
+        ttsray.prepare(tmp_path / "list.txt", tmp_path / "out", "units")
+    assert list(pd.read_parquet(tmp_path / "out" / "rejected.parquet")["reason"]) == ["silent"]
+
+
+def test_ttts_reads_codes_beside_the_audio_and_notices_new_ones(tmp_path, ray_session):
+    corpus = tmp_path / "corpus"
+    write_corpus(corpus, [(24_000, 1, 1)] * 3)
+    (corpus / "metadata.csv").write_text("c0|你好\nc1|世界\nc2|绿色\n", "utf-8")
+    with pytest.raises(SystemExit, match=r"^0$"):
+        arguments = ["--recipe", "ttts", "--kind", "bpe", "--vocab-size", "20", "--out", str(tmp_path / "bpe.json")]
+        main(["train-tokenizer", str(corpus / "metadata.csv"), *arguments])
+    torch.save([[1, 2, 3]], corpus / "wavs" / "c0.wav.melvq.pth")
+    (corpus / "wavs" / "c1.wav.melvq.pth").write_bytes(b"broken")
+
+    def prepare():
+        summary = ttsray.prepare(corpus, tmp_path / "out", "ttts", settings=f"text.model={tmp_path / 'bpe.json'}")
+        rows = pd.read_parquet(tmp_path / "out" / "data")
+        return summary.rejected_by_reason, {row.id: list(row.speech_tokens) for row in rows.itertuples()}
+
+    assert prepare() == ({"codes_malformed": 1, "codes_missing": 1}, {"c0": [1, 2, 3]})
+    for i in range(3):
+        torch.save(torch.tensor([7, i]), corpus / "wavs" / f"c{i}.wav.melvq.pth")
+    assert prepare() == ({}, {"c0": [7, 0], "c1": [7, 1], "c2": [7, 2]})

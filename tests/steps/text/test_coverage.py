@@ -1,0 +1,44 @@
+import pyarrow as pa
+
+from ttsray.report.coverage import Coverage
+
+ROWS = pa.table(
+    {
+        "id": ["a", "b", "c", "d"],
+        "text": ["fine", "£5 or £6", "x" * 100 + "£\x1b", "long"],
+        "lost_chars": ["", "££", "£\x1b", ""],
+        "text_tokens": [[1] * 3, [1] * 4, [1], [1] * 9],
+        "speech_tokens": [[1] * 5, [1] * 5, [1] * 6, [1]],
+    }
+)
+
+
+def lines(tables, text_limit=3, speech_limit=5):
+    coverage = Coverage(text_limit, speech_limit)
+    for table in tables:
+        coverage.add(table)
+    return coverage.lines()
+
+
+def test_counts_examples_and_cut_rows():
+    heading, pound, escape, _, text, speech, _ = lines([ROWS])
+    assert heading == "Characters become unknown or vanish in 2 rows:"
+    assert pound == "  '£' U+00A3 POUND SIGN: 3 times, as in b: £5 or £6"
+    assert escape == "  '\\x1b' U+001B: 1 time, as in c: ..." + "x" * 24 + "£\\x1b"
+    assert text == "The trainer would cut 2 rows at 3 text ids: d (9), b (4)."
+    assert speech == "The trainer would cut 1 row at 5 speech ids: c (6)."
+
+
+def test_order_of_shards_does_not_matter():
+    assert lines([ROWS.slice(2), ROWS.slice(0, 0), ROWS.slice(0, 2)]) == lines([ROWS])
+
+
+def test_nothing_to_say():
+    assert lines([ROWS.slice(0, 1)]) == []
+    assert lines([ROWS.slice(3).drop_columns("speech_tokens")], text_limit=None) == []
+
+
+def test_many_characters_stay_a_short_list():
+    han = "".join(map(chr, range(0x4E00, 0x5E00)))
+    found = lines([pa.table({"id": ["a"], "text": [han], "lost_chars": [han]})])
+    assert len(found) == 23 and "4,076 more" in found[-2]

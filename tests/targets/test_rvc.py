@@ -1,0 +1,195 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+
+from tests.rvc_datasets import random_clips, write_content_model, write_rvc_dataset
+from ttsray.core import storage
+from ttsray.core.errors import TtsrayError, UsageError
+from ttsray.core.model_files import ModelFinder
+from ttsray.steps.speech.content import Content
+from ttsray.store.dataset import ModelRecord, PartRecord
+from ttsray.store.select import Selection
+from ttsray.targets.rvc.dataset import RVCDataset
+from ttsray.targets.rvc.export import export_applio, export_rvc
+
+ALL = Selection()
+
+pytestmark = pytest.mark.usefixtures("own_cache")
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    return folder, write_content_model(folder)
+
+
+@pytest.fixture
+def make(tmp_path, model):
+    def make(rate=40000, usual=True, features="v2", folder=model[0], **clips):
+        part = Content(model=str(folder))
+        files = part.find_files(ModelFinder())
+        models = {role: ModelRecord(reference=file.reference, sha256=file.sha256) for role, file in files.items()}
+        parts = {"speech": PartRecord(fingerprint="", columns=["content"], models=models, facts={"usual": usual})}
+        speech = part.model_dump() | {"features": features}
+        return write_rvc_dataset(tmp_path / "out", random_clips(rate, **clips), rate, speech, parts=parts)
+
+    return make
+
+
+def rows(folder):
+    return [row.replace(f"{folder}/", "").split("|") for row in (folder / "filelist.txt").read_text().split("\n")]
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("export", "rate", "pitch", "energy", "mutes"),
+    [
+        (export_rvc, 40000, True, True, 2),
+        (export_rvc, 32000, True, False, 2),
+        (export_rvc, 48000, False, True, 2),
+        (export_rvc, 40000, False, False, 2),
+        (export_applio, 48000, True, False, 4),
+    ],
+)
+def test_the_file_list_gives_the_tensors_of_the_dataset(tmp_path, make, export, rate, pitch, energy, mutes):
+    export(make(rate, pitch=pitch, energy=energy), ALL, tmp_path / "voice")
+    stored, exported = RVCDataset(tmp_path / "out"), RVCDataset(tmp_path / "voice")
+    assert exported.lengths.tolist() == [*stored.lengths, *[298] * mutes]
+    for ours, theirs in zip(stored, exported, strict=False):
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+    for row in rows(tmp_path / "voice"):
+        assert soundfile.info(tmp_path / "voice" / row[0]).subtype == "FLOAT"
+        assert 100 < (tmp_path / "voice" / row[0]).stat().st_size // (3 * rate // 100) <= 900  # the trainers' estimate
+
+
+def test_the_rvc_layout(tmp_path, make, model):
+    to = tmp_path / "voice"
+    lines = export_rvc(make(energy=False), ALL, to)
+    assert lines[0] == f"Wrote 7 clips and 2 mute rows for RVC to {to}."
+    assert "ContentVec" not in "".join(lines)
+    listed = rows(to)
+    assert listed[5] == ["0_gt_wavs/1_1.wav", "3_feature32/1_1.npy", "2a_f0/1_1.wav.npy", "2b-f0nsf/1_1.wav.npy", "1"]
+    copy = soundfile.info(to / "1_16k_wavs/0_0.wav")
+    assert (copy.samplerate, copy.frames, copy.subtype) == (16000, 48000, "FLOAT")
+    assert json.loads((to / "ttsray_export.json").read_text())["clips"]["1_1"] == "ben.take_5"
+    assert json.loads((to / "config.json").read_text())["data"] == {
+        "max_wav_value": 32768.0,
+        "sampling_rate": 40000,
+        "filter_length": 2048,
+        "hop_length": 400,
+        "win_length": 2048,
+        "n_mel_channels": 125,
+        "mel_fmin": 0.0,
+        "mel_fmax": None,
+    }
+
+    wav, content, coarse, hz, _ = listed[-1]
+    assert wav == "mute/0_gt_wavs/mute40k.wav"
+    np.testing.assert_array_equal(soundfile.read(to / wav)[0], np.zeros(120_000))
+    np.testing.assert_allclose(np.load(to / content), model[1](torch.zeros(1, 48000)).last_hidden_state[0], atol=1e-4)
+    assert (np.load(to / coarse).tolist(), np.load(to / hz).tolist()) == ([1] * 301, [0] * 301)
+
+
+def test_the_applio_layout_keeps_the_trainers_settings(tmp_path, make, model):
+    to = tmp_path / "voice"
+    to.mkdir()
+    (to / "config.json").write_text('{"train": {"seed": 1}, "data": {"sample_rate": 48000, "x": 2}, "model": {}}')
+    (to / "model_info.json").write_text('{"author": "me"}')
+    lines = "\n".join(export_applio(make(usual=False), ALL, to))
+    assert f"come from {model[0]}, not from ContentVec" in lines
+    assert "was for 48000 Hz" in lines
+    assert "Energy was left out" in lines
+    listed = rows(to)
+    assert listed[4] == [
+        "sliced_audios/1_1_0.wav",
+        "extracted/1_1_0.npy",
+        "f0/1_1_0.wav.npy",
+        "f0_voiced/1_1_0.wav.npy",
+        "1",
+    ]
+    assert sorted(row[4] for row in listed if row[0] == "mute/sliced_audios/mute40000.wav") == ["0", "0", "1", "1"]
+    config = json.loads((to / "config.json").read_text())
+    assert (config["train"], config["data"]["sample_rate"], config["data"]["x"]) == ({"seed": 1}, 40000, 2)
+    info = json.loads((to / "model_info.json").read_text())
+    assert info == {"author": "me", "embedder_model": str(model[0]), "speakers_id": 2}
+
+
+def test_a_second_export_replaces_only_its_own_files(tmp_path, make):
+    dataset, to = make(), tmp_path / "voice"
+    export_rvc(dataset, ALL, to)
+    for name in ("G_100.pth", "0_gt_wavs/mine.wav", "0_gt_wavs/0_0.spec.pt"):
+        (to / name).write_text("theirs")
+    before = snapshot(to)
+    export_rvc(dataset, ALL, to)
+    assert snapshot(to) == before
+
+    export_rvc(dataset, Selection(where="speaker=ben"), to)
+    assert [row[-1] for row in rows(to)] == ["1"] * 5
+    # The cached spectrogram has gone too: 0_0.wav is now another clip.
+    assert sorted(path.name for path in (to / "0_gt_wavs").iterdir()) == ["0_0.wav", "0_1.wav", "0_2.wav", "mine.wav"]
+    assert (to / "G_100.pth").read_text() == "theirs"
+    assert json.loads((to / "model_info.json").read_text())["speakers_id"] == 2
+
+
+def test_an_interrupted_export_lists_nothing_and_can_be_repeated(tmp_path, make, monkeypatch):
+    dataset, to, write = make(), tmp_path / "voice", storage.write_bytes
+    export_applio(dataset, ALL, to)
+
+    def fill_up(location, data, **options):
+        if "mute" in Path(location).name:
+            raise OSError("No space left on device")
+        write(location, data, **options)
+
+    with monkeypatch.context() as patch, pytest.raises(TtsrayError, match="No space left"):
+        patch.setattr(storage, "write_bytes", fill_up)
+        export_rvc(dataset, ALL, to)
+    assert not (to / "filelist.txt").exists()
+    export_rvc(dataset, ALL, to)
+    assert len(RVCDataset(to)) == 9
+    assert not list((to / "sliced_audios").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("to", "present", "message"),
+    [
+        ("voice", {"filelist.txt": "theirs"}, "no export wrote it"),
+        ("voice", {"0_gt_wavs/1_2.wav": "theirs"}, "no export wrote it"),
+        ("voice", {"2a_f0": "a file"}, "not a folder"),
+        ("voice", {"config.json": "{broken"}, "cannot be read as JSON"),
+        ("voice", {"ttsray_export.json": '{"files": ["../out/dataset.json"]}'}, "damaged"),
+        ("out/voice", {}, "inside the dataset"),
+        ("corpus", {}, "holds the corpus"),
+        ("a|b", {}, "cannot read from"),
+        ("my.wavs/voice", {}, "cannot read from"),
+    ],
+)
+def test_a_refused_export_changes_nothing(tmp_path, make, to, present, message):
+    dataset = make()
+    for name, text in present.items():
+        storage.write_bytes(str(tmp_path / to / name), text.encode())
+    before = snapshot(tmp_path)
+    with pytest.raises(UsageError, match=message):
+        export_rvc(dataset, ALL, tmp_path / to)
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize(("settings", "message"), [({"pitch": False}, "needs pitch"), ({"features": "v1"}, "only v2")])
+def test_applio_refuses_what_it_cannot_train_on(tmp_path, make, settings, message):
+    with pytest.raises(UsageError, match=message):
+        export_applio(make(**settings), ALL, tmp_path / "voice")
+
+
+def test_mute_rows_need_the_very_same_encoder(tmp_path, make, model):
+    dataset = make(folder=shutil.copytree(model[0], tmp_path / "model"))
+    write_content_model(tmp_path / "model", seed=1)
+    with pytest.raises(UsageError, match="not the file that made this dataset"):
+        export_rvc(dataset, ALL, tmp_path / "voice")
+    assert not (tmp_path / "voice").exists()

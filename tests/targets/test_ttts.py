@@ -1,0 +1,99 @@
+import json
+import os
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+import torch
+
+from tests.datasets import write_dataset
+from ttsray.core.errors import UsageError
+from ttsray.store.files import write_file
+from ttsray.store.select import Selection
+from ttsray.targets.folder import RECORD_NAME
+from ttsray.targets.ttts import export
+
+TEXTS = ["你好\u2028世界", "绿色", "一天"]
+CODES = [[1, 2, 3], [8191], [0, 0]]
+
+
+def make_dataset(root, clean=("pinyin",), speech="melvq"):
+    audio = [root / "corpus/wav" / name for name in ("a.wav", "b.flac", "long.wav")]
+    audio[0].parent.mkdir(parents=True)
+    for path in audio:
+        path.write_text(path.name)
+    nothing = pa.nulls(3, pa.string())
+    table = pa.table(
+        {"id": ["a", "../b", "A"], "audio": list(map(str, audio)), "text": TEXTS, "speech_tokens": CODES}
+        | {"duration_s": [1.0, 2.0, 3.0], "pinyin": [None, "lv4 shai3", None], "start_s": [None, None, 5.0]}
+        | {"audio_member": nothing, "end_s": nothing, "channel": nothing}
+    )
+    assets = {"tokenizer.json": write_file(str(root / "out"), "assets/tokenizer.json", b"{}")}
+    return write_dataset(
+        root / "out",
+        table,
+        shard_rows=2,
+        recipe={"name": "ttts", "text": {"kind": "voice_bpe", "clean": list(clean)}, "speech": {"kind": speech}},
+        parts={"text": {"fingerprint": "", "columns": [], "assets": assets}},
+        vocab_sizes={"speech_tokens": 8192},
+    )
+
+
+def read_as_ttts(to):
+    rows = [json.loads(line) for line in (to / "data.jsonl").read_text("ascii").splitlines()]
+    return [(row["text"], torch.load(row["path"] + ".melvq.pth", weights_only=True)) for row in rows], rows
+
+
+def tree(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_ttts_reads_it_and_the_corpus_is_untouched(tmp_path):
+    dataset, to = make_dataset(tmp_path), tmp_path / "export"
+    corpus = tree(tmp_path / "corpus")
+    printed = export(dataset, Selection(), to)
+    items, rows = read_as_ttts(to)
+    assert items == [(text, [codes]) for text, codes in zip(TEXTS, CODES, strict=True)]
+    assert {os.path.dirname(row["path"]) for row in rows} == {str(to / "clips")}
+    assert [Path(row["path"]).read_text() for row in rows[:2]] == ["a.wav", "b.flac"]
+    assert (to / "gpt_tts_tokenizer.json").read_bytes() == b"{}"
+    assert "3 clips" in printed[0] and "for 1 clip (" in printed[1] and len(printed) == 2
+    assert tree(tmp_path / "corpus") == corpus
+
+
+def test_own_pinyin_and_other_codes(tmp_path):
+    printed = export(make_dataset(tmp_path, ["corpus_pinyin"], "units"), Selection(), tmp_path / "export")
+    assert [text for text, _ in read_as_ttts(tmp_path / "export")[0]][1:] == ["lv4 shai3", "yi1 tian1"]
+    assert "units tokens" in printed[1]
+
+
+def test_a_second_export_replaces_only_its_own_files(tmp_path):
+    dataset, to = make_dataset(tmp_path), tmp_path / "export"
+    export(dataset, Selection(), to)
+    (to / "clips/mine.txt").write_text("mine")
+    export(dataset, Selection(where="duration_s=2"), to)
+    assert read_as_ttts(to)[0] == [("绿色", [[8191]])]
+    assert len(os.listdir(to / "clips")) == 3 and (to / "clips/mine.txt").read_text() == "mine"
+    assert (tmp_path / "corpus/wav/a.wav").exists()
+
+
+@pytest.mark.parametrize(
+    ("to", "file", "content", "message"),
+    [
+        ("corpus", None, None, "holds the corpus"),
+        ("corpus/wav", None, None, "holds the corpus"),
+        ("out/ttts", None, None, "inside the dataset"),
+        ("export", "export/data.jsonl", "mine", "no export wrote it"),
+        ("export", "export", "mine", "not a folder"),
+        ("export", f"export/{RECORD_NAME}", '{"files": ["../corpus/wav/a.wav"]}', "damaged"),
+    ],
+)
+def test_refusals_change_nothing(to, file, content, message, tmp_path):
+    dataset = make_dataset(tmp_path)
+    if file:
+        (tmp_path / file).parent.mkdir(exist_ok=True)
+        (tmp_path / file).write_text(content)
+    before = tree(tmp_path)
+    with pytest.raises(UsageError, match=message):
+        export(dataset, Selection(), tmp_path / to)
+    assert tree(tmp_path) == before

@@ -1,0 +1,113 @@
+"""Work out the actor pool from the cluster, and refuse one that cannot fit."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from ttsray.core.errors import UsageError
+from ttsray.execute.workers import Workers
+
+DEVICES = ("auto", "cpu", "cuda")
+
+ACTOR_CPUS = 0.001
+"""More than none, to keep actors off a head node that offers no CPU; see ``TASK_CPUS`` for why so little."""
+
+_PROCESS_BYTES = 400 << 20  # Python, Ray and torch, before any model
+_MAX_ACTORS = 4096
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for."""
+
+    device: str = "auto"
+    actors: int | None = None
+    gpus_per_actor: float = 1
+
+    def __post_init__(self) -> None:
+        if self.device not in DEVICES:
+            raise UsageError(f"--device cannot be {self.device!r}. Choose one of: {', '.join(DEVICES)}.")
+        if self.actors is not None and self.actors < 1:
+            raise UsageError(f"--actors cannot be {self.actors}. Give 1 or more.")
+        if not 0.01 <= self.gpus_per_actor <= 1:
+            raise UsageError(f"--gpus-per-actor cannot be {self.gpus_per_actor:g}. Give a share from 0.01 to 1.")
+
+
+@dataclass(frozen=True)
+class Node:
+    cpus: float
+    gpus: float
+    memory_bytes: float
+
+
+@dataclass(frozen=True)
+class Pool:
+    size: int
+    max_size: int
+    gpus: float = 0
+    """For each actor, like ``threads`` and ``memory_bytes``."""
+    threads: int = 1
+    memory_bytes: int = 0
+    must_use_cuda: bool = False
+
+    def describe(self) -> str:
+        return f"{self.size} {'GPU' if self.gpus else 'CPU'} actor{'s' if self.size > 1 else ''}"
+
+    def enter_device(self) -> tuple[str, list[str]]:
+        """In a worker: the torch device to use, and what to tell the user about it."""
+        import torch
+
+        torch.set_num_threads(self.threads)
+        if not self.gpus:
+            return "cpu", []  # Ray hides no device from an actor that asks for none
+        if torch.cuda.is_available():
+            return "cuda", []
+        problem = "Ray lists a GPU that torch cannot use: check the driver, and that torch is a CUDA build."
+        if self.must_use_cuda:
+            raise UsageError(problem)
+        return "cpu", [f"{problem} The models ran on the CPU."]
+
+
+def size_pool(request: Request, nodes: list[Node], model_bytes: int, *, use_gpus: bool, can_grow: bool) -> Pool:
+    if use_gpus:
+        fit = sum(int(node.gpus) * math.floor(1 / request.gpus_per_actor + 1e-9) for node in nodes)
+        limit = f"{sum(node.gpus for node in nodes):g} GPUs at --gpus-per-actor {request.gpus_per_actor:g}"
+    else:
+        nodes = [node for node in nodes if node.cpus >= 1]
+        need = _PROCESS_BYTES + model_bytes
+        fit = sum(min(int(node.cpus), int(node.memory_bytes // need)) for node in nodes)
+        cpus, memory_gb = sum(node.cpus for node in nodes), sum(node.memory_bytes for node in nodes) / 1e9
+        limit = f"{cpus:g} CPUs and {memory_gb:.1f} GB, at one CPU and {need / 1e9:.1f} GB each"
+    if not fit or ((request.actors or 0) > fit and not can_grow):
+        fix = f"Give --actors {fit} or fewer." if fit else "Free some memory, or use a larger machine."
+        raise UsageError(f"{request.actors or 1} actor(s) cannot fit: Ray has {limit}. {fix}")
+    size = min(request.actors or fit, fit)
+    max_size = request.actors or (_MAX_ACTORS if can_grow else size)
+    if use_gpus:
+        return Pool(size, max_size, request.gpus_per_actor, must_use_cuda=request.device == "cuda")
+    if len(nodes) == 1 and not can_grow:
+        return Pool(size, size, threads=int(nodes[0].cpus) // size)
+    # Actors reserve next to no CPU, so it is a core's share of memory that limits them to one per core.
+    share = min(node.memory_bytes / int(node.cpus) for node in nodes)
+    return Pool(size, max_size, memory_bytes=int(max(need, share * 0.98)))
+
+
+def choose_pool(request: Request, workers: Workers, model_bytes: int) -> Pool:
+    """A cluster that has GPUs, or can get them, is meant to use them: the job waits for them."""
+    import ray
+    from ray._private.state import state
+    from ray._private.worker import global_worker
+
+    workers.start()
+    ceiling: dict[str, Any] = (workers.on_cluster and state.get_max_resources_from_cluster_config()) or {}
+    gpus_in_reach = ray.cluster_resources().get("GPU", 0) > 0 or ceiling.get("GPU", 0) > 0
+    if request.device == "cuda" and not gpus_in_reach and global_worker.node and global_worker.node.is_head():
+        raise UsageError("--device cuda was given, and this machine has no GPU. Give --device cpu, or an --address.")
+    use_gpus = request.device == "cuda" or (request.device == "auto" and gpus_in_reach)
+    waited = use_gpus and not ray.cluster_resources().get("GPU")
+    workers.wait_for("GPU" if use_gpus else "CPU")
+    alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    nodes = [Node(has.get("CPU", 0), has.get("GPU", 0), has.get("memory", 0)) for has in alive]
+    # Not every autoscaler reports its ceiling, and GPU nodes are also added by hand.
+    can_grow = bool(ceiling) or waited or (use_gpus and workers.on_cluster and request.actors is None)
+    return size_pool(request, nodes, model_bytes, use_gpus=use_gpus, can_grow=can_grow)

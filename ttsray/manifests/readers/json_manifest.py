@@ -1,0 +1,47 @@
+"""One JSON object per clip: ttts, NeMo, Emilia, WeNet, Hugging Face and the like."""
+
+import functools
+import itertools
+import posixpath
+from collections.abc import Iterator
+
+from ttsray.manifests.listing import Listing, NotAManifest, Request, Row
+from ttsray.manifests.readers.json_records import json_kind, read_records
+from ttsray.manifests.readers.lhotse import is_lhotse, open_lhotse
+from ttsray.manifests.readers.transcripts import read_transcript
+from ttsray.manifests.tables.fields import Fields, choices_by_name, span_choices
+
+_SAMPLE_RECORDS = 200
+
+
+def open_json(request: Request) -> Listing:
+    location, options = request.location, request.options
+    sample = list(itertools.islice(read_records(location, options), _SAMPLE_RECORDS))
+    objects = [record for _, record in sample if isinstance(record, dict)]
+    if not objects:
+        cause = f"line {sample[0][0]} is {sample[0][1]}" if sample else "it has no rows"
+        raise NotAManifest(f"{location} is not a manifest: {cause}. JSON needs one object per line, or one array.")
+    if options.format is None and is_lhotse(objects[0]):
+        return open_lhotse(request)
+    choices = span_choices(objects, choices_by_name(request))
+    usual = Fields(list({key: None for record in objects for key in record}), choices)
+    usual.require(request, has_text="text_filepath" in usual.names)
+
+    @functools.lru_cache(maxsize=256)
+    def fields_for(keys: tuple[str, ...]) -> Fields:
+        return Fields(keys, choices)
+
+    def rows() -> Iterator[Row]:
+        for line, record in read_records(location, options):
+            if isinstance(record, str):
+                yield Row(line).reject("malformed_row", record)
+                continue
+            fields = fields_for(tuple(record))
+            row = fields.row(line, list(record.values()))
+            if "audio" in usual.at and "audio" not in fields.at:
+                row.id, row.audio = row.audio, None
+            if isinstance(path := record.get("text_filepath"), str) and not record.get("text") and request.need_text:
+                read_transcript(row, posixpath.join(posixpath.dirname(location), path), options)
+            yield row
+
+    return Listing(location, json_kind(location, options) or "jsonl", usual.describe(), rows)

@@ -1,0 +1,92 @@
+"""Lines of a table to cells.
+
+In most speech manifests a quotation mark is text, and often unbalanced, so a CSV reader silently merges their rows.
+Here a line is unquoted only if it is well-formed and shows that a CSV writer made it.
+"""
+
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ttsray.manifests.names import is_audio
+from ttsray.manifests.tables.lines import Line
+
+_QUOTED = re.compile(r' *"([^"]*+(?:""[^"]*+)*+)" *')
+_MAX_LINES_IN_A_CELL = 20
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    quoted: bool
+    """The format itself has CSV quoting."""
+
+    width: int | None = None
+
+    def split(self, line: str) -> list[str]:
+        """The cells, with their spaces."""
+        plain = line.split(self.separator)
+        if '"' not in line or not (parsed := self._parse(line)):
+            return plain
+        cells, was_quoted = parsed
+        if self.quoted or "\n" in line or (was_quoted[0] and self._is_name(cells[0])):
+            return cells
+        if len(cells) < len(plain):
+            return cells if len(cells) == self.width else plain
+        doubled = any(quoted and '"' in cell for cell, quoted in zip(cells, was_quoted, strict=True))
+        return cells if doubled or all(was_quoted) else plain
+
+    def shows_quoting(self, sample: list[Line]) -> bool:
+        """Excel quotes each cell that has a comma, even between tabs. A writer of prose is never so regular."""
+        cells = [cell for _, line in sample for cell in line.split(self.separator) if "," in cell or '"' in cell]
+        quoted = [match[1] for cell in cells if (match := _QUOTED.fullmatch(cell))]
+        return len(quoted) == len(cells) > 1 and all("," in cell or '"' in cell for cell in quoted)
+
+    def records(self, lines: Iterator[Line]) -> Iterator[tuple[int, list[str]]]:
+        """Each record's first line and its cells. Records of empty cells are left out."""
+        ahead: list[Line] = []
+        while item := (ahead.pop(0) if ahead else next(lines, None)):
+            number, line = item
+            if line.count('"') % 2 and (self.quoted or self.width):
+                ahead += itertools.islice(lines, _MAX_LINES_IN_A_CELL - len(ahead))
+                line = self._join(line, ahead)
+            if line.strip(self.separator + ' "'):
+                yield number, self.split(line)
+
+    def _join(self, line: str, ahead: list[Line]) -> str:
+        """Close an open quote with the lines that follow, taking them from ``ahead``, unless they are rows."""
+        joined = line
+        for count, (_, following) in enumerate(ahead, 1):
+            if self._is_row(following.split(self.separator)):
+                break
+            joined += "\n" + following
+            if (parsed := self._parse(joined)) and self.width in (None, len(parsed[0])):
+                del ahead[:count]
+                return joined
+        return line
+
+    def _is_row(self, cells: list[str]) -> bool:
+        if not self.quoted and (len(cells) >= (self.width or 0) or any(map(is_audio, cells))):
+            return True
+        numbered = len(cells) > 1 and self._is_name(cells[0]) and any(map(str.isdigit, cells[0]))
+        return numbered or is_audio(cells[0].strip(' "'))
+
+    def _parse(self, line: str) -> tuple[list[str], list[bool]] | None:
+        """The cells as CSV, and which were quoted. None if a quoted cell is not well-formed."""
+        cells, was_quoted, position = [], [], 0
+        while position <= len(line):
+            match = _QUOTED.match(line, position)
+            end = match.end() if match else line.find(self.separator, position)
+            end = len(line) if end < 0 else end
+            cell = match[1].replace('""', '"') if match else line[position:end]
+            if line[end : end + 1] not in ("", self.separator) or (not match and cell.lstrip().startswith('"')):
+                return None
+            cells.append(cell)
+            was_quoted.append(bool(match))
+            position = end + 1
+        return cells, was_quoted
+
+    @staticmethod
+    def _is_name(cell: str) -> bool:
+        return is_audio(cell) or re.fullmatch(r"[\w/:.-]*\w", cell, re.ASCII) is not None

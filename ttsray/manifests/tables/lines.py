@@ -1,0 +1,86 @@
+"""Text files, gzipped or not, as numbered lines."""
+
+import gzip
+import itertools
+import zlib
+from collections.abc import Iterator
+
+import webencodings
+
+from ttsray.core import storage
+from ttsray.core.errors import Rejection, UsageError
+from ttsray.manifests.options import SourceOptions
+
+MAX_LINE_CHARS = 1 << 20
+
+_CHUNK_BYTES = 1 << 18
+_SAMPLE_LINES = 500
+_SAMPLE_CHARS = 2 << 20
+
+Line = tuple[int, str]
+
+
+def byte_chunks(location: str) -> Iterator[bytes]:
+    with storage.open_file(location) as file:
+        stream = gzip.GzipFile(fileobj=file, mode="rb") if file.size() and file.read_at(2, 0) == b"\x1f\x8b" else file
+        file.seek(0)
+        try:
+            while chunk := stream.read(_CHUNK_BYTES):
+                yield chunk
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise UsageError(f"{location} is a damaged gzip file ({error}). Copy it again.") from error
+
+
+def text_chunks(location: str, options: SourceOptions) -> Iterator[str]:
+    line = 1
+    try:
+        for chunk in webencodings.iter_decode(byte_chunks(location), options.codec(), errors="strict")[0]:
+            line += chunk.count("\n")
+            yield chunk
+    except UnicodeDecodeError as error:
+        line += error.object[: error.start].decode(error.encoding, "replace").count("\n")
+        raise UsageError(f"{location}, line {line}: {_not_decoded(error, options)}.") from None
+
+
+def read_lines(location: str, options: SourceOptions) -> Iterator[Line]:
+    """The lines that are not blank. U+2028 and its like are text; CR ends lines only in a file without LF."""
+    number, rest, newline = 0, "", None
+    for chunk in itertools.chain(text_chunks(location, options), [None]):
+        if chunk and newline is None and ("\n" in chunk or "\r" in chunk[:-1]):
+            newline = "\n" if "\n" in chunk else "\r"
+        lines = [rest] if chunk is None else (rest + chunk).split(newline or "\n")
+        rest = "" if chunk is None else lines.pop()
+        if max(len(rest), len(lines[0]) if lines else 0) > MAX_LINE_CHARS:
+            raise UsageError(f"{location}, line {number + 1}: longer than the limit of 1 MB. Put one clip on a line.")
+        for line in lines:
+            number += 1
+            if line.strip():
+                yield number, line.rstrip("\r").lstrip("\ufeff")
+
+
+def sample_lines(location: str, options: SourceOptions) -> list[Line]:
+    """The first lines: enough to tell the columns by."""
+    sample, chars = [], 0
+    for line in read_lines(location, options):
+        sample.append(line)
+        chars += len(line[1])
+        if len(sample) == _SAMPLE_LINES or chars > _SAMPLE_CHARS:
+            break
+    return sample
+
+
+def decode_small(data: bytes, name: str, options: SourceOptions) -> str:
+    """The text of a file that belongs to one clip. Raises ``Rejection``."""
+    if len(data) > MAX_LINE_CHARS:
+        raise Rejection("malformed_row", f"{name} is larger than the limit of 1 MB")
+    try:
+        return str(webencodings.decode(data, options.codec(), errors="strict")[0])
+    except UnicodeDecodeError as error:
+        raise Rejection("malformed_row", f"{name}: {_not_decoded(error, options)}") from None
+
+
+def _not_decoded(error: UnicodeDecodeError, options: SourceOptions) -> str:
+    return (
+        f"byte 0x{error.object[error.start]:02X} is not {options.encoding} text. "
+        "Name the file's encoding, such as --encoding cp1252 or --encoding gbk"
+    )

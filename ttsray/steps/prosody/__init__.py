@@ -1,0 +1,1 @@
+"""Steps that give pitch and energy."""

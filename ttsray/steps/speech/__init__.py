@@ -1,0 +1,1 @@
+"""Steps that give what is said: tokens, units and features."""

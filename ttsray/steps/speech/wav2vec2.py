@@ -1,0 +1,182 @@
+"""A wav2vec2, HuBERT or ContentVec checkpoint in the layout of the transformers library."""
+
+import math
+from typing import TYPE_CHECKING, Literal, Self, TypeVar
+
+from pydantic import BaseModel, PositiveInt, ValidationError, model_validator
+
+from ttsray.core.errors import UsageError
+from ttsray.core.model_files import MissingModelFile, ModelFile, ModelFinder, within
+from ttsray.nets.shapes import Shapes, layer_shapes
+from ttsray.steps.checkpoints import Checkpoint
+from ttsray.steps.step import Files
+
+if TYPE_CHECKING:
+    from ttsray.nets.wav2vec2 import Wav2Vec2Net
+
+FRAMES_PER_S = 50
+MIN_SAMPLES = 400
+
+_POSITION = "encoder.pos_conv_embed"
+_WANTED = "speech.model takes a folder or hub repository with a wav2vec2 or HuBERT model saved by transformers."
+_Json = TypeVar("_Json", bound=BaseModel)
+
+
+class _Architecture(BaseModel):
+    """``config.json``, with the defaults of transformers."""
+
+    model_type: Literal["wav2vec2", "hubert"]
+    hidden_size: PositiveInt = 768
+    intermediate_size: PositiveInt = 3072
+    num_hidden_layers: PositiveInt = 12
+    num_attention_heads: PositiveInt = 12
+    layer_norm_eps: float = 1e-5
+    do_stable_layer_norm: bool = False
+    conv_dim: list[PositiveInt] = [512] * 7
+    conv_kernel: list[PositiveInt] = [10, 3, 3, 3, 3, 2, 2]
+    conv_stride: list[PositiveInt] = [5, 2, 2, 2, 2, 2, 2]
+    conv_bias: bool = False
+    feat_extract_norm: Literal["group", "layer"] = "group"
+    feat_proj_layer_norm: bool = True
+    num_conv_pos_embeddings: PositiveInt = 128
+    num_conv_pos_embedding_groups: PositiveInt = 16
+    conv_pos_batch_norm: bool = False
+    hidden_act: Literal["gelu"] = "gelu"
+    feat_extract_activation: Literal["gelu"] = "gelu"
+    add_adapter: Literal[False] = False
+    adapter_attn_dim: None = None
+
+    @model_validator(mode="after")
+    def _check_frames(self) -> Self:
+        if not len(self.conv_dim) == len(self.conv_kernel) == len(self.conv_stride):
+            raise ValueError("conv_dim, conv_kernel and conv_stride differ in length")
+        hop = math.prod(self.conv_stride)
+        field = 1 + sum((size - 1) * math.prod(self.conv_stride[:i]) for i, size in enumerate(self.conv_kernel))
+        if (field, hop) != (MIN_SAMPLES, 320):
+            raise ValueError(f"its frames are {field} samples long and {hop} apart, instead of 400 and 320")
+        return self
+
+
+class _Preprocessor(BaseModel):
+    do_normalize: bool = True
+    sampling_rate: Literal[16_000] = 16_000
+
+
+def find_model(model: str, finder: ModelFinder) -> dict[str, ModelFile]:
+    """``model`` is a folder or a hub repository."""
+    try:
+        config = finder.file(within(model, "config.json"))
+    except MissingModelFile as error:
+        raise MissingModelFile(f"{error} {_WANTED}") from error
+    _read(_Architecture, config)  # before a large download
+    for name in ("model.safetensors", "pytorch_model.bin"):
+        if weights := finder.optional(within(model, name)):
+            return {"config": config, "weights": weights}
+    place = model if finder.folder is None or not finder.by_name else f"--models {finder.folder}"
+    raise MissingModelFile(f"{place} has no model.safetensors or pytorch_model.bin. {_WANTED}")
+
+
+def wants_normalizing(preprocessor: ModelFile) -> bool:
+    return _read(_Preprocessor, preprocessor).do_normalize
+
+
+def _read(schema: type[_Json], file: ModelFile) -> _Json:
+    try:
+        return schema.model_validate_json(file.path().read_bytes())
+    except ValidationError as error:
+        first = error.errors()[0]
+        setting = f"{first['loc'][0]}: " if first["loc"] else ""
+        value = f", not {first['input']!r}" if first["loc"] and first["type"] != "missing" else ""
+        raise UsageError(
+            f"{file.reference} does not describe a plain wav2vec2 or HuBERT model ({setting}{first['msg']}{value}). "
+            f"Choose another speech.model."
+        ) from error
+
+
+class Wav2Vec2:
+    """A checked model, cut off after transformer layer ``layer``. None means the model's own output."""
+
+    def __init__(self, files: Files, layer: int | None, final_proj: bool = False) -> None:
+        self._weights = files["weights"]
+        self.config = _read(_Architecture, files["config"])
+        depth = self.config.num_hidden_layers
+        self.layer = depth if layer is None else layer
+        if self.layer > depth:
+            fix = "Use speech.features=v2" if final_proj else f"Set speech.layer to {depth} or less"
+            raise UsageError(
+                f"{files['config'].reference} describes {depth} layers, so there is no layer {layer}. {fix}."
+            )
+
+        checkpoint = Checkpoint(self._weights)
+        wanted = self._convolution_shapes() | self._position_shapes() | self._transformer_shapes()
+        self.width = self.config.hidden_size
+        stored = [checkpoint.shapes[name] for name in self._spellings("final_proj.weight") if name in checkpoint.shapes]
+        self.has_final_proj = bool(stored)
+        if final_proj:
+            if not stored:
+                raise UsageError(
+                    f"v1 features need the layer final_proj, which {self._weights.reference} lacks. "
+                    f"Use a ContentVec checkpoint, or speech.features=v2."
+                )
+            self.width = stored[0][0]
+            wanted |= layer_shapes("final_proj", self.width, self.config.hidden_size)
+        self._names = checkpoint.locate(
+            wanted, self._spellings, f"the model that {files['config'].reference} describes"
+        )
+
+    def load(self, device: str, normalize: bool) -> "Wav2Vec2Net":
+        from ttsray.nets.device import Device
+        from ttsray.nets.layers import read_weights
+        from ttsray.nets.wav2vec2 import Build, Wav2Vec2Net
+
+        config = self.config
+        build = Build(
+            strides=config.conv_stride,
+            heads=config.num_attention_heads,
+            eps=config.layer_norm_eps,
+            group_norm=config.feat_extract_norm == "group",
+            norm_first=config.do_stable_layer_norm,
+            normalize=normalize,
+        )
+        return Wav2Vec2Net(read_weights(self._weights.path(), self._names), build, Device(device))
+
+    def _spellings(self, name: str) -> list[str]:
+        """A model with a task's head has a prefix, and torch has named a normalised weight's halves in two ways."""
+        newer = name.replace("weight_g", "parametrizations.weight.original0")
+        newer = newer.replace("weight_v", "parametrizations.weight.original1")
+        return [prefix + spelling for prefix in ("", f"{self.config.model_type}.") for spelling in (name, newer)]
+
+    def _convolution_shapes(self) -> Shapes:
+        config, shapes = self.config, Shapes()
+        for i, (inputs, outputs) in enumerate(zip([1, *config.conv_dim], config.conv_dim, strict=False)):
+            name = f"feature_extractor.conv_layers.{i}"
+            shapes[f"{name}.conv.weight"] = (outputs, inputs, config.conv_kernel[i])
+            if config.conv_bias:
+                shapes[f"{name}.conv.bias"] = (outputs,)
+            if i == 0 or config.feat_extract_norm == "layer":
+                shapes |= layer_shapes(f"{name}.layer_norm", outputs)
+        if config.feat_proj_layer_norm or config.model_type == "wav2vec2":
+            shapes |= layer_shapes("feature_projection.layer_norm", config.conv_dim[-1])
+        return shapes | layer_shapes("feature_projection.projection", config.hidden_size, config.conv_dim[-1])
+
+    def _position_shapes(self) -> Shapes:
+        width, size = self.config.hidden_size, self.config.num_conv_pos_embeddings
+        kernel = (width, width // self.config.num_conv_pos_embedding_groups, size)
+        if self.config.conv_pos_batch_norm and self.config.model_type == "hubert":
+            norm = ("weight", "bias", "running_mean", "running_var")
+            return layer_shapes(f"{_POSITION}.conv", *kernel) | {f"{_POSITION}.batch_norm.{n}": (width,) for n in norm}
+        parts: Shapes = {"weight_g": (1, 1, size), "weight_v": kernel, "bias": (width,)}
+        return {f"{_POSITION}.conv.{name}": shape for name, shape in parts.items()}
+
+    def _transformer_shapes(self) -> Shapes:
+        width, inner, shapes = self.config.hidden_size, self.config.intermediate_size, Shapes()
+        # The "stable" build has this norm after its last layer, and the other before its first.
+        if self.layer == self.config.num_hidden_layers or not self.config.do_stable_layer_norm:
+            shapes |= layer_shapes("encoder.layer_norm", width)
+        for name in (f"encoder.layers.{i}" for i in range(self.layer)):
+            for projection in ("q", "k", "v", "out"):
+                shapes |= layer_shapes(f"{name}.attention.{projection}_proj", width, width)
+            shapes |= layer_shapes(f"{name}.layer_norm", width) | layer_shapes(f"{name}.final_layer_norm", width)
+            shapes |= layer_shapes(f"{name}.feed_forward.intermediate_dense", inner, width)
+            shapes |= layer_shapes(f"{name}.feed_forward.output_dense", width, inner)
+        return shapes

@@ -1,0 +1,16 @@
+"""From transcripts to token ids: cleaning steps, tokenizers, and training vocabularies."""
+
+from ttsray.steps.text.chatterbox import Chatterbox
+from ttsray.steps.text.json_file import Tokenizers
+from ttsray.steps.text.sentencepiece_file import SentencePiece
+from ttsray.steps.text.tokenize import TextPart
+from ttsray.steps.text.turbo import Turbo
+from ttsray.steps.text.voice_bpe import VoiceBpe
+
+KINDS: dict[str, type[TextPart]] = {
+    "chatterbox": Chatterbox,
+    "turbo": Turbo,
+    "tokenizers": Tokenizers,
+    "voice_bpe": VoiceBpe,
+    "sentencepiece": SentencePiece,
+}

@@ -1,0 +1,95 @@
+"""The kind ``turbo``: the GPT-2 tokenizer of Chatterbox Turbo, with the end-of-text id that its trainer expects."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from ttsray.core.errors import UsageError
+from ttsray.core.model_files import ModelFinder, within
+from ttsray.steps.step import Files
+from ttsray.steps.text.json_tokenizer import JsonTokenizer, read_spec, read_tokenizer
+from ttsray.steps.text.tokenize import TextPart, TextTokenizer, Tokens
+
+END_OF_TEXT = "<|endoftext|>"
+_TOKEN_FIELDS = ("content", "single_word", "lstrip", "rstrip", "normalized", "special")
+
+
+class _TurboTokenizer(JsonTokenizer):
+    def encode(self, text: str) -> Tokens:
+        ids, lost = super().encode(text)
+        return Tokens([*ids, self.vocab[END_OF_TEXT]] if ids else ids, lost)
+
+
+class Turbo(TextPart):
+    kind: str = "turbo"
+
+    model: str = "hf://ResembleAI/chatterbox-turbo"
+    """A folder, a hub repository, or one ``tokenizers`` file."""
+
+    def find_files(self, finder: ModelFinder) -> Files:
+        if self.model.lower().endswith(".json") or ".json@" in self.model or Path(self.model).is_file():
+            return {"tokenizer": finder.file(self.model)}
+        # A folder saved by transformers 5 has a tokenizer.json, and may have a stale vocab.json beside it. A folder
+        # shared with standard Chatterbox has that model's tokenizer.json.
+        whole = finder.optional(within(self.model, "tokenizer.json"))
+        if whole and b'"ByteLevel"' in whole.path().read_bytes():
+            files, extras = {"tokenizer": whole}, ["tokenizer_config"]
+        else:
+            files = {
+                "vocab": finder.file(within(self.model, "vocab.json")),
+                "merges": finder.file(within(self.model, "merges.txt")),
+            }
+            extras = ["tokenizer_config", "added_tokens", "special_tokens_map"]
+        return files | {role: file for role in extras if (file := finder.optional(within(self.model, f"{role}.json")))}
+
+    def read(self, files: Files) -> bytes:
+        from tokenizers import AddedToken
+
+        name = next(iter(files.values())).reference
+        config = _read_object(files, "special_tokens_map") | _read_object(files, "tokenizer_config")
+        data = super().read(files) if "tokenizer" in files else _gpt2_file(files, config)
+        tokenizer = read_tokenizer(data, name)
+        try:
+            numbered = {int(i): {"content": token} for token, i in _read_object(files, "added_tokens").items()}
+            numbered |= {int(i): token for i, token in config.get("added_tokens_decoder", {}).items()}
+            named = [config.get(f"{role}_token") for role in ("bos", "eos", "unk", "pad")]
+            named += [END_OF_TEXT] * (tokenizer.token_to_id(END_OF_TEXT) is not None)
+            named += config.get("additional_special_tokens") or []
+            special = [token["content"] if isinstance(token, dict) else token for token in named if token]
+            tokens = [numbered[i] for i in sorted(numbered)]
+            tokenizer.add_tokens([AddedToken(**{key: t[key] for key in _TOKEN_FIELDS if key in t}) for t in tokens])
+            present = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
+            tokenizer.add_special_tokens([token for token in special if token not in present])
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise UsageError(f"The list of added tokens beside {name} is damaged ({error!r}).") from error
+        return tokenizer.to_str().encode()
+
+    def open(self, data: bytes, name: str) -> TextTokenizer:
+        tokenizer = _TurboTokenizer(read_spec(data, name), mark_spaces=False, match_special=True, add_special=False)
+        if END_OF_TEXT not in tokenizer.vocab:
+            raise UsageError(
+                f"{name} is no Chatterbox Turbo tokenizer: it lacks {END_OF_TEXT}. "
+                f"For any other tokenizers file, add --set text.kind=tokenizers."
+            )
+        tokenizer.pad_id = 0  # what the fine-tuning kit pads with
+        return tokenizer
+
+    def other_facts(self, tokenizer: TextTokenizer) -> dict[str, Any]:
+        return {"tokenizer_len": tokenizer.vocab_size}
+
+
+def _read_object(files: Files, role: str) -> dict[str, Any]:
+    if role not in files:
+        return {}
+    try:
+        return dict(json.loads(files[role].path().read_bytes()))
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{files[role].reference} is damaged ({error}). Download it again.") from error
+
+
+def _gpt2_file(files: Files, config: dict[str, Any]) -> bytes:
+    lines = files["merges"].path().read_text("utf-8-sig", errors="replace").split("\n")
+    merges = [line for line in lines if line and not line.startswith("#version")]
+    byte_level = {"type": "ByteLevel", "add_prefix_space": bool(config.get("add_prefix_space")), "trim_offsets": True}
+    model = {"type": "BPE", "vocab": _read_object(files, "vocab"), "merges": merges}
+    return json.dumps({"version": "1.0", "model": model, "pre_tokenizer": byte_level, "decoder": byte_level}).encode()

@@ -1,0 +1,100 @@
+"""The JSON Lines file and the code files that ttts's datasets read.
+
+ttts looks for a clip's codes at its ``path`` plus a suffix. So that the corpus stays untouched, each ``path`` lies in
+the export, as a link to the audio.
+"""
+
+import io
+import json
+import os
+import re
+from pathlib import Path
+
+import pyarrow as pa
+
+from ttsray.core import storage
+from ttsray.core.errors import UsageError
+from ttsray.core.rows import AUDIO_REF_COLUMNS
+from ttsray.core.wording import counted
+from ttsray.steps.speech.melvq import MelVq
+from ttsray.steps.text.cleaning import PINYIN_COLUMN, clean_rows
+from ttsray.store.dataset import StoredDataset
+from ttsray.store.pt import file_names
+from ttsray.store.select import Selection, selected_tables
+from ttsray.targets.folder import ExportFolder
+
+LIST_NAME = "data.jsonl"
+TOKENIZER_NAME = "gpt_tts_tokenizer.json"
+_CLIPS = "clips"
+
+
+def export(dataset: StoredDataset, selection: Selection, to: Path) -> list[str]:
+    schema, recipe = dataset.schema(), dataset.info.recipe
+    if "speech_tokens" not in schema.names or not recipe.get("text"):
+        raise UsageError(f"ttts needs text and speech tokens, and {dataset.location} lacks them. Use the ttts recipe.")
+    to = Path(storage.absolute(to))
+    is_voice_bpe = recipe["text"]["kind"] == "voice_bpe"
+    # ttts turns the text into pinyin itself. Any other cleaning has to be done for it.
+    steps = recipe["text"]["clean"] if is_voice_bpe and list(recipe["text"]["clean"]) != ["pinyin"] else []
+    refs = pa.concat_tables(selected_tables(dataset, selection, ["id", *AUDIO_REF_COLUMNS]))
+    links = _links(refs)
+    names = {LIST_NAME, *(name + MelVq.suffix for name in links), *(name for name in links if links[name])}
+    names |= {TOKENIZER_NAME} if is_voice_bpe else set()
+    folder = ExportFolder(to, names, dataset)
+
+    folder.begin()
+    (to / LIST_NAME).unlink(missing_ok=True)  # an interrupted export leaves no list
+    lines, clips = [], iter(links)
+    columns = ["text", "speech_tokens", *{PINYIN_COLUMN}.intersection(schema.names)]
+    for table in selected_tables(dataset, selection, columns):
+        for text, codes, name in zip(clean_rows(table, steps), table["speech_tokens"], clips, strict=False):
+            _write_codes(to / (name + MelVq.suffix), codes.as_py())
+            if audio := links[name]:
+                (to / name).unlink(missing_ok=True)
+                (to / name).symlink_to(audio)
+            # Escaped to ASCII: ttts reads the list in the locale's encoding, and splits it at U+2028 too.
+            lines.append(json.dumps({"path": str(to / name), "text": text}) + "\n")
+    if is_voice_bpe:
+        tokenizer = dataset.locate(dataset.info.parts["text"].assets["tokenizer.json"])
+        storage.write_bytes(str(to / TOKENIZER_NAME), storage.read_bytes(tokenizer))
+    storage.write_bytes(str(to / LIST_NAME), "".join(lines).encode())
+    folder.finish()
+
+    unlinked = sum(audio is None for audio in links.values())
+    return [f"Wrote {counted(len(lines), 'clip')} to {to / LIST_NAME}.", *_warnings(dataset, unlinked)]
+
+
+def _links(refs: pa.Table) -> dict[str, str | None]:
+    """In row order: each clip's name in the export, and its audio if that is a whole local file."""
+    links = {}
+    for row, name in enumerate(file_names(refs["id"]).to_pylist()):
+        audio, *span = (refs[column][row].as_py() for column in AUDIO_REF_COLUMNS)
+        is_whole = all(value is None for value in span) and os.path.isfile(audio)
+        extension = re.search(r"\.\w{1,5}$", audio) if is_whole else None
+        links[f"{_CLIPS}/{name.removesuffix('.pt')}{extension[0] if extension else '.wav'}"] = (
+            audio if is_whole else None
+        )
+    return links
+
+
+def _write_codes(path: Path, codes: list[int]) -> None:
+    import torch
+
+    buffer = io.BytesIO()
+    torch.save([codes], buffer)  # ttts takes element 0, and misreads a flat list without an error
+    storage.write_bytes(str(path), buffer.getbuffer(), durable=False)
+
+
+def _warnings(dataset: StoredDataset, unlinked: int) -> list[str]:
+    recipe, warnings = dataset.info.recipe, []
+    if (speech := recipe["speech"]["kind"]) != "melvq":
+        size = dataset.info.vocab_sizes["speech_tokens"]
+        warnings.append(f"The codes are {speech} tokens ({size:,} ids). They do not suit ttts's released models.")
+    if (text := recipe["text"]["kind"]) != "voice_bpe":
+        warnings.append(f"ttts tokenizes the text with its own voice BPE, so the dataset's {text} ids are not used.")
+    if unlinked:
+        warnings.append(
+            f"No audio is linked for {counted(unlinked, 'clip')} (part of a file, remote or gone). "
+            f"The CLVP trainer reads only the codes."
+        )
+    return warnings
