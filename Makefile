@@ -1,18 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+PYTEST := $(BIN)/pytest -q --numprocesses 2 --dist worksteal
 
-.PHONY: demo test
+.PHONY: demo lint quick test
 
 demo: .venv/installed
 	$(BIN)/ttsray demo
 
-test: .venv/installed-dev
+lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check --quiet .
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
-	$(BIN)/pytest -q --numprocesses 2 --dist worksteal
+
+# With no hub and none of its cache, a test that lacks its download mark fails here.
+quick: lint
+	HF_HUB_OFFLINE=1 HF_HOME=.venv/no-models $(PYTEST) -m 'not ray and not download'
+
+test: lint
+	$(PYTEST)
 
 # Only a weights file is read from Resemblyzer, so its own requirements, which need a compiler, are left out.
 .venv/installed: pyproject.toml constraints.txt

@@ -50,7 +50,6 @@ class _Enough(Exception):
 def prepare(source: str, stop_at_first_commit: bool = False, logical_gpu: bool = False, **options) -> dict:
     """`speed` is the steady state, in times real time: from the first commit to the last."""
     import ttsray
-    from tests import free_steps
     from ttsray.execute import cluster
     from ttsray.execute.progress import Progress
 
@@ -61,7 +60,6 @@ def prepare(source: str, stop_at_first_commit: bool = False, logical_gpu: bool =
         if stop_at_first_commit:
             raise _Enough
 
-    free_steps.register()
     Progress.advance = advance
     try:
         with cluster.connect(num_gpus=1) if logical_gpu else contextlib.nullcontext():
@@ -127,7 +125,7 @@ def units_loop(corpus: str, out: str) -> dict:
 
 
 def rvc_loop(recordings: str, out: str) -> dict:
-    from benchmarks.rvc_stages import PlainLoop
+    from tests.answers.rvc_loop import PlainLoop
 
     loop = PlainLoop(WAV2VEC2)
     began = time.perf_counter()

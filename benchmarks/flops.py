@@ -1,4 +1,7 @@
-"""The arithmetic that Chatterbox's two encoders need, counting a multiply-add as two operations."""
+"""The arithmetic that Chatterbox's two encoders need, counting a multiply-add as two operations.
+
+python -m benchmarks.flops    sets the count for the speech tokenizer beside torch's own
+"""
 
 from collections.abc import Iterable
 
@@ -26,3 +29,16 @@ def voice_flops(samples: int) -> int:
 def chatterbox_flops(waves: Iterable[np.ndarray], prompt_s: float = 3.0) -> int:
     """Speech tokens, prompt tokens and speaker embeddings for clips at 16 kHz."""
     return sum(s3_flops(len(wave)) + s3_flops(int(prompt_s * RATE)) + voice_flops(len(trim(wave))) for wave in waves)
+
+
+if __name__ == "__main__":
+    import torch
+    from torch.utils.flop_counter import FlopCounterMode
+
+    from tests.answers.upstream import blank_speech_tokenizer
+
+    model = blank_speech_tokenizer()
+    mel = model.log_mel_spectrogram(torch.randn(100_000))[None]
+    with FlopCounterMode(display=False) as counter:
+        model.quantize(mel, torch.tensor([mel.shape[2]]))
+    print(f"counted here: {s3_flops(100_000):,}; by torch: {counter.get_total_flops():,}")

@@ -21,8 +21,8 @@ os.environ.update(
 for _name in ("RAY_ADDRESS", "AWS_ENDPOINT_URL_S3"):
     os.environ.pop(_name, None)
 
-# Two test processes share the cores, so a waiting thread of torch must sleep and not spin.
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+# Each test process has a core to itself. Where a run takes more threads, a waiting one must sleep and not spin.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE")
 
 # Downloaded models are kept between runs; ttsray's own caches are not.
 os.environ.setdefault("HF_HOME", os.path.expanduser(os.environ.get("XDG_CACHE_HOME", "~/.cache") + "/huggingface"))
@@ -41,6 +41,22 @@ os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{_S3_PORT}"
 @pytest.fixture
 def own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "ray_session" in item.fixturenames:
+            item.add_marker(pytest.mark.ray)
+        if "turbo_folder" in item.fixturenames:
+            item.add_marker(pytest.mark.download)
+
+
+@pytest.fixture(autouse=True)
+def _only_what_is_marked(request, monkeypatch):
+    """`make quick` leaves out the tests marked `ray` and `download`, so no other may need either."""
+    if not request.node.get_closest_marker("ray"):
+        monkeypatch.setattr(cluster, "connect", lambda *_: pytest.fail("the run started Ray"))
 
 
 @pytest.fixture(scope="session")

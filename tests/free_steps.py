@@ -1,80 +1,48 @@
-"""Encoders that cost next to nothing, to measure and test the pipeline around them.
-
-They give columns of the real sizes. `python -m tests.free_steps ARGS` is `ttsray ARGS` with the kind `free`.
-"""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
+"""Steps that cost next to nothing and give columns of the real sizes, to test and time the pipeline around them."""
 
 import numpy as np
-import pyarrow as pa
 
-from ttsray.steps.kinds import KINDS
-from ttsray.steps.step import Encoder, EncoderPart, Facts, Files
+from ttsray.steps import Audio, Column, Step
 
-SETTINGS = ["speaker=free", "speech=free"]
+SETTINGS = [f"speaker={__name__}:FreeVoice", f"speech={__name__}:FreeSpeech"]
 _SAMPLES_PER_TOKEN = 640
 
 
-def tokens(wave: np.ndarray, size: int) -> np.ndarray:
+def tokens(wave, size):
     return (np.abs(wave[::_SAMPLES_PER_TOKEN]) * 1e6).astype(np.int32) % size
 
 
-def embedding(wave: np.ndarray, stride: int) -> np.ndarray:
+def embedding(wave, stride):
     values = np.abs(np.resize(wave[::stride][:256], 256)) + 1e-3
     return values / np.linalg.norm(values)
 
 
-@dataclass
-class _Tokens:
-    size: int
-
-    def encode(self, waves: Sequence[np.ndarray]) -> dict[str, list[np.ndarray]]:
-        rows = [tokens(wave, self.size) for wave in waves]
-        return {"speech_tokens": rows, "prompt_tokens": [row[:75] for row in rows]}
-
-
-@dataclass
-class _Embeddings:
-    stride: int
-
-    def encode(self, waves: Sequence[np.ndarray]) -> dict[str, list[np.ndarray]]:
-        return {"speaker_emb": [embedding(wave, self.stride) for wave in waves]}
-
-
-class FreeSpeech(EncoderPart):
+class FreeSpeech(Step):
     size: int = 6561
 
-    def columns(self, files: Files) -> dict[str, pa.DataType]:
-        return dict.fromkeys(("speech_tokens", "prompt_tokens"), pa.list_(pa.int32()))
+    def inputs(self):
+        return [Audio(16_000)]
 
-    def facts(self, files: Files) -> Facts:
-        return Facts(
-            vocab_sizes=dict.fromkeys(self.columns(files), self.size), pad_ids=dict.fromkeys(self.columns(files), 0)
-        )
+    def outputs(self):
+        names = ("speech_tokens", "prompt_tokens")
+        return [Column(name, "int32", (None,), vocab_size=self.size, pad_id=0) for name in names]
 
-    def load(self, files: Files, device: str) -> Encoder:
-        return _Tokens(self.size)
+    def load(self, files, device):
+        def run(batch):
+            rows = [tokens(wave, self.size) for wave in batch["audio"]]
+            return {"speech_tokens": rows, "prompt_tokens": [row[:75] for row in rows]}
+
+        return run
 
 
-class FreeVoice(EncoderPart):
+class FreeVoice(Step):
     stride: int = 61
 
-    def columns(self, files: Files) -> dict[str, pa.DataType]:
-        return {"speaker_emb": pa.list_(pa.float32(), 256)}
+    def inputs(self):
+        return [Audio(16_000)]
 
-    def load(self, files: Files, device: str) -> Encoder:
-        return _Embeddings(self.stride)
+    def outputs(self):
+        return [Column("speaker_emb", "float32", (256,))]
 
-
-def register() -> None:
-    KINDS["speech"] = {**KINDS["speech"], "free": FreeSpeech}
-    KINDS["speaker"] = {**KINDS["speaker"], "free": FreeVoice}
-
-
-if __name__ == "__main__":
-    from benchmarks import free_encoders  # under its own name, which is how workers will import it
-    from ttsray.cli.app import main
-
-    free_encoders.register()
-    main()
+    def load(self, files, device):
+        return lambda batch: {"speaker_emb": [embedding(wave, self.stride) for wave in batch["audio"]]}

@@ -12,7 +12,6 @@ import soundfile
 import yaml
 from tokenizers import Tokenizer, models
 
-import tests.rigged  # noqa: F401
 import ttsray
 from tests.free_steps import embedding, tokens
 from ttsray.store.dataset import open_dataset
@@ -25,7 +24,7 @@ LETTERS = "abcdefghijklmnopqrstuvwxyz0123456789 ."
 class Project:
     """A corpus, a recipe of rigged parts, their control folder and an output folder."""
 
-    def __init__(self, folder, clips=12):
+    def __init__(self, folder, clips=12, on_device=True):
         self.folder = folder
         self.out, self.control, self.manifest = folder / "out", folder / "control", folder / "corpus" / "list.jsonl"
         (self.control / "log").mkdir(parents=True)
@@ -33,6 +32,10 @@ class Project:
         self.rows, self.waves = {}, {}
         self.size, self.stride, self.first_id = 6561, 61, 1
         self.samples = 4000
+        self.on_device = on_device
+        """Starting actors is most of a small run's time, so tests that are not about them keep to tasks."""
+        self.more = {}
+        """Further sections of the recipe."""
         for _ in range(clips):
             self.add()
 
@@ -62,14 +65,15 @@ class Project:
         vocabulary = {"[UNK]": 0} | {letter: self.first_id + i for i, letter in enumerate(LETTERS)}
         vocabulary |= {f"[UNUSED{i}]": i for i in range(1, self.first_id)}
         Tokenizer(models.BPE(vocabulary, [], unk_token="[UNK]")).save(str(self.folder / "letters.json"))
-        rigged = {"kind": "rigged", "control": str(self.control)}
+        kinds = "tests.rigged:" if self.on_device else "tests.rigged:Task"
+        rigged = {"control": str(self.control)}
         recipe = {
-            "audio": rigged,
-            "speaker": rigged | {"stride": self.stride},
-            "speech": rigged | {"size": self.size},
+            "audio": rigged | {"kind": "tests.rigged:Audio"},
+            "speaker": rigged | {"kind": f"{kinds}Voice", "stride": self.stride},
+            "speech": rigged | {"kind": f"{kinds}Speech", "size": self.size},
             "text": {"kind": "tokenizers", "model": str(self.folder / "letters.json")},
         }
-        (self.folder / "recipe.yaml").write_text(yaml.safe_dump(recipe))
+        (self.folder / "recipe.yaml").write_text(yaml.safe_dump(recipe | self.more))
 
     def prepare(self, **options):
         self.save()
@@ -82,7 +86,7 @@ class Project:
 
     def start(self, *more, **popen):
         """The command, in a process of its own and with its own Ray."""
-        command = [sys.executable, "-m", "tests.rigged_cli", *self.arguments(*more)]
+        command = [sys.executable, "-m", "tests.command", *self.arguments(*more)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen(command, cwd=ROOT, start_new_session=True, **pipes, **popen)
 

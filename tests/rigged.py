@@ -8,15 +8,12 @@ import os
 import signal
 import time
 import uuid
-from dataclasses import dataclass
 from pathlib import Path
 
 from tests.free_steps import FreeSpeech, FreeVoice
-from ttsray.core.errors import Rejection
-from ttsray.execute import shards as assemble
-from ttsray.steps.kinds import KINDS
+from ttsray.core import storage
+from ttsray.steps import Column, Rejection, Step
 from ttsray.steps.segmenters.clips import WholeClips
-from ttsray.steps.step import Encoder
 
 
 def take(cue):
@@ -55,72 +52,89 @@ def _node_id():
 
 class Audio(WholeClips):
     control: str
-    not_fingerprinted = WholeClips.not_fingerprinted | {"control"}
+    not_fingerprinted = (*WholeClips.not_fingerprinted, "control")
 
-    def load(self, ref, cut):
+    def read(self, ref, cut):
         clip = round(cut.duration_s * 16_000)
         log(self.control, "decode", [clip])
         obey(self.control, "decode", clip)
         control = Path(self.control)
         if (control / f"unreachable-{clip}").exists() or take(control / f"unreachable-once-{clip}"):
             raise Rejection("read_error", "the network is down")
-        return super().load(ref, cut)
+        return super().read(ref, cut)
 
 
-@dataclass
-class Watched:
-    step: str
-    control: str
-    device: str
-    encoder: Encoder
+def watched(step, control, device, run):
+    control = Path(control)
 
-    def encode(self, waves):
-        import torch
-
-        control = Path(self.control)
+    def watch(batch):
+        waves = batch["audio"]
         if (control / "memory").exists() and sum(map(len, waves)) > int((control / "memory").read_text()):
+            import torch
+
             raise torch.OutOfMemoryError("CUDA out of memory")
         for wave in waves:
-            obey(control, self.step, len(wave))
-        if (control / "slow").exists():
-            time.sleep(0.3)
-        where = f"{self.device},{os.environ.get('CUDA_VISIBLE_DEVICES', '')},{_node_id()}"
-        log(control, self.step, map(len, waves), where)
-        return self.encoder.encode(waves)
+            obey(control, step, len(wave))
+        where = f"{device},{os.environ.get('CUDA_VISIBLE_DEVICES', '')},{_node_id()}"
+        log(control, step, map(len, waves), where)
+        return run(batch)
+
+    return watch
 
 
 class Speech(FreeSpeech):
     control: str
-    not_fingerprinted = frozenset({"control"})
+    not_fingerprinted = ("control",)
 
     def load(self, files, device):
         obey(self.control, "load", 0)
-        return Watched("speech", self.control, device, super().load(files, device))
+        return watched("speech", self.control, device, super().load(files, device))
 
 
 class Voice(FreeVoice):
     control: str
-    not_fingerprinted = frozenset({"control"})
+    not_fingerprinted = ("control",)
 
     def load(self, files, device):
-        return Watched("voice", self.control, device, super().load(files, device))
+        return watched("voice", self.control, device, super().load(files, device))
 
 
-def _write_shard(out, folder, table, real=assemble.write_shard):
+class TaskSpeech(Speech):
+    runs_on = "cpu"
+
+
+class TaskVoice(Voice):
+    runs_on = "cpu"
+
+
+class FaultyDisk(Step):
+    """It follows the actors, so it is loaded in every task that writes a shard, and rigs that task's writing."""
+
+    def inputs(self):
+        return ["speech_tokens"]
+
+    def outputs(self):
+        return [Column("written", "bool", role="measure")]
+
+    def load(self, files, device):
+        if storage.write_bytes.__name__ != _write_bytes.__name__:
+            storage.write_bytes = _write_bytes
+        return lambda batch: {"written": [True] * len(batch["speech_tokens"])}
+
+
+def _write_bytes(location, data, real=storage.write_bytes, **options):
+    out, staged, _ = location.partition("/.ttsray/staged/")
     control = Path(out).parent / "control"
-    if (control / "disk-full").exists():
+    if staged and (control / "disk-full").exists():
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-    shard = real(out, folder, table)
-    if take(control / "writer-dies-once"):
+    real(location, data, **options)
+    if staged and take(control / "writer-dies-once"):
         die()
-    return shard
 
 
-# Workers import this module to unpickle the parts, which rigs their writer too.
-assemble.write_shard = _write_shard
-for _section, _part in {"audio": Audio, "speech": Speech, "speaker": Voice}.items():
-    KINDS[_section] = {**KINDS[_section], "rigged": _part}
-if os.environ.get("RIGGED_CUDA"):  # a node whose logical GPUs pass for real ones
+if os.environ.get("RIGGED_CUDA") and os.environ.get(
+    "CUDA_VISIBLE_DEVICES"
+):  # an actor whose logical GPUs pass for real ones
     import torch
 
     torch.cuda.is_available = lambda: True

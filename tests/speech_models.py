@@ -32,7 +32,14 @@ def speech(*sizes):
 
 
 def load(part, models=None, device="cpu"):
-    return part.load(part.find_files(ModelFinder(models)), device)
+    """The step's function, which takes the waves alone."""
+    run = part.load(part.find_files(ModelFinder(models)), device)
+
+    def encode(waves):
+        return run({"audio": waves})
+
+    encode.notes = getattr(run, "notes", [])
+    return encode
 
 
 def tiny_wav2vec2(folder, family="Hubert", head="Model", final_proj=False, **settings):

@@ -6,13 +6,13 @@ import io
 import string
 from pathlib import Path
 
-import pyarrow as pa
 import pytest
 import sentencepiece
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from ttsray.core.model_files import ModelFinder
-from ttsray.steps.text import KINDS
+from ttsray.steps import Rejection
+from ttsray.steps.text import TOKENIZERS
 
 ENGLISH = [
     "The harbour lights came on, one after another.",
@@ -50,15 +50,15 @@ def hub_file(repo, name):
 
 
 def loaded(kind, model, **settings):
-    part = KINDS[kind](kind=kind, model=str(model), **settings)
+    part = TOKENIZERS[kind](kind=kind, model=str(model), **settings)
     return part, part.find_files(ModelFinder())
 
 
 def encode(kind, model, texts, **settings):
     """The ids and the lost characters of each text."""
     part, files = loaded(kind, model, **settings)
-    table = part.load(files).encode(pa.table({"text": pa.array(texts, pa.string())}))
-    return table["text_tokens"].to_pylist(), table["lost_chars"].to_pylist()
+    made = part.load(files, "cpu")({"text": texts})
+    return [[] if isinstance(ids, Rejection) else ids.tolist() for ids in made["text_tokens"]], made["lost_chars"]
 
 
 def chatterbox_source(file, *names, **scope):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ttsray.audio.measure import MEASURE_COLUMNS, measure
+from ttsray.audio.measure import check_sound, measure
 from ttsray.core.errors import Rejection
 
 RATE = 22050
@@ -16,7 +16,6 @@ def sound(seconds=2.0):
 def test_levels_and_silences():
     samples = np.concatenate([np.zeros(RATE // 2), -0.3 * sound(), 1e-4 * sound(1.25)]).astype(np.float32)
     values = measure(samples, RATE)
-    assert list(values) == list(MEASURE_COLUMNS)
     assert values["sample_rate"] == RATE
     assert values["peak"] == pytest.approx(0.3)
     assert values["rms_db"] == pytest.approx(20 * np.log10(np.sqrt(np.mean(samples.astype(float) ** 2))), abs=1e-3)
@@ -66,11 +65,12 @@ def test_hash_follows_the_samples_and_the_rate():
 @pytest.mark.parametrize("samples", [np.zeros(0), np.zeros(500), np.full(500, 0.2), 5e-5 * sound()])
 def test_silence_is_rejected(samples):
     with pytest.raises(Rejection) as caught:
-        measure(samples.astype(np.float32), RATE)
+        check_sound(samples.astype(np.float32))
     assert caught.value.reason == "silent"
 
 
 def test_a_quiet_clip_is_kept():
+    check_sound(1e-3 * sound())
     assert measure(1e-3 * sound(), RATE)["peak"] == pytest.approx(1e-3)
 
 
@@ -80,5 +80,5 @@ def test_non_finite_samples_are_rejected(value, position):
     samples = sound()
     samples[position] = value
     with pytest.raises(Rejection) as caught:
-        measure(samples, RATE)
+        check_sound(samples)
     assert caught.value.reason == "not_finite"

@@ -75,6 +75,7 @@ def test_a_failed_download_names_the_file_and_the_way_round(hub):
         ModelFinder().file("hf://me/tts/silent")
 
 
+@pytest.mark.download
 def test_the_real_hub():
     assert b"GPT2" in ModelFinder().file("hf://openai-community/gpt2@main/config.json").path().read_bytes()
 

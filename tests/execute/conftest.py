@@ -6,7 +6,7 @@ from ttsray.execute.workers import Workers
 
 @pytest.fixture
 def project(tmp_path, ray_session):
-    return Project(tmp_path)
+    return Project(tmp_path, on_device=False)
 
 
 @pytest.fixture

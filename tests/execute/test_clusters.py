@@ -17,18 +17,19 @@ from tests.ports import free_port
 from tests.projects import ROOT, Project, by_id, wait_until
 from ttsray.cli.app import app
 from ttsray.core import storage
-from ttsray.execute import cluster
-from ttsray.execute import find_clips as survey
+from ttsray.execute import cluster, find_clips
 from ttsray.store.dataset import open_dataset
 from ttsray.store.verify import find_problems
 
 
+@pytest.mark.ray
 def test_a_job_waits_for_gpu_nodes_grows_with_them_and_outlives_one(tmp_path):
     command = [sys.executable, "-m", "tests.cluster_scenario", tmp_path]
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
     assert run.returncode == 0, run.stderr[-4000:]
 
 
+@pytest.mark.ray
 def test_ray_job_submit(tmp_path, small_chatterbox_models):
     ports = {name: free_port() for name in ("port", "dashboard-port", "dashboard-agent-listen-port")}
     bin_folder = Path(sys.executable).parent
@@ -62,7 +63,7 @@ def test_ray_job_submit(tmp_path, small_chatterbox_models):
 
 
 def test_sources_audio_and_dataset_on_s3(tmp_path, ray_session, s3_bucket, monkeypatch, forbid_ray):
-    project = Project(tmp_path, clips=20)
+    project = Project(tmp_path, clips=20, on_device=False)
     corpus, out = f"{s3_bucket}/corpus", f"{s3_bucket}/dataset"
 
     def prepare(*changed):
@@ -77,8 +78,8 @@ def test_sources_audio_and_dataset_on_s3(tmp_path, ray_session, s3_bucket, monke
         return summary
 
     with monkeypatch.context() as patch:  # so few files count as many, and tasks look at them
-        patch.setitem(survey._MANY_FILES, "remote", 4)
-        patch.setitem(survey._FILES_PER_TASK, "remote", 4)
+        patch.setitem(find_clips._MANY_FILES, "remote", 4)
+        patch.setitem(find_clips._FILES_PER_TASK, "remote", 4)
         assert prepare(project.manifest, *map(project.audio, project.rows)).rows_encoded == 20
     forbid_ray()
     edited, removed, *_ = project.rows

@@ -12,8 +12,11 @@ from tests.projects import ROOT, Project, wait_until
 from ttsray.manifests.finding import locator
 from ttsray.store.workspace import Workspace
 
+FAULTY_DISK = {"disk": {"kind": "tests.rigged:FaultyDisk"}}
+
 
 def test_a_killed_actor_and_a_killed_writer_cost_no_row(project):
+    project.on_device, project.more = True, FAULTY_DISK
     cues = [project.cue("speech-dies-once", list(project.rows)[5]), project.cue("writer-dies-once")]
     project.prepare()
     assert not any(cue.exists() for cue in cues)
@@ -22,6 +25,7 @@ def test_a_killed_actor_and_a_killed_writer_cost_no_row(project):
 
 @pytest.mark.parametrize("step", ["decode", "speech"])
 def test_a_clip_that_always_kills_its_worker_is_rejected_alone(project, forbid_ray, step):
+    project.on_device = step == "speech"
     poison = list(project.rows)[5]
     project.cue(f"{step}-always-dies", poison)
     project.prepare()
@@ -32,6 +36,7 @@ def test_a_clip_that_always_kills_its_worker_is_rejected_alone(project, forbid_r
 
 
 def test_device_out_of_memory_splits_the_batch(project):
+    project.on_device = True
     project.samples *= 4
     huge = project.add()
     limit = project.cue("memory", text="9000")  # two of the usual clips
@@ -64,6 +69,7 @@ def test_read_errors_are_retried_now_and_on_the_next_run(project, monkeypatch):
 
 
 def test_actors_that_die_while_loading_end_the_run(project):
+    project.on_device = True
     project.cue("load-always-dies-0")
     with pytest.raises(ttsray.TtsrayError, match="while they load"):
         project.prepare(actors=1)
@@ -83,7 +89,8 @@ def test_a_run_that_lost_its_lock_deletes_nothing(project):
 
 
 def test_a_writer_that_finds_the_disk_full_ends_the_run_with_a_sentence(project):
-    project.prepare()
+    project.on_device, project.more = True, FAULTY_DISK
+    project.prepare(actors=1)
     before = project.published()
     project.add()
     full = project.cue("disk-full")
@@ -182,7 +189,7 @@ for step in itertools.count():
 
 
 def test_a_driver_killed_at_any_step_of_publishing(tmp_path, ray_session):
-    project = Project(tmp_path, clips=11)
+    project = Project(tmp_path, clips=11, on_device=False)
     project.prepare(pt="clips", shard_mb=0.03)
     before = project.published()
     first, *_, last = project.rows

@@ -1,4 +1,5 @@
 import difflib
+import functools
 import json
 import shutil
 import subprocess
@@ -13,9 +14,12 @@ import torch
 import torchaudio
 
 import ttsray
-from tests.answers.upstream import PerFileLoop
+from tests.answers.upstream import PerFileLoop, read_audio
 from tests.projects import snapshot
+from tests.speech_models import load
 from ttsray.cli.app import main
+from ttsray.nets.device import Device
+from ttsray.steps.speech.s3 import S3
 from ttsray.store.dataset import open_dataset
 
 SAMPLE = Path(ttsray.__file__).with_name("sample")
@@ -52,11 +56,20 @@ def assert_same_as_upstream(loop, corpus, texts, folder):
     assert differing == 0  # one in 10,000 may, and these are fewer
 
 
-def test_chatterbox_equals_the_upstream_loop(tmp_path, ray_session, chatterbox_models):
+def test_chatterbox_equals_the_upstream_loop(tmp_path, ray_session, chatterbox_models, monkeypatch):
     shapes = [(22_050, 1, 4), (16_000, 1, 0.3), (24_000, 2, 2.5), (44_100, 2, 3), (48_000, 1, 3.3), (22_050, 1, 35)]
     texts = write_corpus(tmp_path / "corpus", shapes)
     ttsray.prepare(tmp_path / "corpus" / "metadata.csv", tmp_path / "out", models=chatterbox_models, pt="clips")
     assert_same_as_upstream(PerFileLoop(chatterbox_models), tmp_path / "corpus", texts, tmp_path / "out" / "pt")
+
+    # The full-size model again, batched as on a GPU.
+    monkeypatch.setattr(Device, "__init__", functools.partialmethod(Device.__init__, wide=True))
+    waves = [read_audio(tmp_path / "corpus" / "wavs" / f"c{i}.wav").numpy() for i in range(2)]
+    found = load(S3(), chatterbox_models)(waves)
+    for i in range(2):
+        saved = torch.load(tmp_path / "out" / "pt" / f"c{i}.pt", weights_only=True)
+        assert all(found[name][i].tolist() == saved[name].tolist() for name in found)
+    assert len(set(found["speech_tokens"][0])) > 70  # a model that says one thing would match anything
 
 
 def test_turbo_equals_the_upstream_loop_and_exports_the_same_files(tmp_path, ray_session, small_chatterbox_models):

@@ -8,7 +8,7 @@ import soundfile
 import torch
 
 import ttsray
-from tests.projects import snapshot
+from tests.projects import Project, snapshot
 from ttsray.audio import decode
 from ttsray.core import storage
 from ttsray.store.dataset import open_dataset
@@ -82,6 +82,7 @@ def test_only_new_replaced_and_repaired_audio_is_encoded(project):
 
 
 def test_one_encoders_settings_recompute_its_columns_alone(project):
+    project.on_device = True
     project.prepare()
     old = sorted(project.rows)
     project.size = 100
@@ -206,7 +207,8 @@ def test_a_forgotten_recipe_is_refused_untouched(project):
     assert snapshot(project.out) == before
 
 
-def test_a_newer_format_is_refused_untouched(project):
+def test_a_newer_format_is_refused_untouched(tmp_path):
+    project = Project(tmp_path, clips=1)
     project.out.mkdir()
     (project.out / "dataset.json").write_text(json.dumps({"format": "ttsray", "format_version": 2}))
     with pytest.raises(ttsray.UsageError, match=r"format version 2.*Upgrade ttsray"):

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from ttsray import UsageError
-from ttsray.execute.pool import ACTOR_CPUS, Node, Pool, Request, size_pool
-from ttsray.execute.workers import TASK_CPUS
-from ttsray.plan import parcels as units
+from ttsray.execute.pool import Node, Pool, Request, size_pool
+from ttsray.plan import parcels
 
 GB = 1 << 30
 
@@ -47,13 +46,10 @@ def test_a_pool_that_cannot_fit_is_refused(arguments, message):
         pool(**arguments)
 
 
-def test_actors_leave_room_for_a_task_on_one_core():
-    assert 8 * ACTOR_CPUS + TASK_CPUS <= 1
-
-
 def test_a_gpu_that_torch_cannot_use_is_never_passed_over_quietly(monkeypatch):
     import torch
 
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
     monkeypatch.setattr(torch, "set_num_threads", lambda threads: None)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     device, (note,) = Pool(1, 1, gpus=1).enter_device()
@@ -65,10 +61,10 @@ def test_a_gpu_that_torch_cannot_use_is_never_passed_over_quietly(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_units_cover_every_clip_and_end_together(seed):
+def test_parcels_cover_every_clip_and_end_together(seed):
     rng = np.random.default_rng(seed)
     durations_s, actors = rng.uniform(0.1, 15, rng.integers(1, 3000)), int(rng.integers(1, 9))
-    parts = list(units.split(durations_s, actors, 20, 600))
+    parts = list(parcels.split(durations_s, actors, 20, 600))
     assert [i for part in parts for i in range(len(durations_s))[part]] == list(range(len(durations_s)))
     busy_s = np.zeros(actors)
     for part in parts:
@@ -78,6 +74,7 @@ def test_units_cover_every_clip_and_end_together(seed):
 
 
 def test_decoding_runs_in_tasks_and_both_models_in_the_same_actors(project):
+    project.on_device = True
     project.prepare()
     pids = {step: {pid for _, pid, _ in entries} for step, entries in project.log().items()}
     assert pids["speech"] == pids["voice"] and not pids["decode"] & pids["speech"]

@@ -7,7 +7,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import ttsray
-from benchmarks.rvc_stages import PlainLoop
+from tests.answers.rvc_loop import PlainLoop
 from tests.rvc_datasets import write_content_model
 from tests.voices import recording
 from ttsray.store.dataset import open_dataset

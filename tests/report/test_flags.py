@@ -6,8 +6,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from benchmarks.audit import read_clips, trials
-from tests.report.corpus import demo_clips, encode, plant, read_clip, store
+from tests.report.corpus import demo_clips, encode, plant, read_clip, read_clips, store, trials
 from ttsray.audio.resample import resample
 from ttsray.report import voices, write_report
 from ttsray.report.groups import medians

@@ -39,7 +39,7 @@ class Page(HTMLParser):
 
 def test_the_page_says_what_the_dataset_holds(tmp_path, demo):
     rows = [row | {"text_tokens": [1], "speech_tokens": [0, 1, 2, 3, 11]} for row in demo.values()]
-    speech = {"fingerprint": "f", "columns": [], "facts": {"start_token": 10, "stop_token": 11}}
+    speech = {"fingerprint": "f", "columns": ["speech_tokens"], "facts": {"start_token": 10, "stop_token": 11}}
     speech["models"] = {"weights": {"reference": "some/model", "sha256": "ab" * 32}}
     rejected = [{"id": f"lost{i}", "source": "a.csv", "line": 7, "reason": "silent", "detail": "zeros"} for i in (1, 2)]
     recipe = {"name": "units", "speech": {"kind": "units", "layer": 6}}

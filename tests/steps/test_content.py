@@ -34,17 +34,18 @@ def test_features_equal_transformers(build, tmp_path, each_path):
         np.zeros(9000, np.float32),
         speech(9000)[0] + 0.3,
     ]
-    for wave, found in zip(waves, load(Content(model=str(tmp_path))).encode(waves)["content"], strict=True):
+    for wave, found in zip(waves, load(Content(model=str(tmp_path)))(waves)["content"], strict=True):
         np.testing.assert_allclose(found, theirs(model, wave).last_hidden_state[0], atol=1e-4)
 
 
+@pytest.mark.download
 def test_a_trained_model_equals_transformers():
     from transformers import AutoFeatureExtractor, AutoModel
 
     name, waves = "facebook/wav2vec2-base-960h", speech(30_000, 12_345)
     model, extractor = AutoModel.from_pretrained(name).eval(), AutoFeatureExtractor.from_pretrained(name)
     for normalize in (False, True):
-        found = load(Content(model=name, normalize=normalize)).encode(waves)["content"][0]
+        found = load(Content(model=name, normalize=normalize))(waves)["content"][0]
         wave = extractor(waves[0], sampling_rate=16_000).input_values[0] if normalize else waves[0]
         # This model's last layer magnifies rounding: transformers' float32 is 3e-4 from its own float64.
         np.testing.assert_allclose(found, theirs(model, wave).last_hidden_state[0], atol=2e-3)
@@ -66,23 +67,23 @@ def test_v1_is_layer_9_through_final_proj_from_an_older_file(tmp_path, settings,
     part, waves = Content(model=str(tmp_path), features="v1"), speech(20_000)
     with torch.inference_mode():
         expected = model.final_proj(theirs(model, waves[0]).hidden_states[9][0])
-    np.testing.assert_allclose(load(part).encode(waves)["content"][0], expected, atol=1e-4)
-    assert part.columns(part.find_files(ModelFinder()))["content"].value_type.list_size == 12
+    np.testing.assert_allclose(load(part)(waves)["content"][0], expected, atol=1e-4)
+    assert part.final_outputs(part.find_files(ModelFinder()))[0].shape == (None, 12)
 
 
 def test_a_long_clip_is_its_windows_joined(tmp_path):
     model = tiny_wav2vec2(tmp_path)
     encoder = load(Content(model=str(tmp_path)))
     for frames in (2000, 2001, 3800, 3801):
-        assert len(encoder.encode(speech(frames * 320 + 100))["content"][0]) == frames
+        assert len(encoder(speech(frames * 320 + 100))["content"][0]) == frames
     (wave,) = speech(50 * 16_000)
     first, second = (theirs(model, part).last_hidden_state[0] for part in (wave[:640_080], wave[1800 * 320 :]))
-    np.testing.assert_allclose(encoder.encode([wave])["content"][0], torch.cat([first[:1900], second[100:]]), atol=1e-4)
+    np.testing.assert_allclose(encoder([wave])["content"][0], torch.cat([first[:1900], second[100:]]), atol=1e-4)
 
 
 def test_the_facts_say_whether_the_model_is_the_usual_one(tmp_path):
     def other(part, models=None):
-        return part.facts(part.find_files(ModelFinder(models))).other
+        return part.stored_facts(part.find_files(ModelFinder(models)))
 
     base = {"hidden_size": 768, "num_hidden_layers": 12, "intermediate_size": 8, "num_conv_pos_embeddings": 2}
     tiny_wav2vec2(tmp_path / "contentvec", final_proj=True, **base)

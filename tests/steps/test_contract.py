@@ -1,4 +1,4 @@
-"""What holds for every encoder, on every device."""
+"""What holds for every step that takes audio, on every device."""
 
 import contextlib
 import pickle
@@ -12,8 +12,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from tests.speech_models import speech, tiny_wav2vec2
-from ttsray.core.arrays import to_column
+from tests.speech_models import load, speech, tiny_wav2vec2
 from ttsray.core.model_files import ModelFinder
 from ttsray.nets.device import Device, float32_mode
 from ttsray.steps.prosody.energy import Energy
@@ -43,10 +42,6 @@ def parts(small_chatterbox_models, tmp_path_factory):
     }
 
 
-def load(part, device="cpu"):
-    return part.load(part.find_files(ModelFinder()), device)
-
-
 def assert_same(found, expected):
     assert list(found) == list(expected)
     for column, rows in expected.items():
@@ -61,21 +56,24 @@ def assert_same(found, expected):
 @pytest.mark.parametrize("name", [*NETWORKS, "energy"])
 def test_batched_equals_single(parts, name, each_path):
     part, rng = parts[name], np.random.default_rng(0)
-    waves = speech(part.min_samples, 16_000, 16_000, *rng.integers(2000, 60_000, 5))
+    waves = speech(part.inputs()[0].min_samples, 16_000, 16_000, *rng.integers(2000, 60_000, 5))
     waves = [wave * np.float32(gain) for wave, gain in zip(waves, 10 ** rng.uniform(-3, 0, len(waves)), strict=True)]
-    encoder, columns = load(part), part.columns(part.find_files(ModelFinder()))
-    together, alone = encoder.encode(waves), [encoder.encode([wave]) for wave in waves]
+    encoder, columns = (
+        load(part),
+        {column.name: column for column in part.final_outputs(part.find_files(ModelFinder()))},
+    )
+    together, alone = encoder(waves), [encoder([wave]) for wave in waves]
     assert_same(together, {column: [row[column][0] for row in alone] for column in columns})
-    for column, type in columns.items():
-        assert len(to_column(together[column], type)) == len(waves)
-    assert encoder.encode([]) == {column: [] for column in columns}
+    for name, column in columns.items():
+        assert [column.conform(row).dtype for row in together[name]] == [row.dtype for row in together[name]]
+    assert encoder([]) == {column: [] for column in columns}
 
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_the_loudest_clip_allowed_leaves_its_neighbours_alone(parts, name, each_path):
     encoder, (first, middle, last) = load(parts[name]), speech(30_000, 20_000, 10_000)
-    found = encoder.encode([first, middle * np.float32(2**31), last])
-    assert_same({column: rows[::2] for column, rows in found.items()}, encoder.encode([first, last]))
+    found = encoder([first, middle * np.float32(2**31), last])
+    assert_same({column: rows[::2] for column, rows in found.items()}, encoder([first, last]))
 
 
 class Operators(TorchDispatchMode):
@@ -109,11 +107,11 @@ def test_a_batch_on_a_device_takes_one_transfer_each_way_and_no_more_operators_w
 
     monkeypatch.setattr(Device, "download", download)
     monkeypatch.setattr(torch.nn.LSTM, "forward", lstm)
-    encoder, rng, counts = load(parts[name], "meta"), np.random.default_rng(0), []
+    encoder, rng, counts = load(parts[name], device="meta"), np.random.default_rng(0), []
     for clips in (8, 64):
         downloads.clear()
         with Operators() as operators:
-            encoder.encode(speech(*rng.integers(4000, 40_000, clips)))
+            encoder(speech(*rng.integers(4000, 40_000, clips)))
         assert downloads == ["meta"]
         assert len(operators.crossings) == 1
         counts.append(operators.calls)
@@ -133,12 +131,12 @@ def test_float32_is_exact_unless_asked_and_the_process_keeps_its_settings(parts,
             return func(*args, **(kwargs or {}))
 
     encoder = load(parts[name].model_copy(update={"precision": precision} if precision else {}))
-    encoder.encode(speech(8000))
+    encoder(speech(8000))
     for outside in (contextlib.nullcontext(), float32_mode("tf32")):
         with outside:
             before = [switch.fp32_precision for switch in switches]
             with Modes():
-                encoder.encode(speech(8000))
+                encoder(speech(8000))
             assert [switch.fp32_precision for switch in switches] == before
     assert seen == {"tf32" if precision == "tf32" else "ieee"}
 
@@ -147,7 +145,7 @@ def test_checking_the_files_needs_no_torch(parts):
     script = (
         "import pickle, sys; from ttsray.core.model_files import ModelFinder\n"
         "for part in pickle.load(sys.stdin.buffer):\n"
-        "    files = part.find_files(ModelFinder()); part.columns(files); part.facts(files)\n"
+        "    files = part.find_files(ModelFinder()); part.final_outputs(files); part.stored_facts(files)\n"
         "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], input=pickle.dumps(list(parts.values())), check=True)
@@ -161,4 +159,4 @@ def test_cuda_equals_the_cpu(parts, name, monkeypatch):
         Device, "budget", lambda self, on_cpu, most, bytes_each: budget(self, on_cpu, on_cpu, bytes_each)
     )
     waves = speech(4800, 45 * 16_000, *range(20_000, 160_000, 9000))  # several batches, so that transfers overlap
-    assert_same(load(parts[name], "cuda").encode(waves), load(parts[name]).encode(waves))
+    assert_same(load(parts[name], device="cuda")(waves), load(parts[name]).encode(waves))

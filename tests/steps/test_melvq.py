@@ -11,6 +11,13 @@ from ttsray.steps.speech.melvq import MelVq
 CODES = [0, 8191, 7]
 
 
+def parse(data, **settings):
+    (codes,) = MelVq(**settings).load({}, "cpu")({"sidecar": [data]})["speech_tokens"]
+    if isinstance(codes, Rejection):
+        raise codes
+    return codes
+
+
 def file_of(value, **options):
     buffer = io.BytesIO()
     torch.save(value, buffer, **options)
@@ -22,12 +29,12 @@ def file_of(value, **options):
 )
 @pytest.mark.parametrize("zipped", [True, False])
 def test_shapes(value, zipped):
-    codes = MelVq().parse(file_of(value, _use_new_zipfile_serialization=zipped))["speech_tokens"]
+    codes = parse(file_of(value, _use_new_zipfile_serialization=zipped))
     assert codes.tolist() == CODES and codes.dtype == "int32"
 
 
 def test_a_single_code():
-    assert [MelVq().parse(file_of(value))["speech_tokens"].tolist() for value in ([5], [[5]])] == [[5], [5]]
+    assert [parse(file_of(value)).tolist() for value in ([5], [[5]])] == [[5], [5]]
 
 
 def looped():
@@ -46,12 +53,12 @@ def looped():
 )
 def test_malformed(value):
     with pytest.raises(Rejection) as caught:
-        MelVq().parse(file_of(value))
+        parse(file_of(value))
     assert caught.value.reason == "codes_malformed"
 
 
 def test_a_larger_codebook():
-    assert MelVq(vocab_size=10_000).parse(file_of([9999]))["speech_tokens"].tolist() == [9999]
+    assert parse(file_of([9999]), vocab_size=10_000).tolist() == [9999]
 
 
 @pytest.mark.parametrize("value", [[CODES], torch.tensor(CODES)])
@@ -61,7 +68,7 @@ def test_damage_is_a_rejection(value):
         data = bytearray(whole[: draw.choice([len(whole), len(whole), draw.randrange(1, len(whole))])])
         data[draw.randrange(min(len(data), draw.choice([250, 10_000])))] = draw.randrange(256)
         try:
-            MelVq().parse(bytes(data))
+            parse(bytes(data))
         except Rejection:
             rejected += 1
     assert rejected > 100

@@ -27,7 +27,14 @@ def waves():
     paths = [Path(ttsray.__file__).parent / "sample" / "audio" / f"{name}_1.flac" for name in ("lj", "john", "cori")]
     speech = [resample(*soundfile.read(path, dtype="float32"), 16000) for path in paths]
     tone = recording((0, 1), 16000)
-    return [tone[: PART.min_samples], *speech, np.zeros(8000, np.float32), tone, tone[:12159], 0.01 * speech[0]]
+    return [
+        tone[: PART.inputs()[0].min_samples],
+        *speech,
+        np.zeros(8000, np.float32),
+        tone,
+        tone[:12159],
+        0.01 * speech[0],
+    ]
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
@@ -35,7 +42,7 @@ def test_a_batch_equals_torchfcpe_on_each_clip_alone(files, waves, device):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     upstream = torchfcpe.spawn_bundled_infer_model("cpu")
-    result = PART.load(files, device).encode(waves)
+    result = PART.load(files, device)({"audio": waves})
     for wave, hz, coarse in zip(waves, result["pitch_hz"], result["pitch_coarse"], strict=True):
         expected = upstream.infer(torch.from_numpy(wave)[None, :, None], 16000, threshold=0.006)[0, :, 0].numpy()
         assert (hz.dtype, coarse.dtype, len(hz)) == (np.float32, np.int32, len(wave) // 160 + 1)
@@ -47,7 +54,7 @@ def test_a_batch_equals_torchfcpe_on_each_clip_alone(files, waves, device):
 
 def test_a_glide_is_tracked_within_50_cents(files):
     glide = np.geomspace(90, 500, 48000)
-    [hz] = PART.load(files, "cpu").encode([voiced(glide, 16000)])["pitch_hz"]
+    [hz] = PART.load(files, "cpu")({"audio": [voiced(glide, 16000)]})["pitch_hz"]
     assert np.abs(1200 * np.log2(hz[3:-4] / glide[::160][3:-3])).max() < 50
 
 

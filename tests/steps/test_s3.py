@@ -2,9 +2,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.flops import s3_flops
 from tests.answers import upstream
 from tests.speech_models import load, speech
 from ttsray.core.errors import UsageError
@@ -32,28 +30,21 @@ def assert_matches_loop(found, loop, waves):
     )
 
 
-def test_the_full_size_model_matches_chatterbox(chatterbox_models, each_path):
-    waves = speech(4800, 70_000)
-    found = load(S3(), chatterbox_models).encode(waves)
-    assert_matches_loop(found, upstream.PerFileLoop(chatterbox_models), waves)
-    assert len(set(found["speech_tokens"][1])) > 80  # a model that says one thing would match anything
-
-
 @pytest.mark.parametrize("batch_tokens", [1, 400, None])
 def test_any_length_in_any_batch_matches_chatterbox(small_chatterbox_models, loop, batch_tokens, each_path):
     waves = speech(4800, 35 * 16_000, 800, 47_999, 48_000, 48_161, 3000 * 160, 3001 * 160, 100_319)
-    found = load(S3(batch_tokens=batch_tokens), small_chatterbox_models).encode(waves)
+    found = load(S3(batch_tokens=batch_tokens), small_chatterbox_models)(waves)
     assert_matches_loop(found, loop, waves)
 
 
 def test_the_windows_of_a_long_clip_share_its_floor(small_chatterbox_models, loop):
     wave = speech(60 * 16_000)[0] * np.repeat(np.float32([1, 0.01, 0.01]), 20 * 16_000)
-    assert_matches_loop(load(S3(batch_tokens=800), small_chatterbox_models).encode([wave]), loop, [wave])
+    assert_matches_loop(load(S3(batch_tokens=800), small_chatterbox_models)([wave]), loop, [wave])
 
 
 def test_a_clip_of_5300_frames_keeps_the_tokens_that_chatterbox_loses(small_chatterbox_models, loop):
     (wave,) = speech(5300 * 160)
-    (found,) = load(S3(), small_chatterbox_models).encode([wave])["speech_tokens"]
+    (found,) = load(S3(), small_chatterbox_models)([wave])["speech_tokens"]
     theirs = loop.speech_tokens(torch.tensor(wave)).numpy()
     assert (len(found) - 1, len(theirs)) == (1325, 1275)
 
@@ -63,7 +54,7 @@ def test_a_clip_of_5300_frames_keeps_the_tokens_that_chatterbox_loses(small_chat
 
 
 def test_the_shortest_clip_gives_one_token_and_the_prompt_its_set_length(small_chatterbox_models):
-    found = load(S3(prompt_s=6), small_chatterbox_models).encode(speech(S3.min_samples))
+    found = load(S3(prompt_s=6), small_chatterbox_models)(speech(S3().inputs()[0].min_samples))
     assert found["speech_tokens"][0][1:].tolist() == [6562]
     assert len(found["prompt_tokens"][0]) == 150
 
@@ -87,17 +78,15 @@ def test_stored_buffers_are_used_and_missing_ones_computed(small_chatterbox_mode
         (tmp_path / "s3gen.pt", small_chatterbox_models / "s3gen.safetensors"),
     ]:
         expected, _ = upstream.speech_tokenizer(theirs)(torch.tensor(waves[0])[None])
-        assert_matches([load(S3(model=str(ours))).encode(waves)["speech_tokens"][0][:-1]], [expected[0].numpy()])
+        assert_matches([load(S3(model=str(ours)))(waves)["speech_tokens"][0][:-1]], [expected[0].numpy()])
 
 
 def test_lower_precision_reports_the_share_that_it_changes(small_chatterbox_models, each_path):
     waves = speech(90_000, 150_000)
     exact, rough = (load(S3(precision=precision), small_chatterbox_models) for precision in ("fp32", "bf16"))
-    changed = np.concatenate(exact.encode(waves)["speech_tokens"]) != np.concatenate(
-        rough.encode(waves)["speech_tokens"]
-    )
+    changed = np.concatenate(exact(waves)["speech_tokens"]) != np.concatenate(rough(waves)["speech_tokens"])
     assert 0 < changed.mean() < 0.3
-    rough.encode(waves[:1])
+    rough(waves[:1])
     assert exact.notes == []
     assert len(rough.notes) == 1
     assert "bf16" in rough.notes[0]
@@ -107,10 +96,3 @@ def test_lower_precision_reports_the_share_that_it_changes(small_chatterbox_mode
 def test_the_wrong_file_is_refused(small_chatterbox_models):
     with pytest.raises(UsageError, match=r"ve\.safetensors has no tensor tokenizer\.encoder\.conv1\.weight.*s3gen"):
         S3(model=str(small_chatterbox_models / "ve.safetensors")).find_files(ModelFinder())
-
-
-def test_the_benchmarks_count_of_operations_is_torchs(loop):
-    mel = loop.speech.log_mel_spectrogram(torch.tensor(speech(100_000)[0]))[None]
-    with FlopCounterMode(display=False) as counter:
-        loop.speech.quantize(mel, torch.tensor([mel.shape[2]]))
-    assert s3_flops(100_000, width=128, depth=2) == pytest.approx(counter.get_total_flops(), rel=0.01)

@@ -11,7 +11,7 @@ import torch
 import torchaudio
 
 from tests.voices import recording
-from ttsray.audio.decode import AudioRef, decode
+from ttsray.audio.decode import AudioRef, decode, read_header
 from ttsray.audio.silences import find_pieces
 from ttsray.core.errors import Rejection
 from ttsray.steps.segmenters.slices import Slices
@@ -21,7 +21,11 @@ PLAN = (1.2, 4.1, 0.2, 3.0, 0.5, 2.0, 0.8, 3.45, 2.0, 0.1, 3.0, 1.5, 1.0)
 
 
 def slices(**settings):
-    return Slices(kind="slices", **settings)
+    return Slices(**settings)
+
+
+def cuts_of(part, ref):
+    return part.load({}, "cpu")(ref, read_header(ref))
 
 
 def write(path, samples, rate):
@@ -78,19 +82,19 @@ def clips_in_memory(ref, target):
 
 def assert_equals_in_memory(ref, target, atol=3e-6):
     part = slices(sample_rate=target)
-    cuts, expected = part.cuts(ref), list(clips_in_memory(ref, target))
+    cuts, expected = cuts_of(part, ref), list(clips_in_memory(ref, target))
     assert [(round(cut.offset_s * target), round(cut.duration_s * target)) for cut in cuts] == [
         (start, len(clip)) for start, clip in expected
     ]
     for cut, (_, waveform) in zip(cuts, expected, strict=True):
         assert cut.reason == ("too_short" if len(waveform) < 0.76 * target else None)
         if cut.reason is None:
-            clip = part.load(ref, cut)
-            assert clip.values.keys() == part.columns({}).keys()
+            clip = part.read(ref, cut)
+            wave = part.at_rate(clip.sound, 16000)
             assert clip.values["duration_s"] == cut.duration_s
-            assert clip.values["waveform"].dtype == clip.wave.dtype == np.float32
+            assert clip.values["waveform"].dtype == wave.dtype == np.float32
             np.testing.assert_allclose(clip.values["waveform"], waveform, rtol=0, atol=atol)
-            np.testing.assert_allclose(clip.wave, resampled(waveform, target, 16000), rtol=0, atol=atol)
+            np.testing.assert_allclose(wave, resampled(waveform, target, 16000), rtol=0, atol=atol)
     return cuts
 
 
@@ -129,7 +133,7 @@ def test_a_span_with_sound_at_both_ends(tmp_path):
 
 
 def test_a_short_tail_is_a_cut_with_a_reason(tmp_path):
-    first, tail = slices().cuts(write(tmp_path / "a.wav", recording((0, 4.1), 16000), 16000))
+    first, tail = cuts_of(slices(), write(tmp_path / "a.wav", recording((0, 4.1), 16000), 16000))
     assert first == (0, 3.7, None, None)
     assert tail[:3] == (3.4, 0.7, "too_short")
     assert "3.40 s" in tail.detail
@@ -138,17 +142,17 @@ def test_a_short_tail_is_a_cut_with_a_reason(tmp_path):
 def test_the_measures_are_of_the_source_and_processing_can_be_turned_off(tmp_path):
     samples = 0.2 * recording((0, 6), 40000)
     ref, part = write(tmp_path / "a.wav", samples, 40000), slices(high_pass=False, normalize=False)
-    cut = part.cuts(ref)[1]
-    np.testing.assert_array_equal(part.load(ref, cut).values["waveform"], samples[136_000:])
-    assert slices().load(ref, cut).values["peak"] == np.abs(samples[136_000:]).max()
+    cut = cuts_of(part, ref)[1]
+    np.testing.assert_array_equal(part.read(ref, cut).values["waveform"], samples[136_000:])
+    np.testing.assert_array_equal(slices().read(ref, cut).source.samples, samples[136_000:])
 
 
 def test_memory_does_not_follow_the_length_of_the_recording(tmp_path):
     minute = recording((1, 9) * 6, 8000)
     ref = write(tmp_path / "long.flac", np.tile(minute, 8), 8000)
     tracemalloc.start()
-    cuts = slices().cuts(ref)
-    slices().load(ref, cuts[-1])
+    cuts = cuts_of(slices(), ref)
+    slices().read(ref, cuts[-1])
     peak_bytes = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(cuts) == 8 * 6 * 3
@@ -169,22 +173,30 @@ def test_memory_does_not_follow_the_length_of_the_recording(tmp_path):
 def test_bad_recordings_are_rejected(tmp_path, samples, reason, detail):
     ref, part = write(tmp_path / "a.wav", samples, 16000), slices(max_recording_s=10)
     with pytest.raises(Rejection) as caught:
-        part.load(ref, part.cuts(ref)[0])
+        part.read(ref, cuts_of(part, ref)[0])
     assert caught.value.reason == reason
     assert detail in caught.value.detail
 
 
 def test_a_recording_that_shrank_since_it_was_cut_is_rejected(tmp_path):
     ref = write(tmp_path / "a.wav", recording((0, 7), 16000), 16000)
-    cut = slices().cuts(ref)[-1]
+    cut = cuts_of(slices(), ref)[-1]
     write(tmp_path / "a.wav", recording((0, 5), 16000), 16000)
     with pytest.raises(Rejection, match="ends inside"):
-        slices().load(ref, cut)
+        slices().read(ref, cut)
 
 
-@pytest.mark.parametrize(
-    "settings", [{"clip_s": 6.5}, {"min_duration_s": 0.5}, {"overlap_s": 2}, {"sample_rate": 44100}]
-)
-def test_settings_that_the_trainers_cannot_use_are_refused(settings):
-    with pytest.raises(pydantic.ValidationError, match=next(iter(settings))):
-        slices(**settings)
+@pytest.mark.parametrize("settings", [{"clip_s": 6.5}, {"min_duration_s": 0.5}, {"sample_rate": 44100}])
+def test_rvcs_limits_bind_only_a_recipe_for_rvc(settings):
+    with pytest.raises(pydantic.ValidationError, match="RVC's trainers need"):
+        slices(trainer="rvc", **settings)
+    slices(**settings)
+
+
+def test_long_slices_at_another_rate(tmp_path):
+    ref, part = write(tmp_path / "a.wav", recording((0, 25), 16000), 16000), slices(clip_s=12, sample_rate=24000)
+    cuts = cuts_of(part, ref)
+    assert [cut[:2] for cut in cuts] == [(0, 12), (11.7, 12), (23.4, 1.6)]
+    assert len(part.read(ref, cuts[1]).values["waveform"]) == 12 * 24000
+    with pytest.raises(pydantic.ValidationError, match="twice overlap_s"):
+        slices(overlap_s=2)

@@ -28,10 +28,11 @@ def fitted_files(part, waves, folder):
     return {**part.find_files(ModelFinder()), part.fitted_role: ModelFinder().file(str(folder / part.fitted_name))}
 
 
+@pytest.mark.download
 def test_the_nearest_clip_by_units_says_the_same_sentence(tmp_path):
     clips = {key: clip for key, clip in sample_clips().items() if int(key[1]) <= 5}
     part = Units()
-    tokens = part.load(fitted_files(part, clips.values(), tmp_path), "cpu").encode(list(clips.values()))[
+    tokens = part.load(fitted_files(part, clips.values(), tmp_path), "cpu")({"audio": list(clips.values())})[
         "speech_tokens"
     ]
     runs = [[unit for unit, _ in itertools.groupby(units.tolist())] for units in tokens]
@@ -54,12 +55,12 @@ def test_units_are_the_nearest_centres_to_transformers_features(tiny, tmp_path, 
     np.save(tmp_path / "mine.npy", codebook.numpy())
 
     part = Units(model=folder, layer=2, codebook=str(tmp_path / "mine.npy"))
-    found = load(part).encode(waves)
+    found = load(part)(waves)
     expected = [torch.cdist(frames, codebook).argmin(1).tolist() for frames in features]
     assert [units.tolist() for units in found["speech_tokens"]] == expected
     assert [units.tolist() for units in found["prompt_tokens"]] == [units[:150] for units in expected]
-    facts = part.facts(part.find_files(ModelFinder()))
-    assert (facts.pad_ids["speech_tokens"], facts.vocab_sizes["speech_tokens"]) == (len(codebook), len(codebook) + 1)
+    units, _ = part.final_outputs(part.find_files(ModelFinder()))
+    assert (units.pad_id, units.vocab_size) == (len(codebook), len(codebook) + 1)
 
 
 def test_the_fit_is_seeded_and_takes_no_more_than_its_sample(tiny):
@@ -75,7 +76,7 @@ def test_the_fit_is_seeded_and_takes_no_more_than_its_sample(tiny):
 def test_a_small_corpus_gets_a_smaller_codebook_and_a_note(tiny, tmp_path):
     part, waves = Units(model=tiny[0], layer=2), speech(16_000) * 3
     files = fitted_files(part, waves, tmp_path)
-    assert part.facts(files).other["units"] == 12
+    assert part.stored_facts(files)["units"] == 12
     assert "12 units instead of 256" in part.load(files, "cpu").notes[0]
     with pytest.raises(TtsrayError, match="No clip"):
         fit(part, [])

@@ -15,7 +15,7 @@ def test_embeddings_match_chatterbox(small_chatterbox_models, each_path):
     noise = np.random.default_rng(0).normal(0, 0.1, 50_000).astype(np.float32)
     waves = [*speech(4800, 35 * 16_000, 70 * 16_000, 90_001), np.concatenate([hush, *speech(30_000), hush])]
     waves += [noise[: (frames - 1) * 160] for frames in (159, 160, 204, 205, 237, 281, 282)]
-    found = load(Voice(), small_chatterbox_models).encode(waves)["speaker_emb"]
+    found = load(Voice(), small_chatterbox_models)(waves)["speaker_emb"]
     theirs = upstream.voice_encoder(small_chatterbox_models / "ve.safetensors")
     np.testing.assert_allclose(found, [theirs.embeds_from_wavs([wave], 16_000)[0] for wave in waves], atol=1e-5, rtol=0)
 
@@ -36,15 +36,15 @@ def test_only_quiet_clips_are_raised():
     def at(level_db):
         return wave * np.float32(10 ** (level_db / 20) / np.sqrt(np.mean(wave**2)))
 
-    raised = load(Voice(model="resemblyzer", raise_to_db=-30)).encode([at(-60), at(-20)])["speaker_emb"]
-    plain = load(Voice(model="resemblyzer")).encode([at(-30), at(-20), at(-60)])["speaker_emb"]
+    raised = load(Voice(model="resemblyzer", raise_to_db=-30))([at(-60), at(-20)])["speaker_emb"]
+    plain = load(Voice(model="resemblyzer"))([at(-30), at(-20), at(-60)])["speaker_emb"]
     np.testing.assert_allclose(raised, plain[:2], atol=1e-5)
     assert raised[0] @ plain[2] < 0.95
 
 
 def test_the_nearest_clip_has_the_same_voice():
     clips = sample_clips()
-    vectors = np.stack(load(Voice(model="resemblyzer", raise_to_db=-30)).encode(list(clips.values()))["speaker_emb"])
+    vectors = np.stack(load(Voice(model="resemblyzer", raise_to_db=-30))(list(clips.values()))["speaker_emb"])
     voices = np.array([voice for voice, _ in clips])
     nearest = (vectors @ vectors.T - 2 * np.eye(len(clips))).argmax(1)
     assert voices[nearest].tolist() == voices.tolist()

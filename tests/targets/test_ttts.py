@@ -34,7 +34,10 @@ def make_dataset(root, clean=("pinyin",), speech="melvq"):
         table,
         shard_rows=2,
         recipe={"name": "ttts", "text": {"kind": "voice_bpe", "clean": list(clean)}, "speech": {"kind": speech}},
-        parts={"text": {"fingerprint": "", "columns": [], "assets": assets}},
+        parts={
+            "text": {"fingerprint": "", "columns": ["text_tokens"], "assets": assets},
+            "speech": {"fingerprint": "", "columns": ["speech_tokens"]},
+        },
         vocab_sizes={"speech_tokens": 8192},
     )
 

@@ -81,15 +81,16 @@ def test_a_tokenizers_file_gives_the_ids_of_prepare(tmp_path):
 @pytest.mark.parametrize("clean", ["", "lower"])
 def test_from_a_dataset(clean, model, tmp_path):
     part, files = loaded("sentencepiece", model, clean=clean)
-    facts, rows = part.facts(files), pa.table({"id": list("abcde"), "text": ENGLISH, "duration_s": [1.0] * 5})
-    assets = {name: write_file(str(tmp_path), f"assets/{name}", data) for name, data in part.assets(files).items()}
+    facts, rows = part.stored_facts(files), pa.table({"id": list("abcde"), "text": ENGLISH, "duration_s": [1.0] * 5})
+    assets = {
+        name: write_file(str(tmp_path), f"assets/{name}", data) for name, data in part.stored_assets(files).items()
+    }
     write_dataset(
         tmp_path,
-        rows.append_column("text_tokens", part.load(files).encode(rows)["text_tokens"]),
+        rows.append_column("text_tokens", pa.array(part.load(files, "cpu")({"text": ENGLISH})["text_tokens"])),
         recipe={"name": "test", "text": part.model_dump(mode="json")},
-        parts={"text": {"fingerprint": "", "columns": ["text_tokens"], "assets": assets, "facts": facts.other}},
-        vocab_sizes=facts.vocab_sizes,
-        pad_ids=facts.pad_ids,
+        parts={"text": {"fingerprint": "", "columns": ["text_tokens"], "assets": assets, "facts": facts}},
+        columns=part.final_outputs(files)[:1],
     )
     data = SpeechDataset(tmp_path)
     batch = data.collate([data[i] for i in range(5)])

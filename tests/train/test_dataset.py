@@ -24,7 +24,7 @@ ROWS = [token_row(number) for number in range(40)]
 @pytest.fixture(autouse=True)
 def cache_root(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    return tmp_path / "cache" / "ttsray" / cache.LAYOUT
+    return tmp_path / "cache" / "ttsray" / "train-1"
 
 
 @pytest.fixture

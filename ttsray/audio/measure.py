@@ -7,21 +7,9 @@ import math
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import xxhash
 
 from ttsray.core.errors import Rejection
-
-MEASURE_COLUMNS: dict[str, pa.DataType] = {
-    "sample_rate": pa.int32(),
-    "peak": pa.float32(),
-    "rms_db": pa.float32(),
-    "clipped_share": pa.float32(),
-    "leading_silence_s": pa.float32(),
-    "trailing_silence_s": pa.float32(),
-    "speaking_s": pa.float32(),
-    "audio_hash": pa.string(),
-}
 
 _FAINTEST = 1e-4  # -80 dBFS, or three steps of 16-bit audio: dither and nothing else
 _FRAME_S = 0.02
@@ -34,16 +22,10 @@ _BLOCK_SAMPLES = 8192
 
 
 def measure(samples: np.ndarray, rate: int) -> dict[str, Any]:
-    """A value for each of ``MEASURE_COLUMNS``, from mono float32 samples. Rejects silent and non-finite audio."""
-    if not len(samples):
-        raise Rejection("silent", "no samples")
+    """From mono float32 samples that have passed ``check_sound``."""
     starts = np.arange(0, len(samples), _BLOCK_SAMPLES)
     highs, lows = np.maximum.reduceat(samples, starts), np.minimum.reduceat(samples, starts)
-    high, low = highs.item(highs.argmax()), lows.item(lows.argmin())
-    check_finite(low, high)
-    if high - low < 2 * _FAINTEST:
-        raise Rejection("silent", "no sound above -80 dBFS (two channels in opposite phase also mix to silence)")
-    peak = max(high, -low)
+    peak = max(highs.item(highs.argmax()), -lows.item(lows.argmin()))
 
     frame = max(round(_FRAME_S * rate), 1)
     energies = _frame_energies(samples, frame)
@@ -67,6 +49,16 @@ def measure(samples: np.ndarray, rate: int) -> dict[str, Any]:
         "speaking_s": min(speaking * frame, len(samples)) / rate,
         "audio_hash": xxhash.xxh3_128_hexdigest(np.ascontiguousarray(samples).data, seed=rate),
     }
+
+
+def check_sound(samples: np.ndarray) -> None:
+    """Reject silent and non-finite audio."""
+    if not len(samples):
+        raise Rejection("silent", "no samples")
+    low, high = float(np.minimum.reduce(samples)), float(np.maximum.reduce(samples))
+    check_finite(low, high)
+    if high - low < 2 * _FAINTEST:
+        raise Rejection("silent", "no sound above -80 dBFS")
 
 
 def check_finite(low: float, high: float) -> None:

@@ -25,7 +25,7 @@ def check(
     replace_prefix: options.ReplacePrefix = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
-    """Show how a corpus is read and what is wrong with it, from the audio's headers alone."""
+    """Show how a corpus is read and what is wrong with it, without running a model."""
     from ttsray.cli.check_summary import Summary, json_lines, reading_lines
     from ttsray.cli.inspection import Inspection
     from ttsray.manifests import SourceOptions, read_sources

@@ -26,7 +26,9 @@ def demo(out: Annotated[str, typer.Argument(metavar="[OUT]")] = "ttsray-demo") -
     print(f"\nA trainer reads it with these five lines:\n\n{textwrap.indent(code, '    ')}\n")
     names: dict[str, Any] = {}
     exec(code, names)  # so that what is shown is what runs
+    shown = [column for column in names["data"].info.columns if column.role in ("value", "voice")]
+    length = next(column.name for column in shown if column.is_length)
     for batch in itertools.islice(names["loader"], 3):
-        shapes = (f"{name} {list(batch[name].shape)}" for name in ("text_tokens", "speech_tokens", "speaker_emb"))
-        padding = 1 - batch["speech_tokens_mask"].float().mean()
+        shapes = (f"{column.name} {list(batch[column.name].shape)}" for column in shown)
+        padding = 1 - batch[f"{length}_mask"].float().mean()
         print(f"{'  '.join(shapes)}  padding {padding:.0%}")

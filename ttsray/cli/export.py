@@ -4,15 +4,12 @@ from typing import Annotated
 import typer
 
 from ttsray.cli import options
+from ttsray.targets import LAYOUTS
 
 _SELECTING = "Selecting rows"
 
 
-class Layout(StrEnum):
-    chatterbox = "chatterbox"
-    ttts = "ttts"
-    rvc = "rvc"
-    applio = "applio"
+Layout = StrEnum("Layout", list(LAYOUTS))  # type: ignore[misc]
 
 
 def export(
@@ -37,23 +34,16 @@ def export(
     ] = "clip",
 ) -> None:
     """Write a dataset, or some of its rows, as a trainer's own files."""
+    import pkgutil
     from pathlib import Path
 
     from ttsray.core import storage
     from ttsray.core.errors import UsageError
     from ttsray.store.dataset import open_dataset
     from ttsray.store.select import Selection
-    from ttsray.targets import chatterbox, ttts
-    from ttsray.targets.rvc import export as rvc
 
     if storage.is_remote(to):
         raise UsageError(f"--to {to}: trainers read local files. Give a folder on this machine.")
     selection = Selection(where or (), without_flags or (), split, valid_fraction, split_by)
-    dataset, folder = open_dataset(out), Path(storage.absolute(to))
-    if layout in (Layout.rvc, Layout.applio):
-        lines = (rvc.export_rvc if layout == Layout.rvc else rvc.export_applio)(
-            dataset, selection, folder, models=models
-        )
-    else:
-        lines = (chatterbox if layout == Layout.chatterbox else ttts).export(dataset, selection, folder)
-    print("\n".join(lines))
+    write = pkgutil.resolve_name(LAYOUTS[layout])
+    print("\n".join(write(open_dataset(out), selection, Path(storage.absolute(to)), models)))

@@ -79,7 +79,7 @@ def train_tokenizer(
     """Train a text tokenizer on transcripts or plain text, or add a language to one. No audio is needed."""
     from ttsray.core import storage
     from ttsray.manifests import SourceOptions
-    from ttsray.steps.text import KINDS
+    from ttsray.steps.text import TOKENIZERS
     from ttsray.steps.text.training.lines import Lines
     from ttsray.steps.text.training.result import measure_fit
 
@@ -94,7 +94,7 @@ def train_tokenizer(
         if not lines.count:
             raise TtsrayError("The sources hold no text to train on.")
         trained = train(lines)
-        tokenizer = KINDS[trained.kind](kind=trained.kind).open(trained.data, out)
+        tokenizer = TOKENIZERS[trained.kind]().open(trained.data, out)
         fit = measure_fit(tokenizer, lines)
     try:
         storage.write_bytes(location, trained.data)
@@ -115,11 +115,13 @@ def _steps(clean: list[str] | None, recipe: str | None, settings: list[str]) -> 
     if clean:
         raise UsageError("Give the cleaning steps once: with --clean, or with --recipe and --set text.clean=STEPS.")
     from ttsray.recipes.load import load_recipe
+    from ttsray.steps.text import TOKENIZERS
 
-    part = load_recipe(recipe or "units", settings).text  # units cleans nothing itself
-    if part is None:
-        raise UsageError(f"The recipe {recipe} reads no text. Name another, or give the steps with --clean.")
-    return list(part.clean)
+    sections = load_recipe(recipe or "units", settings).sections.values()  # units cleans nothing itself
+    for section in sections:
+        if section.kind in TOKENIZERS:
+            return list(TOKENIZERS[section.kind](**section.settings).clean)
+    raise UsageError(f"The recipe {recipe} reads no text. Name another, or give the steps with --clean.")
 
 
 def _trainer(
@@ -201,7 +203,7 @@ def _cleaned_texts(
 def _transcripts(manifests: list[str], reading: "SourceOptions", steps: Sequence[str]) -> Iterator[str]:
     from ttsray.core.wording import counted
     from ttsray.manifests.corpus import iter_rows, with_transcripts
-    from ttsray.steps.text.cleaning import check_columns, clean_rows
+    from ttsray.steps.text.cleaning import check_columns, clean_table
 
     used = skipped = 0
     names: set[str] = set()
@@ -210,7 +212,7 @@ def _transcripts(manifests: list[str], reading: "SourceOptions", steps: Sequence
             usable = with_transcripts(rows)
             used, skipped = used + len(usable), skipped + len(rows) - len(usable)
             names.update(rows.column_names)
-            yield from clean_rows(usable, steps)
+            yield from clean_table(usable, steps)
     except UsageError as error:
         raise UsageError(f"{error} If it is plain text, give it with --text.") from error
     check_columns(sorted(names), steps)

@@ -1,1 +1,1 @@
-"""What every other package speaks: rows, errors, recipe parts, files and model files."""
+"""What every other package speaks: rows, columns, errors, files and model files."""

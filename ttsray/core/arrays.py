@@ -1,37 +1,93 @@
-"""Between NumPy arrays, one per row, and Arrow list columns, with one copy at most."""
+"""Between NumPy arrays of any rank, one per row, and Arrow's nested lists, with one copy at most."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-
-def to_column(rows: Sequence[np.ndarray], type: pa.DataType) -> pa.Array:
-    """Build a column of lists, of fixed-size lists, or of lists of fixed-size lists (2-D rows)."""
-    if not len(rows):
-        return pa.array([], type)
-    if pa.types.is_fixed_size_list(type):
-        values = np.concatenate([np.ravel(row) for row in rows])
-        return pa.FixedSizeListArray.from_arrays(pa.array(values, type.value_type), type=type)
-    inner = type.value_type
-    flat = to_column(rows, inner) if pa.types.is_fixed_size_list(inner) else pa.array(np.concatenate(rows), inner)
-    offsets = np.concatenate([[0], np.cumsum([len(row) for row in rows])])
-    builder = pa.LargeListArray if pa.types.is_large_list(type) else pa.ListArray
-    return builder.from_arrays(offsets, flat, type=type)
+Shape = tuple[int | None, ...]
+"""None is an axis whose length varies by row."""
 
 
-def to_rows(column: pa.Array | pa.ChunkedArray) -> list[np.ndarray]:
-    """Read-only views of the rows of such a column, which must hold no nulls."""
+def arrow_type(element: pa.DataType, shape: Shape) -> pa.DataType:
+    for size in reversed(shape):
+        element = pa.list_(element, -1 if size is None else size)
+    return element
+
+
+def split_type(type: pa.DataType) -> tuple[pa.DataType, Shape]:
+    """The inverse of ``arrow_type``."""
+    shape: list[int | None] = []
+    while _is_list(type):
+        shape.append(type.list_size if pa.types.is_fixed_size_list(type) else None)
+        type = type.value_type
+    return type, tuple(shape)
+
+
+def to_column(rows: Sequence[Any], type: pa.DataType) -> pa.Array:
+    element, shape = split_type(type)
+    if not (shape and len(rows)):
+        return pa.array(rows, type)
+    sizes = np.array([row.shape for row in rows], np.int64)
+    values = pa.array(np.concatenate(rows, axis=None), element)
+    for axis in reversed(range(len(shape))):
+        if shape[axis] is None:
+            lengths = np.repeat(sizes[:, axis], sizes[:, :axis].prod(axis=1))
+            values = pa.ListArray.from_arrays(pa.array(np.append(0, np.cumsum(lengths)), pa.int32()), values)
+        else:
+            values = pa.FixedSizeListArray.from_arrays(values, shape[axis])
+    return values
+
+
+def to_rows(column: pa.Array | pa.ChunkedArray) -> list[Any]:
+    """Python values or, from lists, read-only arrays. A null gives None."""
+    if not _is_list(column.type):
+        return list(column.to_pylist())
     if isinstance(column, pa.ChunkedArray):
         return [row for chunk in column.chunks for row in to_rows(chunk)]
-    if not len(column):
-        return []
-    values = column.flatten()
-    if pa.types.is_fixed_size_list(column.type):
-        return list(values.to_numpy().reshape(len(column), -1))
-    if pa.types.is_fixed_size_list(values.type):
-        flat = values.flatten().to_numpy().reshape(len(values), values.type.list_size)
-    else:
-        flat = values.to_numpy()
-    offsets = column.offsets.to_numpy()
-    return np.split(flat, offsets[1:-1] - offsets[0])
+    sizes, values = _unnest(column)
+    flat = values.to_numpy(zero_copy_only=False)
+    flat.flags.writeable = False
+    ends = np.cumsum(sizes.prod(axis=1)).tolist()
+    rows = zip([0, *ends], ends, sizes.tolist(), column.is_valid().to_pylist(), strict=False)
+    return [flat[start:end].reshape(shape) if valid else None for start, end, shape, valid in rows]
+
+
+def to_array(cell: pa.Scalar) -> np.ndarray | None:
+    """One row of a column of lists."""
+    if (values := cell.values) is None:
+        return None
+    shape = [len(values)]
+    while _is_list(values.type):
+        lists, values = values, values.flatten()
+        shape.append(getattr(lists.type, "list_size", None) or len(values) // max(len(lists), 1))
+    return np.asarray(values.to_numpy(zero_copy_only=False).reshape(shape))
+
+
+def axis_lengths(column: pa.ChunkedArray, axis: int) -> np.ndarray:
+    """Each row's size along one axis; 0 for a null."""
+    return np.concatenate([np.zeros(0, np.int64), *(_unnest(chunk)[0][:, axis] for chunk in column.chunks)])
+
+
+def elements(column: pa.ChunkedArray) -> np.ndarray:
+    """The elements of all rows, one after another."""
+    return np.concatenate([_unnest(chunk)[1].to_numpy(zero_copy_only=False) for chunk in column.chunks])
+
+
+def _unnest(column: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """The shape of each row, and all the elements. A row is rectangular, so its first list speaks for the others."""
+    sizes: list[np.ndarray] = []
+    lists_per_row = np.ones(len(column), np.int64)
+    while _is_list(column.type):
+        if sizes and pa.types.is_fixed_size_list(column.type):
+            sizes.append(np.full(len(lists_per_row), column.type.list_size))
+        else:
+            lengths = np.append(column.value_lengths().fill_null(0).to_numpy(), 0)
+            sizes.append(lengths[np.cumsum(lists_per_row) - lists_per_row] * (lists_per_row > 0))
+        lists_per_row, column = lists_per_row * sizes[-1], column.flatten()
+    return np.stack(sizes, axis=1), column
+
+
+def _is_list(type: pa.DataType) -> bool:
+    return isinstance(type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)

@@ -16,12 +16,12 @@ class UsageError(TtsrayError, ValueError):
 
 
 class Rejection(Exception):
-    """One row cannot be used. Whoever catches this records it and goes on with the next row."""
+    """One row cannot be used. It is recorded with this reason, a short name, and the run goes on with the next."""
 
-    def __init__(self, reason: str, detail: str) -> None:
+    def __init__(self, reason: str, detail: str = "") -> None:
         super().__init__(reason, detail)
-        self.reason = reason
-        self.detail = detail
+        self.reason = str(reason)
+        self.detail = str(detail)
 
 
 def require_extra(module: str, extra: str) -> None:

@@ -39,6 +39,11 @@ class ModelFile:
     local: str
     sha256: str
 
+    def __fspath__(self) -> str:
+        return str(self.path())
+
+    __str__ = __fspath__
+
     def path(self) -> Path:
         if Path(self.local).is_file():
             if _sha256(Path(self.local)) != self.sha256:

@@ -2,6 +2,8 @@
 
 import pyarrow as pa
 
+from ttsray.core import conventions
+
 ROW_SCHEMA = pa.schema(
     {
         "id": pa.string(),
@@ -25,17 +27,22 @@ AUDIO_REF_COLUMNS = ("audio", "audio_member", "start_s", "end_s", "channel")
 
 REJECTED_COLUMNS = ("id", "source", "line", "reason", "detail")
 
-RESERVED_COLUMNS = frozenset(
-    {
-        *ROW_SCHEMA.names,
-        *("duration_s", "recording", "audio_stamp", "row_stamp", "file_stamp"),
-        *("sample_rate", "peak", "rms_db", "clipped_share", "audio_hash"),
-        *("leading_silence_s", "trailing_silence_s", "speaking_s"),
-        *("text_tokens", "lost_chars", "speech_tokens", "prompt_tokens", "speaker_emb", "speaker_id"),
-        *("waveform", "content", "pitch_hz", "pitch_coarse", "energy"),
-    }
-)
+LABELS = ("text", "speaker", "language")
+"""A step may make these in the source's place."""
+
+STAMPS = ("audio_stamp", "row_stamp")
+
+ROW_COLUMNS = frozenset({*ROW_SCHEMA.names, *STAMPS, "recording", "file_stamp"})
+"""The names that the engine gives to a row's own fields."""
+
+RESERVED_COLUMNS = ROW_COLUMNS | {*conventions.MEASURES, *conventions.PT_ORDER}
 """A source's column with one of these names, or one that starts with ``_``, is carried as ``source_<name>``."""
 
 READ_ERROR = "read_error"
-"""The reason for a failure that may pass, such as a network fault. Such rows are tried again on the next run."""
+"""The reason for a failure that may pass, such as a network fault."""
+
+OUT_OF_MEMORY = "out_of_memory"
+WORKER_CRASH = "worker_crash"
+
+PASSING = (READ_ERROR, "audio_missing", OUT_OF_MEMORY)
+"""Reasons that say nothing lasting about a row. They are never remembered for the next run."""

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
-from ttsray.execute import ray_output
+from ttsray.execute import ray_output, ray_private
 
 LOOPBACK_ENV = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -66,10 +66,8 @@ def connect(address: str | None = None, **resources: int) -> Iterator[None]:
 @contextlib.contextmanager
 def loopback_home() -> Iterator[str]:
     """A home folder for Ray's processes. They probe the clouds' metadata addresses unless it has a cluster file."""
-    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
-
     with ray_output.no_native_noise():
-        ensure_token_if_auth_enabled()  # in the real home, as ray.init would: this process keeps the token it first saw
+        ray_private.ensure_token()
     with tempfile.TemporaryDirectory(prefix="ttsray-home-") as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         for name in _KEPT_FROM_HOME:
@@ -83,10 +81,8 @@ def _started(resources: Mapping[str, int]) -> Iterator[None]:
     metadata = {"AWS_EC2_METADATA_DISABLED": os.environ.get("AWS_EC2_METADATA_DISABLED", "true")}
     with _environment(LOOPBACK_ENV | _KEEP_WORKERS_ENV | metadata), loopback_home() as home:
         import ray
-        from ray._private import ray_constants
 
-        # Ray reads this one variable on import, which the caller may have done already.
-        ray_constants.ENABLE_RAY_CLUSTER = False
+        ray_private.stay_on_loopback()
         with _own_connection():
             # Without a dashboard, Ray Train would call whatever listens on a dashboard's usual port.
             with _environment({"HOME": home, "RAY_API_SERVER_ADDRESS": "no_dashboard://none"}):
@@ -115,7 +111,7 @@ def _joined(address: str) -> Iterator[None]:
 def _own_connection() -> Iterator[None]:
     import ray
 
-    with ray_output.no_death_notices():  # around the shutdown too, which prints the notices that Ray held back
+    with ray_private.no_death_notices():  # around the shutdown too, which prints the notices that Ray held back
         try:
             yield
         finally:

@@ -9,16 +9,15 @@ import json
 import os
 import socket
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import psutil
 
 from ttsray.core import storage
 from ttsray.core.errors import Rejection, TtsrayError
-from ttsray.core.rows import READ_ERROR
+from ttsray.core.rows import READ_ERROR, WORKER_CRASH
 
-WORKER_CRASH = "worker_crash"
 MAX_ATTEMPTS = 40
 _STRIKES = 2
 _DEATHS_WHILE_LOADING = 4
@@ -87,18 +86,24 @@ def counting_deaths(folder: str) -> Iterator[None]:
     storage.delete(f"{folder}/{os.getpid()}")
 
 
-def read_each(rows: Iterable[int], read: Callable[[int], _T]) -> dict[int, _T | Rejection]:
-    """Reads that may pass are tried again, together, so that a thousand of them cost one pause."""
-    results: dict[int, _T | Rejection] = {}
+def retrying(rows: Sequence[int], attempt: Callable[[Sequence[int]], Sequence[int]]) -> None:
+    """``attempt`` returns the rows whose reads may yet pass. They go again together, so a thousand cost one pause."""
     for pause_s in (0, *READ_PAUSES_S):
         time.sleep(pause_s)
-        failed = []
+        if not (rows := attempt(rows)):
+            return
+
+
+def read_each(rows: Sequence[int], read: Callable[[int], _T]) -> dict[int, _T | Rejection]:
+    results: dict[int, _T | Rejection] = {}
+
+    def attempt(rows: Sequence[int]) -> list[int]:
         for row in rows:
             try:
                 results[row] = read(row)
             except Rejection as rejection:
                 results[row] = rejection.with_traceback(None)  # its frames would keep the samples alive
-                failed += [row] if rejection.reason == READ_ERROR else []
-        if not (rows := failed):
-            break
+        return [row for row in rows if isinstance(why := results[row], Rejection) and why.reason == READ_ERROR]
+
+    retrying(rows, attempt)
     return results

@@ -8,12 +8,12 @@ import pyarrow.compute as pc
 
 from ttsray.core.rows import REJECTED_COLUMNS
 from ttsray.plan.plan import Plan
-from ttsray.plan.spec import LAYOUT, Layout
-from ttsray.recipes.graph import ResolvedPart
-from ttsray.steps.step import FittedPart
+from ttsray.plan.spec import Spec
+from ttsray.recipes.node import Node
+from ttsray.steps.step import FittedStep
 from ttsray.store.dataset import Counts, DatasetInfo, ModelRecord, PartRecord, Shard, StoredFile
 from ttsray.store.files import parquet_bytes
-from ttsray.store.workspace import FITTED, REJECTED_NAME, Workspace, asset_name
+from ttsray.store.workspace import FITTED, REJECTED_NAME, SCHEMA_KEY, Workspace, asset_name
 
 
 def rejected_rows(plan: Plan) -> pa.Table:
@@ -40,33 +40,22 @@ def count(plan: Plan) -> Counts:
 
 
 def describe(
-    plan: Plan, shards: list[Shard], layout: Layout, workspace: Workspace, speakers: list[str | None], pt: list[str]
+    plan: Plan, shards: list[Shard], spec: Spec, workspace: Workspace, speakers: list[str | None], pt: list[str]
 ) -> DatasetInfo:
     """Also stores the assets that the description names."""
-    parts = {}
-    vocab_sizes: dict[str, int] = {}
-    pad_ids: dict[str, int] = {}
-    for section, resolved in layout.resolved.parts.items():
-        facts = resolved.part.facts(resolved.files)
-        vocab_sizes |= facts.vocab_sizes
-        pad_ids |= facts.pad_ids
-        parts[section] = PartRecord(
-            fingerprint=layout.fingerprints[section],
-            columns=list(resolved.columns),
-            models={role: ModelRecord(reference=f.reference, sha256=f.sha256) for role, f in resolved.files.items()},
-            assets=_assets(resolved, workspace),
-            facts=facts.other,
-        )
+    parts = {name: _record(node, spec.fingerprints[name], workspace) for name, node in spec.graph.nodes.items()}
+    columns = list(spec.graph.columns.values())
     counts = count(plan)
     assert sum(shard.rows for shard in shards) == counts.rows_kept, "every kept row is in exactly one shard"
     counts.audio_s = round(sum(sorted(shard.audio_s for shard in shards)), 3)  # as decoded, not as the headers had it
     return DatasetInfo(
-        recipe=layout.resolved.recipe.to_dict(),
+        recipe=spec.graph.recipe.to_dict(),
         parts=parts,
-        layout_fingerprint=layout.fingerprints[LAYOUT],
-        vocab_sizes=vocab_sizes,
-        pad_ids=pad_ids,
-        carried_columns=layout.carried.names,
+        layout_fingerprint=spec.fingerprints[SCHEMA_KEY],
+        columns=columns,
+        vocab_sizes={column.name: column.vocab_size for column in columns if column.vocab_size},
+        pad_ids={column.name: column.pad_id for column in columns if column.pad_id is not None},
+        carried_columns=spec.carried.names,
         speakers=speakers,
         pt=pt,
         counts=counts,
@@ -75,16 +64,19 @@ def describe(
     )
 
 
-def _assets(resolved: ResolvedPart, workspace: Workspace) -> dict[str, StoredFile]:
-    part = resolved.part
-    assets = {name: _store(workspace, name, data) for name, data in part.assets(resolved.files).items()}
-    if isinstance(part, FittedPart):
-        file = resolved.files[part.fitted_role]
+def _record(node: Node, fingerprint: str, workspace: Workspace) -> PartRecord:
+    with node.section.answering("failed to describe itself"):
+        facts, files = node.section.part.stored_facts(node.files), node.section.part.stored_assets(node.files)
+    assets = {name: _store(workspace, name, data) for name, data in files.items()}
+    if isinstance(part := node.section.part, FittedStep):
+        file = node.files[part.fitted_role]
         # One that was fitted here has its name already, by which the next run finds it.
         own = file.reference.startswith(f"{workspace.out}/{FITTED}/")
         name = file.reference.removeprefix(f"{workspace.out}/") if own else None
         assets[part.fitted_name] = _store(workspace, part.fitted_name, file.path().read_bytes(), name)
-    return assets
+    models = {role: ModelRecord(reference=file.reference, sha256=file.sha256) for role, file in node.files.items()}
+    names = [column.name for column in node.outputs]
+    return PartRecord(fingerprint=fingerprint, columns=names, models=models, assets=assets, facts=facts)
 
 
 def _store(workspace: Workspace, name: str, data: bytes | pa.Buffer, stored_name: str | None = None) -> StoredFile:

@@ -8,23 +8,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ttsray.audio.decode import AudioRef
+from ttsray.audio.decode import read_header
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
-from ttsray.core.rows import AUDIO_REF_COLUMNS, READ_ERROR
+from ttsray.core.rows import AUDIO_REF_COLUMNS, PASSING, READ_ERROR, WORKER_CRASH
 from ttsray.core.tables import in_slices, is_null, positions_in, repeat_rows, rows_at, with_columns, with_rejections
-from ttsray.execute.crashes import READ_PAUSES_S, WORKER_CRASH, CrashGuard, read_each
+from ttsray.execute import loaded
+from ttsray.execute.crashes import READ_PAUSES_S, CrashGuard, read_each
+from ttsray.execute.reading import audio_refs
 from ttsray.execute.workers import Workers
 from ttsray.manifests import Corpus
 from ttsray.plan.stamps import stamp
-from ttsray.recipes.graph import digest
-from ttsray.recipes.recipe import Recipe
-from ttsray.steps.segmenters.clips import AudioPart, Cut
-from ttsray.steps.step import SidecarPart
+from ttsray.recipes.graph import Graph
+from ttsray.recipes.node import Node
+from ttsray.steps.segmenter import Cut
+from ttsray.steps.step import Sidecar
 from ttsray.store.workspace import Workspace
-
-PASSING = (READ_ERROR, "audio_missing", "out_of_memory")
-"""Reasons that say nothing lasting about a row's audio. They are never remembered for the next run."""
 
 _MEMO = "cuts"
 _CUT = pa.struct({"offset_s": pa.float64(), "duration_s": pa.float64(), "reason": pa.string(), "detail": pa.string()})
@@ -33,17 +32,12 @@ _FILES_PER_TASK = {"local": 2000, "remote": 100}
 _MANY_FILES = {"local": 50_000, "remote": 500}
 
 
-def audio_refs(rows: pa.Table) -> list[AudioRef]:
-    return list(map(AudioRef, *(rows[name].to_pylist() for name in AUDIO_REF_COLUMNS)))
-
-
-class Survey:
-    def __init__(self, recipe: Recipe, workspace: Workspace, workers: Workers) -> None:
-        self._audio = recipe.audio
-        self._sidecars = [part for part in recipe.parts.values() if isinstance(part, SidecarPart)]
+class ClipFinder:
+    def __init__(self, graph: Graph, workspace: Workspace, workers: Workers) -> None:
+        self._graph = graph
         self._workspace = workspace
         self._workers = workers
-        self._scope = digest(recipe.audio.model_dump(mode="json"), recipe.audio.version)
+        self._scope = graph.segmenter.settings_digest()
         self._tidied: pa.Table | None = None
 
     def clips(self, corpus: Corpus) -> pa.Table:
@@ -63,7 +57,7 @@ class Survey:
             self._workspace.note(_MEMO, self._tidied, replace=True)
 
     def _locate(self, corpus: Corpus) -> tuple[pa.Table, str]:
-        locate = functools.partial(_locate, corpus.locator, self._sidecars)
+        locate = functools.partial(locate_rows, corpus.locator, sidecars(self._graph))
         first = locate(corpus.rows.slice(0, 16))
         place = "remote" if any(storage.is_remote(audio or "") for audio in first["audio"].to_pylist()) else "local"
         # Local files are quicker to look at than Ray is to start, unless a cluster is there already.
@@ -79,13 +73,13 @@ class Survey:
             memo = memo.filter(pc.is_in(memo["stamp"], rows["audio_stamp"]))
         new = np.flatnonzero(is_null(rows["reason"]) & (positions_in(rows["audio_stamp"], memo["stamp"]) < 0))
         size = _FILES_PER_TASK[place] // 2
-        if self._audio.splits:
+        if self._graph.splits:
             size = min(max(len(new) // 64, 1), 32)
         slim = rows.select([*AUDIO_REF_COLUMNS, "audio_stamp"])
         pieces = ((start, rows_at(slim, new[start : start + size])) for start in range(0, len(new), size))
         markers = self._workspace.scratch if self._workspace.writable else None
-        cut = functools.partial(_cut, self._audio, self._scope, markers)
-        spread = len(new) > (0 if self._audio.splits else _FILES_PER_TASK[place])
+        cut = functools.partial(_cut, self._graph.segmenter, self._scope, markers)
+        spread = len(new) > (0 if self._graph.splits else _FILES_PER_TASK[place])
         tables = [memo]
         for table in self._workers.map(cut, pieces, spread=spread):
             self._workspace.note(_MEMO, _without(table, (*PASSING, WORKER_CRASH)))
@@ -105,7 +99,7 @@ class Survey:
             _offset_s=cuts.field("offset_s"),
             _row=pa.array(parents),
         )
-        if not self._audio.splits:
+        if not self._graph.splits:
             return clips
         numbers = pa.array(np.arange(len(cuts)) - lists.offsets.to_numpy()[parents]).cast(pa.string())
         ids = pc.binary_join_element_wise(clips["id"], pc.utf8_lpad(numbers, 5, "0"), "_")
@@ -116,7 +110,11 @@ class Survey:
         )
 
 
-def _locate(locator: Callable[[pa.Table], pa.Table], sidecars: list[SidecarPart], rows: pa.Table) -> pa.Table:
+def sidecars(graph: Graph) -> list[Sidecar]:
+    return [signal for node in graph.nodes.values() for signal in node.signals if isinstance(signal, Sidecar)]
+
+
+def locate_rows(locator: Callable[[pa.Table], pa.Table], sidecars: list[Sidecar], rows: pa.Table) -> pa.Table:
     """A look that fails in a way that may pass is tried again: it would take a row out of the dataset."""
     for pause_s in (0, *READ_PAUSES_S):
         time.sleep(pause_s)
@@ -126,15 +124,15 @@ def _locate(locator: Callable[[pa.Table], pa.Table], sidecars: list[SidecarPart]
     return located
 
 
-def _with_sidecar(rows: pa.Table, part: SidecarPart) -> pa.Table:
+def _with_sidecar(rows: pa.Table, sidecar: Sidecar) -> pa.Table:
     """A file that is read beside the audio counts as part of it."""
 
     def look(audio: str) -> dict[str, str]:
         try:
-            stat = storage.stat(audio + part.suffix)
+            stat = storage.stat(audio + sidecar.suffix)
         except OSError as error:
             return {"reason": READ_ERROR, "detail": str(error)}
-        missing = {"reason": part.missing_reason, "detail": f"no file at {audio}{part.suffix}"}
+        missing = {"reason": sidecar.missing_reason, "detail": f"no file at {audio}{sidecar.suffix}"}
         return {"stamp": f"{stat.size}:{stat.mtime_ns}"} if stat else missing
 
     audios = pc.if_else(rows["reason"].is_null(), rows["audio"], None).to_pylist()
@@ -144,12 +142,12 @@ def _with_sidecar(rows: pa.Table, part: SidecarPart) -> pa.Table:
     return with_columns(rows, file_stamp=pc.binary_join_element_wise(rows["file_stamp"], found["stamp"], "+"))
 
 
-def _cut(audio: AudioPart, scope: str, markers: str | None, piece: tuple[int, pa.Table]) -> pa.Table:
+def _cut(segmenter: Node, scope: str, markers: str | None, piece: tuple[int, pa.Table]) -> pa.Table:
     number, rows = piece
-    refs = audio_refs(rows)
+    refs, cutter = audio_refs(rows), loaded.load(segmenter)
 
     def cuts(row: int) -> list[Cut]:
-        return audio.cuts(refs[row])
+        return cutter(refs[row], read_header(refs[row]))
 
     if markers is None:
         results = list(read_each(range(len(refs)), cuts).values())

@@ -9,98 +9,101 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core import storage
+from ttsray.core.digest import digest
 from ttsray.core.errors import Rejection
 from ttsray.core.model_files import ModelFinder
 from ttsray.core.tables import with_columns
 from ttsray.execute.crashes import CrashGuard, read_each
 from ttsray.execute.pipeline import pool_for
 from ttsray.execute.pool import ACTOR_CPUS, Pool, Request
+from ttsray.execute.reading import ClipReader, rejected_by
 from ttsray.execute.stages import Job
-from ttsray.execute.waves import clip_loader
 from ttsray.execute.workers import Workers
-from ttsray.plan.inventory import Holdings
+from ttsray.plan.inventory import Inventory
 from ttsray.plan.plan import Plan
-from ttsray.plan.spec import Layout
 from ttsray.plan.stamps import stamp
-from ttsray.recipes.graph import digest
-from ttsray.steps.step import FittedPart
+from ttsray.recipes.graph import Graph
+from ttsray.recipes.node import Node
+from ttsray.recipes.section import SEGMENTER
+from ttsray.steps.step import FittedStep
 from ttsray.store.files import find_damage
 from ttsray.store.workspace import FITTED, Commit, Verdict, Workspace, asset_name
 
 _MAX_SAMPLE_CLIPS = 20_000
 
 
-class _NothingToFitOn(Exception):
-    pass
+class _NothingToFitOn(BaseException):
+    """It passes through the step's own code, and is no fault of that."""
 
 
-def unfitted_sections(layout: Layout) -> list[str]:
-    return [section for section, resolved in layout.resolved.parts.items() if resolved.unfitted]
+def unfitted(graph: Graph) -> list[Node]:
+    return [node for node in graph.nodes.values() if node.unfitted]
 
 
-def with_fitted_files(layout: Layout, workspace: Workspace) -> Layout:
+def with_fitted_files(graph: Graph, workspace: Workspace) -> Graph:
     """Take up the files that earlier runs fitted with the same settings and weights."""
     published = workspace.published.info.parts if workspace.published else {}
     recorded = {file.name: file for part in published.values() for file in part.assets.values()}
-    for section in unfitted_sections(layout):
-        part, name = _fitted(layout, section)
+    for node in unfitted(graph):
+        name = _stored_name(graph, node)
         if storage.stat(f"{workspace.out}/{name}") and not (
             name in recorded and find_damage(workspace.out, recorded[name])
         ):
-            file = ModelFinder().file(f"{workspace.out}/{name}")
-            layout = replace(layout, resolved=layout.resolved.with_file(section, part.fitted_role, file))
-    return layout
+            graph = _with_file(graph, node, f"{workspace.out}/{name}")
+    return graph
 
 
-def fit(job: Job, section: str, plan: Plan, holdings: Holdings, request: Request, workers: Workers) -> Layout:
-    """If no clip of the sample can be used, they are rejected, and the layout comes back unfitted."""
-    part, name = _fitted(job.layout, section)
-    ids = plan.clips.select(["id"]).filter(plan.usable)
-    draws = stamp(with_columns(ids, seed=pa.repeat(part.seed, len(ids))), ["id", "seed"])
+def fit(job: Job, node: Node, plan: Plan, inventory: Inventory, request: Request, workers: Workers) -> Graph:
+    """If no clip of the sample can be used, they are rejected, and the graph comes back unfitted."""
+    graph, ids = job.spec.graph, plan.clips.select(["id"]).filter(plan.usable)
+    draws = stamp(with_columns(ids, seed=pa.repeat(node.part(FittedStep).seed, len(ids))), ["id", "seed"])
     drawn = np.flatnonzero(plan.usable)[pc.sort_indices(draws)[:_MAX_SAMPLE_CLIPS]]
     sample = plan.rows(np.sort(drawn)).take(np.argsort(np.argsort(drawn)))
-    pool = pool_for(job.layout, [section], replace(request, actors=1), workers)
+    pool = pool_for([node], replace(request, actors=1), workers)
     pool = replace(pool, threads=max(pool.threads - 1, 1))  # on every core, threads stall whenever Ray takes one
-    task = functools.partial(_fit, job, section, pool)
+    task = functools.partial(_fit, job, node, pool)
     (data,) = workers.map(task, [sample], spread=True, num_cpus=ACTOR_CPUS, num_gpus=pool.gpus, max_calls=1)
     if not isinstance(data, bytes):
-        holdings.commit(Commit(fingerprints={}, verdicts=data), sample)
-        return job.layout
-    storage.write_bytes(f"{job.out}/{name}", data)
-    file = ModelFinder().file(f"{job.out}/{name}")
-    return replace(job.layout, resolved=job.layout.resolved.with_file(section, part.fitted_role, file))
+        inventory.commit(Commit(fingerprints={}, verdicts=data), sample)
+        return graph
+    storage.write_bytes(location := f"{job.out}/{_stored_name(graph, node)}", data)
+    return _with_file(graph, node, location)
 
 
-def _fitted(layout: Layout, section: str) -> tuple[FittedPart, str]:
-    resolved = layout.resolved.parts[section]
-    assert isinstance(resolved.part, FittedPart)
-    key = digest(resolved.fingerprint(resolved.part.not_in_fit), layout.fingerprints["audio"])
-    return resolved.part, asset_name(resolved.part.fitted_name, key, FITTED)
+def _stored_name(graph: Graph, node: Node) -> str:
+    step = node.part(FittedStep)
+    key = digest(node.own_fingerprint(step.not_in_fit), graph.fingerprints[SEGMENTER])
+    return asset_name(step.fitted_name, key, FITTED)
 
 
-def _fit(job: Job, section: str, pool: Pool, sample: pa.Table) -> bytes | list[Verdict]:
-    part, _ = _fitted(job.layout, section)
-    load = clip_loader(job.layout, sample)
+def _with_file(graph: Graph, node: Node, location: str) -> Graph:
+    fitted = {node.part(FittedStep).fitted_role: ModelFinder().file(location)}
+    return graph.with_node(node.with_files({**node.files, **fitted}))
 
+
+def _fit(job: Job, node: Node, pool: Pool, sample: pa.Table) -> bytes | list[Verdict]:
+    step, reader = node.part(FittedStep), ClipReader(job.spec.graph, sample, [node])
     rejected: dict[int, Rejection] = {}
 
     def waves(guard: CrashGuard) -> Iterator[np.ndarray]:
         total_s = 0.0
         for row in (row for rows in guard.batches(len(sample)) for row in rows):
-            clip = read_each([row], load)[row]
+            clip = read_each([row], reader.read)[row]
             if isinstance(clip, Rejection):
                 rejected[row] = clip  # the main pass records it, if there is one
                 continue
-            yield clip.wave
-            if (total_s := total_s + clip.values["duration_s"]) >= part.fit_s:
+            signals, values = clip
+            yield signals[node.signals[0]]
+            if (total_s := total_s + values["duration_s"]) >= step.fit_s:
                 return
         if not total_s:
             raise _NothingToFitOn
 
     device, _ = pool.enter_device()
-    with CrashGuard(f"{job.scratch}/fit-{section}") as guard:
+    with CrashGuard(f"{job.scratch}/fit-{node.name}") as guard:
         try:
-            return part.fit(job.layout.resolved.parts[section].files, waves(guard), device)
+            with node.section.answering("failed to fit"):
+                return step.fit(node.files, waves(guard), device)
         except _NothingToFitOn:
-            stamps = sample["audio_stamp"].to_pylist()
-            return [job.verdict(stamps[row], why.reason, why.detail) for row, why in (rejected | guard.crashed).items()]
+            faults = (rejected | guard.crashed).items()
+            return [job.spec.verdict(sample.slice(row, 1), why, rejected_by(why)) for row, why in faults]

@@ -1,10 +1,12 @@
 """Work out the actor pool from the cluster, and refuse one that cannot fit."""
 
 import math
+import os
+import sys
 from dataclasses import dataclass
-from typing import Any
 
 from ttsray.core.errors import UsageError
+from ttsray.execute import ray_private
 from ttsray.execute.workers import Workers
 
 DEVICES = ("auto", "cpu", "cuda")
@@ -55,11 +57,14 @@ class Pool:
 
     def enter_device(self) -> tuple[str, list[str]]:
         """In a worker: the torch device to use, and what to tell the user about it."""
-        import torch
-
-        torch.set_num_threads(self.threads)
+        # torch takes seconds to import, and not every step needs it. If it comes later, it reads the variable.
+        os.environ["OMP_NUM_THREADS"] = str(self.threads)
+        if "torch" in sys.modules:
+            sys.modules["torch"].set_num_threads(self.threads)
         if not self.gpus:
             return "cpu", []  # Ray hides no device from an actor that asks for none
+        import torch
+
         if torch.cuda.is_available():
             return "cuda", []
         problem = "Ray lists a GPU that torch cannot use: check the driver, and that torch is a CUDA build."
@@ -95,13 +100,11 @@ def size_pool(request: Request, nodes: list[Node], model_bytes: int, *, use_gpus
 def choose_pool(request: Request, workers: Workers, model_bytes: int) -> Pool:
     """A cluster that has GPUs, or can get them, is meant to use them: the job waits for them."""
     import ray
-    from ray._private.state import state
-    from ray._private.worker import global_worker
 
     workers.start()
-    ceiling: dict[str, Any] = (workers.on_cluster and state.get_max_resources_from_cluster_config()) or {}
+    ceiling = ray_private.autoscaler_ceiling() if workers.on_cluster else {}
     gpus_in_reach = ray.cluster_resources().get("GPU", 0) > 0 or ceiling.get("GPU", 0) > 0
-    if request.device == "cuda" and not gpus_in_reach and global_worker.node and global_worker.node.is_head():
+    if request.device == "cuda" and not gpus_in_reach and ray_private.started_here():
         raise UsageError("--device cuda was given, and this machine has no GPU. Give --device cpu, or an --address.")
     use_gpus = request.device == "cuda" or (request.device == "auto" and gpus_in_reach)
     waited = use_gpus and not ray.cluster_resources().get("GPU")

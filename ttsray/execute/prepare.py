@@ -4,6 +4,7 @@ import contextlib
 import os
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 
 from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.execute import cluster
@@ -14,7 +15,8 @@ from ttsray.execute.stages import io_fault
 from ttsray.execute.summary import Summary
 from ttsray.execute.workers import Workers
 from ttsray.manifests import SourceOptions, read_sources
-from ttsray.recipes.graph import resolve
+from ttsray.plan.clips import fit_to_graph
+from ttsray.recipes.graph import Graph
 from ttsray.recipes.load import load_recipe
 from ttsray.store.dataset import find_dataset
 from ttsray.store.pt import FOLDERS
@@ -71,21 +73,22 @@ def prepare(
         with contextlib.ExitStack() as stack:
             bar = stack.enter_context(Progress(progress))
             check_ownership(location)
-            loaded = load_recipe(_default_recipe(location) if recipe is None else recipe, _strings(settings))
+            graph = Graph.of(load_recipe(_default_recipe(location) if recipe is None else recipe, _strings(settings)))
             bar.status("Reading the sources")
             if any(map(cluster.in_job_folder, sources := _strings(sources))):
                 bar.notice("A relative source lies in the job's temporary folder, so a rerun may encode it all again.")
-            corpus = read_sources(sources, reading, need_text=loaded.needs_text)
+            corpus = read_sources(sources, reading, need_text=graph.needs_text)
             notes = [f"{reading.source}: {note}" for reading in corpus.readings for note in reading.notes]
             for note in notes[:_NOTES_SHOWN]:
                 bar.notice(note)
-            if loaded.text:
-                loaded.text.check_columns(corpus.rows.column_names)
+            rows, carried = fit_to_graph(corpus.rows, graph)
+            corpus = replace(corpus, rows=rows)
             bar.status("Finding the model files")
-            resolved = resolve(loaded, models)
+            graph = graph.with_files(models)
             workspace = Workspace(location) if dry_run else stack.enter_context(Workspace.locked(location))
-            run = Run(corpus, resolved, options, workspace, stack.enter_context(Workers(workspace, address, bar)), bar)
-            del corpus
+            workers = stack.enter_context(Workers(workspace, address, bar))
+            run = Run(corpus, graph, carried, options, workspace, workers, bar)
+            del corpus, rows
             summary = run.dry() if dry_run else run.carry_out()
     except OSError as error:
         raise TtsrayError(io_fault(error)) from error

@@ -8,12 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core import storage
+from ttsray.core.columns import Column
+from ttsray.core.digest import digest
 from ttsray.core.tables import positions_in, with_columns
 from ttsray.execute.workers import Workers
 from ttsray.plan.stamps import stamp
-from ttsray.recipes.graph import digest
+from ttsray.recipes.section import MEASURES
 from ttsray.store import pt
-from ttsray.store.dataset import DatasetInfo, Shard, StoredDataset
+from ttsray.store.dataset import Shard, StoredDataset
 from ttsray.store.files import read_rows, read_table
 from ttsray.store.workspace import Workspace, is_own_name
 
@@ -22,11 +24,11 @@ _MEMO_SCHEMA = pa.schema({"name": pa.string(), "stamp": pa.string()})
 _MANY_FILES = 10_000
 
 
-def sync_clips(dataset: StoredDataset, workspace: Workspace, workers: Workers, holds_audio: bool) -> None:
+def sync_clips(dataset: StoredDataset, workspace: Workspace, workers: Workers, heavy: bool) -> None:
     """A memo says which file holds what. Only files that it names are deleted or, if it is lost, any ``.pt``."""
     folder, info = f"{dataset.location}/{pt.FOLDERS['clips']}", dataset.info
     rows = dataset.read(["id", "row_stamp"])
-    made_by = digest({section: part.fingerprint for section, part in info.parts.items()})
+    made_by = digest({section: part.fingerprint for section, part in info.parts.items() if section != MEASURES})
     rows = with_columns(rows, name=pt.file_names(rows["id"]), made_by=pa.repeat(made_by, len(rows)))
     wanted = pa.table([rows["name"], stamp(rows, ["name", "row_stamp", "made_by"])], schema=_MEMO_SCHEMA)
     notes = workspace.recall(_MEMO)
@@ -43,8 +45,8 @@ def sync_clips(dataset: StoredDataset, workspace: Workspace, workers: Workers, h
         workspace.note(_MEMO, pa.concat_tables([pending, leaving]), replace=True)
         for name in stale:
             storage.delete(f"{folder}/{name.as_py()}")
-        write = functools.partial(_write_clips, dataset.location, _without_shards(info))
-        spread = holds_audio or (~done).sum() > _MANY_FILES
+        write = functools.partial(_write_clips, dataset.location, pt.pt_columns(dataset))
+        spread = heavy or (~done).sum() > _MANY_FILES
         list(workers.map(write, _missing_by_shard(info.shards, wanted["name"], done), spread=spread))
         workspace.note(_MEMO, wanted, replace=True)
     for name in present.filter(pc.ends_with(present, storage.TEMPORARY_SUFFIX)).to_pylist():
@@ -52,19 +54,15 @@ def sync_clips(dataset: StoredDataset, workspace: Workspace, workers: Workers, h
     pt.write_meta(folder, info)
 
 
-def sync_shards(dataset: StoredDataset, workspace: Workspace, workers: Workers, holds_audio: bool) -> None:
+def sync_shards(dataset: StoredDataset, workspace: Workspace, workers: Workers, heavy: bool) -> None:
     """A shard never changes, so the file named after it is right if it exists."""
     folder = f"{dataset.location}/{pt.FOLDERS['shards']}"
     present = set(storage.list_names(folder))
     missing = [shard for shard in dataset.info.shards if pt.list_name(shard) not in present]
     for name in filter(is_own_name, present - set(map(pt.list_name, dataset.info.shards))):
         storage.delete(f"{folder}/{name}")
-    write = functools.partial(_write_list, dataset.location, _without_shards(dataset.info))
-    list(workers.map(write, missing, spread=len(missing) > (0 if holds_audio else 2)))
-
-
-def _without_shards(info: DatasetInfo) -> DatasetInfo:
-    return info.model_copy(update={"shards": []})
+    write = functools.partial(_write_list, dataset.location, pt.pt_columns(dataset))
+    list(workers.map(write, missing, spread=len(missing) > (0 if heavy else 2)))
 
 
 def _missing_by_shard(
@@ -78,12 +76,12 @@ def _missing_by_shard(
         start += shard.rows
 
 
-def _write_clips(out: str, info: DatasetInfo, work: tuple[Shard, np.ndarray, list[str]]) -> None:
+def _write_clips(out: str, columns: list[Column], work: tuple[Shard, np.ndarray, list[str]]) -> None:
     shard, rows, names = work
-    table = read_rows(f"{out}/{shard.name}", rows, pt.pt_columns(info))
-    pt.write_clips(f"{out}/{pt.FOLDERS['clips']}", names, table, info)
+    table = read_rows(f"{out}/{shard.name}", rows, [column.name for column in columns])
+    pt.write_clips(f"{out}/{pt.FOLDERS['clips']}", names, table, columns)
 
 
-def _write_list(out: str, info: DatasetInfo, shard: Shard) -> None:
-    table = read_table(f"{out}/{shard.name}", ["id", *pt.pt_columns(info)])
-    pt.write_list(f"{out}/{pt.FOLDERS['shards']}/{pt.list_name(shard)}", table, info)
+def _write_list(out: str, columns: list[Column], shard: Shard) -> None:
+    table = read_table(f"{out}/{shard.name}", ["id", *(column.name for column in columns)])
+    pt.write_list(f"{out}/{pt.FOLDERS['shards']}/{pt.list_name(shard)}", table, columns)

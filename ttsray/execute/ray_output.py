@@ -30,18 +30,6 @@ def ray_data() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def no_death_notices() -> Iterator[None]:
-    """Ray prints a page for each worker that dies, even with ``log_to_driver=False``. The run deals with those."""
-    from ray._private import worker
-
-    before, worker._worker_logs_enabled = worker._worker_logs_enabled, False
-    try:
-        yield
-    finally:
-        worker._worker_logs_enabled = before
-
-
-@contextlib.contextmanager
 def no_native_noise() -> Iterator[None]:
     """Ray's native code logs an error about every Ray Data actor pool, and a line when it makes a user's first token.
 

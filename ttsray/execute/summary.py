@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 from ttsray.core.wording import counted
 from ttsray.execute.progress import format_duration
 from ttsray.plan.plan import Plan
-from ttsray.plan.spec import Layout
+from ttsray.plan.spec import Spec
+from ttsray.recipes.section import MEASURES
 from ttsray.report.coverage import Coverage
 from ttsray.store import pt
 from ttsray.store.dataset import Counts, StoredDataset
@@ -24,7 +25,7 @@ class Summary:
     rows_kept: int
     rows_rejected: int
     rows_encoded: int
-    """The rows whose audio went through a model in this run."""
+    """The rows whose audio went through a step in this run."""
     audio_s: float
     """The length of the kept rows."""
     elapsed_s: float
@@ -64,11 +65,9 @@ def finished_lines(plan: Plan, dataset: StoredDataset, rows_encoded: int, elapse
     return [f"{kept}. {work} in {format_duration(max(elapsed_s, 1))}.", *rejection_lines(plan, counts)]
 
 
-def coverage_lines(dataset: StoredDataset, layout: Layout) -> list[str]:
-    limits = layout.resolved.recipe.limits
-    columns = {"lost_chars": True, "text_tokens": limits.text_tokens, "speech_tokens": limits.speech_tokens}
-    wanted = [name for name, matters in columns.items() if matters and name in layout.schema.names]
-    coverage = Coverage(limits.text_tokens, limits.speech_tokens)
+def coverage_lines(dataset: StoredDataset, spec: Spec) -> list[str]:
+    coverage = Coverage(spec.graph.limited)
+    wanted = [*(column.name for column in spec.graph.limited), *{"lost_chars"}.intersection(spec.graph.makers)]
     for table in dataset.tables(["id", "text", *wanted]) if wanted else ():
         coverage.add(table)
     return coverage.lines()
@@ -85,18 +84,19 @@ def file_lines(dataset: StoredDataset, flags: dict[str, int]) -> list[str]:
     return [f"In {dataset.location}:", *(f"  {name:<{width}}  {what}" for name, what in places.items())]
 
 
-def plan_lines(plan: Plan, layout: Layout, counts: Counts, lost: int, damaged: int) -> list[str]:
+def plan_lines(plan: Plan, spec: Spec, counts: Counts, lost: int, damaged: int) -> list[str]:
     """For a dry run."""
     lines = [f"Dry run: {counts.rows_kept:,} of {counted(counts.rows_in, 'clip')} look usable."]
     durations_s = plan.clips["duration_s"].cast(pa.float64()).to_numpy()
-    for needs in np.unique(plan.needs[plan.needs > 0]):
-        which = plan.needs == needs
-        sections = ", ".join(layout.needed_sections(int(needs)))
+    heavy = plan.where(lambda need: not spec.is_quick(need))
+    for need in np.unique(plan.need[heavy]):
+        which = plan.need == need
+        sections = ", ".join(name for name in spec.graph.nodes if name in plan.needs[need]).replace(
+            f"audio, {MEASURES}", "audio"
+        )
         lines.append(f"  {which.sum():>7,} to compute ({format_duration(durations_s[which].sum())}): {sections}")
     others = {
-        "to update from stored columns, with no audio read": int(
-            (plan.usable & ~plan.current & (plan.needs == 0)).sum()
-        ),
+        "to update from stored columns, with no audio read": int((plan.usable & ~plan.current & ~heavy).sum()),
         "up to date": int(plan.current.sum()),
         "to remove": lost,
         "damaged or missing shard(s) to rebuild": damaged,

@@ -15,8 +15,8 @@ from torchaudio.functional import melscale_fbanks
 from ttsray.nets.device import Device, Tape
 from ttsray.nets.layers import LayerNorm, Linear, Weights
 from ttsray.nets.packing import as_image_kernel, convolve_rows, gather, spans, taps
+from ttsray.nets.shapes import RATE
 
-_RATE = 16_000
 _FFT_SIZE = 1024
 _HOP = 160
 _BANDS = 128
@@ -50,7 +50,7 @@ class FcpeNet:
         self._device = device
         self._threshold = threshold
         self._window = torch.hann_window(_FFT_SIZE).to(where)
-        filters = melscale_fbanks(_FFT_SIZE // 2 + 1, 0, _RATE / 2, _BANDS, _RATE, "slaney", "slaney")
+        filters = melscale_fbanks(_FFT_SIZE // 2 + 1, 0, RATE / 2, _BANDS, RATE, "slaney", "slaney")
         self._mel = Linear(filters.T, None, where)
         self._first, self._second = (_as_linear(weights, f"input_stack.{index}", where) for index in (0, 3))
         self._scale, self._shift = (weights[f"input_stack.1.{name}"].to(where) for name in ("weight", "bias"))

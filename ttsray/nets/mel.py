@@ -8,8 +8,8 @@ from torch import Tensor
 
 from ttsray.nets.device import Tape
 from ttsray.nets.packing import common_size, spans
+from ttsray.nets.shapes import RATE
 
-RATE = 16_000
 FFT_SIZE = 400
 HOP = 160
 

@@ -2,6 +2,9 @@
 
 Shapes = dict[str, tuple[int, ...]]
 
+RATE = 16_000
+"""The sample rate that all these networks take."""
+
 EMBEDDING_WIDTH = 256
 
 

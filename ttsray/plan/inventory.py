@@ -1,19 +1,25 @@
 """What a dataset's folder already holds: published shards, those of interrupted runs, and remembered rejections."""
 
 import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core import storage
-from ttsray.execute.crashes import WORKER_CRASH
-from ttsray.execute.workers import Workers
-from ttsray.plan.spec import LAYOUT, Layout
+from ttsray.core.rows import WORKER_CRASH
+from ttsray.core.tables import Cells
+from ttsray.plan.spec import Scope, Spec
+from ttsray.plan.stamps import stamp
 from ttsray.store.dataset import INFO_NAME, Shard
 from ttsray.store.files import find_damage, read_table
-from ttsray.store.workspace import Commit, Verdict, Workspace
+from ttsray.store.workspace import SCHEMA_KEY, Commit, Verdict, Workspace
+
+ReadShards = Callable[[Callable[[Shard], Any], Sequence[Shard]], Iterable[Any]]
+"""Calls a function on each shard, here or in tasks."""
 
 _MEMO = "verdicts"
 _VERDICT_SCHEMA = pa.schema(dict.fromkeys(Verdict.model_fields, pa.string()))
@@ -36,9 +42,10 @@ def shard_keys(table: pa.Table) -> pa.Table:
     return table.select([recording, "audio_stamp", "row_stamp"]).rename_columns(_KEY_SCHEMA.names)
 
 
-class Holdings:
-    def __init__(self, workspace: Workspace, workers: Workers) -> None:
-        self._workspace = workspace
+class Inventory:
+    def __init__(self, workspace: Workspace, read_shards: ReadShards) -> None:
+        self._workspace, self._read_shards = workspace, read_shards
+        self._stamps: dict[tuple[str, tuple[str, ...]], Cells] = {}
         self.shards: list[Held] = []
         self.damaged: list[Shard] = []
         self._remembered = pa.concat_tables([_VERDICT_SCHEMA.empty_table(), *workspace.recall(_MEMO)])
@@ -52,14 +59,13 @@ class Holdings:
         trusted_before_ns = 0
         if dataset := workspace.published:
             fingerprints = {name: part.fingerprint for name, part in dataset.info.parts.items()}
-            fingerprints[LAYOUT] = dataset.info.layout_fingerprint
+            fingerprints[SCHEMA_KEY] = dataset.info.layout_fingerprint
             found |= {shard.name: (shard, fingerprints, True) for shard in dataset.info.shards}
             info_stat = storage.stat(f"{workspace.out}/{INFO_NAME}")
             if info_stat and sum(shard.bytes for shard in dataset.info.shards) > ALWAYS_CHECKSUM_BYTES:
                 trusted_before_ns = info_stat.mtime_ns
         read = functools.partial(_read_keys, workspace.out, trusted_before_ns)
-        spread = len(found) > 200 and (workers.on_cluster or storage.is_remote(workspace.out))
-        all_keys = workers.map(read, [shard for shard, _, _ in found.values()], spread=spread)
+        all_keys = read_shards(read, [shard for shard, _, _ in found.values()])
         for (shard, fingerprints, published), keys in zip(found.values(), all_keys, strict=True):
             if keys is not None:
                 self.shards.append(Held(shard, fingerprints, published, keys))
@@ -72,15 +78,25 @@ class Holdings:
         self.shards += [Held(shard, commit.fingerprints, False, keys) for shard in commit.shards]
         self._add_verdicts(commit.verdicts)
 
-    def verdicts(self, *scopes: str) -> pa.Table:
-        table = pa.concat_tables(self._verdicts)
-        return table.filter(pc.is_in(table["scope"], pa.array(scopes)))
+    def stamps(self, shards: Sequence[Shard], columns: tuple[str, ...]) -> list[Cells]:
+        """For each shard, a stamp of each row's stored values in these columns."""
+        unread = [shard for shard in shards if (shard.name, columns) not in self._stamps]
+        found = self._read_shards(functools.partial(_read_stamps, self._workspace.out, columns), unread)
+        self._stamps |= {(shard.name, columns): stamps for shard, stamps in zip(unread, found, strict=True)}
+        return [self._stamps[shard.name, columns] for shard in shards]
 
-    def remember_verdicts(self, layout: Layout, clips: pa.Table) -> None:
+    def verdicts(self, spec: Spec) -> Iterator[tuple[Scope, pa.Table]]:
+        """Those that the recipe still gives reason for, by scope."""
+        table = pa.concat_tables(self._verdicts)
+        for scope in dict.fromkeys(spec.scopes.values()) if len(table) else ():
+            if len(own := table.filter(pc.equal(table["scope"], scope.id))):
+                yield scope, own
+
+    def remember_verdicts(self, spec: Spec, clips: pa.Table) -> None:
         """Keep those that still bear on a clip, beyond the journal's end."""
-        table = self.verdicts(layout.audio_scope, layout.row_scope)
-        if len(table):
-            table = table.filter(pc.or_(*(pc.is_in(table["stamp"], clips[by]) for by in ("audio_stamp", "row_stamp"))))
+        lasting = ((scope, own) for scope, own in self.verdicts(spec) if scope.id != spec.run_id)
+        kept = (own.filter(pc.is_in(own["stamp"], scope.stamps(clips))) for scope, own in lasting)
+        table = pa.concat_tables([_VERDICT_SCHEMA.empty_table(), *kept])
         if table != self._remembered:
             self._workspace.note(_MEMO, table, replace=True)
 
@@ -108,3 +124,8 @@ def _read_keys(out: str, trusted_before_ns: int, shard: Shard) -> pa.Table | Non
         if find_damage(out, shard):
             return None
         raise
+
+
+def _read_stamps(out: str, columns: tuple[str, ...], shard: Shard) -> Cells:
+    table = read_table(f"{out}/{shard.name}", list(columns))
+    return stamp(table, columns) if table.num_columns == len(columns) else pa.chunked_array([[""] * shard.rows])

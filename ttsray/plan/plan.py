@@ -1,6 +1,6 @@
 """Compare the clips that the sources want with what is held, and say what is left to do."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,22 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.tables import is_null, positions_in, rows_at, take_or_null, with_columns, with_rejections
-from ttsray.plan.inventory import Held, Holdings, join_keys
-from ttsray.plan.spec import Layout
+from ttsray.plan.inventory import Held, Inventory, join_keys
+from ttsray.plan.spec import Spec
 from ttsray.plan.stamps import stamp
 
-
-def number_speakers(clips: pa.Table, known: list[str | None]) -> tuple[pa.Table, list[str | None]]:
-    """Known speakers keep their numbers, even while they have no clip. New ones follow in alphabetical order."""
-    labels = set(pc.unique(clips["speaker"].filter(clips["reason"].is_null())).to_pylist())
-    speakers = known + sorted(labels - set(known), key=lambda label: label or "")
-    numbers = pc.index_in(clips["speaker"], pa.array(speakers, pa.string())).cast(pa.int64())
-    return with_columns(clips, speaker_id=numbers), speakers
-
-
-def stamp_rows(clips: pa.Table, carried: pa.Schema) -> pa.Table:
-    labels = [name for name in ("id", "text", "speaker", "speaker_id", "language") if name in clips.column_names]
-    return with_columns(clips, row_stamp=stamp(clips, ["audio_stamp", *labels, *carried.names]))
+Need = frozenset[str]
+"""The sections that must be computed for a clip."""
 
 
 @dataclass(frozen=True)
@@ -36,18 +26,25 @@ class Plan:
     shard: np.ndarray
     """Which of ``held`` has the most to offer for this clip, or -1."""
     row: np.ndarray
-    needs: np.ndarray
-    """The bits of ``Layout.needs``: what must be computed from the clip's audio."""
+    needs: list[Need]
+    """The distinct ones, beginning with the empty one."""
+    need: np.ndarray
+    """Which of ``needs`` is this clip's."""
     current: np.ndarray
     """Whether the held row is right in every column."""
 
+    def where(self, test: Callable[[Need], bool]) -> np.ndarray:
+        """The clips that need something, and whose need passes the test."""
+        return np.array([bool(need) and test(need) for need in self.needs])[self.need]
+
     def rows(self, positions: np.ndarray) -> pa.Table:
-        """These clips, with where to find the columns that are held for them."""
+        """These clips, with what they need and where to find the columns that are held for them."""
         shards = self.shard[positions]
         used, inverse = np.unique(shards, return_inverse=True)
         names = pa.array([self.held[shard].shard.name if shard >= 0 else None for shard in used], pa.string())
         rows = rows_at(self.clips, positions).drop_columns(["source", "line", "reason", "detail", "_row"])
-        return with_columns(rows, _shard=names.take(inverse), _shard_row=pa.array(self.row[positions]))
+        row, need = pa.array(self.row[positions]), pa.array(self.need[positions])
+        return with_columns(rows, _shard=names.take(inverse), _shard_row=row, _need=need)
 
     def whole_shards(self) -> np.ndarray:
         """Whether each of ``held`` could be published as it is."""
@@ -55,7 +52,7 @@ class Plan:
         return counts == np.array([held.shard.rows for held in self.held], np.int64)
 
     def to_rewrite(self, shard_bytes: int) -> tuple[list[Held], Iterator[np.ndarray]]:
-        """The shards that stay, and groups of clips that each make a new one. All audio work must be done.
+        """The shards that stay, and groups of clips that each make a new one. Only quick steps may be left.
 
         When anything changes, the small shards are merged with it, so that at most one small shard is left.
         """
@@ -85,26 +82,54 @@ class Plan:
         return int(pc.count_distinct(gone["recording"]).as_py())
 
 
-def make_plan(clips: pa.Table, holdings: Holdings, layout: Layout, run_scope: str) -> Plan:
-    for by, scopes in (("audio_stamp", (layout.audio_scope, run_scope)), ("row_stamp", (layout.row_scope,))):
-        if len(verdicts := holdings.verdicts(*scopes)):
-            found = positions_in(clips[by], verdicts["stamp"])
-            clips = with_rejections(clips, *(take_or_null(verdicts[name], found) for name in ("reason", "detail")))
+def make_plan(clips: pa.Table, inventory: Inventory, spec: Spec) -> Plan:
+    for scope, verdicts in inventory.verdicts(spec):
+        found = positions_in(scope.stamps(clips), verdicts["stamp"])
+        clips = with_rejections(clips, *(take_or_null(verdicts[name], found) for name in ("reason", "detail")))
     usable = is_null(clips["reason"])
 
     # A look-up finds the first match, so the best shards go first. Of equals, a larger one may be the others merged.
     def rank(held: Held) -> tuple[bool, int, bool, int]:
-        stale, missing = held.fingerprints != layout.fingerprints, layout.needs(held.fingerprints).bit_count()
+        stale, missing = not spec.matches(held.fingerprints), len(spec.missing(held.fingerprints))
         return stale, missing, not held.published, -held.shard.rows
 
-    held = sorted(holdings.shards, key=rank)
+    held = sorted(inventory.shards, key=rank)
     keys, shard_of, row_of = join_keys(held)
-    current_rows = sum(len(h.keys) for h in held if h.fingerprints == layout.fingerprints)
-    found = positions_in(clips["row_stamp"], keys["row_stamp"].slice(0, current_rows))
-    current = usable & (found >= 0)
+    # Position -1, for a clip with nothing held, picks the entries appended here.
+    shard_of, row_of = np.append(shard_of, np.int32(-1)), np.append(row_of, np.int32(-1))
+    missing = [*(spec.missing(h.fingerprints) for h in held), spec.computed]
+    found = same_row = positions_in(clips["row_stamp"], keys["row_stamp"])
+    current = usable & np.array([*(spec.matches(h.fingerprints) for h in held), False])[shard_of[found]]
     if (usable & ~current).any():
-        found = np.where(current, found, positions_in(clips["audio_stamp"], keys["audio_stamp"]))
-    # Position -1, for a clip with nothing held, picks the entry appended here.
-    shard, row = np.append(shard_of, -1)[found], np.append(row_of, -1)[found]
-    needs = np.array([*(layout.needs(h.fingerprints) for h in held), layout.needs({})], np.uint8)[shard] * usable
-    return Plan(clips, held, usable, shard, row, needs, current)
+        same_audio, costs = positions_in(clips["audio_stamp"], keys["audio_stamp"]), np.array(list(map(len, missing)))
+        better = (same_row < 0) | (costs[shard_of[same_audio]] < costs[shard_of[same_row]])
+        found = np.where(better, same_audio, same_row)
+    shard, row = shard_of[found], row_of[found]
+
+    numbers: dict[Need, int] = {frozenset(): 0}
+    need = np.array([numbers.setdefault(sections, len(numbers)) for sections in missing], np.int32)[shard] * usable
+    edited = np.flatnonzero(usable & (found >= 0) & (found != same_row))
+    for sections, changed in _readers_of_edits(clips, edited, shard[edited], row[edited], held, inventory, spec):
+        with_them = [numbers.setdefault(before | sections, len(numbers)) for before in list(numbers)]
+        need[changed] = np.array(with_them)[need[changed]]
+    return Plan(clips, held, usable, shard, row, list(numbers), need, current)
+
+
+def _readers_of_edits(
+    clips: pa.Table,
+    edited: np.ndarray,
+    shard: np.ndarray,
+    row: np.ndarray,
+    held: list[Held],
+    inventory: Inventory,
+    spec: Spec,
+) -> Iterator[tuple[Need, np.ndarray]]:
+    """Steps that read the source's columns, and the edited clips whose values there are not the stored ones."""
+    used, inverse = np.unique(shard, return_inverse=True)
+    shards = [held[number].shard for number in used]
+    starts = np.cumsum([0, *(shard.rows for shard in shards)])
+    for columns in {spec.graph.source_columns(name) for name in spec.computed} - {()} if shards else ():
+        chunks = [chunk for stamps in inventory.stamps(shards, columns) for chunk in stamps.chunks]
+        stored = pa.chunked_array(chunks).take(starts[inverse] + row)
+        changed = pc.not_equal(stored, stamp(rows_at(clips.select(columns), edited), columns)).to_numpy()
+        yield frozenset(name for name in spec.computed if spec.graph.source_columns(name) == columns), edited[changed]

@@ -1,70 +1,136 @@
-"""What a run is to make: the recipe's parts, the dataset's columns, and the fingerprints of both."""
+"""What a run is to make: the graph's columns beside the source's, and what each kind of rejection depends on."""
 
 import functools
+import math
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyarrow as pa
 
-from ttsray.core.rows import ROW_SCHEMA
-from ttsray.recipes.graph import ResolvedRecipe, digest
-from ttsray.steps.step import EncoderPart, SpeakerIds
+from ttsray.core import conventions
+from ttsray.core.digest import digest
+from ttsray.core.errors import Rejection
+from ttsray.core.rows import AUDIO_REF_COLUMNS, LABELS, PASSING, ROW_SCHEMA, STAMPS, WORKER_CRASH
+from ttsray.core.tables import Cells
+from ttsray.plan.stamps import stamp
+from ttsray.recipes.graph import Graph
+from ttsray.recipes.section import MEASURES, SEGMENTER
+from ttsray.store.workspace import SCHEMA_KEY, Verdict
 
-LAYOUT = "layout"
-"""The fingerprint of the columns' names and types, and of the limits that reject rows."""
+LIMITS = "limits"
+_RUN, _RECIPE, _FIRST_RELEASE = "this run", "the recipe", "the first release"
+
+_FIRST_MEASURES = "630fa650f359e8d2bf2767fc"
+"""The measures' own fingerprint in the first release, which stored them under the segmenter's."""
+
+_HEAVY_BYTES_PER_S = 50_000
+
+
+class Scope(NamedTuple):
+    """A rejection holds for as long as the recipe gives this id, and the row keeps its values in these columns."""
+
+    id: str
+    columns: tuple[str, ...]
+
+    def stamps(self, rows: pa.Table) -> Cells:
+        return rows[self.columns[0]] if len(self.columns) == 1 else stamp(rows, self.columns)
 
 
 @dataclass(frozen=True)
-class Layout:
-    resolved: ResolvedRecipe
+class Spec:
+    """Everything is worked out by ``of``, on the driver, so that a worker needs no step's code to use it."""
+
+    graph: Graph
     carried: pa.Schema
+    run_id: str
+    schema: pa.Schema
+    fingerprints: dict[str, str]
+    scopes: dict[str, Scope]
+    """By who rejects: a section, or the limits."""
+
+    @classmethod
+    def of(cls, graph: Graph, carried: pa.Schema, run_id: str) -> "Spec":
+        schema, limits = _schema(graph, carried), graph.recipe.limits.to_dict()
+        reject_lost, reject_over = limits.pop("reject_lost"), limits.pop("reject_over")
+        lengths = [limit if name in conventions.LIMITED else [name, limit] for name, limit in limits.items()]
+        rejects = [reject_lost, reject_over and lengths]
+        prints = graph.fingerprints | {SCHEMA_KEY: digest([(field.name, str(field.type)) for field in schema], rejects)}
+
+        by_audio, by_row = ("audio_stamp",), ("row_stamp",)
+        limited = [prints[graph.makers[name]] for name in (*limits, "lost_chars") if name in graph.makers]
+        scopes = {name: Scope(prints[name], (*by_audio, *graph.source_columns(name))) for name in graph.nodes} | {
+            SEGMENTER: Scope(graph.segmenter.settings_digest(), by_audio),
+            LIMITS: Scope(digest(rejects, limited), by_row),
+            _RUN: Scope(run_id, by_row),
+            _RECIPE: Scope(digest({name: value for name, value in prints.items() if name != MEASURES}), by_row),
+            _FIRST_RELEASE: Scope(_first_audio_scope(graph), by_audio),
+        }
+        return cls(graph, carried, run_id, schema, prints, scopes)
+
+    def with_graph(self, graph: Graph) -> "Spec":
+        return self.of(graph, self.carried, self.run_id)
 
     @functools.cached_property
-    def audio_sections(self) -> list[str]:
-        """The sections whose columns follow from the audio alone, and so outlive any edit of the row."""
-        labels = self.resolved.sections(SpeakerIds)
-        return [section for section in self.resolved.parts if section != "text" and section not in labels]
+    def computed(self) -> frozenset[str]:
+        """The sections that workers compute. The others' columns come with the plan."""
+        return frozenset(name for name, node in self.graph.nodes.items() if node.place != "plan")
 
     @functools.cached_property
-    def encoder_sections(self) -> list[str]:
-        return self.resolved.sections(EncoderPart)
+    def bytes_per_s(self) -> float:
+        """Roughly what a second of audio stores, as far as the columns declare their rates."""
+        columns = self.graph.columns.values()
+        return sum(4 * math.prod(filter(None, column.shape)) * (column.frames_per_s or 0) for column in columns)
 
-    @functools.cached_property
-    def schema(self) -> pa.Schema:
-        parts = self.resolved.parts
-        fields = {name: ROW_SCHEMA.field(name).type for name in ("id", "audio", "text", "speaker", "language")}
-        fields["duration_s"] = pa.float64()
-        for section in ("text", "speech", "speaker", "pitch", "energy", "audio"):
-            fields |= parts[section].columns if section in parts else {}
-        fields |= {"recording": pa.string()} if self.resolved.recipe.audio.splits else {}
-        fields |= {name: ROW_SCHEMA.field(name).type for name in ("audio_member", "start_s", "end_s", "channel")}
-        fields |= {field.name: field.type for field in self.carried}
-        return pa.schema(fields | {"audio_stamp": pa.string(), "row_stamp": pa.string()})
+    @property
+    def is_heavy(self) -> bool:
+        """Whether rows are as large as audio, so that even a few are too much for the driver."""
+        return self.bytes_per_s > _HEAVY_BYTES_PER_S
 
-    @functools.cached_property
-    def fingerprints(self) -> dict[str, str]:
-        limits = self.resolved.recipe.limits
-        rejects = [limits.reject_lost, limits.reject_over and [limits.text_tokens, limits.speech_tokens]]
-        columns = [(field.name, str(field.type)) for field in self.schema]
-        return self.resolved.fingerprints() | {LAYOUT: digest(columns, rejects)}
+    def missing(self, stored: Mapping[str, str]) -> frozenset[str]:
+        """The sections that a shard with these fingerprints lacks."""
+        held = _values(stored)
+        return frozenset(name for name in self.computed if self.fingerprints[name] not in held)
 
-    @functools.cached_property
-    def audio_scope(self) -> str:
-        """A rejection of a clip's audio holds while this stays the same."""
-        settings = self.resolved.recipe.audio.model_dump(mode="json")
-        return digest(settings, [self.fingerprints[section] for section in self.audio_sections])
+    def matches(self, stored: Mapping[str, str]) -> bool:
+        return _values(stored) == set(self.fingerprints.values())
 
-    @functools.cached_property
-    def row_scope(self) -> str:
-        """A rejection of a row's text or tokens holds while this stays the same."""
-        return digest(self.fingerprints)
+    def is_quick(self, sections: Collection[str]) -> bool:
+        return all(self.graph.nodes[name].place == "quick" for name in sections)
 
-    def needs(self, fingerprints: dict[str, str]) -> int:
-        """A bit for each audio section that a shard with these fingerprints lacks."""
-        sections = enumerate(self.audio_sections)
-        return sum(1 << bit for bit, section in sections if fingerprints.get(section) != self.fingerprints[section])
+    def reads_corpus(self, sections: Collection[str]) -> bool:
+        """The measures read every clip that the segmenter does."""
+        return any(self.graph.nodes[name].signals for name in sections)
 
-    def needed_sections(self, needs: int) -> list[str]:
-        return [section for bit, section in enumerate(self.audio_sections) if needs >> bit & 1]
+    def encodes(self, sections: Collection[str]) -> bool:
+        """Whether a row that needs these sections counts as encoded."""
+        return any(self.graph.nodes[name].audio for name in sections)
 
-    def columns(self, sections: list[str]) -> dict[str, pa.DataType]:
-        return {name: type for section in sections for name, type in self.resolved.parts[section].columns.items()}
+    def verdict(self, row: pa.Table, rejection: Rejection, by: str) -> Verdict:
+        """Nobody knows which step killed a worker, so that rejection lasts until anything changes."""
+        reason = rejection.reason
+        scope = self.scopes[_RUN if reason in PASSING else _RECIPE if reason == WORKER_CRASH else by]
+        return Verdict(stamp=scope.stamps(row)[0].as_py(), scope=scope.id, reason=reason, detail=rejection.detail)
+
+
+def _schema(graph: Graph, carried: pa.Schema) -> pa.Schema:
+    fields = {name: ROW_SCHEMA.field(name).type for name in ("id", "audio", *LABELS)} | {"duration_s": pa.float64()}
+    fields |= {name: column.type for name, column in graph.columns.items()}
+    fields |= {"recording": pa.string()} if graph.splits else {}
+    fields |= {name: ROW_SCHEMA.field(name).type for name in AUDIO_REF_COLUMNS}
+    fields |= {field.name: field.type for field in carried}
+    return pa.schema(fields | dict.fromkeys(STAMPS, pa.string()))
+
+
+def _values(stored: Mapping[str, str]) -> set[str]:
+    values = set(stored.values())
+    if SEGMENTER in stored and MEASURES not in stored:
+        values.add(digest(_FIRST_MEASURES, stored[SEGMENTER]))
+    return values
+
+
+def _first_audio_scope(graph: Graph) -> str:
+    """The first release did not note which part rejected a clip's audio."""
+    names = (SEGMENTER, "speaker", "speech", "pitch", "energy")
+    prints = [graph.fingerprints[name] for name in names if name in graph.nodes and graph.nodes[name].place != "plan"]
+    return digest(graph.segmenter.section.part.model_dump(mode="json"), prints)

@@ -1,96 +1,185 @@
-"""A recipe with its model files found, and the fingerprints that follow from both."""
+"""A recipe's steps, ordered by their inputs, and the fingerprints that follow from that order."""
 
-import hashlib
-import json
+import functools
+import graphlib
+import itertools
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Self
 
-import pyarrow as pa
-
-from ttsray.core import storage
+from ttsray.core import conventions, storage
+from ttsray.core.columns import Column
+from ttsray.core.digest import digest
 from ttsray.core.errors import UsageError
-from ttsray.core.model_files import ModelFile, ModelFinder
-from ttsray.recipes.load import make_part
+from ttsray.core.model_files import ModelFinder
+from ttsray.core.rows import LABELS
+from ttsray.recipes.node import Node
 from ttsray.recipes.recipe import Recipe
-from ttsray.steps.step import Files, FittedPart, Part
-from ttsray.store.dataset import StoredDataset
-
-
-def digest(*values: Any) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:24]
+from ttsray.recipes.section import MEASURES, SEGMENTER, Section
+from ttsray.steps.segmenter import Segmenter
+from ttsray.steps.step import SourceAudio, Step
 
 
 @dataclass(frozen=True)
-class ResolvedPart:
-    part: Part
-    files: Files
-    columns: dict[str, pa.DataType]
+class Graph:
+    recipe: Recipe
+    nodes: dict[str, Node]
+    """The segmenter first, and each step after those that it reads."""
+    makers: dict[str, str]
+    """The section that makes each column."""
+    splits: bool
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> Self:
+        """Refuses a recipe that cannot run on any corpus. No model file is looked for yet."""
+        sections = [Section(MEASURES, "measures"), *recipe.sections.values()]
+        nodes = {section.name: Node.of(section) for section in sections}
+        makers = _makers(nodes.values())
+        splits = nodes[SEGMENTER].part(Segmenter).splits
+        graph = cls(recipe, {name: nodes[name] for name in _order(nodes, makers)}, makers, splits)
+        graph._check()
+        return graph
+
+    def with_files(self, models: str | os.PathLike[str] | None, only: Collection[str] | None = None) -> Self:
+        """Find, and if need be download, the model files. A wrong one is refused here, before any work."""
+        graph = self
+        for node in self.nodes.values():
+            if only is None or node.name in only:
+                own = node.section.origin is None and node.name not in self.recipe.chosen_models
+                graph = graph.with_node(find_files(node, models, by_name=own))
+        return graph
+
+    def with_node(self, node: Node) -> Self:
+        return replace(self, nodes=self.nodes | {node.name: node})
 
     @property
-    def unfitted(self) -> bool:
-        return isinstance(self.part, FittedPart) and self.part.fitted_role not in self.files
+    def segmenter(self) -> Node:
+        return self.nodes[SEGMENTER]
 
-    def fingerprint(self, ignore: Collection[str] = ()) -> str:
-        """Covers all that decides the values: settings, the content of the model files, and the code's version."""
-        settings = self.part.model_dump(mode="json", exclude={*self.part.not_fingerprinted, *ignore})
-        return digest(settings, {role: file.sha256 for role, file in self.files.items()}, self.part.version)
+    @property
+    def needs_text(self) -> bool:
+        return any("text" in self.source_columns(name) for name in self.nodes)
 
+    @functools.cached_property
+    def columns(self) -> dict[str, Column]:
+        """In stored order, which does not depend on the order of the recipe's sections."""
 
-@dataclass(frozen=True)
-class ResolvedRecipe:
-    recipe: Recipe
-    parts: dict[str, ResolvedPart]
+        def rank(node: Node) -> tuple[int, str]:
+            order = (*conventions.SECTIONS, None, SEGMENTER, MEASURES)
+            return order.index(node.name if node.name in order else None), node.outputs[0].name
 
-    def sections(self, kind: type[Part]) -> list[str]:
-        return [section for section, resolved in self.parts.items() if isinstance(resolved.part, kind)]
+        made = [column for node in sorted(self.nodes.values(), key=rank) for column in node.outputs]
+        return {column.name: column for column in conventions.complete(made)}
 
+    @property
+    def limited(self) -> dict[Column, int]:
+        """The columns that the trainer cuts, and the frames that it keeps of each."""
+        columns = {name: column for name, column in self.columns.items() if column.frame_axis is not None}
+        return {columns[name]: limit for name, limit in self.recipe.limits.lengths.items() if name in columns}
+
+    @functools.cached_property
     def fingerprints(self) -> dict[str, str]:
-        """By section. Whatever is computed from audio also depends on how the audio was loaded."""
-        own = {section: resolved.fingerprint() for section, resolved in self.parts.items()}
-        return {section: value if section == "text" else digest(value, own["audio"]) for section, value in own.items()}
+        """By section. Equal fingerprints mean equal values, whatever the sections are called.
 
-    def with_file(self, section: str, role: str, file: ModelFile) -> "ResolvedRecipe":
-        resolved = self.parts[section]
-        return replace(self, parts=self.parts | {section: replace(resolved, files={**resolved.files, role: file})})
+        Stored datasets hold these, so the way in which they are put together must stay.
+        """
+        audio = self.segmenter.own_fingerprint()
+        prints = {SEGMENTER: digest(audio, audio)}
+        for node in list(self.nodes.values())[1:]:
+            inputs = [prints[SEGMENTER] if isinstance(signal, SourceAudio) else audio for signal in node.signals]
+            inputs += [audio] if node.place == "plan" else [prints[name] for name in self.parents(node.name)]
+            prints[node.name] = digest(node.own_fingerprint(), *inputs) if inputs else node.own_fingerprint()
+        return prints
+
+    def parents(self, name: str) -> list[str]:
+        return list(dict.fromkeys(self.makers[column] for column in self.nodes[name].reads if column in self.makers))
+
+    def source_columns(self, name: str) -> tuple[str, ...]:
+        """The columns known while planning that a step depends on, itself or through others."""
+        return self._source_columns[name]
+
+    @functools.cached_property
+    def _source_columns(self) -> dict[str, tuple[str, ...]]:
+        found: dict[str, set[str]] = {}
+        for name, node in self.nodes.items():
+            own = {read for read in node.reads if read not in self.makers or self._is_numbered(read)}
+            found[name] = own.union(*(found[parent] for parent in self.parents(name)))
+        return {name: tuple(sorted(columns)) for name, columns in found.items()}
+
+    def check_inputs(self, source: Collection[str]) -> None:
+        """Refuse a step that reads what neither a step makes nor the source has."""
+        available = list(dict.fromkeys([*source, *self.columns]))
+        for node in list(self.nodes.values())[1:]:
+            with node.section.answering("cannot be used", UsageError):
+                node.part(Step).check_inputs(available)
+            if unknown := [column for column in node.reads if column not in available]:
+                others = ", ".join(column for column in available if self.makers.get(column) != node.name)
+                raise UsageError(
+                    f"{node.section.title} reads {unknown[0]}, which no step makes and the source lacks. "
+                    f"The columns are: {others}."
+                )
+
+    def _is_numbered(self, column: str) -> bool:
+        return self.nodes[self.makers[column]].place == "plan"
+
+    def _check(self) -> None:
+        for node in self.nodes.values():
+            if self.splits and "text" in node.reads and "text" not in self.makers:
+                raise UsageError(f"A transcript cannot follow its recording into slices. Add --set {node.name}=null.")
+            if node.place == "plan" and (parents := self.parents(node.name)):
+                raise UsageError(f"{node.section.title} numbers only the source's labels, not those of {parents[0]}.")
+        lengths = [node.name for node in self.nodes.values() for column in node.outputs if column.is_length]
+        if len(lengths) > 1:
+            raise UsageError(f"The steps {' and '.join(lengths)} each declare a length. Keep is_length on one column.")
+        varying = [column.name for column in self.columns.values() if column.frame_axis is not None]
+        for name in varying:
+            if taken := [n for n in (f"{name}_lengths", f"{name}_mask", f"{name}_shapes") if n in self.makers]:
+                title = self.nodes[self.makers[taken[0]]].section.title
+                raise UsageError(f"{title} makes {taken[0]}, which a batch has already for {name}. Rename it.")
+        for name in self.recipe.limits.model_extra or ():
+            if name not in (*varying, *conventions.LIMITED):
+                choices = ", ".join([*varying, "reject_over", "reject_lost"])
+                raise UsageError(f"There is no setting limits.{name}. The settings are: {choices}.")
 
 
-def resolve(
-    recipe: Recipe, models: str | os.PathLike[str] | None, sections: Collection[str] | None = None
-) -> ResolvedRecipe:
-    """Find, and if need be download, the model files. A wrong one is refused here, before any work."""
-    parts = {
-        section: _resolve_part(part, _finder(models, by_name=section not in recipe.chosen_models))
-        for section, part in recipe.parts.items()
-        if sections is None or section in sections
+def find_files(node: Node, models: str | os.PathLike[str] | None, *, by_name: bool) -> Node:
+    folder = None if models is None else Path(storage.absolute(models))
+    if folder and not folder.is_dir():
+        raise UsageError(f"--models {models} is no folder on this machine.")
+    with node.section.answering("cannot be used", UsageError):
+        files = node.section.part.find_files(ModelFinder(folder, by_name))
+    return node.with_files(files)
+
+
+def _makers(nodes: Iterable[Node]) -> dict[str, str]:
+    makers: dict[str, str] = {}
+    for node in nodes:
+        for column in node.outputs:
+            if other := makers.get(column.name):
+                if other == node.name:
+                    raise UsageError(f"{node.section.title} declares the column {column.name} twice.")
+                raise UsageError(f"The steps {other} and {node.name} both make {column.name}. Keep it in one of them.")
+            makers[column.name] = node.name
+    return makers
+
+
+def _order(nodes: dict[str, Node], makers: dict[str, str]) -> list[str]:
+    before = {
+        name: [SEGMENTER, *sorted({makers[column] for column in nodes[name].reads if column in makers})]
+        for name in sorted(nodes)
+        if name != SEGMENTER
     }
-    return ResolvedRecipe(recipe, parts)
-
-
-def resolve_stored(dataset: StoredDataset, section: str, models: str | None = None) -> ResolvedPart:
-    """The part that made a dataset's columns, with the very same model files."""
-    resolved = _resolve_part(make_part(section, dataset.info.recipe[section]), _finder(models, by_name=True))
-    for role, file in resolved.files.items():
-        stored = dataset.info.parts[section].models.get(role)
-        if stored is None or stored.sha256 != file.sha256:
-            raise UsageError(f"{file.local} is not the file that made this dataset. Pass its folder as --models.")
-    return resolved
-
-
-def _finder(models: str | os.PathLike[str] | None, by_name: bool) -> ModelFinder:
-    if models is None:
-        return ModelFinder()
-    folder = Path(storage.absolute(models))
-    if not folder.is_dir():
-        raise UsageError(f"--models {os.fspath(models)} is no folder on this machine.")
-    return ModelFinder(folder, by_name)
-
-
-def _resolve_part(part: Part, finder: ModelFinder) -> ResolvedPart:
-    files = part.find_files(finder)
-    resolved = ResolvedPart(part, files, part.columns(files))
-    if not resolved.unfitted:
-        part.facts(files)
-    return resolved
+    try:
+        return list(graphlib.TopologicalSorter(before).static_order())
+    except graphlib.CycleError as error:
+        cycle = error.args[1][::-1]
+        links = [
+            (reader, next(column for column in nodes[reader].reads if makers.get(column) == maker), maker)
+            for reader, maker in itertools.pairwise(cycle)
+        ]
+        story = ", and ".join(f"{reader} reads {column} from {maker}" for reader, column, maker in links)
+        labels = [column for _, column, _ in links if column in LABELS]
+        advice = f" The source's own {labels[0]} is in source_{labels[0]}." if labels else ""
+        raise UsageError(f"The steps form a cycle, so none of them can start: {story}.{advice}") from None

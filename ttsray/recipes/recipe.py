@@ -1,47 +1,44 @@
-"""A recipe: which parts make a dataset's columns."""
+"""A recipe as its user wrote it: named sections, and the target trainer's limits."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
-from ttsray.steps.segmenters.clips import AudioPart
-from ttsray.steps.step import Config, Part
-from ttsray.steps.text.tokenize import TextPart
-
-SECTIONS = ("audio", "speaker", "speech", "pitch", "energy", "text")
+from ttsray.core import conventions
+from ttsray.recipes.section import Section
+from ttsray.steps.step import Config
 
 
 class Limits(Config):
-    """How many ids the target trainer keeps, and whether rows that would lose something are rejected."""
+    """Any other key names a column, and says how many of its frames the target trainer keeps."""
 
-    text_tokens: int | None = Field(default=None, ge=1, le=10**9)
-    speech_tokens: int | None = Field(default=None, ge=1, le=10**9)
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Annotated[int, Field(ge=1, le=10**9)] | None] = Field(init=False)
+
     reject_over: bool = False
     reject_lost: bool = False
+
+    @property
+    def lengths(self) -> dict[str, int]:
+        return {
+            column: limit for column, limit in self.to_dict().items() if limit and column not in Limits.model_fields
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        by_column = dict.fromkeys(conventions.LIMITED) | dict(sorted(self.__pydantic_extra__.items()))
+        return by_column | {"reject_over": self.reject_over, "reject_lost": self.reject_lost}
 
 
 @dataclass(frozen=True)
 class Recipe:
     name: str
-    audio: AudioPart
-    speaker: Part | None = None
-    speech: Part | None = None
-    pitch: Part | None = None
-    energy: Part | None = None
-    text: TextPart | None = None
-    limits: Limits = field(default_factory=Limits)
+    sections: dict[str, Section]
+    limits: Limits
     chosen_models: frozenset[str] = frozenset()
     """The sections whose ``model`` the user set on top of the recipe."""
 
-    @property
-    def needs_text(self) -> bool:
-        return self.text is not None
-
-    @property
-    def parts(self) -> dict[str, Part]:
-        return {section: part for section in SECTIONS if (part := getattr(self, section)) is not None}
-
     def to_dict(self) -> dict[str, Any]:
-        parts = {section: part.model_dump(mode="json") for section, part in self.parts.items()}
-        return {"name": self.name, **dict.fromkeys(SECTIONS), **parts, "limits": self.limits.model_dump()}
+        parts = {name: self.sections[name].part.model_dump(mode="json") for name in sorted(self.sections)}
+        off = {name: None for name in conventions.SECTIONS if name not in parts}
+        return {"name": self.name, **parts, **off, "limits": self.limits.to_dict()}

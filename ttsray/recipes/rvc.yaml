@@ -1,6 +1,7 @@
 # Voice conversion with RVC or Applio: sliced recordings, content features and pitch. Needs no transcripts.
 audio:
   kind: slices
+  trainer: rvc  # refuses rates and lengths that RVC and Applio cannot use
   sample_rate: 40000
   high_pass: true
   normalize: true

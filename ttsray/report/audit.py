@@ -100,17 +100,18 @@ def _unknown_chars(rows: Rows) -> Finding | None:
 
 
 def _over_limit(rows: Rows, limits: dict[str, int | None]) -> Finding | None:
-    kept = {column: limit for column in rows.token_counts if (limit := limits.get(column))}
+    lengths = rows.charted
+    kept = {column: limit for column in lengths if column.shape and (limit := limits.get(column.name))}
     if not kept:
         return None
 
     def describe(row: int) -> str:
         cuts = [
-            f"{limit:,} of its {rows.values[column][row]:,} {column.replace('_', ' ')}"
+            f"{limit:,} of its {lengths[column][row]:,} {column.name.replace('_', ' ')}"
             for column, limit in kept.items()
-            if rows.values[column][row] > limit
+            if lengths[column][row] > limit
         ]
         return f"The trainer keeps {' and '.join(cuts)}."
 
-    fill = np.max([rows.values[column] / limit for column, limit in kept.items()], axis=0)
+    fill = np.max([lengths[column] / limit for column, limit in kept.items()], axis=0)
     return find("over_limit", fill > 1, fill, describe)

@@ -22,6 +22,7 @@ class Histogram:
     title: str
     unit: str
     counts: list[int]
+    start: float
     step: float
     open_ended: bool
     """The last bar also holds every larger value."""
@@ -59,18 +60,20 @@ class Codebook:
 
 def histogram(title: str, unit: str, values: np.ndarray, limit: int | None = None) -> Histogram | None:
     """Bars are of a round width, and a far outlier does not squeeze the rest into one."""
-    whole = np.issubdtype(values.dtype, np.integer)
-    values = values[np.isfinite(values)]
+    whole = not np.issubdtype(values.dtype, np.floating)
+    values = values[np.isfinite(values)].astype(np.float64)
     if not len(values):
         return None
     low, median, bulk, high = np.percentile(values, [0, 50, 99, 100], method="lower").tolist()
-    end = min(high, 1.5 * bulk, 10 * median) or 1
-    rough = max(end / _BINS, 1 if whole else 0.01)
+    base = min(low, 0)
+    span = min(high - base, 1.5 * (bulk - base) or math.inf, 10 * (median - base) or math.inf) or 1
+    rough = max(span / _BINS, 1 if whole else 1e-9)
     power = 10 ** math.floor(math.log10(rough))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
-    bins = (int(end / step) // 5 + 1) * 5
-    counts = np.bincount(np.minimum(values / step, bins - 1).astype(int), minlength=bins)
-    return Histogram(title, unit, counts.tolist(), step, high >= bins * step, (low, median, high), limit)
+    start = math.floor(base / (5 * step)) * 5 * step
+    bins = (int((base + span - start) / step) // 5 + 1) * 5
+    counts = np.bincount(np.clip((values - start) / step, 0, bins - 1).astype(int), minlength=bins)
+    return Histogram(title, unit, counts.tolist(), start, step, high >= start + bins * step, (low, median, high), limit)
 
 
 def largest_speakers(rows: Rows) -> list[Speaker]:
@@ -86,7 +89,7 @@ def voice_map(dataset: StoredDataset, rows: Rows, speakers: list[Speaker], flagg
     chunks = list(embeddings(dataset, np.concatenate([sample, flagged[:_MAP_FLAGGED]])))
     numbers, vectors = (np.concatenate(pieces) for pieces in zip(*chunks, strict=True))
     vectors -= vectors.mean(axis=0)
-    places = vectors @ np.linalg.eigh(vectors.T @ vectors).eigenvectors[:, [-1, -2]]
+    places = vectors @ np.linalg.eigh(vectors.T @ vectors).eigenvectors[:, [-1, -min(vectors.shape[1], 2)]]
     places -= (places.max(axis=0) + places.min(axis=0)) / 2
     places = 0.5 + places / np.maximum(np.ptp(places, axis=0), 1e-3)
     colours = {speaker.number: colour for colour, speaker in enumerate(speakers[:COLOURS])}
@@ -99,15 +102,9 @@ def voice_map(dataset: StoredDataset, rows: Rows, speakers: list[Speaker], flagg
 
 
 def codebook(dataset: StoredDataset, rows: Rows) -> Codebook | None:
-    if "speech_tokens" not in rows.token_counts:
+    if rows.code_counts is None or dataset.length_column is None:
         return None
-    counts = rows.token_counts["speech_tokens"]
-    counts = np.pad(counts, (0, max(dataset.info.vocab_sizes.get("speech_tokens", 0) - len(counts), 0)))
-    facts = dataset.info.parts["speech"].facts if "speech" in dataset.info.parts else {}
-    reserved = [facts[name] for name in ("start_token", "stop_token") if name in facts]
-    if dataset.info.pad_ids.get("speech_tokens") == len(counts) - 1:  # a pad id of its own follows the codes
-        reserved.append(-1)
-    counts = np.delete(counts, reserved)
+    counts = np.delete(rows.code_counts, [id for id in dataset.length_column.special_ids if id < len(rows.code_counts)])
     if not counts.any():
         return None
     counts = np.sort(counts)[::-1]

@@ -15,7 +15,7 @@ from ttsray.audio.decode import AudioRef, decode, read_header
 from ttsray.audio.resample import resample
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
-from ttsray.core.rows import AUDIO_REF_COLUMNS
+from ttsray.core.rows import AUDIO_REF_COLUMNS, RESERVED_COLUMNS
 from ttsray.report.findings import shorten
 from ttsray.report.rows import fetch
 from ttsray.store.dataset import StoredDataset
@@ -25,6 +25,7 @@ _EXCERPT_S = 15
 _BUDGET_BYTES = 7_000_000
 _RATE = 22_050
 _THREADS = 4
+_VALUES_SHOWN = 12
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,14 @@ class Clip:
     duration_s: float
     mp3_base64: str
     note: str
+    values: list[tuple[str, str]]
+    """What steps gave as single numbers and strings."""
 
 
 def load_clips(dataset: StoredDataset, shown: Sequence[int], read_audio: bool) -> dict[int, Clip]:
     """``shown`` lists a row each time that the page embeds it, the most wanted first."""
-    wanted = ("id", "speaker", "text", "duration_s", "audio_stamp", *AUDIO_REF_COLUMNS)
+    scalars = [name for name, column in dataset.columns.items() if not column.shape and name not in RESERVED_COLUMNS]
+    wanted = ("id", "speaker", "text", "duration_s", "audio_stamp", *AUDIO_REF_COLUMNS, *scalars[:_VALUES_SHOWN])
     rows: dict[int, dict[str, Any]] = {}
     for numbers, table in fetch(dataset, np.array(shown), [name for name in dataset.schema().names if name in wanted]):
         rows.update(zip(numbers.tolist(), table.to_pylist(), strict=True))
@@ -61,8 +65,13 @@ def load_clips(dataset: StoredDataset, shown: Sequence[int], read_audio: bool) -
             mp3_base64, note = "", "The page has no room for this audio."
         room -= len(mp3_base64) * shown.count(number)
         speaker, text = shorten(row.get("speaker") or ""), shorten(row.get("text") or "", 600)
-        clips[number] = Clip(shorten(row["id"], 200), speaker, text, row["duration_s"], mp3_base64, note)
+        values = [(name, _value_text(row[name])) for name in scalars[:_VALUES_SHOWN] if row[name] is not None]
+        clips[number] = Clip(shorten(row["id"], 200), speaker, text, row["duration_s"], mp3_base64, note, values)
     return clips
+
+
+def _value_text(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else shorten(value, 200)
 
 
 def _excerpt(row: dict[str, Any]) -> tuple[str, str]:

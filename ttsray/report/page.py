@@ -9,12 +9,13 @@ import jinja2
 import numpy as np
 import pyarrow.compute as pc
 
+from ttsray.core.columns import Column
 from ttsray.report import charts
 from ttsray.report.audit import Audit
 from ttsray.report.findings import Finding, shorten
 from ttsray.report.listen import load_clips
 from ttsray.report.rates import letters_per_s
-from ttsray.report.voices import MAX_COMPARED, MAX_SPEAKERS
+from ttsray.report.voices import MAX_COMPARED, MAX_SPEAKERS, voice_column
 from ttsray.store.dataset import StoredDataset
 
 _WORST = 5
@@ -59,15 +60,15 @@ def render_page(dataset: StoredDataset, audit: Audit, read_audio: bool) -> str:
         charts.histogram("Duration", "s", rows.values["duration_s"]),
         charts.histogram("Speaking rate", "letters/s", letters_per_s(rows)),
         *(
-            charts.histogram(column.replace("_", " ").capitalize(), "per clip", rows.values[column], limits.get(column))
-            for column in rows.token_counts
+            charts.histogram(_title(column), "per clip" if column.shape else "", values, limits.get(column.name))
+            for column, values in rows.charted.items()
         ),
     ]
     wrong = audit.findings["wrong_speaker"].rows if "wrong_speaker" in audit.findings else np.empty(0, int)
-    has_voices = "speaker_emb" in dataset.schema().names
     return _template().render(
         name=dataset.location.rsplit("/", 1)[-1],
         info=dataset.info,
+        columns=dataset.columns,
         titles=_TITLES,
         findings=audit.findings,
         flagged_rows=int(flagged.sum()),
@@ -82,10 +83,15 @@ def render_page(dataset: StoredDataset, audit: Audit, read_audio: bool) -> str:
         max_speakers=MAX_SPEAKERS,
         max_compared=MAX_COMPARED,
         colours=charts.COLOURS,
-        points=charts.voice_map(dataset, rows, speakers, wrong) if has_voices else [],
+        points=charts.voice_map(dataset, rows, speakers, wrong) if voice_column(dataset) else [],
         codebook=charts.codebook(dataset, rows),
         rejections=_rejections(dataset),
     )
+
+
+def _title(column: Column) -> str:
+    words = column.name.replace("_", " ").capitalize()
+    return f"{words}, frames" if column.shape and not column.holds_integers else words
 
 
 def _worst(finding: Finding, audit: Audit) -> list[_Case]:
@@ -132,7 +138,7 @@ def _template() -> jinja2.Template:
 
 
 def _number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def _plural(count: int, noun: str) -> str:

@@ -8,12 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ttsray.core.arrays import elements
+from ttsray.core.columns import Column
 from ttsray.report.findings import shorten
 from ttsray.store.dataset import StoredDataset
 
 _MEASURES = ("duration_s", "rms_db", "clipped_share", "leading_silence_s", "trailing_silence_s", "speaking_s")
 _LABELS = ("id", "speaker", "language", "audio_hash", "lost_chars")
-_TOKENS = ("text_tokens", "speech_tokens")
+_MAX_CODES = 1 << 22
 
 _SYLLABIC = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}"
 _LETTERS_PER_SYLLABLE = 3
@@ -42,32 +44,38 @@ class Rows:
     """Rows with the same samples have the same number."""
     lost_chars: pa.Array | None
     values: dict[str, np.ndarray]
-    """Those of these that the dataset gives: measures, ``letters``, ``syllabic``, and the token columns' lengths."""
+    """Those of these that the dataset gives: the audit's measures, ``letters`` and ``syllabic``."""
     speech_s: np.ndarray
     """The duration without the silence at either end."""
-    token_counts: dict[str, np.ndarray]
-    """How often each id occurs, by column."""
+    charted: dict[Column, np.ndarray]
+    """Each row's value in the steps' columns of numbers, and its number of frames in their arrays."""
+    code_counts: np.ndarray | None
+    """How often each id occurs in the length column, if it holds ids."""
 
     def __len__(self) -> int:
         return len(self.ids)
 
 
 def scan(dataset: StoredDataset) -> Rows:
-    names = [name for name in dataset.schema().names if name in (*_MEASURES, *_LABELS, *_TOKENS, "text")]
+    charted, length = _charted(dataset), dataset.length_column
+    audited = [name for name in dataset.schema().names if name in (*_MEASURES, *_LABELS, "text")]
     numbers: dict[str, list[np.ndarray]] = defaultdict(list)
     labels: dict[str, list[pa.Array]] = defaultdict(list)
-    token_counts = {name: np.zeros(1, np.int64) for name in _TOKENS if name in names}
-    for table in dataset.tables(names):
-        for name in names:
+    charts: dict[Column, list[np.ndarray]] = defaultdict(list)
+    code_counts = (
+        np.zeros(length.vocab_size or 1, np.int64) if length and length in charted and length.holds_integers else None
+    )
+    for table in dataset.tables(list(dict.fromkeys([*audited, *(column.name for column in charted)]))):
+        for column in charted:
+            cells = table[column.name]
+            charts[column].append(column.count_frames(cells).astype(np.int32) if column.shape else cells.to_numpy())
+        if length and code_counts is not None:
+            code_counts = _with_counts(code_counts, elements(table[length.name]))
+        for name in audited:
             if name in _LABELS:
                 labels[name] += table[name].cast(pa.string()).chunks
             elif name in _MEASURES:
                 numbers[name].append(table[name].to_numpy().astype(np.float32))
-            elif name in _TOKENS:
-                numbers[name].append(pc.list_value_length(table[name]).to_numpy())
-                counts = np.bincount(pc.list_flatten(table[name]).to_numpy(), minlength=len(token_counts[name]))
-                counts[: len(token_counts[name])] += token_counts[name]
-                token_counts[name] = counts
             else:
                 letters, syllabic = _count_letters(table["text"].cast(pa.string()))
                 numbers["letters"].append(letters)
@@ -85,8 +93,28 @@ def scan(dataset: StoredDataset) -> Rows:
         lost_chars=_joined(labels.pop("lost_chars")) if "lost_chars" in labels else None,
         values=values,
         speech_s=np.maximum(duration_s - silence_s, 0.05),
-        token_counts=token_counts,
+        charted={column: np.concatenate(charts[column]) for column in charted},
+        code_counts=code_counts,
     )
+
+
+def _charted(dataset: StoredDataset) -> list[Column]:
+    """Features at a fixed rate are large to read, and their lengths would only repeat the durations."""
+    limits = dataset.info.recipe.get("limits") or {}
+
+    def is_charted(column: Column) -> bool:
+        if not column.shape:
+            return column.dtype != "string" and column.name not in (*_MEASURES, "sample_rate", "speaker_id")
+        tells = not column.frames_per_s or (column.is_length and column.holds_integers)
+        return column.frame_axis is not None and bool(limits.get(column.name) or (column.role == "value" and tells))
+
+    return [column for column in dataset.columns.values() if is_charted(column)]
+
+
+def _with_counts(counts: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    more = np.bincount(ids[(ids >= 0) & (ids < _MAX_CODES)], minlength=len(counts))
+    more[: len(counts)] += counts
+    return more
 
 
 def fetch(dataset: StoredDataset, rows: np.ndarray, columns: Sequence[str]) -> Iterator[tuple[np.ndarray, pa.Table]]:

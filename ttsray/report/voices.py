@@ -27,16 +27,22 @@ _SAME_VOICE_CLIPS = 3
 _CHUNK_ROWS = 1024
 
 
+def voice_column(dataset: StoredDataset) -> str | None:
+    return next((name for name, column in dataset.columns.items() if column.role == "voice"), None)
+
+
 def embeddings(dataset: StoredDataset, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The given rows' numbers and their embeddings at unit length, a chunk at a time."""
-    for numbers, table in fetch(dataset, rows, ["speaker_emb"]):
-        vectors = table.column(0).combine_chunks().flatten().to_numpy().reshape(len(table), -1)
+    for numbers, table in fetch(dataset, rows, [str(voice_column(dataset))]):
+        vectors = (
+            table.column(0).combine_chunks().flatten().to_numpy().reshape(len(table), -1).astype(np.float32, copy=False)
+        )
         for start in range(0, len(table), _CHUNK_ROWS):
             yield numbers[start : start + _CHUNK_ROWS], _unit(np.nan_to_num(vectors[start : start + _CHUNK_ROWS]))
 
 
 def check_voices(dataset: StoredDataset, rows: Rows, clipping: Finding | None) -> list[Finding]:
-    if "speaker_emb" not in dataset.schema().names:
+    if not voice_column(dataset):
         return []
     voices = _Voices(dataset, rows)
     if not len(voices.checked):

@@ -1,24 +1,18 @@
-"""Every part that a recipe can name, by section and kind."""
+"""The built-in segmenters and steps, by the kind that a recipe names."""
 
-from collections.abc import Mapping
-
-from ttsray.steps import text
+from ttsray.steps.measures import Measures
 from ttsray.steps.prosody.energy import Energy
 from ttsray.steps.prosody.pitch import Fcpe
 from ttsray.steps.segmenters.clips import WholeClips
 from ttsray.steps.segmenters.slices import Slices
+from ttsray.steps.speaker.ids import SpeakerIds
 from ttsray.steps.speaker.voice import Voice
 from ttsray.steps.speech.content import Content
 from ttsray.steps.speech.melvq import MelVq
 from ttsray.steps.speech.s3 import S3
 from ttsray.steps.speech.units import Units
-from ttsray.steps.step import Part, SpeakerIds
+from ttsray.steps.step import Part
+from ttsray.steps.text import TOKENIZERS
 
-KINDS: dict[str, Mapping[str, type[Part]]] = {
-    "audio": {"clips": WholeClips, "slices": Slices},
-    "speaker": {"voice": Voice, "ids": SpeakerIds},
-    "speech": {"s3": S3, "units": Units, "content": Content, "melvq": MelVq},
-    "pitch": {"fcpe": Fcpe},
-    "energy": {"rms": Energy},
-    "text": text.KINDS,
-}
+_PARTS: list[type[Part]] = [WholeClips, Slices, Measures, Voice, SpeakerIds, S3, Units, Content, MelVq, Fcpe, Energy]
+KINDS: dict[str, type[Part]] = {**{part.model_fields["kind"].default: part for part in _PARTS}, **TOKENIZERS}

@@ -1,87 +1,142 @@
-"""The parts that a recipe is made of. A part is settings; it is cheap to import, pickle and send to a worker."""
+"""What a recipe is made of. A step is its settings: cheap to import, and loaded only where it runs."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Protocol
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict
 
+from ttsray.core.columns import Column
+from ttsray.core.errors import UsageError
 from ttsray.core.model_files import ModelFile, ModelFinder
 
 Files = Mapping[str, ModelFile]
-"""A part's model files, by role (``weights``, ``tokenizer``, ...)."""
+"""Model files by role (``weights``, ``tokenizer``, ...). Each can be opened as a path."""
 
-ENCODER_RATE = 16_000
-"""The sample rate that every encoder takes, so that one waveform serves them all."""
+Batch = Mapping[str, Sequence[Any]]
+"""A value per row, for each input or output."""
+
+Run = Callable[[Batch], Batch]
+
+
+@dataclass(frozen=True)
+class Audio:
+    """The input ``audio``: each clip as a read-only, mono float32 array at this rate."""
+
+    rate: int
+    _: KW_ONLY
+    min_samples: int = 1
+    """Shorter clips are rejected before they reach the step."""
+
+    key: ClassVar[str] = "audio"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.rate, int) or not 1_000 <= self.rate <= 192_000:
+            raise UsageError(f"Audio({self.rate!r}) needs a whole number of samples a second, from 1000 to 192000.")
+
+
+@dataclass(frozen=True)
+class SourceAudio:
+    """Each clip's samples and their rate, as the file holds them. They never leave the task that decodes them."""
+
+    key: ClassVar[str] = "source_audio"
+
+
+@dataclass(frozen=True)
+class Sidecar:
+    """The bytes of a file beside the audio. A change to it counts as a change to the audio."""
+
+    suffix: str
+    missing_reason: str
+
+    key: ClassVar[str] = "sidecar"
+
+
+Signal = Audio | SourceAudio | Sidecar
+"""An input that is read from the corpus, and is no column."""
 
 
 class Config(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class Facts(Config):
-    """What a reader of the dataset must know about a part's columns. Stored in ``dataset.json``."""
-
-    vocab_sizes: dict[str, int] = {}
-    pad_ids: dict[str, int] = {}
-    other: dict[str, Any] = {}
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=())
 
 
 class Part(Config):
-    kind: str
+    """What steps and segmenters share."""
+
+    kind: str = ""
 
     version: ClassVar[int] = 1
-    """Raise it when the code starts to give other values: reruns then compute the part's columns again."""
+    """Raise it when the code starts to give other values: reruns then compute the columns again."""
 
-    not_fingerprinted: ClassVar[frozenset[str]] = frozenset({"model"})
-    """Settings that change no value. Model files count by their content, not by where they lie."""
+    not_fingerprinted: ClassVar[Collection[str]] = ()
+    """Settings that change no value, such as where a model file lies: files count by their content."""
+
+    earlier_values: ClassVar[Mapping[str, Any]] = {}
+    """For a setting added later, the value that does what the code did before. With it, nothing is computed again."""
+
+    def outputs(self) -> Sequence[Column]:
+        raise UsageError("It has no method outputs, to declare the columns that it makes.")
+
+    def model_files(self) -> Mapping[str, str]:
+        """A path, ``hf://owner/repo/file`` or URL for each file that ``load`` needs, by role."""
+        return {}
 
     def find_files(self, finder: ModelFinder) -> Files:
-        """Find the model files and check that what the part needs is installed. Runs before Ray starts."""
+        """Runs before Ray starts, so this is the place to refuse a wrong file or a missing package, without torch."""
+        return {role: finder.file(str(reference)) for role, reference in self.model_files().items()}
+
+    def final_outputs(self, files: Files) -> Sequence[Column]:
+        """``outputs``, with the sizes that only the model files can tell."""
+        return self.outputs()
+
+    def stored_facts(self, files: Files) -> dict[str, Any]:
+        """What else a reader of the dataset should know. It goes into ``dataset.json``."""
         return {}
 
-    def columns(self, files: Files) -> dict[str, pa.DataType]:
-        """The columns that the part makes, in plain Arrow types."""
-        raise NotImplementedError
-
-    def facts(self, files: Files) -> Facts:
-        """Runs before Ray starts, so this is also the place to refuse a wrong model file. It must not need torch."""
-        return Facts()
-
-    def assets(self, files: Files) -> dict[str, bytes]:
-        """Files to store with the dataset, by file name."""
+    def stored_assets(self, files: Files) -> dict[str, bytes]:
+        """Files to keep with the dataset, by name."""
         return {}
 
 
-class Encoder(Protocol):
-    def encode(self, waves: Sequence[np.ndarray]) -> Mapping[str, Sequence[np.ndarray]]:
-        """Map mono float32 clips at ``ENCODER_RATE`` to one array per clip and column.
+class Step(Part):
+    """Makes columns from audio and other columns. Its settings are pydantic fields."""
 
-        The clips are read-only and may be many minutes in all: the encoder cuts them into batches itself. A clip's
-        values do not depend on the others. An encoder may also have ``notes``, a list of sentences for the summary.
-        """
-
-
-class EncoderPart(Part):
-    """A model that runs in the actor pool."""
-
-    min_samples: ClassVar[int] = 1
-    """Shorter clips are rejected before they reach the model."""
+    runs_on: ClassVar[Literal["device", "cpu"] | None] = None
+    """``device`` is the actor pool, and ``cpu`` a task. By default a step runs on the device if it takes audio."""
 
     memory_bytes: ClassVar[int] = 200 << 20
-    """Roughly what the loaded model and one batch add to a CPU actor."""
+    """Roughly what the loaded step and one batch add to a CPU actor."""
 
-    def load(self, files: Files, device: str) -> Encoder:
-        raise NotImplementedError
+    is_quick: ClassVar[bool] = False
+    """Whether it reads only columns, and so fast that a small rerun should not start Ray for it."""
+
+    def inputs(self) -> Sequence[Signal | str]:
+        raise UsageError("It has no method inputs, to declare the audio and the columns that it reads.")
+
+    def check_inputs(self, available: Collection[str]) -> None:
+        """Refuse a missing input with better advice than the engine can give."""
+
+    def estimate_frames(self, column: Column, durations_s: np.ndarray) -> np.ndarray:
+        """How many frames clips of these lengths get, for ``ttsray check``, which loads no model."""
+        return np.asarray(np.ceil(durations_s * (column.frames_per_s or 0)), np.int64)
+
+    def load(self, files: Files, device: str) -> Run:
+        """Once per worker. The result maps a batch of the inputs to a batch of the outputs.
+
+        A row's values must not depend on its batch-mates. A ``Rejection`` in place of a value rejects the row. A batch
+        may hold many minutes of audio. The result may have ``notes``, a list of sentences for the run's summary.
+        """
+        raise UsageError("It has no method load, to give the function that computes its columns.")
 
 
-class FittedPart(EncoderPart):
-    """An encoder with a file that is fitted on the corpus unless the user gives one. ``load`` finds it in ``files``."""
+class FittedStep(Step):
+    """A step with a file that is fitted on the corpus unless the user gives one. ``load`` finds it in ``files``."""
 
     fitted_role: ClassVar[str]
     fitted_name: ClassVar[str]
-    not_in_fit: ClassVar[frozenset[str]] = frozenset({"prompt_s"})
+    not_in_fit: ClassVar[Collection[str]] = ()
     """Settings that can change while the fitted file stays."""
 
     seed: int = 0
@@ -93,19 +148,9 @@ class FittedPart(EncoderPart):
         raise NotImplementedError
 
 
-class SidecarPart(Part):
-    """Columns that CPU tasks read from a file beside the audio."""
+class NumberingStep(Step):
+    """Numbers one of the source's labels while the run is planned. A label keeps its number in every later run."""
 
-    suffix: ClassVar[str]
-    missing_reason: ClassVar[str]
-
-    def parse(self, data: bytes) -> Mapping[str, np.ndarray]:
-        """One row's columns. Raises ``Rejection`` for a malformed file."""
+    def number(self, labels: pa.ChunkedArray, known: list[str | None]) -> list[str | None]:
+        """The label of each number, given the usable rows' labels and the last run's answer."""
         raise NotImplementedError
-
-
-class SpeakerIds(Part):
-    """Numbers the speaker labels. A speaker keeps its number in every later run."""
-
-    def columns(self, files: Files) -> dict[str, pa.DataType]:
-        return {"speaker_id": pa.int64()}

@@ -1,5 +1,6 @@
 """``dataset.json``, the commit point, and reading the dataset that it describes."""
 
+import functools
 import hashlib
 import json
 import os
@@ -12,7 +13,9 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel, ValidationError
 
 from ttsray.core import storage
+from ttsray.core.columns import Column
 from ttsray.core.errors import TtsrayError, UsageError
+from ttsray.store.declarations import declarations
 
 FORMAT_VERSION = 1
 INFO_NAME = "dataset.json"
@@ -65,6 +68,8 @@ class DatasetInfo(BaseModel):
     recipe: dict[str, Any]
     parts: dict[str, PartRecord]
     layout_fingerprint: str = ""
+    columns: list[Column] = []
+    """What the recipe made. The first release wrote none: ``StoredDataset.columns`` serves either."""
     vocab_sizes: dict[str, int] = {}
     pad_ids: dict[str, int] = {}
     carried_columns: list[str] = []
@@ -74,6 +79,14 @@ class DatasetInfo(BaseModel):
     counts: Counts
     rejected: StoredFile
     shards: list[Shard]
+
+    def section_of(self, column: str) -> str | None:
+        """The section of the recipe that made a column."""
+        return next((section for section, part in self.parts.items() if column in part.columns), None)
+
+    def settings_of(self, column: str) -> dict[str, Any]:
+        """Of the step that made a column; nothing if none did."""
+        return self.recipe.get(self.section_of(column) or "") or {}
 
 
 class DatasetChanged(TtsrayError):
@@ -91,6 +104,15 @@ class StoredDataset:
     def content_key(self) -> str:
         """Changes whenever any row does."""
         return hashlib.sha256("".join(sorted(shard.sha256 for shard in self.info.shards)).encode()).hexdigest()[:32]
+
+    @functools.cached_property
+    def columns(self) -> dict[str, Column]:
+        """What the recipe made, and the source's arrays."""
+        return declarations(self.info, self.schema())
+
+    @property
+    def length_column(self) -> Column | None:
+        return next((column for column in self.columns.values() if column.is_length), None)
 
     def locate(self, file: StoredFile) -> str:
         return f"{self.location}/{file.name}"

@@ -1,4 +1,4 @@
-"""Rows as ``torch.save`` files: the keys, order and dtypes that Chatterbox's fine-tuning kit reads."""
+"""Rows as ``torch.save`` files: a dict of the columns that are trained on."""
 
 import hashlib
 import io
@@ -7,26 +7,25 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ttsray.core import storage
+from ttsray.core import conventions, storage
 from ttsray.core.arrays import to_rows
-from ttsray.store.dataset import DatasetInfo, Shard
+from ttsray.core.columns import Column
+from ttsray.store.dataset import DatasetInfo, Shard, StoredDataset
 
 FOLDERS = {"clips": "pt", "shards": "pt-shards"}
 META_NAME = "preprocess_meta.json"
-COLUMNS = (
-    *("speech_tokens", "speaker_emb", "prompt_tokens", "text_tokens"),
-    *("waveform", "content", "pitch_hz", "pitch_coarse", "energy", "speaker_id"),
-)
 _UNSAFE = re.compile(r'^\.|[\x00-\x1f\x7f/\\%~:*?"<>|]')
 _MAX_STEM_BYTES = 200
 
 
-def pt_columns(info: DatasetInfo) -> list[str]:
-    made = {column for part in info.parts.values() for column in part.columns}
-    return [column for column in COLUMNS if column in made]
+def pt_columns(dataset: StoredDataset) -> list[Column]:
+    made = (column for name, column in dataset.columns.items() if name not in dataset.info.carried_columns)
+    usual = {name: place for place, name in enumerate(conventions.PT_ORDER)}
+    return sorted((c for c in made if c.role != "measure"), key=lambda column: usual.get(column.name, len(usual)))
 
 
 def file_names(ids: pa.ChunkedArray | pa.Array) -> pa.Array:
@@ -53,42 +52,40 @@ def list_name(shard: Shard) -> str:
     return shard.name.rsplit("/", 1)[1].replace(".parquet", ".pt")
 
 
-def write_clips(folder: str, names: Sequence[str], table: pa.Table, info: DatasetInfo) -> None:
-    for name, tensors in zip(names, _tensors(table, info), strict=True):
+def write_clips(folder: str, names: Sequence[str], table: pa.Table, columns: Sequence[Column]) -> None:
+    for name, tensors in zip(names, _tensors(table, columns), strict=True):
         _save(f"{folder}/{name}", tensors, durable=False)
 
 
-def write_list(location: str, table: pa.Table, info: DatasetInfo) -> None:
-    rows = zip(table["id"].to_pylist(), _tensors(table, info), strict=True)
+def write_list(location: str, table: pa.Table, columns: Sequence[Column]) -> None:
+    rows = zip(table["id"].to_pylist(), _tensors(table, columns), strict=True)
     _save(location, [{"id": id, **tensors} for id, tensors in rows], durable=True)
 
 
+def meta(info: DatasetInfo) -> dict[str, Any]:
+    """What a trainer checks its vocabulary against, where a step states it."""
+    return {key: part.facts[key] for part in info.parts.values() for key in ["tokenizer_len"] if key in part.facts}
+
+
 def write_meta(folder: str, info: DatasetInfo) -> None:
-    """The Turbo trainer checks its vocabulary against this file. Other tokenizers must not leave one behind."""
-    size = info.parts["text"].facts.get("tokenizer_len") if "text" in info.parts else None
-    location, data = f"{folder}/{META_NAME}", json.dumps({"tokenizer_len": size}).encode()
-    if size is None:
+    """A recipe that has none must not leave an earlier one's behind."""
+    location, data = f"{folder}/{META_NAME}", json.dumps(meta(info)).encode()
+    if not meta(info):
         storage.delete(location)
     elif not storage.stat(location) or storage.read_bytes(location) != data:
         storage.write_bytes(location, data)
 
 
-def _tensors(table: pa.Table, info: DatasetInfo) -> Iterator[dict[str, Any]]:
+def _tensors(table: pa.Table, columns: Sequence[Column]) -> Iterator[dict[str, Any]]:
     import torch
 
-    columns = {}
-    for name in pt_columns(info):
-        column = table[name]
-        columns[name] = to_rows(column) if pa.types.is_nested(column.type) else column.to_numpy()
+    def tensor(column: Column, value: Any) -> Any:
+        if column.dtype == "string":
+            return value
+        return torch.tensor(np.asarray(value, column.pt_dtype if column.holds_integers else column.dtype))
 
-    def tensor(name: str, values: Any) -> torch.Tensor:
-        if values.dtype.kind == "f":
-            return torch.tensor(values)
-        dtype = info.parts["text"].facts.get("pt_dtype", "int64") if name == "text_tokens" else "int64"
-        return torch.tensor(values, dtype=getattr(torch, dtype))
-
-    for row in range(len(table)):
-        yield {name: tensor(name, rows[row]) for name, rows in columns.items()}
+    for row in zip(*(to_rows(table[column.name]) for column in columns), strict=True):
+        yield {column.name: tensor(column, value) for column, value in zip(columns, row, strict=True)}
 
 
 def _save(location: str, value: object, durable: bool) -> None:

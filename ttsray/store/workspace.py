@@ -30,6 +30,8 @@ STAGED = f"{STATE}/staged"
 PUBLISHING = f"{STATE}/publishing"
 FITTED = "assets/fitted"
 """Never tidied: a later corpus would give another codebook, and models were trained on this one."""
+SCHEMA_KEY = "layout"
+"""Among fingerprints: that of the columns' names and types, and of the limits that reject rows."""
 REJECTED_NAME = "rejected.parquet"
 _NOBODYS = {".DS_Store", "Thumbs.db", "lost+found", ""}
 _OWN_NAME = re.compile(r".+-[0-9a-f]{20}(\.\w+)?|\.[0-9a-f]{32}\.partial")
@@ -46,6 +48,7 @@ class Verdict(BaseModel):
 
 class Commit(BaseModel):
     fingerprints: dict[str, str]
+    """By section, and under ``SCHEMA_KEY``."""
     shards: list[Shard] = []
     verdicts: list[Verdict] = []
 

@@ -1,4 +1,4 @@
-"""The JSON Lines file and the code files that ttts's datasets read.
+"""ttts: the JSON Lines file and the code files that its datasets read, and its CLVP trainer's batch.
 
 ttts looks for a clip's codes at its ``path`` plus a suffix. So that the corpus stays untouched, each ``path`` lies in
 the export, as a link to the audio.
@@ -8,37 +8,42 @@ import io
 import json
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
+import torch
 
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
 from ttsray.core.rows import AUDIO_REF_COLUMNS
 from ttsray.core.wording import counted
-from ttsray.steps.speech.melvq import MelVq
-from ttsray.steps.text.cleaning import PINYIN_COLUMN, clean_rows
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.pt import file_names
 from ttsray.store.select import Selection, selected_tables
 from ttsray.targets.folder import ExportFolder
+from ttsray.train.collate import Item, for_sending, pad_rows, take_columns
 
 LIST_NAME = "data.jsonl"
 TOKENIZER_NAME = "gpt_tts_tokenizer.json"
 _CLIPS = "clips"
 
 
-def export(dataset: StoredDataset, selection: Selection, to: Path) -> list[str]:
-    schema, recipe = dataset.schema(), dataset.info.recipe
-    if "speech_tokens" not in schema.names or not recipe.get("text"):
+def export(dataset: StoredDataset, selection: Selection, to: Path, models: str | None = None) -> list[str]:
+    # Here, so that a trainer that wants the collator imports no step.
+    from ttsray.steps.speech.melvq import SUFFIX
+    from ttsray.steps.text.cleaning import PINYIN_COLUMN, clean_table
+
+    schema, tokenizer = dataset.schema(), dataset.info.settings_of("text_tokens")
+    if "speech_tokens" not in schema.names or not tokenizer:
         raise UsageError(f"ttts needs text and speech tokens, and {dataset.location} lacks them. Use the ttts recipe.")
     to = Path(storage.absolute(to))
-    is_voice_bpe = recipe["text"]["kind"] == "voice_bpe"
+    is_voice_bpe = tokenizer["kind"] == "voice_bpe"
     # ttts turns the text into pinyin itself. Any other cleaning has to be done for it.
-    steps = recipe["text"]["clean"] if is_voice_bpe and list(recipe["text"]["clean"]) != ["pinyin"] else []
+    steps = tokenizer["clean"] if is_voice_bpe and list(tokenizer["clean"]) != ["pinyin"] else []
     refs = pa.concat_tables(selected_tables(dataset, selection, ["id", *AUDIO_REF_COLUMNS]))
     links = _links(refs)
-    names = {LIST_NAME, *(name + MelVq.suffix for name in links), *(name for name in links if links[name])}
+    names = {LIST_NAME, *(name + SUFFIX for name in links), *(name for name in links if links[name])}
     names |= {TOKENIZER_NAME} if is_voice_bpe else set()
     folder = ExportFolder(to, names, dataset)
 
@@ -47,16 +52,16 @@ def export(dataset: StoredDataset, selection: Selection, to: Path) -> list[str]:
     lines, clips = [], iter(links)
     columns = ["text", "speech_tokens", *{PINYIN_COLUMN}.intersection(schema.names)]
     for table in selected_tables(dataset, selection, columns):
-        for text, codes, name in zip(clean_rows(table, steps), table["speech_tokens"], clips, strict=False):
-            _write_codes(to / (name + MelVq.suffix), codes.as_py())
+        for text, codes, name in zip(clean_table(table, steps), table["speech_tokens"], clips, strict=False):
+            _write_codes(to / (name + SUFFIX), codes.as_py())
             if audio := links[name]:
                 (to / name).unlink(missing_ok=True)
                 (to / name).symlink_to(audio)
             # Escaped to ASCII: ttts reads the list in the locale's encoding, and splits it at U+2028 too.
             lines.append(json.dumps({"path": str(to / name), "text": text}) + "\n")
     if is_voice_bpe:
-        tokenizer = dataset.locate(dataset.info.parts["text"].assets["tokenizer.json"])
-        storage.write_bytes(str(to / TOKENIZER_NAME), storage.read_bytes(tokenizer))
+        file = dataset.info.parts[str(dataset.info.section_of("text_tokens"))].assets["tokenizer.json"]
+        storage.write_bytes(str(to / TOKENIZER_NAME), storage.read_bytes(dataset.locate(file)))
     storage.write_bytes(str(to / LIST_NAME), "".join(lines).encode())
     folder.finish()
 
@@ -78,19 +83,17 @@ def _links(refs: pa.Table) -> dict[str, str | None]:
 
 
 def _write_codes(path: Path, codes: list[int]) -> None:
-    import torch
-
     buffer = io.BytesIO()
     torch.save([codes], buffer)  # ttts takes element 0, and misreads a flat list without an error
     storage.write_bytes(str(path), buffer.getbuffer(), durable=False)
 
 
 def _warnings(dataset: StoredDataset, unlinked: int) -> list[str]:
-    recipe, warnings = dataset.info.recipe, []
-    if (speech := recipe["speech"]["kind"]) != "melvq":
-        size = dataset.info.vocab_sizes["speech_tokens"]
-        warnings.append(f"The codes are {speech} tokens ({size:,} ids). They do not suit ttts's released models.")
-    if (text := recipe["text"]["kind"]) != "voice_bpe":
+    info, warnings = dataset.info, []
+    if (speech := info.settings_of("speech_tokens")["kind"]) != "melvq":
+        size = f" ({ids:,} ids)" if (ids := info.vocab_sizes.get("speech_tokens")) else ""
+        warnings.append(f"The codes are {speech} tokens{size}. They do not suit ttts's released models.")
+    if (text := info.settings_of("text_tokens")["kind"]) != "voice_bpe":
         warnings.append(f"ttts tokenizes the text with its own voice BPE, so the dataset's {text} ids are not used.")
     if unlinked:
         warnings.append(
@@ -98,3 +101,16 @@ def _warnings(dataset: StoredDataset, unlinked: int) -> list[str]:
             f"The CLVP trainer reads only the codes."
         )
     return warnings
+
+
+class CLVPCollator:
+    """The batch of ttts's CLVP trainer: int64, with 0 as pad. No items give None, as that trainer expects."""
+
+    def __call__(self, items: Sequence[Item | None]) -> dict[str, torch.Tensor] | None:
+        texts, codes = take_columns(items, ("text_tokens", "speech_tokens"), type(self).__name__)
+        if not texts:
+            return None
+        text, text_lengths = pad_rows(texts, 0)
+        qmel, qmel_lengths = pad_rows(codes, 0)
+        batch = {"padded_text": text, "text_lengths": text_lengths, "padded_qmel": qmel, "qmel_lengths": qmel_lengths}
+        return for_sending(batch)

@@ -16,7 +16,7 @@ from ttsray.core import storage
 from ttsray.core.errors import TtsrayError
 from ttsray.store.dataset import StoredDataset
 
-LAYOUT = "train-1"
+_VERSION = "train-1"
 """Change it whenever a cached file would hold something else under the same name."""
 
 UNUSED_FOR_S = 30 * 24 * 3600
@@ -29,7 +29,7 @@ class Cache:
 
     def __init__(self, dataset: StoredDataset, parent: Path) -> None:
         self._location = os.fsencode(dataset.location)
-        self._root = parent / LAYOUT
+        self._root = parent / _VERSION
         self._folder = self._root / dataset.content_key
         with self._explaining_errors():
             self._root.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Turn a list of ``SpeechDataset`` items into a batch."""
+"""Turn a list of ``SpeechDataset`` items into a batch, and the pieces that trainers' own collators share."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,14 +8,10 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import get_worker_info
 
+from ttsray.core.columns import Column
 from ttsray.core.errors import UsageError
 
 Item = Mapping[str, Any]
-
-_NUMBER_TYPES = {"duration_s": torch.float32, "speaker_id": torch.int64}
-
-_CHATTERBOX_START_TEXT = 255
-_CHATTERBOX_STOP_TEXT = 0
 
 _COPIED_BYTES = 1 << 18
 _COPIED_TYPES = (torch.int64, torch.float32, torch.bool)
@@ -23,89 +19,49 @@ _COPIED_TYPES = (torch.int64, torch.float32, torch.bool)
 
 @dataclass(frozen=True)
 class PaddingCollator:
-    """Pads each column of ``pad_values`` on the right, and adds ``<name>_lengths`` and ``<name>_mask``.
+    """Pads each array that varies by row at its ends, and adds ``<name>_lengths`` and ``<name>_mask``.
 
-    A mask is true at real positions. Other tensors are stacked, as are ``duration_s`` and ``speaker_id``. The rest
-    become lists.
+    A mask is true at real frames. Other arrays are stacked, as are ``duration_s`` and the numbers that steps make for
+    training. The rest become lists.
     """
 
-    pad_values: Mapping[str, int]
+    columns: Mapping[str, Column]
 
     def __call__(self, items: Sequence[Item]) -> dict[str, Any]:
         batch: dict[str, Any] = {}
         made: dict[str, torch.Tensor] = {}
         for name in items[0]:
-            values = [item[name] for item in items]
-            if name in self.pad_values:
-                made[name], lengths = _pad(values, self.pad_values[name])
-                made[f"{name}_lengths"] = lengths
-                made[f"{name}_mask"] = torch.arange(made[name].shape[1]) < lengths[:, None]
+            values, column = [item[name] for item in items], self.columns.get(name)
+            if column and column.frame_axis is not None:
+                made |= _padded(column, values)
             elif isinstance(values[0], torch.Tensor):
                 made[name] = torch.stack(values)
-            elif name in _NUMBER_TYPES:
-                made[name] = torch.tensor(values, dtype=_NUMBER_TYPES[name])
+            elif column and column.dtype != "string" and (column.role != "measure" or name == "duration_s"):
+                made[name] = torch.tensor(values, dtype=_number_type(column))
             else:
                 batch[name] = values
-        return _for_sending(batch | made)
+        return for_sending(batch | made)
 
 
-@dataclass(frozen=True, kw_only=True)
-class ChatterboxCollator:
-    """The batch of the Chatterbox fine-tuning kit: cut to its limits, text between its start and stop ids, 0 as pad.
-
-    With probability ``conditioning_dropout`` (the kit uses 0.2), an item's embedding becomes zeros and its prompt the
-    single token 0. The draw comes from torch's global generator. ``turbo`` adds ``prompt_lens``.
-    """
-
-    turbo: bool = False
-    conditioning_dropout: float = 0.0
-    max_text_len: int = 256
-    max_speech_len: int = 850
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.conditioning_dropout <= 1:
-            raise UsageError(f"conditioning_dropout={self.conditioning_dropout} must lie between 0 and 1.")
-        if self.max_text_len < 3 or self.max_speech_len < 1:
-            raise UsageError(
-                f"max_text_len={self.max_text_len} and max_speech_len={self.max_speech_len} leave no tokens. "
-                "Give at least 3 and 1."
-            )
-
-    def __call__(self, items: Sequence[Item | None]) -> dict[str, torch.Tensor]:
-        names = ("text_tokens", "speech_tokens", "speaker_emb", "prompt_tokens")
-        texts, speeches, embeddings, prompts = _take_columns(items, names, type(self).__name__)
-        if not texts:
-            return {}
-        if self.conditioning_dropout:
-            for row in (torch.rand(len(texts)) < self.conditioning_dropout).nonzero().flatten().tolist():
-                embeddings[row] = torch.zeros_like(embeddings[row])
-                prompts[row] = prompts[row].new_zeros(1)
-        start, stop = torch.tensor([_CHATTERBOX_START_TEXT]), torch.tensor([_CHATTERBOX_STOP_TEXT])
-        text, text_lengths = _pad([torch.cat([start, ids[: self.max_text_len - 2], stop]) for ids in texts], 0)
-        speech, speech_lengths = _pad([ids[: self.max_speech_len] for ids in speeches], 0)
-        prompt, prompt_lengths = _pad(prompts, 0)
-        batch = {
-            "text_tokens": text,
-            "text_token_lens": text_lengths,
-            "speech_tokens": speech,
-            "speech_token_lens": speech_lengths,
-            "speaker_emb": torch.stack(embeddings),
-            "prompt_tokens": prompt,
-        }
-        return _for_sending(batch | {"prompt_lens": prompt_lengths} if self.turbo else batch)
+def _number_type(column: Column) -> torch.dtype:
+    if column.holds_floats:
+        return torch.float32 if column.name == "duration_s" else getattr(torch, column.dtype)
+    return torch.int64 if column.holds_integers else torch.bool
 
 
-class CLVPCollator:
-    """The batch of ttts's CLVP trainer: int64, with 0 as pad. No items give None, as that trainer expects."""
-
-    def __call__(self, items: Sequence[Item | None]) -> dict[str, torch.Tensor] | None:
-        texts, codes = _take_columns(items, ("text_tokens", "speech_tokens"), type(self).__name__)
-        if not texts:
-            return None
-        text, text_lengths = _pad(texts, 0)
-        qmel, qmel_lengths = _pad(codes, 0)
-        batch = {"padded_text": text, "text_lengths": text_lengths, "padded_qmel": qmel, "qmel_lengths": qmel_lengths}
-        return _for_sending(batch)
+def _padded(column: Column, rows: list[torch.Tensor]) -> dict[str, torch.Tensor]:
+    name, axis, extra = column.name, column.frame_axis, {}
+    assert axis is not None
+    if axis == 0:
+        padded, lengths = pad_rows(rows, column.pad_id or 0)
+    else:
+        shapes = torch.tensor([row.shape for row in rows])
+        padded, lengths = rows[0].new_full([len(rows), *shapes.amax(0).tolist()], column.pad_id or 0), shapes[:, axis]
+        for target, row in zip(padded, rows, strict=True):
+            target[tuple(map(slice, row.shape))] = row
+        extra = {f"{name}_shapes": shapes} if column.shape.count(None) > 1 else {}
+    mask = torch.arange(padded.shape[axis + 1]) < lengths[:, None]
+    return {name: padded, f"{name}_lengths": lengths.contiguous(), f"{name}_mask": mask, **extra}
 
 
 class _WorkerBatch(dict[str, Any]):
@@ -120,7 +76,7 @@ class _WorkerBatch(dict[str, Any]):
         return _receive, (dict(self) | arrays, list(arrays))
 
 
-def _for_sending(batch: dict[str, Any]) -> dict[str, Any]:
+def for_sending(batch: dict[str, Any]) -> dict[str, Any]:
     return _WorkerBatch(batch) if get_worker_info() else batch
 
 
@@ -135,11 +91,11 @@ def _is_small_tensor(value: Any) -> bool:
     return value.is_cpu and value.dtype in _COPIED_TYPES and value.nbytes <= _COPIED_BYTES
 
 
-def _pad(rows: list[torch.Tensor], value: int) -> tuple[torch.Tensor, torch.Tensor]:
+def pad_rows(rows: list[torch.Tensor], value: int) -> tuple[torch.Tensor, torch.Tensor]:
     return pad_sequence(rows, batch_first=True, padding_value=value), torch.tensor([row.shape[0] for row in rows])
 
 
-def _take_columns(items: Sequence[Item | None], names: Sequence[str], reader: str) -> list[list[torch.Tensor]]:
+def take_columns(items: Sequence[Item | None], names: Sequence[str], reader: str) -> list[list[torch.Tensor]]:
     present = [item for item in items if item is not None]
     if present and (missing := [name for name in names if name not in present[0]]):
         raise UsageError(

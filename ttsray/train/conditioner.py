@@ -54,16 +54,15 @@ class LUTConditioner(nn.Module):
         ``tokenize=ttsray.text.stored.dataset_encoder(out)``. Collated batches never do.
         """
         dataset = open_dataset(out)
-        settings = dataset.info.recipe.get("text")
-        if not settings:
-            raise UsageError(f"{dataset.location} has no text tokens: its recipe has no text part.")
-        n_bins = dataset.info.vocab_sizes["text_tokens"]
+        column, settings = dataset.columns.get("text_tokens"), dataset.info.settings_of("text_tokens")
+        if not (column and (n_bins := column.vocab_size)):
+            raise UsageError(f"{dataset.location} has no text tokens: no step of its recipe declares their vocabulary.")
         if tokenize:
             return cls(n_bins, tokenize, dim)
         extras = ("clean", "match_special_tokens", "add_special_tokens")
-        if settings["kind"] not in ("sentencepiece", "tokenizers") or any(settings.get(name) for name in extras):
+        if settings.get("kind") not in ("sentencepiece", "tokenizers") or any(settings.get(name) for name in extras):
             return cls(n_bins, _refuse_text, dim)
-        record = dataset.info.parts["text"]
+        record = dataset.info.parts[str(dataset.info.section_of(column.name))]
         return cls(n_bins, dataset.locate(record.assets[record.facts["tokenizer"]]), dim)
 
     def prepare(self, text: str | Sequence[str] | Batch) -> torch.Tensor:

@@ -13,22 +13,23 @@ import torch
 from torch.utils.data import Dataset
 
 from ttsray.core import storage
+from ttsray.core.arrays import to_array
+from ttsray.core.columns import Column
 from ttsray.core.errors import UsageError
+from ttsray.core.rows import STAMPS
 from ttsray.store.dataset import DatasetChanged, DatasetInfo, StoredDataset, open_dataset
 from ttsray.store.select import Selection
 from ttsray.train.arguments import check_index, whole_number
 from ttsray.train.collate import PaddingCollator
 from ttsray.train.rows import Rows
 
-_BOOKKEEPING = ("audio_stamp", "row_stamp")
-_PROMPT_COLUMNS = ("prompt_tokens", "speaker_emb")
 _OPEN_ATTEMPTS = 5
 
 
 class SpeechDataset(Dataset[dict[str, Any]]):
     """The rows of a prepared dataset, in order of id, as they were when it was opened.
 
-    An item is a dict. The recipe's arrays are tensors (integers as int64); the rest are plain Python values.
+    An item is a dict. Arrays are tensors (integers as int64); the rest are plain Python values.
 
     ``columns`` narrows an item. ``where``, ``without_flags`` and ``split`` select rows, as ``ttsray export`` does.
     With ``prompt="other"``, the prompt and the embedding come from another selected clip of the same speaker, drawn
@@ -58,19 +59,16 @@ class SpeechDataset(Dataset[dict[str, Any]]):
         for attempts_left in reversed(range(_OPEN_ATTEMPTS)):
             try:
                 stored = open_dataset(out)
-                fields = _choose_fields(stored, columns)
-                self.columns = tuple(field.name for field in fields)
-                self._borrowed = _choose_borrowed(self.columns) if prompt == "other" else ()
+                self.columns = _choose_columns(stored, columns)
+                self._borrowed = _choose_borrowed(stored, self.columns) if prompt == "other" else ()
                 self._rows = Rows(stored, [*self.columns, *(["speaker"] if self._borrowed else [])], selection, folder)
                 break
             except DatasetChanged:
                 if not attempts_left:
                     raise
-        arrays = [field for field in fields if _is_array(field.type) and field.name not in self.info.carried_columns]
-        self._tensors = frozenset(field.name for field in arrays)
-        self.collate = PaddingCollator(
-            {field.name: self.info.pad_ids.get(field.name, 0) for field in arrays if _is_ragged(field.type)}
-        )
+        declared = {name: column for name, column in stored.columns.items() if name in self.columns}
+        self._arrays = {name: column for name, column in declared.items() if column.shape}
+        self.collate = PaddingCollator(declared)
         self._seed = whole_number("seed", seed)
         self._one_speaker = one_speaker
         self._epoch = torch.zeros((), dtype=torch.int64)
@@ -85,7 +83,7 @@ class SpeechDataset(Dataset[dict[str, Any]]):
 
     @property
     def lengths(self) -> np.ndarray:
-        """Each item's number of speech tokens or, for voice conversion, of 10 ms frames. Read-only."""
+        """Each item's number of frames in the length column or, without one, of 10 ms frames. Read-only."""
         return self._rows.lengths
 
     def set_epoch(self, epoch: int) -> None:
@@ -115,8 +113,9 @@ class SpeechDataset(Dataset[dict[str, Any]]):
     def _read(self, index: int, names: Sequence[str]) -> dict[str, Any]:
         position, columns = int(self._rows.positions[index]), self._rows.columns
         return {
-            name: _to_tensor(columns[name][position]) if name in self._tensors else columns[name][position].as_py()
+            name: _to_tensor(cell, self._arrays[name]) if name in self._arrays else cell.as_py()
             for name in names
+            for cell in [columns[name][position]]
         }
 
     def _prepare_prompts(self) -> None:
@@ -140,42 +139,27 @@ class SpeechDataset(Dataset[dict[str, Any]]):
             warnings.warn(message, stacklevel=3)
 
 
-def _choose_fields(stored: StoredDataset, columns: Sequence[str] | None) -> list[pa.Field]:
+def _choose_columns(stored: StoredDataset, columns: Sequence[str] | None) -> tuple[str, ...]:
     if not stored.info.shards:
         raise UsageError(f"{stored.location} has no rows. Its rejected.parquet says why.")
-    fields = {field.name: field for field in stored.schema() if field.name not in _BOOKKEEPING}
+    fields = [name for name in stored.schema().names if name not in STAMPS]
     names = list(fields if columns is None else dict.fromkeys([columns] if isinstance(columns, str) else columns))
     if unknown := [name for name in names if name not in fields]:
         raise UsageError(f"{stored.location} has no column {unknown[0]!r}. Choose from: {', '.join(fields)}.")
-    return [fields[name] for name in names]
+    return tuple(names)
 
 
-def _choose_borrowed(columns: Sequence[str]) -> tuple[str, ...]:
-    borrowed = tuple(name for name in _PROMPT_COLUMNS if name in columns)
-    if not borrowed:
-        raise UsageError(
-            'prompt="other" replaces prompt_tokens and speaker_emb, and these items have neither. Leave it out.'
-        )
+def _choose_borrowed(stored: StoredDataset, names: Sequence[str]) -> tuple[str, ...]:
+    prompts = [name for name, column in stored.columns.items() if column.role in ("prompt", "voice")]
+    if not (borrowed := tuple(name for name in prompts if name in names)):
+        what = " and ".join(prompts) or "prompts and speaker embeddings"
+        raise UsageError(f'prompt="other" replaces {what}, and these items have neither. Leave it out.')
     return borrowed
 
 
-def _is_ragged(type: pa.DataType) -> bool:
-    return bool(pa.types.is_list(type) or pa.types.is_large_list(type))
-
-
-def _is_array(type: pa.DataType) -> bool:
-    if not (_is_ragged(type) or pa.types.is_fixed_size_list(type)):
-        return False
-    inner = type.value_type
-    return bool(pa.types.is_integer(inner) or pa.types.is_floating(inner) or _is_array(inner))
-
-
-def _to_tensor(cell: pa.Scalar) -> torch.Tensor | None:
-    values = cell.values
-    if values is None:
-        return None
-    if isinstance(values, pa.FixedSizeListArray):
-        array = values.flatten().to_numpy().reshape(len(values), values.type.list_size)
-    else:
-        array = values.to_numpy()
-    return torch.from_numpy(array.astype(np.int64 if array.dtype.kind in "iu" else array.dtype))  # always a copy
+def _to_tensor(cell: pa.Scalar, column: Column) -> torch.Tensor:
+    """Always a copy. An array that the source leaves out has no frames."""
+    array = to_array(cell)
+    if array is None:
+        array = np.zeros([size or 0 for size in column.shape])
+    return torch.from_numpy(array.astype(np.int64 if column.holds_integers else column.dtype))

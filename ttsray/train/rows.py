@@ -9,12 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ttsray.core import conventions
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.select import Selection, selected_ids
 from ttsray.train.cache import Cache
-
-_LENGTH = "_length"  # no stored column starts with an underscore
-_RVC_MAX_FRAMES = 900
 
 
 class Rows:
@@ -22,7 +20,9 @@ class Rows:
 
     def __init__(self, dataset: StoredDataset, names: Sequence[str], selection: Selection, cache_dir: Path) -> None:
         self.dataset = dataset
-        self._names = list(dict.fromkeys(["id", _LENGTH, *names]))
+        # The same rows may be declared with another length. No stored column starts with an underscore.
+        self._length = f"_length {dataset.length_column.name if dataset.length_column else ''}"
+        self._names = list(dict.fromkeys(["id", self._length, *names]))
         self._selection = selection
         self._cache_dir = cache_dir
         self._cache = Cache(dataset, cache_dir)
@@ -33,7 +33,8 @@ class Rows:
         self._map_order(mask)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("dataset", "_names", "_selection", "_cache_dir", "_key")}
+        kept = ("dataset", "_length", "_names", "_selection", "_cache_dir", "_key")
+        return {name: getattr(self, name) for name in kept}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # On this machine all is cached, so the dataset is not read. On another, the same state is cached anew.
@@ -70,9 +71,9 @@ class Rows:
             mask = self._select() if known_mask is None and self._key != "all" else known_mask
             if mask is not None:
                 positions = positions[mask[positions]]
-            return [positions, self.columns[_LENGTH].to_numpy()[positions]]
+            return [positions, self.columns[self._length].to_numpy()[positions]]
 
-        self.positions, self.lengths = self._arrays(["position", "length"], make)
+        self.positions, self.lengths = self._arrays([f"position{self._length}", self._length], make)
 
     def _arrays(self, names: list[str], make: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
         names = [f"_{self._key} {name}" for name in names]
@@ -80,28 +81,16 @@ class Rows:
         return [column.chunk(0).to_numpy() for column in columns.values()]
 
     def _read_shards(self, names: list[str]) -> Iterator[pa.Table]:
-        stored = [name for name in names if name != _LENGTH]
-        sources = _length_sources(self.dataset.schema().names) if _LENGTH in names else []
+        stored = [name for name in names if name != self._length]
+        length = self.dataset.length_column
+        sources = [length.name if length else "duration_s"] if self._length in names else []
         # Columns may be cached at different times, from copies that list the same shards in another order.
         for shard in sorted(self.dataset.info.shards, key=lambda shard: shard.sha256):
             table = self.dataset.read_shard(shard, list(dict.fromkeys([*stored, *sources])))
-            if sources:
-                lengths = _lengths(table.select(sources), self.dataset.info.recipe)
-                table = table.append_column(_LENGTH, pa.array(lengths, pa.int64()))
-            yield table
-
-
-def _length_sources(stored: Sequence[str]) -> list[str]:
-    choices = (["speech_tokens"], ["content", "waveform"], ["content"], ["duration_s"])
-    return next(names for names in choices if set(names) <= set(stored))
-
-
-def _lengths(table: pa.Table, recipe: dict[str, Any]) -> np.ndarray:
-    if table.column_names == ["duration_s"]:
-        return np.asarray(np.ceil(table["duration_s"].to_numpy() * 100), np.int64)
-    counts = [np.asarray(pc.list_value_length(column).to_numpy(), np.int64) for column in table.columns]
-    if len(counts) == 1:
-        return counts[0]
-    content_frames, samples = counts
-    hop = recipe["audio"]["sample_rate"] // 100
-    return np.asarray(np.minimum(2 * content_frames, samples // hop).clip(max=_RVC_MAX_FRAMES))
+            if sources and length:
+                frames = length.count_frames(table[length.name]) * conventions.length_scale(
+                    length, self.dataset.columns
+                )
+            elif sources:
+                frames = np.ceil(table["duration_s"].to_numpy() * 100).astype(np.int64)
+            yield table.append_column(self._length, pa.array(frames)) if sources else table

@@ -7,8 +7,8 @@ from tests.corpora import write
 from tests.text_files import chatterbox_source
 from ttsray.core.errors import UsageError
 from ttsray.manifests import SourceOptions, read_sources
-from ttsray.steps.text import KINDS
-from ttsray.steps.text.cleaning import clean_rows, clean_text, parse_steps
+from ttsray.steps.text import TOKENIZERS
+from ttsray.steps.text.cleaning import clean_table, clean_text, parse_steps
 
 
 @pytest.mark.parametrize(("step", "file"), [("punctuation", "tts.py"), ("turbo_punctuation", "tts_turbo.py")])
@@ -43,15 +43,15 @@ def test_pinyin(text, expected):
 
 def test_own_pinyin_is_used_where_a_row_has_it():
     rows = pa.table({"text": ["你好"] * 3, "pinyin": ["NI2  hao3", None, " "]})
-    assert clean_rows(rows, ["corpus_pinyin", "lower"]) == ["ni2 hao3", "ni3 hao3", "ni3 hao3"]
-    assert clean_rows(rows, ["pinyin"]) == ["ni3 hao3"] * 3
+    assert clean_table(rows, ["corpus_pinyin", "lower"]) == ["ni2 hao3", "ni3 hao3", "ni3 hao3"]
+    assert clean_table(rows, ["pinyin"]) == ["ni3 hao3"] * 3
 
 
 def test_own_pinyin_needs_its_column():
-    part = KINDS["voice_bpe"](clean="corpus_pinyin")
-    part.check_columns(["text", "pinyin"])
+    part = TOKENIZERS["voice_bpe"](clean="corpus_pinyin")
+    part.check_inputs(["text", "pinyin"])
     with pytest.raises(UsageError, match="column named pinyin"):
-        part.check_columns(["text"])
+        part.check_inputs(["text"])
 
 
 def test_steps_run_in_order():
@@ -73,4 +73,4 @@ def test_wrong_steps(value, message):
 
 def test_a_json_manifest_may_list_the_syllables(tmp_path):
     path = write(tmp_path, {"data.jsonl": '{"path": "a.wav", "text": "你好", "pinyin": ["ni2", "hao3"]}'})
-    assert clean_rows(read_sources(path, SourceOptions()).rows, ["corpus_pinyin"]) == ["ni2 hao3"]
+    assert clean_table(read_sources(path, SourceOptions()).rows, ["corpus_pinyin"]) == ["ni2 hao3"]

@@ -21,7 +21,7 @@ from tests.text_files import (
 )
 from ttsray.core.errors import UsageError
 from ttsray.core.model_files import ModelFinder
-from ttsray.steps.text import KINDS
+from ttsray.steps.text import TOKENIZERS
 
 GPT2 = "openai-community/gpt2"
 AWKWARD = [*ENGLISH, "wait... what; no: “yes” — £5", " café\tau lait [laugh] [STOP] <|endoftext|>", "你好 [SPACE] 😀"]
@@ -51,30 +51,30 @@ def files(tmp_path_factory, turbo_folder):
     }
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", TOKENIZERS)
 def test_contract(kind, files, tmp_path):
     part, found = loaded(kind, files[kind])
-    facts = part.facts(found)
+    (tokens, _), facts = part.final_outputs(found), part.stored_facts(found)
     ids, lost = encode(kind, files[kind], [*AWKWARD, "", None])
     assert ids[-2:] == [[], []] and lost[-2:] == ["", ""]
-    assert all(row and max(row) < facts.vocab_sizes["text_tokens"] for row in ids[:-2])
+    assert all(row and max(row) < tokens.vocab_size for row in ids[:-2])
     assert lost[:4] == [""] * 4
     assert encode(kind, files[kind], AWKWARD[::-1])[0] == ids[-3::-1]
-    assert facts.other["pt_dtype"] == ("int32" if kind == "chatterbox" else "int64")
-    assert pickle.loads(pickle.dumps(part)).load(dict(found)) is part.load(found)
+    assert tokens.pt_dtype == ("int32" if kind == "chatterbox" else "int64")
+    assert pickle.loads(pickle.dumps(part)).tokenizer(dict(found)) is part.tokenizer(found)
 
-    stored = tmp_path / facts.other["tokenizer"]
-    stored.write_bytes(part.assets(found)[stored.name])
+    stored = tmp_path / facts["tokenizer"]
+    stored.write_bytes(part.stored_assets(found)[stored.name])
     assert encode(kind, stored, AWKWARD) == (ids[:-2], lost[:-2])
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", TOKENIZERS)
 @pytest.mark.parametrize("content", [b"", b"{}", b"[1]", b'{"model": {"type": "BPE", "voc', b"\x80\x00\xff"])
 def test_damaged_file(kind, content, tmp_path):
     (tmp_path / "bad.json").write_bytes(content)
     part, found = loaded(kind, tmp_path / "bad.json")
     with pytest.raises(UsageError, match=r"bad\.json is damaged"):
-        part.facts(found)
+        part.final_outputs(found)
 
 
 @pytest.mark.parametrize(
@@ -90,12 +90,12 @@ def test_damaged_file(kind, content, tmp_path):
 def test_file_of_another_kind(kind, other, message, files):
     part, found = loaded(kind, files[other])
     with pytest.raises(UsageError, match=message):
-        part.facts(found)
+        part.final_outputs(found)
 
 
 def test_voice_bpe_says_how_to_get_a_file():
     with pytest.raises(UsageError, match=r"gpt_tts_tokenizer\.json.*train-tokenizer"):
-        KINDS["voice_bpe"]().find_files(ModelFinder())
+        TOKENIZERS["voice_bpe"]().find_files(ModelFinder())
 
 
 def test_chatterbox_equals_upstream(files):
@@ -113,7 +113,7 @@ def test_turbo_equals_transformers(turbo_folder, tmp_path):
         expected = [[*upstream(clean(text)).input_ids, upstream.eos_token_id] for text in AWKWARD]
         assert encode("turbo", folder, AWKWARD, clean="punctuation")[0] == expected
         part, found = loaded("turbo", folder)
-        assert part.facts(found).other["tokenizer_len"] == len(upstream)
+        assert part.stored_facts(found)["tokenizer_len"] == len(upstream)
 
     check(turbo_folder)
     # The kit extends the vocabulary and saves over the folder, which leaves the old files there.
@@ -126,8 +126,8 @@ def test_turbo_equals_transformers(turbo_folder, tmp_path):
 def test_turbo_beside_the_standard_tokenizer(turbo_folder, files, tmp_path):
     folder = shutil.copytree(turbo_folder, tmp_path / "both")
     shutil.copy(files["chatterbox"], folder / "tokenizer.json")
-    part = KINDS["turbo"]()
-    assert part.load(part.find_files(ModelFinder(folder)))("Hello[cough]") == [15496, 50258, 50256]
+    part = TOKENIZERS["turbo"]()
+    assert part.tokenizer(part.find_files(ModelFinder(folder))).encode("Hello[cough]").ids == [15496, 50258, 50256]
 
 
 def test_gpt2_equals_the_library_and_takes_special_tokens_as_text(files):
@@ -203,6 +203,7 @@ def test_wordpiece_loses_a_whole_word_and_no_space(tmp_path):
     assert encode("tokenizers", saved(tokenizer, tmp_path / "t.json"), ["aa\ta aéa"]) == ([[1, 2, 1, 0]], ["aéa"])
 
 
+@pytest.mark.download
 def test_sentencepiece_equals_the_library():
     file = hub_file("google-t5/t5-small", "spiece.model")
     texts = [*AWKWARD, "a\x01b\u200bc\td </s>"]
@@ -213,18 +214,18 @@ def test_sentencepiece_equals_the_library():
 
 def test_sentencepiece_size_and_pad_id(files, tmp_path):
     part, found = loaded("sentencepiece", files["sentencepiece"])
-    assert part.facts(found).pad_ids == {"text_tokens": 60}
+    assert part.final_outputs(found)[0].pad_id == 60
     (tmp_path / "padded").write_bytes(sentencepiece_bytes(pad_id=3))
     part, found = loaded("sentencepiece", tmp_path / "padded")
-    assert part.facts(found).pad_ids == {"text_tokens": 3}
+    assert part.final_outputs(found)[0].pad_id == 3
     part, found = loaded("sentencepiece", files["sentencepiece"], vocab_size=4000)
     with pytest.raises(UsageError, match=r"60 pieces.*4000"):
-        part.facts(found)
+        part.final_outputs(found)
 
 
 def test_pocket_tts_by_name(files, tmp_path):
     shutil.copy(files["sentencepiece"], tmp_path / "tokenizer.model")
-    found = KINDS["sentencepiece"](model="pocket-tts").find_files(ModelFinder(tmp_path))
+    found = TOKENIZERS["sentencepiece"](model="pocket-tts").find_files(ModelFinder(tmp_path))
     assert found["tokenizer"].reference.startswith("hf://kyutai/pocket-tts-without-voice-cloning/tokenizer.model@d4fd")
 
 

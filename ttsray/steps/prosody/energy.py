@@ -1,33 +1,29 @@
 """Frame energy: the linear RMS level, at 100 frames a second."""
 
-from collections.abc import Mapping, Sequence
-
 import numpy as np
-import pyarrow as pa
 
-from ttsray.steps.step import Encoder, EncoderPart, Files
+from ttsray.core.columns import Column
+from ttsray.nets.shapes import RATE
+from ttsray.steps.step import Audio, Files, Run, Step
 
 _WINDOW = 2048
 _HOP = 160
 _STEP = 32  # divides both, so each sample is squared and summed once
 
 
-class Energy(EncoderPart):
+class Energy(Step):
     kind: str = "rms"
 
-    min_samples = _WINDOW // 2 + 1
     memory_bytes = 0
 
-    def columns(self, files: Files) -> dict[str, pa.DataType]:
-        return {"energy": pa.list_(pa.float32())}
+    def inputs(self) -> list[Audio]:
+        return [Audio(RATE, min_samples=_WINDOW // 2 + 1)]
 
-    def load(self, files: Files, device: str) -> Encoder:
-        return _EnergyEncoder()
+    def outputs(self) -> list[Column]:
+        return [Column("energy", "float32", (None,), frames_per_s=RATE // _HOP)]
 
-
-class _EnergyEncoder:
-    def encode(self, waves: Sequence[np.ndarray]) -> Mapping[str, Sequence[np.ndarray]]:
-        return {"energy": [_levels(wave) for wave in waves]}
+    def load(self, files: Files, device: str) -> Run:
+        return lambda batch: {"energy": [_levels(wave) for wave in batch["audio"]]}
 
 
 def _levels(wave: np.ndarray) -> np.ndarray:

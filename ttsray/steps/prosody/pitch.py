@@ -1,29 +1,34 @@
 """Pitch at 100 frames a second, in Hz and on RVC's coarse scale, from the FCPE model that torchfcpe ships."""
 
 import importlib.util
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 from pydantic import Field
 
+from ttsray.core.columns import Column
 from ttsray.core.errors import require_extra
 from ttsray.core.model_files import ModelFinder
-from ttsray.steps.step import Encoder, EncoderPart, Files
+from ttsray.nets.shapes import RATE
+from ttsray.steps.step import Audio, Batch, Files, Run, Step
 
 _LOWEST_HZ, _HIGHEST_HZ = 50, 1100
 
 
-class Fcpe(EncoderPart):
+class Fcpe(Step):
     kind: str = "fcpe"
 
     threshold: float = Field(0.006, ge=0, lt=1)
     """A frame with no more confidence than this is unvoiced: 0 Hz."""
 
-    min_samples = 512
     memory_bytes = 120 << 20
+
+    def inputs(self) -> list[Audio]:
+        return [Audio(RATE, min_samples=512)]
+
+    def outputs(self) -> list[Column]:
+        dtypes = {"pitch_hz": "float32", "pitch_coarse": "int32"}
+        return [Column(name, dtype, (None,), frames_per_s=100) for name, dtype in dtypes.items()]
 
     def find_files(self, finder: ModelFinder) -> Files:
         require_extra("torchfcpe", "rvc")
@@ -31,26 +36,20 @@ class Fcpe(EncoderPart):
         assert spec and spec.origin
         return {"weights": finder.file(str(Path(spec.origin).parent / "assets" / "fcpe_c_v001.pt"))}
 
-    def columns(self, files: Files) -> dict[str, pa.DataType]:
-        return {"pitch_hz": pa.list_(pa.float32()), "pitch_coarse": pa.list_(pa.int32())}
-
-    def load(self, files: Files, device: str) -> Encoder:
+    def load(self, files: Files, device: str) -> Run:
         import torch
 
         from ttsray.nets.device import Device
         from ttsray.nets.fcpe import FcpeNet
 
         weights = torch.load(files["weights"].path(), map_location="cpu", weights_only=True, mmap=True)["model"]
-        return _PitchEncoder(FcpeNet(weights, Device(device), self.threshold).track)
+        net = FcpeNet(weights, Device(device), self.threshold)
 
+        def run(batch: Batch) -> Batch:
+            tracks = net.track(batch["audio"])
+            return {"pitch_hz": tracks, "pitch_coarse": [coarse_pitch(track) for track in tracks]}
 
-@dataclass
-class _PitchEncoder:
-    track: Callable[[Sequence[np.ndarray]], list[np.ndarray]]
-
-    def encode(self, waves: Sequence[np.ndarray]) -> Mapping[str, Sequence[np.ndarray]]:
-        tracks = self.track(waves)
-        return {"pitch_hz": tracks, "pitch_coarse": [coarse_pitch(track) for track in tracks]}
+        return run
 
 
 def coarse_pitch(hz: np.ndarray) -> np.ndarray:

@@ -1,29 +1,29 @@
-"""Cut long recordings into the clips that voice-conversion trainers take.
+"""The kind ``slices``: long recordings, cut into the overlapping clips that voice conversion trains on.
 
-``cuts`` streams over a recording once. ``load`` then reads one clip with enough audio around it that the resampler
+Cutting streams over a recording once. ``read`` then takes one clip with enough audio around it that the resampler
 and the high-pass give what they would over the whole recording, so that any worker can make any clip.
 """
 
 import functools
 import math
 from collections.abc import Iterator
-from typing import ClassVar, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
-import pyarrow as pa
 from pydantic import Field, model_validator
 
 from ttsray.audio import silences
-from ttsray.audio.decode import AudioRef, decode, iter_blocks, read_header
-from ttsray.audio.measure import MEASURE_COLUMNS, check_finite, measure
+from ttsray.audio.decode import AudioRef, Header, decode, iter_blocks, read_header
+from ttsray.audio.measure import check_finite, check_sound
 from ttsray.audio.resample import period, resample
+from ttsray.core.columns import Column
 from ttsray.core.errors import Rejection
-from ttsray.steps.segmenters.clips import AudioPart, Clip, Cut
-from ttsray.steps.step import ENCODER_RATE, Files
+from ttsray.steps.segmenter import DURATION, Clip, Cut, Cutter, Segmenter, Sound
+from ttsray.steps.step import Files
 
-# The trainers' bucket samplers drop, without a word, whatever lies outside these lengths.
-SHORTEST_CLIP_S = 0.76
-LONGEST_CLIP_S = 6.75
+RVC_CLIPS_S = (0.76, 6.75)
+"""The bucket samplers of RVC and Applio drop, without a word, whatever lies outside these lengths."""
+RVC_RATES = (32000, 40000, 48000)
 
 _ZERO_CROSSINGS = 64  # the waveform is what the vocoder learns, so it gets a steeper filter than tokenizers do
 _HIGH_PASS_HZ = 48
@@ -33,34 +33,47 @@ _MAX_PEAK = 2.5
 _BLOCK_S = 5
 
 
-class Slices(AudioPart):
+class Slices(Segmenter):
     """Each row is a recording: resample, high-pass, split at silences, window, and normalise each clip."""
 
-    splits: ClassVar[bool] = True
-    not_fingerprinted = frozenset({"silence_db", "clip_s", "overlap_s", "min_duration_s", "max_recording_s"})
-
-    sample_rate: Literal[32000, 40000, 48000] = 40000
+    kind: str = "slices"
+    sample_rate: int = Field(40000, ge=8000, le=96000)
     high_pass: bool = True
     normalize: bool = True
     silence_db: float = Field(-42, ge=-120, le=0)
-    clip_s: float = Field(3.7, ge=1)
+    clip_s: float = Field(3.7, ge=1, le=60)
     overlap_s: float = Field(0.3, ge=0)
-    min_duration_s: float = Field(SHORTEST_CLIP_S, ge=SHORTEST_CLIP_S)
+    min_duration_s: float = Field(0.76, ge=0.1)
     max_recording_s: float = Field(6 * 3600, gt=0, le=48 * 3600)
 
+    trainer: Literal["rvc"] | None = Field(None, exclude=True)
+    """Refuse the settings that this trainer cannot use. It changes no clip, so datasets do not record it."""
+
+    splits = True
+    zero_crossings = _ZERO_CROSSINGS
+    not_fingerprinted = ("silence_db", "clip_s", "overlap_s", "min_duration_s", "max_recording_s")
+
     @model_validator(mode="after")
-    def _check_lengths(self) -> Self:
-        if self.clip_s + self.overlap_s > LONGEST_CLIP_S:
-            raise ValueError(f"clip_s plus overlap_s must be at most {LONGEST_CLIP_S}: the trainers drop longer clips")
+    def _check_settings(self) -> Self:
         if self.overlap_s > self.clip_s / 2 or self.min_duration_s > self.clip_s:
             raise ValueError("clip_s must be at least min_duration_s, and at least twice overlap_s")
+        shortest_s, longest_s = RVC_CLIPS_S
+        needs = {
+            f"clip_s plus overlap_s of at most {longest_s}": self.clip_s + self.overlap_s <= longest_s,
+            f"a min_duration_s of at least {shortest_s}": self.min_duration_s >= shortest_s,
+            f"one of the sample rates {', '.join(map(str, RVC_RATES))}": self.sample_rate in RVC_RATES,
+        }
+        if self.trainer and (unmet := [need for need, met in needs.items() if not met]):
+            raise ValueError(f"RVC's trainers need {unmet[0]}. For another trainer, add --set audio.trainer=null")
         return self
 
-    def columns(self, files: Files) -> dict[str, pa.DataType]:
-        return {"duration_s": pa.float64(), "waveform": pa.list_(pa.float32()), **MEASURE_COLUMNS}
+    def outputs(self) -> list[Column]:
+        return [DURATION, Column("waveform", "float32", (None,), frames_per_s=self.sample_rate)]
 
-    def cuts(self, ref: AudioRef) -> list[Cut]:
-        header = read_header(ref)
+    def load(self, files: Files, device: str) -> Cutter:
+        return self._cuts
+
+    def _cuts(self, ref: AudioRef, header: Header) -> list[Cut]:
         self._check_recording(header.duration_s)
         hop = round(silences.HOP_S * self.sample_rate)
         energies, length = self._hop_energies(ref, header.sample_rate, hop)
@@ -73,7 +86,7 @@ class Slices(AudioPart):
         pieces = [(start * hop, min(end * hop, length)) for start, end in silences.find_pieces(levels, threshold)]
         return [self._cut(start, end) for piece in pieces for start, end in self._windows(*piece)]
 
-    def load(self, ref: AudioRef, cut: Cut) -> Clip:
+    def read(self, ref: AudioRef, cut: Cut) -> Clip:
         rate = read_header(ref).sample_rate
         period_in, period_out, margin = self._grid(rate)
         start, count = round(cut.offset_s * self.sample_rate), round(cut.duration_s * self.sample_rate)
@@ -85,7 +98,7 @@ class Slices(AudioPart):
         samples, _ = decode(ref, first * period_in, own.stop + margin * period_in)
         if len(samples) < own.stop - 1 - period_in // period_out:
             raise Rejection("audio_unreadable", f"the recording ends inside the clip at {cut.offset_s:.2f} s")
-        values = measure(samples[own], rate)
+        check_sound(samples[own])
 
         waveform = resample(samples, rate, self.sample_rate, zero_crossings=_ZERO_CROSSINGS, length=start + count)
         waveform = self._filter(waveform, _resting_state())[start:]
@@ -95,8 +108,8 @@ class Slices(AudioPart):
         if self.normalize:
             waveform = waveform * (0.675 / peak + 0.25)
         waveform = waveform.astype(np.float32)
-        values |= {"duration_s": len(waveform) / self.sample_rate, "waveform": waveform}
-        return Clip(to_encoder_rate(waveform, self.sample_rate), values)
+        values = {"duration_s": len(waveform) / self.sample_rate, "waveform": waveform}
+        return Clip(Sound(samples[own], rate), Sound(waveform, self.sample_rate), values)
 
     def _check_recording(self, duration_s: float) -> None:
         if duration_s < self.min_duration_s:
@@ -162,11 +175,6 @@ class Slices(AudioPart):
                 offset_s, duration_s, "too_short", f"the clip at {offset_s:.2f} s: {self._too_short(duration_s)}"
             )
         return Cut(offset_s, duration_s)
-
-
-def to_encoder_rate(waveform: np.ndarray, rate: int) -> np.ndarray:
-    """The copy of a finished clip that its features are computed from."""
-    return resample(waveform, rate, ENCODER_RATE, zero_crossings=_ZERO_CROSSINGS)
 
 
 def _resting_state() -> np.ndarray:

@@ -1,22 +1,19 @@
 """Speaker embeddings from the voice encoder that Chatterbox and Resemblyzer share."""
 
 import importlib.util
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
 from pydantic import Field
 
+from ttsray.core.columns import Column
 from ttsray.core.errors import require_extra
 from ttsray.core.model_files import ModelFinder
-from ttsray.nets.shapes import EMBEDDING_WIDTH, voice_shapes
+from ttsray.nets.shapes import EMBEDDING_WIDTH, RATE, voice_shapes
 from ttsray.steps.checkpoints import Checkpoint
-from ttsray.steps.step import Encoder, EncoderPart, Files
+from ttsray.steps.step import Audio, Files, Run, Step
 
 
-class Voice(EncoderPart):
+class Voice(Step):
     kind: str = "voice"
 
     model: str = "hf://ResembleAI/chatterbox/ve.safetensors"
@@ -25,32 +22,28 @@ class Voice(EncoderPart):
     raise_to_db: float | None = Field(None, ge=-100, le=0)
     """Clips quieter than this RMS level, in dBFS, are raised to it. Resemblyzer's weights expect -30."""
 
-    min_samples = 201
+    not_fingerprinted = ("model",)
     memory_bytes = 120 << 20
+
+    def inputs(self) -> list[Audio]:
+        return [Audio(RATE, min_samples=201)]
+
+    def outputs(self) -> list[Column]:
+        return [Column("speaker_emb", "float32", (EMBEDDING_WIDTH,), role="voice")]
 
     def find_files(self, finder: ModelFinder) -> Files:
         files = {"weights": finder.file(_resemblyzer_weights() if self.model.lower() == "resemblyzer" else self.model)}
         _tensor_names(files)
         return files
 
-    def columns(self, files: Files) -> dict[str, pa.DataType]:
-        return {"speaker_emb": pa.list_(pa.float32(), EMBEDDING_WIDTH)}
-
-    def load(self, files: Files, device: str) -> Encoder:
+    def load(self, files: Files, device: str) -> Run:
         from ttsray.nets.device import Device
         from ttsray.nets.layers import read_weights
         from ttsray.nets.voice import VoiceNet
 
         weights = read_weights(files["weights"].path(), _tensor_names(files))
-        return _VoiceEncoder(VoiceNet(weights, Device(device), self.raise_to_db).embed)
-
-
-@dataclass
-class _VoiceEncoder:
-    embed: Callable[[Sequence[np.ndarray]], list[np.ndarray]]
-
-    def encode(self, waves: Sequence[np.ndarray]) -> dict[str, list[np.ndarray]]:
-        return {"speaker_emb": self.embed(waves)}
+        net = VoiceNet(weights, Device(device), self.raise_to_db)
+        return lambda batch: {"speaker_emb": net.embed(batch["audio"])}
 
 
 def _resemblyzer_weights() -> str:

@@ -1,19 +1,19 @@
-"""The speech kind ``melvq``: codes that ttts's quantiser has already written beside the audio."""
+"""The kind ``melvq``: codes that ttts's quantiser has already written beside the audio."""
 
 import io
 import pickle
 import struct
 import warnings
 import zipfile
-from collections.abc import Mapping
 
 import numpy as np
-import pyarrow as pa
 from pydantic import Field
 
+from ttsray.core.columns import Column
 from ttsray.core.errors import Rejection
-from ttsray.steps.step import Facts, Files, SidecarPart
+from ttsray.steps.step import Files, Run, Sidecar, Step
 
+SUFFIX = ".melvq.pth"
 _MAX_BYTES = 16 << 20  # an hour of codes takes under 1 MB
 
 # torch.load lets through whatever its archive reader or its unpickler met.
@@ -23,22 +23,28 @@ _LOAD_ERRORS = (
 )
 
 
-class MelVq(SidecarPart):
+class MelVq(Step):
     kind: str = "melvq"
 
     vocab_size: int = Field(8192, gt=0, lt=2**31)
     """Codes must lie below it."""
 
-    suffix = ".melvq.pth"
-    missing_reason = "codes_missing"
+    def inputs(self) -> list[Sidecar]:
+        return [Sidecar(SUFFIX, "codes_missing")]
 
-    def columns(self, files: Files) -> dict[str, pa.DataType]:
-        return {"speech_tokens": pa.list_(pa.int32())}
+    def outputs(self) -> list[Column]:
+        return [Column("speech_tokens", "int32", (None,), vocab_size=self.vocab_size, pad_id=0)]
 
-    def facts(self, files: Files) -> Facts:
-        return Facts(vocab_sizes={"speech_tokens": self.vocab_size}, pad_ids={"speech_tokens": 0})
+    def load(self, files: Files, device: str) -> Run:
+        def codes(data: bytes) -> np.ndarray | Rejection:
+            try:
+                return self._parse(data)
+            except Rejection as rejection:
+                return rejection
 
-    def parse(self, data: bytes) -> Mapping[str, np.ndarray]:
+        return lambda batch: {"speech_tokens": list(map(codes, batch[Sidecar.key]))}
+
+    def _parse(self, data: bytes) -> np.ndarray:
         codes = _load(data)
         for _ in range(3):  # leading axes of length one
             if isinstance(codes, list | tuple) and len(codes) == 1 and not isinstance(codes[0], int):
@@ -47,7 +53,7 @@ class MelVq(SidecarPart):
             raise _malformed("does not hold one sequence of whole numbers")
         if min(codes) < 0 or max(codes) >= self.vocab_size:
             raise _malformed(f"has codes from {min(codes)} to {max(codes)}, and speech.vocab_size is {self.vocab_size}")
-        return {"speech_tokens": np.array(codes, np.int32)}
+        return np.array(codes, np.int32)
 
 
 def _load(data: bytes) -> object:
@@ -77,4 +83,4 @@ def _as_list(value: object) -> object:
 
 
 def _malformed(problem: str) -> Rejection:
-    return Rejection("codes_malformed", f"the {MelVq.suffix} file {problem}")
+    return Rejection("codes_malformed", f"the {SUFFIX} file {problem}")

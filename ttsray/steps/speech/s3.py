@@ -1,29 +1,31 @@
 """Chatterbox's speech tokens: the whole clip with its stop token, and a prompt made from the clip's start."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
-import pyarrow as pa
 from pydantic import Field
 
+from ttsray.core.columns import Column
 from ttsray.core.model_files import ModelFinder
-from ttsray.nets.shapes import Shapes, s3_shapes
+from ttsray.nets.shapes import RATE, Shapes, s3_shapes
 from ttsray.steps.checkpoints import Checkpoint
-from ttsray.steps.step import ENCODER_RATE, Encoder, EncoderPart, Facts, Files
+from ttsray.steps.step import Audio, Batch, Files, Run, Step
 
 CODES = 3**8
 START_TOKEN = CODES
 STOP_TOKEN = CODES + 1
 
 _PREFIX = "tokenizer."
-_SAMPLE_SAMPLES = 60 * ENCODER_RATE
+_TOKENS_PER_S = 25
+_MIN_SAMPLES = 201
+_SAMPLE_SAMPLES = 60 * RATE
 
 Tokenize = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
 
 
-class S3(EncoderPart):
+class S3(Step):
     kind: str = "s3"
     model: str = "hf://ResembleAI/chatterbox/s3gen.safetensors"
     prompt_s: float = Field(3.0, ge=0.04, le=30)
@@ -32,27 +34,36 @@ class S3(EncoderPart):
     batch_tokens: int | None = Field(None, ge=1)
     """The most tokens in one pass through the model. By default it follows from the device's memory."""
 
-    not_fingerprinted = frozenset({"model", "batch_tokens"})
-    min_samples = 201
+    not_fingerprinted = ("model", "batch_tokens")
     memory_bytes = 850 << 20
+
+    def inputs(self) -> list[Audio]:
+        return [Audio(RATE, min_samples=_MIN_SAMPLES)]
+
+    def outputs(self) -> list[Column]:
+        ids = Column(
+            "speech_tokens",
+            "int32",
+            (None,),
+            vocab_size=STOP_TOKEN + 1,
+            pad_id=0,  # what Chatterbox's trainer pads with
+            special_ids=(START_TOKEN, STOP_TOKEN),
+            frames_per_s=_TOKENS_PER_S,
+        )
+        return [ids, replace(ids, name="prompt_tokens", role="prompt", frames_per_s=None)]
 
     def find_files(self, finder: ModelFinder) -> Files:
         files = {"weights": finder.file(self.model)}
         _tensor_names(files)
         return files
 
-    def columns(self, files: Files) -> dict[str, pa.DataType]:
-        return {"speech_tokens": pa.list_(pa.int32()), "prompt_tokens": pa.list_(pa.int32())}
+    def stored_facts(self, files: Files) -> dict[str, Any]:
+        return {"start_token": START_TOKEN, "stop_token": STOP_TOKEN, "tokens_per_s": _TOKENS_PER_S}
 
-    def facts(self, files: Files) -> Facts:
-        columns = self.columns(files)
-        return Facts(
-            vocab_sizes=dict.fromkeys(columns, STOP_TOKEN + 1),
-            pad_ids=dict.fromkeys(columns, 0),  # what Chatterbox's trainer pads with
-            other={"start_token": START_TOKEN, "stop_token": STOP_TOKEN, "tokens_per_s": 25},
-        )
+    def estimate_frames(self, column: Column, durations_s: np.ndarray) -> np.ndarray:
+        return super().estimate_frames(column, durations_s) + 1  # the stop token
 
-    def load(self, files: Files, device: str) -> Encoder:
+    def load(self, files: Files, device: str) -> Run:
         from ttsray.nets.device import Device
         from ttsray.nets.layers import read_weights
         from ttsray.nets.s3 import S3Net
@@ -66,15 +77,16 @@ class S3(EncoderPart):
 
 @dataclass
 class _S3Encoder:
-    part: S3
+    step: S3
     tokenize: Tokenize
     load_exact: Callable[[], Tokenize]
     notes: list[str] = field(default_factory=list)
 
-    def encode(self, waves: Sequence[np.ndarray]) -> dict[str, list[np.ndarray]]:
-        if self.part.precision != "fp32" and waves and not self.notes:
+    def __call__(self, batch: Batch) -> Batch:
+        waves = batch["audio"]
+        if self.step.precision != "fp32" and waves and not self.notes:
             self.notes.append(self._compare_with_exact(waves))
-        size = int(self.part.prompt_s * ENCODER_RATE)
+        size = int(self.step.prompt_s * RATE)
         prompts = [wave[:size] if len(wave) >= size else np.pad(wave, (0, size - len(wave))) for wave in waves]
         tokens = self.tokenize([*waves, *prompts])
         return {
@@ -85,12 +97,12 @@ class _S3Encoder:
     def _compare_with_exact(self, waves: Sequence[np.ndarray]) -> str:
         sample, room = [], _SAMPLE_SAMPLES
         for wave in waves:
-            if room >= S3.min_samples:
+            if room >= _MIN_SAMPLES:
                 sample.append(wave[:room])
                 room -= len(wave)
         changed = np.concatenate(self.tokenize(sample)) != np.concatenate(self.load_exact()(sample))
         return (
-            f"speech.precision={self.part.precision} changed {changed.mean():.2%} of the speech tokens "
+            f"speech.precision={self.step.precision} changed {changed.mean():.2%} of the speech tokens "
             f"in a sample ({changed.sum()} of {changed.size}), compared with fp32."
         )
 

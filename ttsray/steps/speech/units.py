@@ -2,17 +2,18 @@
 
 import io
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 from pydantic import Field
 
+from ttsray.core.columns import Column
 from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.core.model_files import ModelFinder, within
+from ttsray.nets.shapes import RATE
 from ttsray.steps.speech.wav2vec2 import FRAMES_PER_S, MIN_SAMPLES, Wav2Vec2, find_model, wants_normalizing
-from ttsray.steps.step import ENCODER_RATE, Encoder, Facts, Files, FittedPart
+from ttsray.steps.step import Audio, Batch, Files, FittedStep, Run
 
 if TYPE_CHECKING:
     from ttsray.nets.wav2vec2 import Wav2Vec2Net
@@ -21,7 +22,7 @@ _FIT_ROUNDS = 30
 _LEAST_FRAMES_PER_UNIT = 4
 
 
-class Units(FittedPart):
+class Units(FittedStep):
     kind: str = "units"
     model: str = "facebook/wav2vec2-base-960h"
     layer: int = Field(6, ge=1)
@@ -36,11 +37,20 @@ class Units(FittedPart):
     seed: int = Field(0, ge=0, lt=2**32)
     fit_s: float = Field(180, ge=1, le=7200)
 
-    not_fingerprinted = frozenset({"model", "codebook"})
+    not_fingerprinted = ("model", "codebook")
+    not_in_fit = ("prompt_s",)
     fitted_role = "codebook"
     fitted_name = "codebook.npy"
-    min_samples = MIN_SAMPLES
     memory_bytes = 500 << 20
+
+    def inputs(self) -> list[Audio]:
+        return [Audio(RATE, min_samples=MIN_SAMPLES)]
+
+    def outputs(self) -> list[Column]:
+        return [
+            Column("speech_tokens", "int32", (None,), frames_per_s=FRAMES_PER_S),
+            Column("prompt_tokens", "int32", (None,), role="prompt"),
+        ]
 
     def find_files(self, finder: ModelFinder) -> Files:
         files = find_model(self.model, finder)
@@ -53,20 +63,18 @@ class Units(FittedPart):
             self._read_codebook(files)
         return files
 
-    def columns(self, files: Files) -> dict[str, pa.DataType]:
-        return {"speech_tokens": pa.list_(pa.int32()), "prompt_tokens": pa.list_(pa.int32())}
+    def final_outputs(self, files: Files) -> list[Column]:
+        if self.fitted_role not in files:
+            return self.outputs()
+        units = len(self._read_codebook(files))
+        return [replace(ids, vocab_size=units + 1, pad_id=units, special_ids=(units,)) for ids in self.outputs()]
 
-    def facts(self, files: Files) -> Facts:
-        units, columns = len(self._read_codebook(files)), self.columns(files)
-        return Facts(
-            vocab_sizes=dict.fromkeys(columns, units + 1),
-            pad_ids=dict.fromkeys(columns, units),
-            other={"units": units, "tokens_per_s": FRAMES_PER_S},
-        )
+    def stored_facts(self, files: Files) -> dict[str, Any]:
+        return {"units": len(self._read_codebook(files)), "tokens_per_s": FRAMES_PER_S}
 
     def fit(self, files: Files, waves: Iterable[np.ndarray], device: str) -> bytes:
         net = self._net(files, device)
-        features, room = [], int(self.fit_s * ENCODER_RATE)
+        features, room = [], int(self.fit_s * RATE)
         for wave in waves:
             if len(wave) >= MIN_SAMPLES:
                 features += net.features([wave[:room]])
@@ -80,7 +88,7 @@ class Units(FittedPart):
         np.save(file, _cluster(frames, self.size, self.seed))
         return file.getvalue()
 
-    def load(self, files: Files, device: str) -> Encoder:
+    def load(self, files: Files, device: str) -> Run:
         net, codebook = self._net(files, device), self._read_codebook(files)
         nearest, notes = net.nearest(codebook), []
         if self.codebook is None and len(codebook) < self.size:
@@ -120,8 +128,8 @@ class _UnitEncoder:
     prompt_units: int
     notes: list[str]
 
-    def encode(self, waves: Sequence[np.ndarray]) -> dict[str, list[np.ndarray]]:
-        clips = self.units(waves)
+    def __call__(self, batch: Batch) -> Batch:
+        clips = self.units(batch["audio"])
         return {"speech_tokens": clips, "prompt_tokens": [units[: self.prompt_units] for units in clips]}
 
 

@@ -3,11 +3,11 @@
 from ttsray.steps.text.chatterbox import Chatterbox
 from ttsray.steps.text.json_file import Tokenizers
 from ttsray.steps.text.sentencepiece_file import SentencePiece
-from ttsray.steps.text.tokenize import TextPart
+from ttsray.steps.text.tokenize import TextStep
 from ttsray.steps.text.turbo import Turbo
 from ttsray.steps.text.voice_bpe import VoiceBpe
 
-KINDS: dict[str, type[TextPart]] = {
+TOKENIZERS: dict[str, type[TextStep]] = {
     "chatterbox": Chatterbox,
     "turbo": Turbo,
     "tokenizers": Tokenizers,

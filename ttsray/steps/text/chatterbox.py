@@ -1,12 +1,12 @@
 """The kind ``chatterbox``: the English tokenizer of standard Chatterbox."""
 
 from ttsray.core.errors import UsageError
-from ttsray.steps.text.json_file import JsonFilePart
+from ttsray.steps.text.json_file import JsonFileStep
 from ttsray.steps.text.json_tokenizer import JsonTokenizer, read_spec
 from ttsray.steps.text.tokenize import TextTokenizer
 
 
-class Chatterbox(JsonFilePart):
+class Chatterbox(JsonFileStep):
     kind: str = "chatterbox"
     model: str | None = "hf://ResembleAI/chatterbox/tokenizer.json"
 

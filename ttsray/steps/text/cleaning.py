@@ -3,8 +3,9 @@
 import contextlib
 import json
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 
@@ -75,7 +76,7 @@ def clean_text(text: str, steps: Sequence[str], own_pinyin: str | None = None) -
     return text
 
 
-def check_columns(names: Sequence[str], steps: Sequence[str]) -> None:
+def check_columns(names: Collection[str], steps: Sequence[str]) -> None:
     if CORPUS_PINYIN in steps and PINYIN_COLUMN not in names:
         raise UsageError(
             f"The cleaning step {CORPUS_PINYIN} needs a column named {PINYIN_COLUMN}, and the source has none. "
@@ -83,11 +84,15 @@ def check_columns(names: Sequence[str], steps: Sequence[str]) -> None:
         )
 
 
-def clean_rows(rows: pa.Table, steps: Sequence[str]) -> list[str]:
-    texts = rows["text"].to_pylist()
-    has_own = CORPUS_PINYIN in steps and PINYIN_COLUMN in rows.column_names
-    own = rows[PINYIN_COLUMN].to_pylist() if has_own else [None] * len(texts)
-    return [clean_text(text or "", steps, _spelled(pinyin)) for text, pinyin in zip(texts, own, strict=True)]
+def clean_rows(batch: Mapping[str, Sequence[Any]], steps: Sequence[str]) -> list[str]:
+    own = batch.get(PINYIN_COLUMN) or [None] * len(batch["text"])
+    return [clean_text(text or "", steps, _spelled(pinyin)) for text, pinyin in zip(batch["text"], own, strict=True)]
+
+
+def clean_table(rows: pa.Table, steps: Sequence[str]) -> list[str]:
+    return clean_rows(
+        rows.select([name for name in ("text", PINYIN_COLUMN) if name in rows.column_names]).to_pydict(), steps
+    )
 
 
 def _spelled(pinyin: object) -> str | None:

@@ -6,10 +6,10 @@ from ttsray.core.errors import UsageError
 from ttsray.core.model_files import ModelFinder, file_or_within
 from ttsray.steps.step import Files
 from ttsray.steps.text.json_tokenizer import SPACE, JsonTokenizer, Spec, read_spec
-from ttsray.steps.text.tokenize import TextPart, TextTokenizer
+from ttsray.steps.text.tokenize import TextStep, TextTokenizer
 
 
-class JsonFilePart(TextPart):
+class JsonFileStep(TextStep):
     model: str | None = None
 
     how_to_get_one: ClassVar[str] = "Give a tokenizer file with --set text.model=FILE."
@@ -20,7 +20,7 @@ class JsonFilePart(TextPart):
         return {"tokenizer": finder.file(file_or_within(self.model, "tokenizer.json"))}
 
 
-class Tokenizers(JsonFilePart):
+class Tokenizers(JsonFileStep):
     kind: str = "tokenizers"
 
     match_special_tokens: bool = False

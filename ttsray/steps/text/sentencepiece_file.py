@@ -5,7 +5,7 @@ from pydantic import Field
 from ttsray.core.errors import UsageError
 from ttsray.core.model_files import POCKET_TTS_TOKENIZER, ModelFinder, file_or_within
 from ttsray.steps.step import Files
-from ttsray.steps.text.tokenize import TextPart, TextTokenizer, Tokens
+from ttsray.steps.text.tokenize import TextStep, TextTokenizer, Tokens
 from ttsray.steps.text.vanishing import Vanishing
 
 
@@ -36,7 +36,7 @@ class _SentencePieceTokenizer:
         return Tokens(ids, "".join(lost))
 
 
-class SentencePiece(TextPart):
+class SentencePiece(TextStep):
     kind: str = "sentencepiece"
     model: str = "pocket-tts"
 
@@ -44,7 +44,7 @@ class SentencePiece(TextPart):
     """If given, the model must have this many pieces."""
 
     asset_name = "tokenizer.model"
-    not_fingerprinted = frozenset({"model", "vocab_size"})
+    not_fingerprinted = ("model", "vocab_size")
 
     def find_files(self, finder: ModelFinder) -> Files:
         model = POCKET_TTS_TOKENIZER if self.model == "pocket-tts" else self.model

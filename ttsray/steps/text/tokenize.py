@@ -1,18 +1,21 @@
-"""The ``text`` part of a recipe: cleaning steps, then a tokenizer."""
+"""What the text steps share: cleaning, then a tokenizer."""
 
 import functools
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, NamedTuple, Protocol
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol
 
+import numpy as np
 import pyarrow as pa
 from pydantic import BeforeValidator
 
+from ttsray.core.columns import Column
+from ttsray.core.errors import Rejection
 from ttsray.core.model_files import ModelFile
-from ttsray.steps.step import Facts, Files, Part
+from ttsray.steps.step import Batch, Files, Run, Step
 from ttsray.steps.text import cleaning
 
-TEXT_COLUMNS = pa.schema({"text_tokens": pa.list_(pa.int32()), "lost_chars": pa.string()})
+TOKENS = "text_tokens"
 
 
 class Tokens(NamedTuple):
@@ -38,15 +41,28 @@ class TextEncoder:
 
     def encode(self, rows: pa.Table) -> pa.Table:
         """``text_tokens`` and ``lost_chars`` for each row."""
-        tokens = [self.tokenizer.encode(text) for text in cleaning.clean_rows(rows, self.steps)]
-        return pa.table([[row.ids for row in tokens], [row.lost for row in tokens]], schema=TEXT_COLUMNS)
+        tokens = [self.tokenizer.encode(text) for text in cleaning.clean_table(rows, self.steps)]
+        ids = pa.array([row.ids for row in tokens], pa.list_(pa.int32()))
+        return pa.table({TOKENS: ids, "lost_chars": pa.array([row.lost for row in tokens], pa.string())})
 
 
-class TextPart(Part):
+class TextStep(Step):
     clean: Annotated[tuple[str, ...], BeforeValidator(cleaning.parse_steps)] = ()
 
     asset_name: ClassVar[str] = "tokenizer.json"
-    pt_dtype: ClassVar[str] = "int64"
+    pt_dtype: ClassVar[Literal["int32", "int64"]] = "int64"
+
+    is_quick = True
+    not_fingerprinted: ClassVar[Collection[str]] = ("model",)
+
+    def inputs(self) -> list[str]:
+        return ["text", cleaning.PINYIN_COLUMN] if cleaning.CORPUS_PINYIN in self.clean else ["text"]
+
+    def outputs(self) -> list[Column]:
+        return [
+            Column(TOKENS, "int32", (None,), pt_dtype=self.pt_dtype),
+            Column("lost_chars", "string", role="measure"),
+        ]
 
     def read(self, files: Files) -> bytes:
         """The tokenizer as one file."""
@@ -56,31 +72,33 @@ class TextPart(Part):
         """Load what ``read`` gave. Raises ``UsageError``, calling the file ``name``, if it is not of this kind."""
         raise NotImplementedError
 
-    def other_facts(self, tokenizer: TextTokenizer) -> dict[str, Any]:
-        return {}
+    def check_inputs(self, available: Collection[str]) -> None:
+        cleaning.check_columns(available, self.clean)
 
-    def check_columns(self, names: Sequence[str]) -> None:
-        """Refuse a corpus that lacks a column which a cleaning step reads."""
-        cleaning.check_columns(names, self.clean)
+    def final_outputs(self, files: Files) -> list[Column]:
+        tokenizer, (tokens, lost) = self.tokenizer(files), self.outputs()
+        return [replace(tokens, vocab_size=tokenizer.vocab_size, pad_id=tokenizer.pad_id), lost]
 
-    def load(self, files: Files) -> TextEncoder:
-        return _load(self, tuple(files.items()))
+    def stored_facts(self, files: Files) -> dict[str, Any]:
+        return {"pt_dtype": self.pt_dtype, "tokenizer": self.asset_name}
 
-    def columns(self, files: Files) -> dict[str, pa.DataType]:
-        return {field.name: field.type for field in TEXT_COLUMNS}
-
-    def facts(self, files: Files) -> Facts:
-        tokenizer = self.load(files).tokenizer
-        return Facts(
-            vocab_sizes={"text_tokens": tokenizer.vocab_size},
-            pad_ids={"text_tokens": tokenizer.pad_id},
-            other={"pt_dtype": self.pt_dtype, "tokenizer": self.asset_name, **self.other_facts(tokenizer)},
-        )
-
-    def assets(self, files: Files) -> dict[str, bytes]:
+    def stored_assets(self, files: Files) -> dict[str, bytes]:
         return {self.asset_name: self.read(files)}
+
+    def tokenizer(self, files: Files) -> TextTokenizer:
+        return _tokenizer(self, tuple(files.items()))
+
+    def load(self, files: Files, device: str) -> Run:
+        tokenizer, nothing = self.tokenizer(files), Rejection("empty_text", "the text gives no token")
+
+        def run(batch: Batch) -> Batch:
+            rows = [tokenizer.encode(text) for text in cleaning.clean_rows(batch, self.clean)]
+            ids = [np.array(row.ids, np.int32) if row.ids else nothing for row in rows]
+            return {TOKENS: ids, "lost_chars": [row.lost for row in rows]}
+
+        return run
 
 
 @functools.lru_cache(maxsize=4)
-def _load(part: TextPart, files: tuple[tuple[str, ModelFile], ...]) -> TextEncoder:
-    return TextEncoder(part.clean, part.open(part.read(dict(files)), files[0][1].reference))
+def _tokenizer(step: TextStep, files: tuple[tuple[str, ModelFile], ...]) -> TextTokenizer:
+    return step.open(step.read(dict(files)), files[0][1].reference)

@@ -8,7 +8,7 @@ from ttsray.core.errors import UsageError
 from ttsray.core.model_files import ModelFinder, within
 from ttsray.steps.step import Files
 from ttsray.steps.text.json_tokenizer import JsonTokenizer, read_spec, read_tokenizer
-from ttsray.steps.text.tokenize import TextPart, TextTokenizer, Tokens
+from ttsray.steps.text.tokenize import TextStep, TextTokenizer, Tokens
 
 END_OF_TEXT = "<|endoftext|>"
 _TOKEN_FIELDS = ("content", "single_word", "lstrip", "rstrip", "normalized", "special")
@@ -20,7 +20,7 @@ class _TurboTokenizer(JsonTokenizer):
         return Tokens([*ids, self.vocab[END_OF_TEXT]] if ids else ids, lost)
 
 
-class Turbo(TextPart):
+class Turbo(TextStep):
     kind: str = "turbo"
 
     model: str = "hf://ResembleAI/chatterbox-turbo"
@@ -74,8 +74,8 @@ class Turbo(TextPart):
         tokenizer.pad_id = 0  # what the fine-tuning kit pads with
         return tokenizer
 
-    def other_facts(self, tokenizer: TextTokenizer) -> dict[str, Any]:
-        return {"tokenizer_len": tokenizer.vocab_size}
+    def stored_facts(self, files: Files) -> dict[str, Any]:
+        return super().stored_facts(files) | {"tokenizer_len": self.tokenizer(files).vocab_size}
 
 
 def _read_object(files: Files, role: str) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import re
 
 from ttsray.core.errors import UsageError
-from ttsray.steps.text.json_file import JsonFilePart, has_space_token
+from ttsray.steps.text.json_file import JsonFileStep, has_space_token
 from ttsray.steps.text.json_tokenizer import SPACE, JsonTokenizer, read_spec
 from ttsray.steps.text.tokenize import TextTokenizer, Tokens
 
@@ -18,7 +18,7 @@ class _VoiceTokenizer(JsonTokenizer):
         return super().encode(text.translate(REPLACEMENTS))
 
 
-class VoiceBpe(JsonFilePart):
+class VoiceBpe(JsonFileStep):
     kind: str = "voice_bpe"
 
     how_to_get_one = (

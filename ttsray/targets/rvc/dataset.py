@@ -75,11 +75,17 @@ class RVCDataset(Dataset[tuple[Tensor, ...]]):
                     f"{location} is at {self.sample_rate} Hz, not {sample_rate} Hz. "
                     f"Prepare it with --set audio.sample_rate={sample_rate}."
                 )
+            if self.sample_rate not in FRAMINGS:
+                raise UsageError(
+                    f"{location} is at {self.sample_rate} Hz, and RVC takes {', '.join(map(str, FRAMINGS))}."
+                )
+        self._lengths = self._rows.lengths.clip(max=MAX_FRAMES)
+        self._lengths.flags.writeable = False
         self.collate = RVCCollator()
 
     @property
     def lengths(self) -> np.ndarray:
-        return self._rows.lengths
+        return self._lengths
 
     def __len__(self) -> int:
         return len(self.lengths)

@@ -12,9 +12,13 @@ import pyarrow as pa
 from ttsray.core import storage
 from ttsray.core.arrays import to_rows
 from ttsray.core.errors import TtsrayError, UsageError
-from ttsray.recipes.graph import resolve_stored
-from ttsray.steps.segmenters.slices import to_encoder_rate
-from ttsray.steps.step import ENCODER_RATE, EncoderPart
+from ttsray.nets.shapes import RATE as FEATURE_RATE
+from ttsray.recipes.graph import find_files
+from ttsray.recipes.node import Node
+from ttsray.recipes.section import Section
+from ttsray.steps.segmenter import Sound
+from ttsray.steps.segmenters.slices import RVC_CLIPS_S, RVC_RATES, Slices
+from ttsray.steps.step import Step
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.select import Selection, selected_tables
 from ttsray.targets.rvc.experiment import LIST_NAME, ExperimentFolder
@@ -27,8 +31,8 @@ _STOCK_SPEAKERS = 109
 
 
 @dataclass(frozen=True)
-class _Layout:
-    trainer: str
+class _Trainer:
+    name: str
     folders: dict[str, str]
     """By column, in the order of the file list's fields."""
 
@@ -53,6 +57,7 @@ class _Layout:
 class _Clip(NamedTuple):
     name: str
     speaker_id: int
+    duration_s: float
 
 
 def export_rvc(dataset: StoredDataset, selection: Selection, to: Path, models: str | None = None) -> list[str]:
@@ -64,8 +69,8 @@ def export_rvc(dataset: StoredDataset, selection: Selection, to: Path, models: s
         "pitch_hz": "2b-f0nsf",
         "energy": "energy",
     }
-    layout = _Layout(
-        trainer="RVC",
+    trainer = _Trainer(
+        name="RVC",
         folders={column: folder for column, folder in folders.items() if column in stored},
         folder_16k="1_16k_wavs",
         clip_name="{recording}_{clip}",
@@ -73,7 +78,7 @@ def export_rvc(dataset: StoredDataset, selection: Selection, to: Path, models: s
         rate_key="sampling_rate",
         mutes_per_speaker=False,
     )
-    lines, speaker_ids = _export(dataset, selection, to, models, layout)
+    lines, speaker_ids = _export(dataset, selection, to, models, trainer)
     if "energy" in stored:
         lines.append(f"{LIST_NAME} has an energy field, which only trainers that learn from energy can read.")
     if len(speaker_ids) > 1:
@@ -88,10 +93,10 @@ def export_applio(dataset: StoredDataset, selection: Selection, to: Path, models
     rate, _, stored = _describe(dataset)
     if "pitch_hz" not in stored:
         raise UsageError(f"Applio needs pitch, and {dataset.location} has none. Prepare it with --set pitch.kind=fcpe.")
-    if dataset.info.recipe["speech"]["features"] == "v1":
+    if dataset.info.settings_of("content")["features"] == "v1":
         raise UsageError(f"Applio takes only v2 content features, and {dataset.location} has v1. Use --layout rvc.")
-    layout = _Layout(
-        trainer="Applio",
+    trainer = _Trainer(
+        name="Applio",
         folders={"waveform": "sliced_audios", "content": "extracted", "pitch_coarse": "f0", "pitch_hz": "f0_voiced"},
         folder_16k="sliced_audios_16k",
         clip_name="{speaker}_{recording}_{clip}",
@@ -99,7 +104,7 @@ def export_applio(dataset: StoredDataset, selection: Selection, to: Path, models
         rate_key="sample_rate",
         mutes_per_speaker=True,
     )
-    lines, _ = _export(dataset, selection, to, models, layout)
+    lines, _ = _export(dataset, selection, to, models, trainer)
     if "energy" in stored:
         lines.append("Energy was left out, because Applio does not read it.")
     return lines
@@ -112,37 +117,43 @@ def _describe(dataset: StoredDataset) -> tuple[int, int, list[str]]:
     schema = dataset.schema()
     if not {"waveform", "content", "speaker_id", "recording"} <= set(schema.names):
         raise UsageError(f"{dataset.location} is not a voice-conversion dataset. Prepare one with --recipe rvc.")
-    return dataset.info.recipe["audio"]["sample_rate"], schema.field("content").type.value_type.list_size, schema.names
+    if dataset.info.settings_of("content").get("kind") != "content":
+        raise UsageError(f"The features in {dataset.location} are not of the kind content, which these trainers take.")
+    if (rate := dataset.info.recipe["audio"]["sample_rate"]) not in RVC_RATES:
+        rates = ", ".join(map(str, RVC_RATES))
+        raise UsageError(f"{dataset.location} is at {rate} Hz. Prepare it with an audio.sample_rate of {rates}.")
+    return rate, schema.field("content").type.value_type.list_size, schema.names
 
 
 def _export(
-    dataset: StoredDataset, selection: Selection, to: Path, models: str | None, layout: _Layout
+    dataset: StoredDataset, selection: Selection, to: Path, models: str | None, trainer: _Trainer
 ) -> tuple[list[str], list[int]]:
     """The lines to print, and the speakers' ids. Nothing is written until all that can be refused has been."""
     to = Path(storage.absolute(to))
     rate = dataset.info.recipe["audio"]["sample_rate"]
-    clips = _name_clips(dataset, selection, layout)
-    mute = layout.mute_files()
-    names = [name for clip in clips.values() for name in layout.clip_files(clip.name).values()]
+    clips = _name_clips(dataset, selection, trainer)
+    mute = trainer.mute_files()
+    names = [name for clip in clips.values() for name in trainer.clip_files(clip.name).values()]
     folder = ExperimentFolder(to, [*names, *mute.values()], dataset)
     config, model_info = read_json_object(to / "config.json"), read_json_object(to / "model_info.json")
     silence = _encode_silence(dataset, rate, models)
 
     speaker_ids = sorted({clip.speaker_id for clip in clips.values()})
-    listed = [(layout.clip_files(clip.name), clip.speaker_id) for clip in clips.values()]
-    listed += [(mute, speaker) for speaker in speaker_ids[: None if layout.mutes_per_speaker else 1]] * _MUTE_ROWS
-    rows = ["|".join([*(f"{to}/{files[column]}" for column in layout.folders), str(id)]) for files, id in listed]
+    listed = [(trainer.clip_files(clip.name), clip.speaker_id) for clip in clips.values()]
+    listed += [(mute, speaker) for speaker in speaker_ids[: None if trainer.mutes_per_speaker else 1]] * _MUTE_ROWS
+    rows = ["|".join([*(f"{to}/{files[column]}" for column in trainer.folders), str(id)]) for files, id in listed]
 
     speaker_count = max(len(dataset.info.speakers), speaker_ids[-1] + 1)
-    model, usual = dataset.info.recipe["speech"]["model"], dataset.info.parts["speech"].facts["usual"]
+    model = dataset.info.settings_of("content")["model"]
+    usual = dataset.info.parts[str(dataset.info.section_of("content"))].facts["usual"]
     model_info |= {"embedder_model": "contentvec" if usual else model, "speakers_id": speaker_count}
-    earlier_rate = _update_data_block(config, rate, layout.rate_key)
+    earlier_rate = _update_data_block(config, rate, trainer.rate_key)
     try:
         folder.begin()
-        for table in selected_tables(dataset, selection, ["id", *layout.folders]):
+        for table in selected_tables(dataset, selection, ["id", *trainer.folders]):
             for id, *arrays in zip(table["id"].to_pylist(), *map(to_rows, table.columns[1:]), strict=True):
-                files = layout.clip_files(clips[id].name)
-                _write_clip(folder, files, dict(zip(layout.folders, arrays, strict=True)), rate)
+                files = trainer.clip_files(clips[id].name)
+                _write_clip(folder, files, dict(zip(trainer.folders, arrays, strict=True)), rate)
         _write_clip(folder, mute, silence, rate)
         folder.write_json("config.json", config)
         folder.write_json("model_info.json", model_info)
@@ -151,11 +162,14 @@ def _export(
     except OSError as error:
         raise TtsrayError(f"Could not write to {to} ({error}).") from error
 
-    lines = [f"Wrote {len(clips):,} clips and {len(rows) - len(clips):,} mute rows for {layout.trainer} to {to}."]
+    lines = [f"Wrote {len(clips):,} clips and {len(rows) - len(clips):,} mute rows for {trainer.name} to {to}."]
+    shortest_s, longest_s = RVC_CLIPS_S
+    if dropped := sum(not shortest_s <= clip.duration_s <= longest_s for clip in clips.values()):
+        lines.append(f"{trainer.name} drops the {dropped:,} clips that are not {shortest_s} to {longest_s} s long.")
     if not usual:
         lines.append(
             f"The content features come from {model}, not from ContentVec. They do not suit pretrained "
-            f"{layout.trainer} models, and a model trained on them needs that same encoder to convert a voice."
+            f"{trainer.name} models, and a model trained on them needs that same encoder to convert a voice."
         )
     if not {"train", "model"} <= config.keys():
         lines.append(f"config.json still needs the train and model blocks of the trainer's config for {rate} Hz.")
@@ -166,22 +180,27 @@ def _export(
     return lines, speaker_ids
 
 
-def _name_clips(dataset: StoredDataset, selection: Selection, layout: _Layout) -> dict[str, _Clip]:
+def _name_clips(dataset: StoredDataset, selection: Selection, trainer: _Trainer) -> dict[str, _Clip]:
     """By id, in order of id, which is also the order of ``RVCDataset``."""
-    table = pa.concat_tables(selected_tables(dataset, selection, ["id", "recording", "start_s", "speaker_id"]))
+    columns = ["id", "recording", "start_s", "speaker_id", "duration_s"]
+    table = pa.concat_tables(selected_tables(dataset, selection, columns))
     rows = table.sort_by([("recording", "ascending"), ("start_s", "ascending")]).to_pylist()
     clips = {}
     for recording, (_, own) in enumerate(itertools.groupby(rows, key=lambda row: row["recording"])):
         for clip, row in enumerate(own):
-            name = layout.clip_name.format(speaker=row["speaker_id"], recording=recording, clip=clip)
-            clips[row["id"]] = _Clip(name, row["speaker_id"])
+            name = trainer.clip_name.format(speaker=row["speaker_id"], recording=recording, clip=clip)
+            clips[row["id"]] = _Clip(name, row["speaker_id"], row["duration_s"])
     return dict(sorted(clips.items()))
 
 
 def _encode_silence(dataset: StoredDataset, rate: int, models: str | None) -> dict[str, np.ndarray]:
-    speech = resolve_stored(dataset, "speech", models)
-    assert isinstance(speech.part, EncoderPart)
-    encoded = speech.part.load(speech.files, "cpu").encode([np.zeros(_MUTE_S * ENCODER_RATE, np.float32)])
+    section = str(dataset.info.section_of("content"))
+    node = find_files(Node.of(Section.of(section, dataset.info.recipe[section])), models, by_name=True)
+    for role, file in node.files.items():
+        stored = dataset.info.parts[section].models.get(role)
+        if stored is None or stored.sha256 != file.sha256:
+            raise UsageError(f"{file.local} is not the file that made this dataset. Pass its folder as --models.")
+    encoded = node.part(Step).load(node.files, "cpu")({"audio": [np.zeros(_MUTE_S * FEATURE_RATE, np.float32)]})
     zeros = np.zeros(_MUTE_S * 100 + 1, np.float32)
     return {
         "waveform": np.zeros(_MUTE_S * rate, np.float32),
@@ -197,7 +216,7 @@ def _write_clip(folder: ExperimentFolder, files: dict[str, str], arrays: Mapping
         if column == "waveform":
             folder.write_wav(name, arrays["waveform"], rate)
         elif column == "16k":
-            folder.write_wav(name, to_encoder_rate(arrays["waveform"], rate), ENCODER_RATE)
+            folder.write_wav(name, Slices.at_rate(Sound(arrays["waveform"], rate), FEATURE_RATE), FEATURE_RATE)
         else:
             folder.write_array(name, arrays[column])
 

@@ -62,7 +62,6 @@ class Filelist:
                 stacklevel=3,
             )
         self.lengths = frames.clip(max=MAX_FRAMES)
-        self.lengths.flags.writeable = False
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         row = self._rows[index]

@@ -9,7 +9,7 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers,
 
 from tests.text_files import ENGLISH, hub_file, voice_tokenizer
 from ttsray.core.errors import UsageError
-from ttsray.steps.text import KINDS
+from ttsray.steps.text import TOKENIZERS
 from ttsray.steps.text.json_tokenizer import read_spec
 from ttsray.steps.text.training.bpe import train_dlas, train_voice_bpe
 from ttsray.steps.text.training.extend import extend
@@ -37,8 +37,8 @@ def test_voice_bpe_round_trips_and_repeats(lines):
         ids = library.encode(text.replace(" ", "[SPACE]")).ids
         assert ids == library.encode(text).ids
         assert library.decode(ids, skip_special_tokens=False).replace(" ", "").replace("[SPACE]", " ") == text
-        assert KINDS["tokenizers"]().open(data, "").encode(text) == (ids, "")
-        assert KINDS["voice_bpe"]().open(data, "").encode(text).lost == ""
+        assert TOKENIZERS["tokenizers"]().open(data, "").encode(text) == (ids, "")
+        assert TOKENIZERS["voice_bpe"]().open(data, "").encode(text).lost == ""
 
 
 def test_dlas_preset(lines):
@@ -81,7 +81,7 @@ def test_the_size_that_a_refusal_names_works(train, size, bound, lines):
         train(corpus, size)
     named = int(str(refusal.value).split(bound)[1].split()[0].rstrip(".,"))
     trained = train(corpus, named)
-    assert KINDS[trained.kind]().open(trained.data, "").vocab_size == named
+    assert TOKENIZERS[trained.kind]().open(trained.data, "").vocab_size == named
 
 
 def trained_on_english(model, trainer, pre_tokenizer, normalizer=None):
@@ -116,7 +116,7 @@ OLD = {
 }
 
 
-@pytest.mark.parametrize("name", OLD)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.download] * (name == "gpt2")) for name in OLD])
 def test_extending_keeps_the_old_and_covers_the_new(name, lines):
     old = OLD[name]()
     trained = extend(read_spec(old.to_str().encode(), name), name, lines([*NEW, *ENGLISH, "“a” “b”"]), None)
@@ -132,7 +132,7 @@ def test_extending_keeps_the_old_and_covers_the_new(name, lines):
     assert len(covered) > 200
     assert [new.encode(text).ids for text in covered] == [old.encode(text).ids for text in covered]
 
-    tokenizer = KINDS[trained.kind]().open(trained.data, name)
+    tokenizer = TOKENIZERS[trained.kind]().open(trained.data, name)
     assert [tokenizer.encode(text).lost for text in NEW] == [""] * len(NEW)
     assert len(new.encode("港口").ids) <= 2
     assert len(new.encode("Привет").ids) == 1
@@ -163,6 +163,6 @@ def test_merges_equal_a_recount_after_every_merge():
 
 
 def test_fit(lines):
-    tokenizer = KINDS["voice_bpe"]().open(voice_tokenizer().to_str().encode(), "")
+    tokenizer = TOKENIZERS["voice_bpe"]().open(voice_tokenizer().to_str().encode(), "")
     last = measure_fit(tokenizer, lines(["the the", "", "a£b"]))[-1]
     assert last == "On 2 lines: 0.600 tokens per character, unknown rate 10.000% (1 of 10 characters)."

@@ -1,6 +1,7 @@
 import pyarrow as pa
 
 from ttsray.report.coverage import Coverage
+from ttsray.steps import Column
 
 ROWS = pa.table(
     {
@@ -14,7 +15,8 @@ ROWS = pa.table(
 
 
 def lines(tables, text_limit=3, speech_limit=5):
-    coverage = Coverage(text_limit, speech_limit)
+    limits = {"text_tokens": text_limit, "speech_tokens": speech_limit}
+    coverage = Coverage({Column(name, "int32", (None,)): limit for name, limit in limits.items() if limit})
     for table in tables:
         coverage.add(table)
     return coverage.lines()

@@ -1,0 +1,45 @@
+"""Every private name of Ray's that ttsray uses, each with the reason that no public one will do."""
+
+import contextlib
+from collections.abc import Iterator
+
+
+def ensure_token() -> None:
+    """Make the user's token now, in the real home. ``ray.init`` would make it in the scratch home that it runs
+    under, and this process keeps the token it first saw. The public way is a command that takes a second to start."""
+    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+
+    ensure_token_if_auth_enabled()
+
+
+def stay_on_loopback() -> None:
+    """Ray reads the variable for this on import, which the caller may have done already."""
+    from ray._private import ray_constants
+
+    ray_constants.ENABLE_RAY_CLUSTER = False
+
+
+def autoscaler_ceiling() -> dict[str, float]:
+    """The most of each resource that the cluster can grow to. Public calls tell only what it has now."""
+    from ray._private.state import state
+
+    return dict(state.get_max_resources_from_cluster_config() or {})
+
+
+def started_here() -> bool:
+    """Whether this process started Ray, so that no node will ever join. ``ray.init`` leaves no public trace of it."""
+    from ray._private.worker import global_worker
+
+    return bool(global_worker.node and global_worker.node.is_head())
+
+
+@contextlib.contextmanager
+def no_death_notices() -> Iterator[None]:
+    """Ray prints a page for each worker that dies, even with ``log_to_driver=False``. The run deals with those."""
+    from ray._private import worker
+
+    before, worker._worker_logs_enabled = worker._worker_logs_enabled, False
+    try:
+        yield
+    finally:
+        worker._worker_logs_enabled = before

@@ -1,0 +1,29 @@
+"""The audit's measures. Every recipe has this step."""
+
+from ttsray.audio.measure import measure
+from ttsray.core.columns import Column
+from ttsray.steps.step import Batch, Files, Run, SourceAudio, Step
+
+_NUMBERS = ("peak", "rms_db", "clipped_share", "leading_silence_s", "trailing_silence_s", "speaking_s")
+
+
+class Measures(Step):
+    kind: str = "measures"
+
+    runs_on = "cpu"
+
+    def inputs(self) -> list[SourceAudio]:
+        return [SourceAudio()]
+
+    def outputs(self) -> list[Column]:
+        dtypes = {"sample_rate": "int32", **dict.fromkeys(_NUMBERS, "float32"), "audio_hash": "string"}
+        return [Column(name, dtype, role="measure") for name, dtype in dtypes.items()]
+
+    def load(self, files: Files, device: str) -> Run:
+        names = [column.name for column in self.outputs()]
+
+        def run(batch: Batch) -> Batch:
+            rows = [measure(*sound) for sound in batch[SourceAudio.key]]
+            return {name: [row[name] for row in rows] for name in names}
+
+        return run
