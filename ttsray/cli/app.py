@@ -1,5 +1,6 @@
 """The ``ttsray`` command."""
 
+import io
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -28,6 +29,8 @@ for command in (demo, check, prepare, train_tokenizer, export, report, verify, r
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the terminal's encoding may lack a transcript's letters
     try:
         app(argv, prog_name="ttsray")
     except (TtsrayError, OSError) as error:

@@ -1,6 +1,8 @@
 """What ``ttsray check`` prints."""
 
+import codecs
 import json
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -21,8 +23,10 @@ _VALUES_SHOWN = 6
 
 
 def json_lines(table: pa.Table) -> Iterator[str]:
+    """JSON is UTF-8, so any other output gets its escapes, which lose nothing."""
+    escaped = codecs.lookup(sys.stdout.encoding or "utf-8").name != "utf-8"
     for row in table.select(_ROW_KEYS).to_pylist():
-        yield json.dumps(row, ensure_ascii=False).translate(_LINE_BREAKS)
+        yield json.dumps(row, ensure_ascii=escaped).translate(_LINE_BREAKS)
 
 
 def reading_lines(corpus: Corpus) -> list[str]:
@@ -35,6 +39,9 @@ def reading_lines(corpus: Corpus) -> list[str]:
             lines.append(f"  {'Line ' + str(row['line']) + ':' if row['line'] else 'Row:':8} {' '.join(shown)}")
     if (more := len(corpus.readings) - _READINGS_SHOWN) > 0:
         lines.append(f"and {more:,} more sources")
+        notes = [f"  Note:    {r.source}: {note}" for r in corpus.readings[_READINGS_SHOWN:] for note in r.notes]
+        lines += notes[:_LINES_SHOWN]
+        lines += [f"  and {len(notes) - _LINES_SHOWN:,} more notes"] * (len(notes) > _LINES_SHOWN)
     return list(map(printable, lines))
 
 

@@ -13,6 +13,10 @@ from ttsray.manifests.tables.lines import MAX_LINE_CHARS, read_lines, text_chunk
 Record = tuple[int, dict[str, Any] | str]
 """A line number, and the object that starts there or what is wrong with it."""
 
+MAX_DEPTH = 100
+"""Python parses values almost as deep as its stack, and then fails to print them."""
+
+_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 _DECODER = json.JSONDecoder(strict=False)  # a tab typed inside a string does no harm
 _ARRAY = re.compile(r"\s*\[\s*[{\]]")
 _OBJECT = re.compile(r'^ *\{\s*"', re.MULTILINE)
@@ -28,32 +32,50 @@ def json_kind(location: str, options: SourceOptions) -> str | None:
 
 
 def read_records(location: str, options: SourceOptions) -> Iterator[Record]:
-    values = _array_items if json_kind(location, options) == "json" else _line_values
-    return values(location, options)
+    if json_kind(location, options) == "json":
+        return array_items(location, options)
+    return ((number, parse_object(line)) for number, line in read_lines(location, options))
 
 
-def _record(line: int, value: Any) -> Record:
-    return line, value if isinstance(value, dict) else f"not a JSON object: {shorten(repr(value))}"
+def parse_object(text: str) -> dict[str, Any] | str:
+    """The object, or what is wrong with it."""
+    try:
+        return _checked(_DECODER.decode(text.rstrip().removesuffix(",")), text)
+    except RecursionError:
+        return _TOO_DEEP
+    except ValueError as error:
+        return f"not JSON ({getattr(error, 'msg', 'a number is too large')}): {shorten(text)!r}"
 
 
-def _line_values(location: str, options: SourceOptions) -> Iterator[Record]:
-    for number, line in read_lines(location, options):
-        try:
-            yield _record(number, _DECODER.decode(line.rstrip().removesuffix(",")))
-        except (ValueError, RecursionError) as error:
-            yield number, f"not JSON ({getattr(error, 'msg', 'too deep or too large')}): {shorten(line)!r}"
+def _checked(value: Any, text: str) -> dict[str, Any] | str:
+    if len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH and _is_too_deep(value):
+        return _TOO_DEEP
+    return value if isinstance(value, dict) else f"not a JSON object: {shorten(repr(value))}"
 
 
-def _array_items(location: str, options: SourceOptions) -> Iterator[Record]:
+def _is_too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, list | dict) else []
+    for _ in range(MAX_DEPTH):
+        inside = (outer.values() if isinstance(outer, dict) else outer for outer in level)
+        level = [item for items in inside for item in items if type(item) in (list, dict)]
+    return bool(level)
+
+
+def array_items(
+    location: str, options: SourceOptions, key: str | None = None, max_chars: int = MAX_LINE_CHARS
+) -> Iterator[Record]:
+    """The items of the array that is the whole file, or of the one under ``key`` near the file's start."""
     chunks = text_chunks(location, options)
-    buffer = next(chunks)
-    position = buffer.index("[") + 1
+    buffer = next(chunks, "")
+    if not (opening := re.search(rf'"{key}"\s*:\s*\[' if key else r"\[", buffer)):
+        raise UsageError(f"{location} does not start with a JSON array called {key}.")
+    position = opening.end()
     line = 1 + buffer.count("\n", 0, position)
     while True:
         start = _GAP.match(buffer, position).end()  # type: ignore[union-attr]
         line += buffer.count("\n", position, start)
         if buffer[start : start + 1] == "]":
-            if buffer[start + 1 :].strip() or any(chunk.strip() for chunk in chunks):
+            if not key and (buffer[start + 1 :].strip() or any(chunk.strip() for chunk in chunks)):
                 raise UsageError(
                     f"{location}, line {line}: more text follows the JSON array. Keep one array in a file."
                 )
@@ -61,13 +83,13 @@ def _array_items(location: str, options: SourceOptions) -> Iterator[Record]:
         try:
             value, position = _DECODER.raw_decode(buffer, start)
         except (ValueError, RecursionError) as error:
-            if len(buffer) - start > MAX_LINE_CHARS or (chunk := next(chunks, None)) is None:
-                cause = getattr(error, "msg", "too deep or too large")
+            if len(buffer) - start > max_chars or (chunk := next(chunks, None)) is None:
+                cause = _TOO_DEEP if isinstance(error, RecursionError) else getattr(error, "msg", "too large")
                 raise UsageError(
                     f"{location}, line {line}: this item of the array is not JSON ({cause}), or is over the limit of "
-                    "1 MB. Repair it: the items after it cannot be read."
+                    f"{max_chars >> 20} MB. Repair it: the items after it cannot be read."
                 ) from None
             buffer, position = buffer[start:] + chunk, 0
         else:
-            yield _record(line, value)
+            yield line, _checked(value, buffer[start:position])
             line += buffer.count("\n", start, position)

@@ -1,8 +1,6 @@
 """Text files, gzipped or not, as numbered lines."""
 
-import gzip
 import itertools
-import zlib
 from collections.abc import Iterator
 
 import webencodings
@@ -10,11 +8,12 @@ import webencodings
 from ttsray.core import storage
 from ttsray.core.errors import Rejection, UsageError
 from ttsray.manifests.options import SourceOptions
+from ttsray.manifests.tables.gzipped import unpacked_chunks
 
 MAX_LINE_CHARS = 1 << 20
+SAMPLE_LINES = 500
 
 _CHUNK_BYTES = 1 << 18
-_SAMPLE_LINES = 500
 _SAMPLE_CHARS = 2 << 20
 
 Line = tuple[int, str]
@@ -22,13 +21,12 @@ Line = tuple[int, str]
 
 def byte_chunks(location: str) -> Iterator[bytes]:
     with storage.open_file(location) as file:
-        stream = gzip.GzipFile(fileobj=file, mode="rb") if file.size() and file.read_at(2, 0) == b"\x1f\x8b" else file
+        is_gzip = file.size() and file.read_at(2, 0) == b"\x1f\x8b"
         file.seek(0)
-        try:
-            while chunk := stream.read(_CHUNK_BYTES):
-                yield chunk
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise UsageError(f"{location} is a damaged gzip file ({error}). Copy it again.") from error
+        if is_gzip:
+            yield from unpacked_chunks(file, location, _CHUNK_BYTES)
+        else:
+            yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
 
 
 def text_chunks(location: str, options: SourceOptions) -> Iterator[str]:
@@ -64,7 +62,7 @@ def sample_lines(location: str, options: SourceOptions) -> list[Line]:
     for line in read_lines(location, options):
         sample.append(line)
         chars += len(line[1])
-        if len(sample) == _SAMPLE_LINES or chars > _SAMPLE_CHARS:
+        if len(sample) == SAMPLE_LINES or chars > _SAMPLE_CHARS:
             break
     return sample
 
