@@ -1,34 +1,60 @@
-"""The formats that libsndfile lacks (M4A, AAC, WebM, WMA), through the ``ffmpeg`` and ``ffprobe`` programs."""
+"""The formats that libsndfile lacks (M4A, AAC, WMA, videos), through the ``ffmpeg`` and ``ffprobe`` programs."""
 
 import functools
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import READ_ERROR
 
+HEAD_BYTES = 1024
+
 _PROBE_TIMEOUT_S = 120
-_COUNTING_FRAMES = 1 << 18
+_SKIP_BYTES = 1 << 20
+_MAX_SEEK_S = 100 * 3600  # a damaged header may claim years
+_CLOCK_SLACK_S = 0.1  # time stamps are rounded, and a codec's delay is counted in different ways
+_DEMUXERS = {  # none of them opens another file
+    "mov": rb".{4}(ftyp|moov|mdat|wide|free|skip)",
+    "matroska": rb"\x1a\x45\xdf\xa3",
+    "asf": rb"\x30\x26\xb2\x75",
+    "aac": rb"\0*\xff[\xf0\xf1\xf8\xf9]",
+    "avi": rb"RIFF.{4}AVI ",
+    "flv": rb"FLV\x01",
+    "mpegts": rb"(G.{187}){4}|(.{4}G.{187}){4}",
+    "mpeg": rb"\0\0\x01\xba",
+    "ac3": rb"\x0b\x77",
+    "amr": rb"#!AMR",
+    "ape": rb"MAC ",
+    "wv": rb"wvpk",
+    "caf": rb"caff",
+    "w64": rb"riff\x2e\x91",
+}
 
 
 def demuxer_for(head: bytes) -> str | None:
-    """ffmpeg's name for the container that starts with these bytes.
+    """ffmpeg's name for the container that starts with these ``HEAD_BYTES``.
 
     Naming it keeps ffmpeg from guessing, and so from following a playlist that poses as audio.
     """
-    if head[4:8] == b"ftyp":
-        return "mov"
-    if head.startswith(b"\x1a\x45\xdf\xa3"):
-        return "matroska"
-    if head.startswith(b"\x30\x26\xb2\x75"):
-        return "asf"
-    return "aac" if head[:2] in (b"\xff\xf0", b"\xff\xf1", b"\xff\xf8", b"\xff\xf9") else None
+    return next((name for name, pattern in _DEMUXERS.items() if re.match(pattern, head, re.DOTALL)), None)
+
+
+class _Track(NamedTuple):
+    sample_rate: int
+    channels: int
+    frames: int
+    clock: Sequence[float]
+    """The file's time at each whole second of sound. It differs where the sound starts late or has gaps."""
 
 
 class FfmpegReader:
@@ -36,17 +62,35 @@ class FfmpegReader:
         if not (shutil.which("ffmpeg") and shutil.which("ffprobe")):
             raise Rejection(READ_ERROR, f"{name} needs ffmpeg and ffprobe, which are not on PATH: install FFmpeg")
         self._input = ("-v", "error", "-protocol_whitelist", "file", "-f", demuxer, "-i", f"file:{path}")
-        self._name = name
+        self._name, self.format = name, demuxer
         info = os.stat(path)
-        self.sample_rate, self.channels, self.frames = _probe(self._input, name, (info.st_size, info.st_mtime_ns))
+        track = _probe(self._input, name, (info.st_size, info.st_mtime_ns))
+        self.sample_rate, self.channels, self.frames, self._clock = track
+        # The first two seconds are reached without a seek.
+        self.revised_from = None if isinstance(self._clock, range) else 2 * self.sample_rate
 
     def blocks(self, start: int, count: int, size: int) -> Iterator[np.ndarray]:
-        return _blocks(self._input, self._name, self.sample_rate, self.channels, start, count, size)
+        # A whole second, and an early one: the first frames after a seek are wrong.
+        second = max(0, min(start // self.sample_rate, len(self._clock)) - 1)
+        seek = ("-ss", f"{self._clock[second]:.6f}") if second else ()
+        frame_bytes = 4 * self.channels
+        with _ffmpeg((*seek, *self._input), self.sample_rate, self.channels, "f32le", self._name) as output:
+            skip = (start - second * self.sample_rate) * frame_bytes
+            while skip and (skipped := len(output.read(min(skip, _SKIP_BYTES)))):
+                skip -= skipped
+            while count:
+                block = np.empty((min(size, count), self.channels), np.float32)
+                frames = output.readinto(block) // frame_bytes  # type: ignore[attr-defined]
+                if not frames:
+                    return
+                count -= frames
+                yield block[:frames]
+            output.close()  # the rest is not needed, and neither is ffmpeg's verdict on it
 
 
 @functools.lru_cache(maxsize=1024)
-def _probe(source: tuple[str, ...], name: str, stamp: tuple[int, int]) -> tuple[int, int, int]:
-    entries = "stream=sample_rate,channels,duration"
+def _probe(source: tuple[str, ...], name: str, stamp: tuple[int, int]) -> _Track:
+    entries = "stream=sample_rate,channels,duration,start_time:format=start_time"
     command = ["ffprobe", *source, "-select_streams", "a:0", "-show_entries", entries, "-of", "json"]
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PROBE_TIMEOUT_S)
@@ -54,39 +98,55 @@ def _probe(source: tuple[str, ...], name: str, stamp: tuple[int, int]) -> tuple[
         raise Rejection(READ_ERROR, f"ffprobe gave no answer for {name} in {_PROBE_TIMEOUT_S} s") from error
     if done.returncode:
         raise _failure(name, done.returncode, done.stderr)
-    stream = (json.loads(done.stdout).get("streams") or [{}])[0]
+    answer = json.loads(done.stdout)
+    if not answer.get("streams"):
+        raise Rejection("no_sound_track", f"{name} has no sound track")
+    stream, start_s = answer["streams"][0], float(answer.get("format", {}).get("start_time", 0))
     rate, channels = int(stream.get("sample_rate", 0)), int(stream.get("channels", 0))
     if not rate or not channels:
-        raise Rejection("audio_unreadable", f"{name} has no audio stream")
+        raise Rejection("audio_unreadable", f"the sound track of {name} is empty, or in an unknown format")
+    clock: Sequence[float]
     if "mov" in source and float(stream.get("duration", 0)) > 0:
-        return rate, channels, round(float(stream["duration"]) * rate)
-    # The other containers state no length, or guess it from the bit rate.
-    return rate, channels, sum(map(len, _blocks(source, name, rate, channels, 0, 1 << 62, _COUNTING_FRAMES)))
+        frames = round(float(stream["duration"]) * rate)
+        late_s = float(stream.get("start_time", start_s)) - start_s
+        clock = array("d", (second + late_s for second in range(min(frames // rate, _MAX_SEEK_S) + 1)))
+    else:  # the other containers state no length, or guess it from the bit rate
+        frames, clock = _count(source, name, rate, channels, start_s)
+    if clock and all(abs(time_s - second) < _CLOCK_SLACK_S for second, time_s in enumerate(clock)):
+        clock = range(len(clock))
+    return _Track(rate, channels, frames, clock)
 
 
-def _blocks(
-    source: tuple[str, ...], name: str, rate: int, channels: int, start: int, count: int, size: int
-) -> Iterator[np.ndarray]:
-    seek_s = max(0, start // rate - 1)  # a whole second, and an early one: the first frames after a seek are wrong
-    command = ["ffmpeg", "-nostdin", "-threads", "1", *(("-ss", str(seek_s)) if seek_s else ()), *source]
-    command += ["-map", "0:a:0", "-ar", str(rate), "-ac", str(channels), "-f", "f32le", "pipe:1"]
+def _count(source: tuple[str, ...], name: str, rate: int, channels: int, start_s: float) -> tuple[int, Sequence[float]]:
+    frames, clock, lead_s, in_order = 0, array("d"), None, True
+    with _ffmpeg(("-copyts", *source), rate, channels, "framecrc", name) as output:
+        for line in output:
+            if not line.startswith(b"#"):
+                _, _, stamp, _, size = map(int, line.split(b",")[:5])
+                now_s = (stamp - frames) / rate - start_s
+                lead_s = now_s if lead_s is None else max(lead_s, now_s)
+                in_order &= now_s > lead_s - _CLOCK_SLACK_S
+                frames += size // (4 * channels)
+                clock.extend(second + now_s for second in range(len(clock), -(-frames // rate)))
+    if not in_order:  # joined files: a time names several places, so every span is decoded from the start
+        return frames, ()
+    return frames, clock
+
+
+@contextmanager
+def _ffmpeg(source: tuple[str, ...], rate: int, channels: int, muxer: str, name: str) -> Iterator[IO[bytes]]:
+    command = ["ffmpeg", "-nostdin", "-threads", "1", *source, "-map", "0:a:0", "-ar", str(rate), "-ac", str(channels)]
+    command += ["-c:a", "pcm_f32le", "-f", muxer, "pipe:1"]
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log) as process,
     ):
         assert process.stdout
         try:
-            process.stdout.read((start - seek_s * rate) * channels * 4)
-            while count:
-                block = np.empty((min(size, count), channels), np.float32)
-                frames = process.stdout.readinto(block) // (4 * channels)  # type: ignore[attr-defined]
-                if frames < len(block) and process.wait():
-                    log.seek(0)
-                    raise _failure(name, process.returncode, log.read(4096))
-                if not frames:
-                    return
-                count -= frames
-                yield block[:frames]
+            yield process.stdout
+            if not process.stdout.closed and process.wait():
+                log.seek(0)
+                raise _failure(name, process.returncode, log.read(4096))
         finally:
             process.kill()
 

@@ -1,0 +1,129 @@
+"""Open a file with the decoder that can read it, and mend it where that decoder would stop early."""
+
+import functools
+import os
+import stat
+import tempfile
+import threading
+from contextlib import ExitStack, closing
+
+import soundfile
+
+from ttsray.audio.chain import Chain, Reader
+from ttsray.audio.containers import ByteRange, open_bytes
+from ttsray.audio.ffmpeg import HEAD_BYTES, FfmpegReader, demuxer_for
+from ttsray.audio.sndfile import SYSTEM_ERROR, SndfileReader, SoundFile
+from ttsray.audio.streams.find import find_streams
+from ttsray.audio.streams.source import Source, Stream, StreamFile
+from ttsray.core import storage
+from ttsray.core.errors import Rejection
+
+_LONG_SEARCH_BYTES = 256 << 10
+_MAX_SEARCHES = 64
+_SEARCHES: dict[tuple[str, str | None], tuple[storage.FileStat | None, list[Stream]]] = {}
+_SEARCHES_LOCK = threading.Lock()
+
+
+def open_reader(location: str, member: str | None, name: str, stack: ExitStack) -> Reader:
+    """Raises ``Rejection``, ``OSError`` or ``LibsndfileError``. ``stack`` closes the reader."""
+    file = _File(location, member, name, stack)
+    whole: SndfileReader | FfmpegReader | None
+    try:
+        whole = file.open_sndfile()
+    except soundfile.LibsndfileError as error:
+        if error.code == SYSTEM_ERROR:
+            raise
+        whole = file.open_ffmpeg()
+        complaint = error.error_string
+
+    streams = file.streams(whole.format if whole else None)
+    if whole and (not streams or (len(streams) == 1 and whole.frames in streams[0].fair_guesses)):
+        return whole
+    if not streams:
+        raise Rejection("audio_unreadable", f"{name} is not audio, or is damaged: {complaint}")
+    chain = Chain(streams, file.open_stream, name, stack)
+    if whole and chain.lengths == [whole.frames]:
+        return whole
+    chain.revised_from = min(whole.frames, chain.lengths[0], chain.frames - 1) if whole else 0
+    return chain
+
+
+class _File:
+    def __init__(self, location: str, member: str | None, name: str, stack: ExitStack) -> None:
+        self._location, self._member, self._name, self._stack = location, member, name, stack
+        self._bytes: ByteRange | None = None
+        remote = storage.is_remote(location)
+        if member is None and not remote:
+            # Opening here keeps the system's reason for a failure, and never waits on a pipe.
+            self._descriptor = descriptor = os.open(location, os.O_RDONLY | os.O_NONBLOCK)
+            stack.callback(os.close, descriptor)
+            info = os.fstat(descriptor)
+            if not stat.S_ISREG(info.st_mode):
+                raise FileNotFoundError(location)
+            self._source = Source(lambda offset, count: os.pread(descriptor, count, offset), info.st_size, False)
+        else:
+            self._bytes = stack.enter_context(closing(open_bytes(location, member)))
+            stack.callback(self._bytes.check)  # a failed read outranks whatever the decoder made of it
+            self._source = Source(functools.partial(_read_aside, self._bytes), self._bytes.size, remote)
+        if not self._source.size:
+            raise Rejection("audio_empty", f"{name} has no bytes")
+
+    def open_sndfile(self) -> SndfileReader:
+        try:
+            file = SoundFile(self._bytes or os.dup(self._descriptor))  # libsndfile closes it, even if it fails
+        except soundfile.LibsndfileError:
+            # Only when it has the name does libsndfile look past padding for the first MP3 frame.
+            is_named = not self._bytes and self._location.lower().endswith(".mp3")
+            if not is_named or not self._source.read(0, 3).startswith((b"\0", b"ID3")) or self._demuxer():
+                raise
+            file = SoundFile(self._location)
+        return SndfileReader(self._stack.enter_context(file), self._name)
+
+    def open_ffmpeg(self) -> FfmpegReader | None:
+        demuxer = self._demuxer()
+        return self._ffmpeg(Stream((range(self._source.size),)), demuxer, self._stack) if demuxer else None
+
+    def open_stream(self, stream: Stream, stack: ExitStack) -> Reader:
+        if stream.demuxer:
+            return self._ffmpeg(stream, stream.demuxer, stack)
+        file = StreamFile(self._source, stream)
+        stack.callback(file.check)
+        return SndfileReader(stack.enter_context(SoundFile(file)), self._name, stream.frames, stream.halved)
+
+    def streams(self, format: str | None) -> list[Stream]:
+        """A long recording is opened once for each of its spans, so the last long searches are remembered."""
+        key = self._location, self._member
+        if (known := _SEARCHES.get(key)) and known[0] == storage.stat(self._location):
+            return known[1]
+        streams = find_streams(self._source, format)
+        if self._source.bytes_read > _LONG_SEARCH_BYTES:
+            stamp = storage.stat(self._location)
+            with _SEARCHES_LOCK:
+                _SEARCHES[key] = stamp, streams
+                if len(_SEARCHES) > _MAX_SEARCHES:
+                    del _SEARCHES[next(iter(_SEARCHES))]
+        return streams
+
+    def _demuxer(self) -> str | None:
+        return demuxer_for(self._source.read(self._source.skip_tags(0), HEAD_BYTES))
+
+    def _ffmpeg(self, stream: Stream, demuxer: str, stack: ExitStack) -> FfmpegReader:
+        if not self._bytes and stream.pieces == (range(self._source.size),):
+            return FfmpegReader(self._location, demuxer, self._name)
+        file = StreamFile(self._source, stream)
+        copy = stack.enter_context(tempfile.NamedTemporaryFile(prefix="ttsray-"))  # noqa: SIM115
+        while chunk := file.read(1 << 20):
+            copy.write(chunk)
+        file.check()
+        copy.flush()
+        return FfmpegReader(copy.name, demuxer, self._name)
+
+
+def _read_aside(data: ByteRange, offset: int, count: int) -> bytes:
+    """Read without moving the position, which libsndfile relies on."""
+    position = data.tell()
+    data.seek(offset)
+    chunk = data.read(count)
+    data.seek(position)
+    data.check()
+    return chunk
