@@ -32,3 +32,9 @@ def read(sources, *names, locate=False, need_text=True, **options):
     if not names:
         return rows
     return [row[names[0]] if len(names) == 1 else tuple(row[name] for name in names) for row in rows]
+
+
+def notes(sources, need_text=True, **options):
+    """All that the user is told about how the sources were read, in one string."""
+    readings = read_sources(sources, SourceOptions(**options), need_text=need_text).readings
+    return "\n".join(note for reading in readings for note in reading.notes)

@@ -22,6 +22,11 @@ SHARED = Path(__file__).parents[3] / "shared"
         ("a", "corpus/wavs/a.wav", {}),
         ("a.1", "corpus/wav/a.1.flac", {}),
         ("a.wav", "corpus/a.WAV", {}),
+        ("caf\u00e9", "corpus/wavs/cafe\u0301.wav", {}),
+        ("cafe\u0301/a.wav", "corpus/caf\u00e9/a.wav", {}),
+        ("Wavs\\Anna\\Take1.wav", "corpus/wavs/anna/take1.WAV", {}),
+        ("X/\u00c9.wav", "work/x/e\u0301.wav", {}),
+        ("a", "corpus/WAVS/A.flac", {}),
         ("a.mp3", "corpus/clips/a.mp3", {}),
         ("SSB00050001.wav", "corpus/wav/SSB0005/SSB00050001.wav", {}),
         ("20190101-09:01:02_1", "corpus/2019/20190101-09:01:02_1.ogg", {}),
@@ -52,6 +57,16 @@ def test_a_missing_file_is_never_replaced_by_a_namesake(tmp_path, monkeypatch):
     assert read(source, "reason", locate=True) == [None, "audio_missing"]
     source = write(tmp_path, {"d/list.txt": "anna/a.wav|One.\nben/a.wav|Two."})
     assert read(source, "reason", locate=True, audio_root="c") == ["audio_missing"] * 2
+
+
+def test_another_spelling_counts_only_where_one_file_fits_one_row(tmp_path):
+    files = dict.fromkeys(["one.wav", "two.wav", "TWO.wav", "Ab.wav"], b"x")
+    source = write(tmp_path, {"list.txt": "One|One.\nTwo|Two.\nAb|Six.\naB|Ten.", **files})
+    if (tmp_path / "ONE.wav").exists():
+        pytest.skip("this file system ignores case itself")
+    rows = read(source, "audio", "reason", "detail", locate=True)
+    assert [row[1] for row in rows] == [None, "audio_missing", None, "audio_missing"]
+    assert rows[0][0] == f"{tmp_path}/one.wav" and "TWO.wav and" in rows[1][2]
 
 
 def test_the_locator_looks_once_per_row_and_tells_faults_from_absence(tmp_path, monkeypatch):

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.corpora import read, write
+from tests.corpora import notes, read, write
 from ttsray.core.errors import UsageError
 from ttsray.manifests import SourceOptions, read_sources
 
@@ -132,3 +132,32 @@ def test_the_note_on_a_second_manifest_says_which_one_was_read(tmp_path):
     )
     (reading,) = read_sources(tmp_path, SourceOptions()).readings
     assert (reading.source, reading.notes) == (f"{tmp_path}/metadata.csv", ["read instead of train.jsonl"])
+
+
+def test_a_video_is_a_clip_unless_its_sound_lies_beside_it(tmp_path):
+    sounds = ["a.MP4", "b.mkv", "b.wav", "c.webm", "c.flac", "d.amr", "e.mov", "e.mov.wav"]
+    write(tmp_path, dict.fromkeys(sounds, b"x") | {f"{name}.txt": "Tea." for name in ("a", "b", "c", "d", "e.mov")})
+    expected = [("a", "a.MP4"), ("b", "b.wav"), ("c", "c.flac"), ("d", "d.amr"), ("e.mov", "e.mov.wav")]
+    for source in (tmp_path, tmp_path / "*"):
+        assert read(source, "id", "audio", "text") == [(name, f"{tmp_path}/{file}", "Tea.") for name, file in expected]
+        assert notes(source) == f"passed over 3 files for audio of the same name, such as {tmp_path}/b.mkv"
+
+
+def test_a_manifest_may_name_videos(tmp_path):
+    write(tmp_path, {"list.tsv": "Tea is ready.\ta.mp4\nSo it is.\tb.mp4", "a.mp4": b"x", "b.mp4": b"x"})
+    assert read(tmp_path, "id", "text", "reason", locate=True) == [
+        ("a.mp4", "Tea is ready.", None),
+        ("b.mp4", "So it is.", None),
+    ]
+
+
+def test_audio_that_no_manifest_names_is_counted(tmp_path):
+    write(
+        tmp_path, {"lj/metadata.csv": "a|One.\nb|Two.\nc|", "lj/wavs/a.wav": 1, "lj/wavs/B.flac": 1, "lj/wavs/c.wav": 1}
+    )
+    assert not notes(tmp_path)
+    write(tmp_path, {"lj/wavs/d.wav": 1, "more/e.mp4": b"x"})
+    assert (
+        notes(tmp_path)
+        == f"passed over 2 audio or video files that no manifest names, such as {tmp_path}/lj/wavs/d.wav"
+    )

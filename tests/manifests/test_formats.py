@@ -228,6 +228,9 @@ def test_an_object_store_holds_sources_and_audio(s3_bucket, tmp_path):
     from ttsray.core import storage
 
     pq.write_table(pa.table({"audio": [{"bytes": sound(0.75), "path": None}], "text": ["x"]}), tmp_path / "p")
+    table = pa.table({"audio": [{"array": [0.5] * 800, "sampling_rate": 8000}], "text": ["x"]})
+    with pa.ipc.new_stream(tmp_path / "a", table.schema) as writer:
+        writer.write_table(table)
     files = {
         "lj/metadata.csv": b"a|One.\n",
         "lj/wavs/a.wav": sound(1),
@@ -235,14 +238,16 @@ def test_an_object_store_holds_sources_and_audio(s3_bucket, tmp_path):
         "pairs/anna/b.txt": b"Two.",
         "shards/0.tar": tar({"c.wav": sound(0.5), "c.txt": b"Six."}),
         "shards/1.parquet": (tmp_path / "p").read_bytes(),
+        "shards/2.arrow": (tmp_path / "a").read_bytes(),
     }
     root = f"{s3_bucket}/formats"
     for name, data in files.items():
         storage.write_bytes(f"{root}/{name}", data)
-    assert durations([f"{root}/lj", f"{root}/pairs", f"{root}/sh*/*"]) == [1, 0.25, 0.5, 0.75]
+    assert durations([f"{root}/lj", f"{root}/pairs", f"{root}/sh*/*"]) == [1, 0.25, 0.5, 0.75, 0.1]
     assert read(f"{root}/**/b.wav", "id", "text") == [("b", "Two.")]
-    local = write(tmp_path, {"list.txt": "DUMMY/a.wav|One.\nDUMMY/z.wav|Two."})
-    assert read(local, "reason", locate=True, audio_root=f"{root}/lj") == [None, "audio_missing"]
+    for name in "aA":
+        local = write(tmp_path, {"list.txt": f"DUMMY/{name}.wav|One.\nDUMMY/z.wav|Two."})
+        assert read(local, "reason", locate=True, audio_root=f"{root}/lj") == [None, "audio_missing"]
 
 
 @pytest.mark.parametrize(

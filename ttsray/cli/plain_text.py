@@ -8,11 +8,14 @@ from ttsray.core import storage
 from ttsray.core.errors import UsageError
 from ttsray.manifests import SourceOptions
 from ttsray.manifests.finding.walk import matches
-from ttsray.manifests.names import is_audio
+from ttsray.manifests.formats import corpus_of
+from ttsray.manifests.names import is_media
 from ttsray.manifests.tables.lines import read_lines, sample_lines
 
 _MANIFEST_SHARE = 0.4  # some manifests give every second line to a pronunciation
-_MANIFEST_NAME = re.compile(r"\.(csv|tsv|psv|jsonl?|ndjson|parquet|tar|tgz|list|scp|data|trans\.txt)(\.gz)?$", re.I)
+_MANIFEST_NAME = re.compile(
+    r"\.(csv|tsv|psv|jsonl?|ndjson|parquet|arrow|tar|tgz|list|scp|data|trans\.txt)(\.gz)?$", re.I
+)
 _KALDI_NAMES = ("text", "segments", "utt2spk", "spk2utt")
 _LEADING_ID = re.compile(r"(?=\S{0,80}\d{3})(?!\d+ )[\w-]+ ", re.ASCII)  # as in: LJ001-0001 Printing, in the only sense
 _AUDIO_NAME = re.compile(r"\w\.(wav|flac|mp3|ogg|opus|m4a)\b", re.I)
@@ -28,7 +31,7 @@ def matching_files(pattern: str) -> list[str]:
 
 def is_plain(location: str, options: SourceOptions) -> bool:
     """False for a file that is named like a manifest, or whose lines have fields."""
-    if _MANIFEST_NAME.search(location) or is_audio(location):
+    if _MANIFEST_NAME.search(location) or is_media(location) or corpus_of(location, options):
         return False
     folder, name = os.path.split(location)
     if name in _KALDI_NAMES and any(storage.stat(f"{folder}/{other}") for other in ("wav.scp", "utt2spk")):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +11,14 @@ import pyarrow.compute as pc
 
 from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.manifests.batches import STATED_ID, concatenate, tables
+from ttsray.manifests.carried import with_typed_lists
 from ttsray.manifests.duplicates import drop_overlap, settle_ids
 from ttsray.manifests.finding.locator import Locator
 from ttsray.manifests.finding.paths import PathFinder, PathRule
 from ttsray.manifests.listing import Listing
 from ttsray.manifests.options import SourceOptions
 from ttsray.manifests.sources import Sources, open_sources
+from ttsray.manifests.unlisted import unlisted_note
 
 _SAMPLE_ROWS = 48
 
@@ -45,8 +47,8 @@ def iter_rows(sources: Sources, options: SourceOptions, *, need_text: bool = Tru
     """The rows, a table at a time, without looking for their audio or for repeats. Carried columns may vary."""
     with _file_errors():
         for group in open_sources(sources, options, need_text):
-            for listing in group:
-                yield from (table.drop_columns(STATED_ID) for table in tables(listing, need_text))
+            for listing in group.listings:
+                yield from (table.drop_columns(STATED_ID) for table in tables(listing, options, need_text))
 
 
 def with_transcripts(rows: pa.Table) -> pa.Table:
@@ -62,24 +64,27 @@ def read_sources(sources: Sources, options: SourceOptions, *, need_text: bool = 
     with _file_errors():
         groups = open_sources(sources, options, need_text)
         finder = PathFinder(options)
-        for group in groups:
-            read = [_read(listing, need_text) for listing in group]
+        for group, folder in groups:
+            read = [_read(listing, options, need_text) for listing in group]
             for listing, rows in zip(group, read, strict=True):
                 if not listing.found_on_disk:
                     locator.rules[listing.source] = _path_rule(listing.source, rows, finder)
             if len(group) > 1:
-                read = drop_overlap(read, locator, group[-1].found_on_disk)
+                read = drop_overlap(read, locator, [listing.found_on_disk for listing in group])
+            if folder and (note := unlisted_note(folder, read, locator)):
+                group[0].notes.insert(0, note)
             for listing, rows in zip(group, read, strict=True):
                 place = range(count, count := count + len(rows))
                 readings.append(Reading(listing.source, listing.format, listing.columns, listing.notes, place))
             parts += read
-    return Corpus(settle_ids(concatenate(parts), locator, len(parts) > 1).drop_columns(STATED_ID), locator, readings)
+    rows = settle_ids(concatenate(parts, groups[0].listings[0]), locator, len(parts) > 1).drop_columns(STATED_ID)
+    return Corpus(with_typed_lists(rows), locator, readings)
 
 
-def _read(listing: Listing, need_text: bool) -> pa.Table:
-    if not (parts := list(tables(listing, need_text))):
+def _read(listing: Listing, options: SourceOptions, need_text: bool) -> pa.Table:
+    if not (parts := list(tables(listing, options, need_text))):
         raise UsageError(f"{listing.source} lists no clips.")
-    return concatenate(parts)
+    return concatenate(parts, listing)
 
 
 def _path_rule(source: str, rows: pa.Table, finder: PathFinder) -> PathRule:
@@ -95,7 +100,20 @@ def _path_rule(source: str, rows: pa.Table, finder: PathFinder) -> PathRule:
 
         return distinct(rule) == distinct(PathRule(rule.root, rule.prefixes))
 
-    return finder.choose(source, [written[int(index)].as_py() for index in spread], keeps_apart)[0]
+    rule = finder.choose(source, [written[int(index)].as_py() for index in spread], keeps_apart)[0]
+    return replace(rule, exact=_differing_only_in_spelling(written))
+
+
+def _differing_only_in_spelling(written: pa.ChunkedArray) -> frozenset[str]:
+    """If ``aB.wav`` is missing, the file of the row ``Ab.wav`` must not stand in for it."""
+    plain = pc.all(pc.string_is_ascii(written)).as_py()
+    keys = pc.ascii_lower(written) if plain else pc.utf8_lower(pc.utf8_normalize(written, "NFD"))
+    if keys.equals(written) or len(pc.unique(keys)) == len(keys):
+        return frozenset()
+    pairs = pa.table({"key": keys, "written": written}).group_by(["key", "written"]).aggregate([])
+    counts = pc.value_counts(pairs["key"])
+    shared = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+    return frozenset(pairs["written"].filter(pc.is_in(pairs["key"], shared)).to_pylist())
 
 
 @contextmanager

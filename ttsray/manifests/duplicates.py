@@ -10,22 +10,23 @@ import xxhash
 from ttsray.core.rows import AUDIO_REF_COLUMNS
 from ttsray.manifests.batches import STATED_ID
 from ttsray.manifests.finding.locator import Locator
+from ttsray.manifests.names import folded
 
 _BATCH_ROWS = 8192
 
 
-def drop_overlap(parts: Sequence[pa.Table], locator: Locator, last_is_loose: bool) -> list[pa.Table]:
+def drop_overlap(parts: Sequence[pa.Table], locator: Locator, loose: Sequence[bool]) -> list[pa.Table]:
     """Of the listings in one folder, leave each clip in the first that has it.
 
-    Loose audio files, which come last, are also left out where a manifest cuts clips from them.
+    ``loose`` audio files are also left out where an earlier manifest cuts clips from them.
     """
     keys = [_clip_keys(part, locator) for part in parts]
     owners = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
     joined = np.concatenate(keys)
     wanted = np.split((owners[_firsts(joined)] == owners) | (joined == 0), np.cumsum([len(k) for k in keys])[:-1])
-    if last_is_loose:
-        files = [_clip_keys(part, locator, spans=False) for part in parts]
-        wanted[-1] &= ~np.isin(files[-1], np.concatenate(files[:-1]))
+    for index in (index for index in range(1, len(parts)) if loose[index]):
+        files = [_clip_keys(part, locator, spans=False) for part in parts[: index + 1]]
+        wanted[index] &= ~np.isin(files[-1], np.concatenate(files[:-1]))
     return [part if mask.all() else part.filter(mask) for part, mask in zip(parts, wanted, strict=True)]
 
 
@@ -91,7 +92,7 @@ def _clip_keys(rows: pa.Table, locator: Locator, spans: bool = True, mask: np.nd
         if not audio:
             return 0
         file = locator.likeliest(source, audio, bool(member))
-        return xxhash.xxh3_64_intdigest(repr((file, member, start_s or 0.0, rest) if spans else file).encode())
+        return xxhash.xxh3_64_intdigest(repr((file, member, start_s or 0.0, rest) if spans else folded(file)).encode())
 
     refs, keys = rows.select(["source", *AUDIO_REF_COLUMNS]), [np.empty(0, np.uint64)]
     for start in range(0, len(refs), _BATCH_ROWS):

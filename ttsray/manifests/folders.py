@@ -1,5 +1,6 @@
 """A folder as a SOURCE: the manifests in it, and the audio that lies outside their reach."""
 
+import functools
 import itertools
 import posixpath
 import re
@@ -10,44 +11,54 @@ from ttsray.manifests.finding.paths import PathFinder
 from ttsray.manifests.finding.walk import walk
 from ttsray.manifests.formats import open_manifest
 from ttsray.manifests.listing import Listing, NotAManifest, Request, Row
-from ttsray.manifests.names import is_audio, split_among, stem
-from ttsray.manifests.readers.audio_files import Sidecars, audio_in, list_audio
-from ttsray.manifests.tables.column_orders import is_prose, share
+from ttsray.manifests.names import is_media, split_among
+from ttsray.manifests.readers.audio_files import Sidecars, list_audio, media_in
+from ttsray.manifests.readers.known_corpus import KnownCorpus, known_corpora
+from ttsray.manifests.tables.columns import is_prose, share
 
 _PREFERRED = ("wav.scp", "validated.tsv", "content.txt", *(f"metadata.{e}" for e in ("csv", "jsonl", "parquet")))
 """A folder with one of these is read through it alone: other listings there are parts or copies of it."""
 
-_CANDIDATE = re.compile(r".*\.(csv|tsv|psv|txt|list|jsonl?|ndjson|parquet|tar)(\.gz)?")
-_NEVER = re.compile(r"(readme|licen[cs]e|invalidated|other|reported)\..*|.*\.book\.tsv")
-_LIKELY = re.compile(r".*(metadata|filelist|manifest|transcript).*|.*\.(list|jsonl|parquet|tar)(\.gz)?")
+_CANDIDATE = re.compile(r".*\.(csv|tsv|psv|txt|list|jsonl?|ndjson|parquet|arrow|tar)(\.gz)?")
+_NEVER = re.compile(r"(readme|licen[cs]e|invalidated|other|reported)\..*|.*\.book\.tsv|cache-\w+\.arrow")
+_LIKELY = re.compile(r".*(metadata|filelist|manifest|transcript).*|.*\.(list|jsonl|parquet|arrow|tar)(\.gz)?")
 _NUMBER = re.compile(r"[-\d.,]+")
 _SAMPLE_ROWS = 20
+_ERRORS_SHOWN = 3
 _MAX_UNLIKELY_FILES = 50  # more .txt or .json files than this in a folder are about one clip each
 
 
 def open_folder(request: Request, speaker: str | None) -> list[Listing]:
     """``speaker`` is for audio that lies right in the folder."""
-    root, listings, loose = request.location, [], []
+    root, loose = request.location, []
+    listings: list[Listing] = []
+    known: list[Listing] = []
     passed_over: list[str] = []
-    sidecars, paired = Sidecars(), False
+    sidecars, paired = Sidecars(request.options), False
     for folder, subfolders, files in walk(root):
-        first_audio = next(filter(is_audio, files), None)
-        here = first_audio is not None and any(sidecars.find(f"{folder}/{n}") for n in files if is_audio(n))
+        first_audio = next(filter(is_media, files), None)
+        here = first_audio is not None and any(sidecars.find(f"{folder}/{n}") for n in files if is_media(n))
         found, errors = ([], []) if request.options.format == "folder" else _manifests(request, folder, files, here)
-        passed_over += errors[: 3 - len(passed_over)]
+        passed_over += errors
         for listing in found:
             *folders, name = listing.source[len(root) :].split("/")
             listing.split = split_among([*folders, *re.split(r"[_.-]", name)])
-        if found:
-            listings += found
+        known += [each for each in found if (c := _corpus(each)) and (request.need_text or not c.adds_only_text)]
+        if manifests := [listing for listing in found if not _corpus(listing)]:
+            listings += manifests
             subfolders.clear()
         elif first_audio:
             loose.append(folder)
             paired |= here
 
+    alone = []
     if loose and (paired or not request.need_text):
-        paired_only = bool(listings) and request.need_text
-        listings.append(list_audio(request, lambda: audio_in(loose), speaker=speaker, paired_only=paired_only))
+        paired_only = bool(listings or known) and request.need_text
+        alone = [list_audio(request, lambda: map(media_in, loose), speaker=speaker, paired_only=paired_only)]
+    # The first to name a clip has it. What a user wrote into a corpus's folders outranks the corpus's own list.
+    listings += alone + known if request.need_text else known + alone
+    if len(passed_over) > _ERRORS_SHOWN:
+        passed_over[_ERRORS_SHOWN:] = [f"{len(passed_over) - _ERRORS_SHOWN:,} more, not shown here"]
     if listings:
         listings[0].notes += [f"another file was passed over: {error}" for error in passed_over]
         return listings
@@ -58,6 +69,10 @@ def open_folder(request: Request, speaker: str | None) -> list[Listing]:
             f"Audio alone suits voice conversion: --recipe rvc.{causes}"
         )
     raise UsageError(f"{root} holds no manifest and no audio, apart from prepared datasets and hidden files.{causes}")
+
+
+def _corpus(listing: Listing) -> KnownCorpus | None:
+    return known_corpora().get(listing.format)
 
 
 def _manifests(request: Request, folder: str, files: list[str], paired: bool) -> tuple[list[Listing], list[str]]:
@@ -81,13 +96,17 @@ def _manifests(request: Request, folder: str, files: list[str], paired: bool) ->
             others = [other for other in names if other != name and _is_likely(other)]
             listing.notes += [f"read instead of {', '.join(others[:8])}"] if others else []
             return [listing], []
+        if (corpus := _corpus(listing)) and corpus.is_named(name):
+            listings[listing.source] = listing
+            continue
         rows = [row for row in itertools.islice(listing.rows(), _SAMPLE_ROWS) if row.audio]
         if _names_audio(listing.source, rows, request, trust_names=likely or not name.lower().endswith(".txt")):
             listings[listing.source] = listing
             texts[listing.source] = [row.text for row in rows if row.text]
         elif likely:
             errors.append(f"None of the audio that {listing.source} starts with was found. Give it as the SOURCE.")
-    for source in _tables_of_labels(texts, paired):
+    labels = [source for source, listing in listings.items() if listing.lacks_text]
+    for source in labels + _tables_of_labels(texts, paired):
         del listings[source]
         errors.append(f"{source} seems to hold numbers or labels. If they are transcripts, give it as the SOURCE.")
     return list(listings.values()), errors
@@ -108,11 +127,25 @@ def _is_likely(name: str) -> bool:
     return bool(_LIKELY.fullmatch(name.lower()) or split_among([name.partition(".")[0]]))
 
 
+def _is_candidate(name: str) -> bool:
+    if name == "wav.scp" or _corpus_lists().fullmatch(name):
+        return True
+    return bool(_CANDIDATE.fullmatch(name.lower())) and not (_NEVER.fullmatch(name.lower()) or name in _other_files())
+
+
+@functools.cache
+def _other_files() -> set[str]:
+    return {name for corpus in known_corpora().values() for name in corpus.other_files}
+
+
+@functools.cache
+def _corpus_lists() -> re.Pattern[str]:
+    return re.compile("|".join(corpus.file_name for corpus in known_corpora().values()))
+
+
 def _candidates(files: list[str], paired: bool) -> list[str]:
-    names = [
-        n for n in files if n == "wav.scp" or (_CANDIDATE.fullmatch(n.lower()) and not _NEVER.fullmatch(n.lower()))
-    ]
-    clips = {stem(name) for name in files if is_audio(name)} if names else set()
+    names = list(filter(_is_candidate, files))
+    clips = {name.rpartition(".")[0] for name in files if is_media(name)} if names else set()
 
     def is_sidecar(name: str) -> bool:
         base, extension = posixpath.splitext(name)
@@ -128,7 +161,7 @@ def _candidates(files: list[str], paired: bool) -> list[str]:
 def _names_audio(source: str, rows: list[Row], request: Request, trust_names: bool) -> bool:
     """Tells a manifest from a table of speakers, chapters or scores."""
     if trust_names and any(
-        row.audio_member or row.reason == "audio_command" or is_audio(row.audio or "") for row in rows
+        row.audio_member or row.reason == "audio_command" or is_media(row.audio or "") for row in rows
     ):
         return True
     paths = [row.audio for row in rows if row.audio and not row.reason and "\0" not in row.audio]

@@ -7,15 +7,18 @@ from collections.abc import Callable
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
 from ttsray.manifests.listing import Listing, NotAManifest, Request
+from ttsray.manifests.options import SourceOptions
+from ttsray.manifests.readers.arrow import open_arrow
 from ttsray.manifests.readers.json_manifest import open_json
 from ttsray.manifests.readers.json_records import json_kind
 from ttsray.manifests.readers.kaldi import KALDI_FILES, open_kaldi
+from ttsray.manifests.readers.known_corpus import known_corpora
 from ttsray.manifests.readers.lhotse import open_lhotse
 from ttsray.manifests.readers.parquet import open_parquet
 from ttsray.manifests.readers.table import open_table
 from ttsray.manifests.readers.webdataset import open_webdataset
 from ttsray.manifests.tables.column_orders import COLUMN_ORDERS
-from ttsray.manifests.tables.lines import byte_chunks
+from ttsray.manifests.tables.lines import byte_chunks, text_chunks
 
 READERS: dict[str, Callable[[Request], Listing]] = {
     "table": open_table,
@@ -25,7 +28,9 @@ READERS: dict[str, Callable[[Request], Listing]] = {
     "lhotse": open_lhotse,
     "kaldi": open_kaldi,
     "parquet": open_parquet,
+    "arrow": open_arrow,
     "webdataset": open_webdataset,
+    **{name: corpus.open for name, corpus in known_corpora().items()},
 }
 FORMATS = (*READERS, "folder")
 
@@ -44,6 +49,8 @@ def _detect(request: Request) -> str:
     head = next(byte_chunks(location), b"")
     if head.startswith(b"PAR1\x15"):
         return "parquet"
+    if head.startswith((b"ARROW1\0\0", b"\xff\xff\xff\xff")):
+        return "arrow"
     if head[257:262] == b"ustar":
         with storage.open_file(location) as file:
             if file.read(262) == head[:262]:
@@ -54,4 +61,11 @@ def _detect(request: Request) -> str:
     wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or request.options.codec().name != "utf-8"
     if b"\0" in head[:200] and not wide:
         raise NotAManifest(f"{location} is not a manifest: it is not text. If it is UTF-16, add --encoding utf-16le.")
-    return json_kind(location, request.options) or "table"
+    known = None if request.options.column_order() else corpus_of(location, request.options)
+    return known or json_kind(location, request.options) or "table"
+
+
+def corpus_of(location: str, options: SourceOptions) -> str | None:
+    """The well-known corpus whose list this text file is."""
+    head = next(text_chunks(location, options), "").lstrip()
+    return next((name for name, corpus in known_corpora().items() if corpus.claims(location, head)), None)

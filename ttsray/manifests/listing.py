@@ -64,6 +64,13 @@ class Listing:
     """An id that the source states twice is a mistake, even for other audio."""
 
     split: str | None = None
+    lacks_text: bool = False
+    """The column in the text's place holds something else, so in a folder the transcripts must be elsewhere."""
+
+    def note(self, text: str) -> None:
+        """Once, however many rows give cause."""
+        if text not in self.notes:
+            self.notes.append(text)
 
 
 def shorten(text: str, length: int = 80) -> str:

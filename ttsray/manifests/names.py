@@ -1,7 +1,9 @@
 """What the names of files and folders say about a clip."""
 
+import functools
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Sequence
 
 AUDIO_EXTENSIONS = frozenset(
     {
@@ -23,16 +25,47 @@ AUDIO_EXTENSIONS = frozenset(
         "wma",
     }
 )
+"""Ids leave these out, and datasets store ids: a further extension belongs below."""
+
+TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".TXT", ".LAB")
+
+_OTHER_SOUND = re.compile(
+    r".+\.(mp4|m4v|mov|mkv|webm|avi|wmv|asf|flv|mpe?g|m2ts|mts|ts|vob|ogv|3gp|3g2|mxf"
+    r"|rf64|bwf|aifc|au|snd|nist|voc|mka|weba|m4b|m4p|mp2|mpga|ac3|eac3|dts|amr|awb|gsm|spx|ape|wv|tta|shn|alac|ra|pcm|raw)",
+    re.IGNORECASE | re.DOTALL,
+)
+"""Video, and rarer audio. What cannot be decoded becomes a rejected row, which is better than no word."""
 
 _PLAIN_FOLDER = re.compile(r"\.*|(wav|flac|mp3|ogg|dummy)s?(\d.*)?|audios?|clips?|data|files|recordings", re.IGNORECASE)
 _SPLIT = re.compile(r"(train|dev|val|valid|validation|test|eval)(-(clean|other)(-\d+)?)?", re.IGNORECASE)
 _LIBRITTS = re.compile(r"(\d+)_\d+_\d{6}_\d{6}")
+_EMILIA = re.compile(r"([A-Z]{2}_B\d{5}_S\d{5})_W\d{6}")
+_TIMIT = re.compile(r"DR[1-8]/[FM][A-Z]{3}\d", re.IGNORECASE)
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|[A-Za-z][A-Za-z0-9+.-]*://")
 
 
 def is_audio(name: str) -> bool:
     stem, _, extension = name.rpartition(".")
     return bool(stem) and extension.lower() in AUDIO_EXTENSIONS
+
+
+def is_media(name: str) -> bool:
+    """Whether the file may hold sound."""
+    return is_audio(name) or _OTHER_SOUND.fullmatch(name) is not None
+
+
+def clips_among(names: Sequence[str]) -> list[str]:
+    """The files with sound, but for a video or a rare format whose sound was saved beside it under the same stem."""
+    media = list(filter(is_media, names))
+    if not (others := set(filter(_OTHER_SOUND.fullmatch, media))):
+        return media
+    saved = {stem(name) for name in media if name not in others}
+    return [n for n in media if n not in others or not (n in saved or n.rpartition(".")[0] in saved)]
+
+
+def folded(name: str) -> str:
+    """Equal for names that macOS or Windows takes as one."""
+    return (name if name.isascii() else unicodedata.normalize("NFC", name)).lower()
 
 
 def stem(name: str) -> str:
@@ -62,8 +95,13 @@ def clip_id(path: str, base: str) -> str:
     *folders, name = stem(path).split("/")
     if is_absolute(path) or ".." in folders:
         folders = folders[-1:]
-    kept = [f for f in folders if not _PLAIN_FOLDER.fullmatch(f) and not _repeats(name, f)]
+    kept = [f for f in folders if not _is_plain(f) and not _repeats(name, f)]
     return "/".join([*kept, name])
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_plain(folder: str) -> bool:
+    return _PLAIN_FOLDER.fullmatch(folder) is not None
 
 
 def _repeats(name: str, folder: str) -> bool:
@@ -71,16 +109,18 @@ def _repeats(name: str, folder: str) -> bool:
     return (len(folder) > 3 and name.startswith(folder)) or folder in name.split("_")[:-1]
 
 
-def speaker_from_path(folders: Iterable[str], name: str) -> str | None:
-    """The outermost folder that is named for neither audio nor a split."""
-    return libritts_speaker(name) or next(
-        (f for f in folders if not _PLAIN_FOLDER.fullmatch(f) and not _SPLIT.fullmatch(f)), None
-    )
+def speaker_from_path(folders: Sequence[str], name: str) -> str | None:
+    """The outermost folder that is named for neither audio nor a split, unless the names are a known corpus's."""
+    if _TIMIT.fullmatch("/".join(folders[-2:])):
+        return folders[-1]
+    if match := _LIBRITTS.fullmatch(stem(name)) or _EMILIA.fullmatch(stem(name)):
+        return match[1]
+    return next((f for f in folders if not _is_plain(f) and not _SPLIT.fullmatch(f)), None)
 
 
 def libritts_speaker(name: str) -> str | None:
     return match[1] if (match := _LIBRITTS.fullmatch(stem(name))) else None
 
 
-def split_among(names: Iterable[str]) -> str | None:
+def split_among(names: Sequence[str]) -> str | None:
     return next((name for name in names if _SPLIT.fullmatch(name)), None)

@@ -1,5 +1,6 @@
 """Finding each row's audio file. This runs wherever the rows are, so it holds nothing but absolute rules."""
 
+import functools
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import pyarrow as pa
 from ttsray.core.rows import READ_ERROR
 from ttsray.core.storage import is_remote
 from ttsray.manifests.finding.paths import PathRule, file_stamp
+from ttsray.manifests.finding.spelling import Spellings
 
 _BATCH_ROWS = 8192
 _REMOTE_THREADS = 16
@@ -47,23 +49,29 @@ class Locator:
         return audio if inside or source not in self.rules else self.rules[source].first(audio)
 
     def _find_all(self, keys: Iterable[_Key]) -> dict[_Key, _Found]:
-        distinct = list(dict.fromkeys(keys))
+        distinct, find = list(dict.fromkeys(keys)), functools.partial(self._find, spellings=Spellings())
         if not (distinct and is_remote(self.likeliest(*distinct[0]))):
-            return dict(zip(distinct, map(self._find, distinct), strict=True))
+            return dict(zip(distinct, map(find, distinct), strict=True))
         with ThreadPoolExecutor(_REMOTE_THREADS) as pool:
-            return dict(zip(distinct, pool.map(self._find, distinct), strict=True))
+            return dict(zip(distinct, pool.map(find, distinct), strict=True))
 
-    def _find(self, key: _Key) -> _Found:
+    def _find(self, key: _Key, spellings: Spellings) -> _Found:
         source, audio, inside = key
-        options = [(audio, "", "")] if inside or source not in self.rules else self.rules[source].options(audio)
-        for location, _, _ in options:
-            try:
+        rule, location = None if inside else self.rules.get(source), audio
+        try:
+            for location, _, _ in rule.options(audio) if rule else [(audio, "", "")]:
                 if stamp := file_stamp(location):
                     return location, None, None, stamp
-            except OSError as error:
-                return location, READ_ERROR, f"{location}: {error.strerror or error}", None
-            except ValueError:  # no valid S3 key
-                break
+            for location, _, _ in rule.options(audio) if rule and audio not in rule.exact else ():
+                fits = {found: stamp for found in spellings.of(location) if (stamp := file_stamp(found))}
+                if len(fits) > 1:
+                    return location, "audio_missing", f"no file at {location}, and {' and '.join(fits)} all fit", None
+                for found, stamp in fits.items():
+                    return found, None, None, stamp
+        except OSError as error:
+            return location, READ_ERROR, f"{location}: {error.strerror or error}", None
+        except ValueError:  # no valid S3 key
+            pass
         first = self.likeliest(*key)
         if is_remote(first) and not first.startswith("s3://"):
             return first, "unsupported_audio", f"{first} is neither a local path nor an s3:// URI", None

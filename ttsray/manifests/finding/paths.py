@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ttsray.core import storage
+from ttsray.manifests.finding.spelling import Spellings
 from ttsray.manifests.names import is_absolute, is_audio
 from ttsray.manifests.options import SourceOptions
 
@@ -50,6 +51,9 @@ class PathRule:
     subfolders: tuple[str, ...] = SUBFOLDERS
     suffixes: tuple[str, ...] = _SUFFIXES
     """For a name that has no audio extension."""
+
+    exact: frozenset[str] = frozenset()
+    """Paths that must match letter for letter, because the manifest also has them in another case or form."""
 
     def rewrite(self, written: str) -> str:
         path = written.replace("\\", "/")
@@ -107,11 +111,20 @@ class PathFinder:
         self._audio_root = storage.absolute(options.audio_root) if options.audio_root else None
         self._prefixes = (*options.prefixes(), ("~/", os.path.expanduser("~/")), ("file:///", "/"))
         self._is_folder = functools.lru_cache(maxsize=4096)(storage.is_folder)
+        self._spellings = Spellings()
 
     def choose(
         self, source: str, sample: Sequence[str], keeps_apart: Callable[[PathRule], bool] = lambda rule: True
     ) -> tuple[PathRule, bool]:
         """The rule, and whether it finds any of the sample. ``keeps_apart`` vets a rule that drops folders."""
+        rule, found = self._choose(source, sample, keeps_apart, self._is_file)
+        if not found and (other := self._choose(source, sample, keeps_apart, self._is_spelled_otherwise))[1]:
+            return other
+        return rule, found
+
+    def _choose(
+        self, source: str, sample: Sequence[str], keeps_apart: Callable[[PathRule], bool], look: Callable[[str], bool]
+    ) -> tuple[PathRule, bool]:
         base = posixpath.dirname(source)
         if storage.is_remote(self._audio_root or base) or any(map(storage.is_remote, sample)):
             sample = sample[:: max(1, len(sample) // _REMOTE_SAMPLE)]
@@ -119,11 +132,11 @@ class PathFinder:
             whole = PathRule(self._audio_root, self._prefixes)
             depth = min(max((whole.rewrite(path).count("/") for path in sample), default=0), 30)
             relative = [path for path in sample if not is_absolute(whole.rewrite(path))]
-            tried = [(whole, self._hits(whole, relative))]
+            tried = [(whole, self._hits(whole, relative, look))]
             for dropped in range(1, depth + 2):
                 if max(len(hits) for _, hits in tried) < len(sample):
                     rule = replace(whole, dropped=dropped)
-                    tried.append((rule, self._hits(rule, sample)))
+                    tried.append((rule, self._hits(rule, sample, look)))
             for rule, hits in sorted(tried, key=lambda pair: -len(pair[1])):
                 if hits and (not rule.dropped or keeps_apart(rule)):
                     return _narrowed(rule, hits), True
@@ -133,25 +146,31 @@ class PathFinder:
         for rule in rules:
             if rule is not rules[0]:
                 rule = replace(rule, subfolders=("", "wavs/") if rule.root == above else ("",))
-            if hits := self._hits(rule, relative):
+            if hits := self._hits(rule, relative, look):
                 return _narrowed(rule, hits), True
         rule = PathRule(self._audio_root or base, self._prefixes)
         present = [name for name in SUBFOLDERS[1:5] if self._exists(self._is_folder, f"{rule.root}/{name[:-1]}")]
         bare = not any("/" in rule.rewrite(path) for path in relative)
         rule = replace(rule, subfolders=(*present, "") if bare else ("", *present))
-        return _narrowed(rule, []), bool(self._hits(rule, [path for path in sample if path not in relative][:8]))
+        return _narrowed(rule, []), bool(self._hits(rule, [path for path in sample if path not in relative][:8], look))
 
-    def _hits(self, rule: PathRule, sample: Sequence[str]) -> list[tuple[str, str]]:
+    def _hits(self, rule: PathRule, sample: Sequence[str], look: Callable[[str], bool]) -> list[tuple[str, str]]:
         """The subfolder and suffix of each path that is found under the rule's root."""
         hits = []
         for written in sample:
             for location, subfolder, suffix in rule.options(written):
                 if rule.dropped and not location.startswith(rule.root):
                     continue
-                if self._exists(self._is_folder, posixpath.dirname(location)) and self._exists(file_stamp, location):
+                if self._exists(look, location):
                     hits.append((subfolder, suffix))
                     break
         return hits
+
+    def _is_file(self, location: str) -> bool:
+        return bool(self._is_folder(posixpath.dirname(location)) and file_stamp(location))
+
+    def _is_spelled_otherwise(self, location: str) -> bool:
+        return any(map(file_stamp, self._spellings.of(location)))
 
     @staticmethod
     def _exists(look: Callable[[str], object], location: str) -> bool:

@@ -2,13 +2,12 @@
 
 import functools
 import itertools
-import posixpath
 from collections.abc import Iterator
 
 from ttsray.manifests.listing import Listing, NotAManifest, Request, Row
 from ttsray.manifests.readers.json_records import json_kind, read_records
 from ttsray.manifests.readers.lhotse import is_lhotse, open_lhotse
-from ttsray.manifests.readers.transcripts import read_transcript
+from ttsray.manifests.readers.transcripts import read_named_transcript
 from ttsray.manifests.tables.fields import Fields, choices_by_name, span_choices
 
 _SAMPLE_RECORDS = 200
@@ -41,7 +40,7 @@ def open_json(request: Request) -> Listing:
             if "audio" in usual.at and "audio" not in fields.at:
                 row.id, row.audio = row.audio, None
             if isinstance(path := record.get("text_filepath"), str) and not record.get("text") and request.need_text:
-                read_transcript(row, posixpath.join(posixpath.dirname(location), path), options)
+                read_named_transcript(row, path, location, options)
             yield row
 
     return Listing(location, json_kind(location, options) or "jsonl", usual.describe(), rows)

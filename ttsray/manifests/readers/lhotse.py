@@ -82,7 +82,7 @@ def _supervision_rows(request: Request, recordings: str) -> Iterator[Row]:
 def _row(line: int, supervision: dict[str, Any]) -> Row:
     row = _FIELDS.row(line, [supervision.get(name) for name in _FIELDS.names])
     if isinstance(custom := supervision.get("custom"), dict) and row.carried is not None:
-        row.carried |= {name: value for name, value in custom.items() if not isinstance(value, dict | list)}
+        row.carried |= custom
     return row
 
 

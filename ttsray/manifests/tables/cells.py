@@ -14,6 +14,11 @@ from ttsray.manifests.tables.lines import Line
 
 _QUOTED = re.compile(r' *"([^"]*+(?:""[^"]*+)*+)" *')
 _MAX_LINES_IN_A_CELL = 20
+_INDIC = r"[\u0900-\u0963\u0970-\u0b7f]"  # the scripts that end a sentence with a danda, without the danda itself
+_PIPE_STOP = re.compile(rf"(?<={_INDIC}) ?(?:\|\|?(?= *$| +[^\x00-\x7f])|\|(?=\||[\"'”’)]))")
+_LAST_PIPE_STOP = re.compile(rf"{_INDIC} ?\|(?:\|| *$)")
+_EMPTY_CELL_AFTER_STOP = re.compile(r"[।.?!]\|(?:\||$)")
+_STAND_IN = "\uffff"
 
 
 @dataclass(frozen=True)
@@ -23,11 +28,25 @@ class Dialect:
     """The format itself has CSV quoting."""
 
     width: int | None = None
+    pipe_stops: bool = False
+    """Hindi's full stop, which keyboards lack, is typed as a pipe."""
 
     def split(self, line: str) -> list[str]:
         """The cells, with their spaces."""
+        if self.pipe_stops and _STAND_IN not in line:
+            return [cell.replace(_STAND_IN, "|") for cell in self._split(_PIPE_STOP.sub(_hide_stop, line))]
+        return self._split(line)
+
+    def shows_pipe_stops(self, sample: list[Line]) -> bool:
+        """Sentences end in a pipe, and not because every line does, or because all pipes are set in spaces."""
+        lines = [line for _, line in sample if line.partition("|")[2][:1] != " "] if self.separator == "|" else []
+        stops = [bool(_LAST_PIPE_STOP.search(line)) for line in lines]
+        others = sum(bool(_EMPTY_CELL_AFTER_STOP.search(line)) for line in lines)
+        return sum(stops) > others
+
+    def _split(self, line: str) -> list[str]:
         plain = line.split(self.separator)
-        if '"' not in line or not (parsed := self._parse(line)):
+        if '"' not in line or not (parsed := self.parse(line)):
             return plain
         cells, was_quoted = parsed
         if self.quoted or "\n" in line or (was_quoted[0] and self._is_name(cells[0])):
@@ -61,7 +80,7 @@ class Dialect:
             if self._is_row(following.split(self.separator)):
                 break
             joined += "\n" + following
-            if (parsed := self._parse(joined)) and self.width in (None, len(parsed[0])):
+            if (parsed := self.parse(joined)) and self.width in (None, len(parsed[0])):
                 del ahead[:count]
                 return joined
         return line
@@ -72,7 +91,7 @@ class Dialect:
         numbered = len(cells) > 1 and self._is_name(cells[0]) and any(map(str.isdigit, cells[0]))
         return numbered or is_audio(cells[0].strip(' "'))
 
-    def _parse(self, line: str) -> tuple[list[str], list[bool]] | None:
+    def parse(self, line: str) -> tuple[list[str], list[bool]] | None:
         """The cells as CSV, and which were quoted. None if a quoted cell is not well-formed."""
         cells, was_quoted, position = [], [], 0
         while position <= len(line):
@@ -90,3 +109,9 @@ class Dialect:
     @staticmethod
     def _is_name(cell: str) -> bool:
         return is_audio(cell) or re.fullmatch(r"[\w/:.-]*\w", cell, re.ASCII) is not None
+
+
+def _hide_stop(stop: re.Match[str]) -> str:
+    """A single word with a pipe right behind it is a speaker's name, unless the line ends there."""
+    cell = stop.string[: stop.start()].rpartition("|")[2] + stop[0]
+    return stop[0].replace("|", _STAND_IN) if " " in cell or not stop.string[stop.end() :].strip() else stop[0]

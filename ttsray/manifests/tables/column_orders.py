@@ -1,13 +1,16 @@
 """What the columns of a table without a header are, judged from many rows. A real doubt is a refusal."""
 
-import difflib
+import functools
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
 
 from ttsray.core.errors import UsageError
 from ttsray.manifests.listing import NotAManifest, Request, shorten
-from ttsray.manifests.names import is_audio
+from ttsray.manifests.names import is_media
+from ttsray.manifests.tables.columns import NUMBER, Column, is_prose, same_sentence, share
+from ttsray.manifests.tables.spare_columns import why_no_speaker, why_no_text
 
 COLUMN_ORDERS = {
     "ljspeech": ["audio", "raw_text", "text"],
@@ -18,34 +21,11 @@ COLUMN_ORDERS = {
 }
 AISHELL_LABELS = ["audio", "pinyin", "text"]
 
-Column = Sequence[str]
-
 _DECIMAL = re.compile(r"\d+[.,](?!0$)\d+")
-_NUMBER = re.compile(r"\d+([.,]\d+)?")
 _LIST = re.compile(r"\[[\d\s,]*\]|\{.*\}")
 _LANGUAGE = re.compile(r"(en|zh|ja|jp|ko|kr|yue|es|fr|de|it|pt|ru|nl|pl|ar|hi|tr|vi|th)([-_]\w{2,6})?", re.IGNORECASE)
-_SENTENCE_END = re.compile(r"[.!?,;:…。！？，、；।؟][\"'”’»」)]*$")
-_UNSPACED_SCRIPT = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{4}")
 _PINYIN = re.compile(r"[a-zü]+[1-5]")
 _MARKED_PINYIN = re.compile(r"([a-zü]+[1-5] |[%$] )+\$")
-
-
-def share(test: Callable[[str], object], column: Column) -> float:
-    """The share of the filled cells that pass."""
-    filled = [cell for cell in column if cell]
-    return fmean(bool(test(cell)) for cell in filled) if filled else 0.0
-
-
-def same_sentence(raw: str, normalised: str) -> bool:
-    first, second = (re.findall(r"\w+", cell[:200].lower()) for cell in (raw, normalised))
-    if first == second:
-        return True
-    if not (is_prose(raw) and is_prose(normalised)):
-        return False
-    shared = set(first) & set(second)
-    return (
-        3 * len(shared) >= len(set(first)) or difflib.SequenceMatcher(None, raw[:200], normalised[:200]).ratio() > 0.55
-    )
 
 
 def split_pinyin(text: str) -> tuple[str, str] | None:
@@ -56,30 +36,67 @@ def split_pinyin(text: str) -> tuple[str, str] | None:
     return "".join(tokens[::2]), " ".join(tokens[1::2])
 
 
-def guess_columns(rows: Sequence[Sequence[str]], request: Request) -> list[str]:
-    """A name for each column of rows of equal width."""
+@dataclass
+class Guess:
+    names: list[str]
+    notes: list[str] = field(default_factory=list)
+    lacks_text: str | None = None
+    """What stands in the text's place."""
+
+
+def guess_columns(rows: Sequence[Sequence[str]], request: Request, more: Callable[[int], Column]) -> Guess:
+    """A name for each column of rows of equal width. ``more`` reads a column far beyond these rows."""
     columns = list(zip(*rows, strict=True))
-    audio = next((index for index, column in enumerate(columns) if share(is_audio, column) > 0.5), 0)
+    audio = next((index for index, column in enumerate(columns) if share(is_media, column) > 0.5), 0)
     names = {audio: "audio"}
     third_is_language = audio == 0 and len(columns) == 4 and share(_LANGUAGE.fullmatch, columns[2]) > 0.9
     if third_is_language and share(is_prose, columns[1]) <= share(is_prose, columns[3]):
-        return COLUMN_ORDERS["gpt-sovits"]
+        return Guess(COLUMN_ORDERS["gpt-sovits"])
     if audio == 0 and len(columns) == 3 and share(_MARKED_PINYIN.fullmatch, columns[1]) > 0.9:
-        return AISHELL_LABELS
+        return Guess(AISHELL_LABELS)
     if len(set(columns[audio])) < len(rows):  # clips that share a recording
         first = next((i for i in range(len(columns) - 1) if _are_times(columns[i], columns[i + 1])), None)
         names |= {} if first is None or len(columns) < 4 else {first: "start", first + 1: "end"}
     if audio and 0 not in names and len(columns) > 2 and _is_key(columns[0], columns[audio]):
         names[0] = "id"
     free = [index for index in range(len(columns)) if index not in names]
-    if not free:
-        if request.need_text:
-            raise NotAManifest(f"{request.location} lists audio but no text. That suits only --recipe rvc.")
-    elif not request.need_text and len(free) == 1 and _is_label(columns[free[0]]):
-        names[free[0]] = "speaker"
-    else:
+    if not free and request.need_text:
+        raise NotAManifest(f"{request.location} lists audio but no text. That suits only --recipe rvc.")
+    if free and (request.need_text or len(free) > 1 or not _is_label(columns[free[0]])):
         names |= _name_the_rest({index: columns[index] for index in free}, names, rows[0], request)
-    return [names.get(index, f"column_{index + 1}") for index in range(len(columns))]
+    guess = Guess([names.get(index, f"column_{index + 1}") for index in range(len(columns))])
+    spare = [index for index in free if index not in names and any(columns[index])]
+    if "text" in guess.names and "raw_text" not in guess.names:
+        spare += _vet_text(guess, columns)
+    texts = columns[guess.names.index("text")] if "text" in guess.names else None
+    for index in (index for index in sorted(spare) if _mean_length(columns[index]) < 130):
+        if not (cause := why_no_speaker(columns[index], columns[audio], texts, functools.partial(more, index))):
+            guess.names[index] = "speaker"
+            break
+        guess.notes.append(
+            f"column {index + 1} {cause}, so it is no speaker. If it is, {_fix(guess, index, 'speaker')}"
+        )
+    for index in (index for index, name in enumerate(guess.names) if not name):
+        guess.notes.append(f"column {index + 1} holds lists and is left out. To carry it, {_fix(guess, index, 'NAME')}")
+    return guess
+
+
+def _vet_text(guess: Guess, columns: Sequence[Column]) -> list[int]:
+    """Take the role of text from a column that nobody would say, and return that column."""
+    index = guess.names.index("text")
+    if kind := why_no_text(columns[index]):
+        guess.lacks_text = f"column {index + 1} seems to hold {kind}. If it is the text, {_fix(guess, index, 'text')}"
+        guess.notes.append(guess.lacks_text)
+        guess.names[index] = f"column_{index + 1}"
+        return [index] if "speaker" in kind else []
+    if 2 * len(set(columns[index])) <= len(columns[index]) and share(is_prose, columns[index]) == 0:
+        guess.notes.append(f"the text, column {index + 1}, repeats a few words: it may hold speakers or labels")
+    return []
+
+
+def _fix(guess: Guess, index: int, role: str) -> str:
+    names = [role if place == index else name or "-" for place, name in enumerate(guess.names)]
+    return f"add --columns {','.join(names)}"
 
 
 def _name_the_rest(free: dict[int, Column], known: dict[int, str], first: Column, request: Request) -> dict[int, str]:
@@ -108,8 +125,6 @@ def _name_the_rest(free: dict[int, Column], known: dict[int, str], first: Column
     for index in (index for index in rest if index not in names):
         if share(_LANGUAGE.fullmatch, free[index]) == 1 and "language" not in names.values():
             names[index] = "language"
-        elif "speaker" not in names.values() and _mean_length(free[index]) < 130:
-            names[index] = "speaker"
     return names
 
 
@@ -148,22 +163,14 @@ def _are_twins(raw: Column, normalised: Column) -> bool:
     return fmean(same_sentence(*pair) for pair in pairs) >= 0.5
 
 
-def is_prose(cell: str) -> bool:
-    """Unlike ``anna``, ``Mary Jane`` or ``speaker 2``."""
-    words = [word for word in cell[:200].split() if not word.isdigit()]
-    if len(words) > 3 or (len(words) > 1 and not all(word.istitle() for word in words)):
-        return True
-    return bool(_SENTENCE_END.search(cell[-8:]) or _UNSPACED_SCRIPT.search(cell))
-
-
 def _is_duration(column: Column, is_last: bool) -> bool:
     """Before the text, ``4.0`` is a speaker's number as a spreadsheet saves it."""
     decimal = _DECIMAL.fullmatch if not is_last else re.compile("[.,]").search
-    return share(_NUMBER.fullmatch, column) > 0.9 and share(decimal, column) > 0.3
+    return share(NUMBER.fullmatch, column) > 0.9 and share(decimal, column) > 0.3
 
 
 def _are_times(starts: Column, ends: Column) -> bool:
-    if not all(map(_NUMBER.fullmatch, (*starts, *ends))) or not any(map(_DECIMAL.fullmatch, starts)):
+    if not all(map(NUMBER.fullmatch, (*starts, *ends))) or not any(map(_DECIMAL.fullmatch, starts)):
         return False
     return all(float(a.replace(",", ".")) < float(b.replace(",", ".")) for a, b in zip(starts, ends, strict=True))
 
