@@ -20,8 +20,10 @@ class Reader(Protocol):
     sample_rate: int
     channels: int
     frames: int
-    revised_from: int | None
-    """The frame from which the file, read by its first header alone, gives other samples or none."""
+
+    def is_revised(self, span: range) -> bool:
+        """What ``Header.revision`` says."""
+        ...
 
     def blocks(self, start: int, count: int, size: int) -> Iterator[np.ndarray]:
         """Arrays of ``size`` frames by channels. They end early if the file does."""
@@ -45,13 +47,14 @@ class Chain:
         self,
         streams: Sequence[Stream],
         open_stream: Callable[[Stream, ExitStack], Reader],
+        stated_frames: int,
         name: str,
         stack: ExitStack,
     ) -> None:
+        """``stated_frames`` is the length by the file's first header alone."""
         self._streams, self._open_stream, self._name = streams, open_stream, name
         self._stack = stack.enter_context(ExitStack())
         self._current: tuple[int, Reader] | None = None
-        self.revised_from: int | None = 0
         self.sample_rate = self._reader(0).sample_rate
         self.lengths, channels = [], set()
         for reader in map(self._reader, range(len(streams))):
@@ -59,9 +62,13 @@ class Chain:
             self.lengths.append(reader.frames * self.sample_rate // reader.sample_rate)
             channels.add(reader.channels)
         self.frames, self.channels = sum(self.lengths), max(channels)
+        self._unchanged = min(stated_frames, self.lengths[0], self.frames - 1)
         if len(channels - {1}) > 1:
             counts = " and ".join(map(str, sorted(channels)))
             raise Rejection("audio_unreadable", f"{name} joins recordings with {counts} channels: split or convert it")
+
+    def is_revised(self, span: range) -> bool:
+        return span.stop > self._unchanged or self._reader(0).is_revised(span)
 
     def blocks(self, start: int, count: int, size: int) -> Iterator[np.ndarray]:
         block, filled = np.empty((min(size, count), self.channels), np.float32), 0

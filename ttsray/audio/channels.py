@@ -8,7 +8,7 @@ from ttsray.core.errors import Rejection
 
 # The energy of the channels' sum over the sum of their energies is 1 for unrelated channels, 2 for two equal ones,
 # and 0 for two in opposite phase.
-_CANCELLED = 0.25
+_CANCELLED = 0.2
 _WINDOW_CANCELLED = 0.05  # one vowel can go far below 1 between two microphones that stand apart
 _MAX_CANCELLED_SHARE = 0.2
 _WINDOW_S = 0.5

@@ -46,8 +46,7 @@ class Header(NamedTuple):
 def read_header(ref: AudioRef) -> Header:
     with _open(ref) as reader:
         span = _span(ref, reader)
-        revised = reader.revised_from is not None and span.stop > reader.revised_from
-        return Header(reader.sample_rate, reader.channels, len(span), int(revised))
+        return Header(reader.sample_rate, reader.channels, len(span), int(reader.is_revised(span)))
 
 
 def decode(ref: AudioRef, start: int = 0, frames: int | None = None) -> tuple[np.ndarray, int]:

@@ -22,7 +22,9 @@ HEAD_BYTES = 1024
 _PROBE_TIMEOUT_S = 120
 _SKIP_BYTES = 1 << 20
 _MAX_SEEK_S = 100 * 3600  # a damaged header may claim years
-_CLOCK_SLACK_S = 0.1  # time stamps are rounded, and a codec's delay is counted in different ways
+_CLOCK_SLACK_S = 0.03  # time stamps are rounded, and a codec's delay is counted in different ways
+_LATE_S, _MAX_LATE_S = 0.15, 600  # less is a codec's delay, and more a damaged time stamp
+_JUMP_S = 0.25
 _DEMUXERS = {  # none of them opens another file
     "mov": rb".{4}(ftyp|moov|mdat|wide|free|skip)",
     "matroska": rb"\x1a\x45\xdf\xa3",
@@ -65,11 +67,18 @@ class FfmpegReader:
         self._name, self.format = name, demuxer
         info = os.stat(path)
         track = _probe(self._input, name, (info.st_size, info.st_mtime_ns))
-        self.sample_rate, self.channels, self.frames, self._clock = track
-        # The first two seconds are reached without a seek.
-        self.revised_from = None if isinstance(self._clock, range) else 2 * self.sample_rate
+        self.sample_rate, self.channels, frames, self._clock = track
+        # Subtitles count from the start of the picture, so sound that starts later gets silence in front.
+        late_s = self._clock[0] if self._clock else 0
+        self._silence = round(late_s * self.sample_rate) if _LATE_S < late_s < _MAX_LATE_S else 0
+        self.frames = self._silence + frames
+
+    def is_revised(self, span: range) -> bool:
+        needs_seek = span.start >= 2 * self.sample_rate
+        return bool(self._silence) or (needs_seek and not isinstance(self._clock, range))
 
     def blocks(self, start: int, count: int, size: int) -> Iterator[np.ndarray]:
+        silence, start = max(0, self._silence - start), max(0, start - self._silence)
         # A whole second, and an early one: the first frames after a seek are wrong.
         second = max(0, min(start // self.sample_rate, len(self._clock)) - 1)
         seek = ("-ss", f"{self._clock[second]:.6f}") if second else ()
@@ -79,8 +88,10 @@ class FfmpegReader:
             while skip and (skipped := len(output.read(min(skip, _SKIP_BYTES)))):
                 skip -= skipped
             while count:
-                block = np.empty((min(size, count), self.channels), np.float32)
-                frames = output.readinto(block) // frame_bytes  # type: ignore[attr-defined]
+                block = np.zeros((min(size, count), self.channels), np.float32)
+                frames = min(silence, len(block))
+                silence -= frames
+                frames += output.readinto(block[frames:]) // frame_bytes  # type: ignore[attr-defined]
                 if not frames:
                     return
                 count -= frames
@@ -112,7 +123,9 @@ def _probe(source: tuple[str, ...], name: str, stamp: tuple[int, int]) -> _Track
         clock = array("d", (second + late_s for second in range(min(frames // rate, _MAX_SEEK_S) + 1)))
     else:  # the other containers state no length, or guess it from the bit rate
         frames, clock = _count(source, name, rate, channels, start_s)
-    if clock and all(abs(time_s - second) < _CLOCK_SLACK_S for second, time_s in enumerate(clock)):
+    if len(clock) >= frames // rate and all(
+        abs(time_s - second) < _CLOCK_SLACK_S for second, time_s in enumerate(clock)
+    ):
         clock = range(len(clock))
     return _Track(rate, channels, frames, clock)
 
@@ -125,11 +138,11 @@ def _count(source: tuple[str, ...], name: str, rate: int, channels: int, start_s
                 _, _, stamp, _, size = map(int, line.split(b",")[:5])
                 now_s = (stamp - frames) / rate - start_s
                 lead_s = now_s if lead_s is None else max(lead_s, now_s)
-                in_order &= now_s > lead_s - _CLOCK_SLACK_S
+                in_order &= now_s > lead_s - _JUMP_S
                 frames += size // (4 * channels)
                 clock.extend(second + now_s for second in range(len(clock), -(-frames // rate)))
     if not in_order:  # joined files: a time names several places, so every span is decoded from the start
-        return frames, ()
+        return frames, clock[:1]
     return frames, clock
 
 

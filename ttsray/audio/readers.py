@@ -41,11 +41,8 @@ def open_reader(location: str, member: str | None, name: str, stack: ExitStack) 
         return whole
     if not streams:
         raise Rejection("audio_unreadable", f"{name} is not audio, or is damaged: {complaint}")
-    chain = Chain(streams, file.open_stream, name, stack)
-    if whole and chain.lengths == [whole.frames]:
-        return whole
-    chain.revised_from = min(whole.frames, chain.lengths[0], chain.frames - 1) if whole else 0
-    return chain
+    chain = Chain(streams, file.open_stream, whole.frames if whole else 0, name, stack)
+    return whole if whole and chain.lengths == [whole.frames] else chain
 
 
 class _File:
@@ -93,16 +90,22 @@ class _File:
     def streams(self, format: str | None) -> list[Stream]:
         """A long recording is opened once for each of its spans, so the last long searches are remembered."""
         key = self._location, self._member
-        if (known := _SEARCHES.get(key)) and known[0] == storage.stat(self._location):
+        if (known := _SEARCHES.get(key)) and known[0] == self._stamp():
             return known[1]
         streams = find_streams(self._source, format)
         if self._source.bytes_read > _LONG_SEARCH_BYTES:
-            stamp = storage.stat(self._location)
+            stamp = self._stamp()
             with _SEARCHES_LOCK:
                 _SEARCHES[key] = stamp, streams
                 if len(_SEARCHES) > _MAX_SEARCHES:
                     del _SEARCHES[next(iter(_SEARCHES))]
         return streams
+
+    def _stamp(self) -> storage.FileStat | None:
+        if self._bytes:
+            return storage.stat(self._location)
+        info = os.fstat(self._descriptor)
+        return storage.FileStat(info.st_size, info.st_mtime_ns)
 
     def _demuxer(self) -> str | None:
         return demuxer_for(self._source.read(self._source.skip_tags(0), HEAD_BYTES))

@@ -15,6 +15,7 @@ SYSTEM_ERROR = 2
 _UNKNOWN_FRAMES = 1 << 60
 _SHORT_WAV = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)
 _MP3_LEAD_IN_FRAMES = 32 * 1152  # an MP3 frame draws on the bytes of earlier ones
+_VORBIS_PAGE_FRAMES = 256 * 1024  # 255 packets of the usual largest size
 
 
 class SoundFile(soundfile.SoundFile):
@@ -24,8 +25,6 @@ class SoundFile(soundfile.SoundFile):
 
 
 class SndfileReader:
-    revised_from: int | None = None
-
     def __init__(self, file: SoundFile, name: str, frames: int | None = None, halved: bool = False) -> None:
         """``frames`` and ``halved`` are those of a ``Stream``."""
         self._file, self._halved = file, halved
@@ -41,9 +40,17 @@ class SndfileReader:
             if held < 0.98 * promised and promised < PLACEHOLDER_BYTES:
                 raise Rejection("audio_unreadable", f"{name} is cut short: it holds {held:,} of {promised:,} bytes")
 
+    def is_revised(self, span: range) -> bool:
+        if not (span and span.start and self._file.subtype == "VORBIS" and self._lead_in(span.start)):
+            return False
+        count = min(len(span), 4096)
+        self._file.seek(span.start)
+        direct, self._position = self._read(count), -1
+        return not np.array_equal(direct, next(self.blocks(span.start, count, count), direct))
+
     def blocks(self, start: int, count: int, size: int) -> Iterator[np.ndarray]:
         if start != self._position:
-            lead_in = min(start, _MP3_LEAD_IN_FRAMES) if self.format == "MP3" else 0
+            lead_in = min(start, self._lead_in(start))
             self._file.seek(start - lead_in)
             self._file.read(lead_in, "float32")
             self._position = start
@@ -51,6 +58,11 @@ class SndfileReader:
             count -= len(block)
             self._position += len(block)
             yield block
+
+    def _lead_in(self, start: int) -> int:
+        if self._file.subtype == "VORBIS":  # a seek into the last page misses by what the encoder trimmed from it
+            return max(0, start + _VORBIS_PAGE_FRAMES - self.frames)
+        return _MP3_LEAD_IN_FRAMES if self.format == "MP3" else 0
 
     def _read(self, frames: int) -> np.ndarray:
         if self._file.subtype != "PCM_16":

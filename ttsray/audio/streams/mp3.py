@@ -16,7 +16,8 @@ _LARGEST_FRAME_BYTES = 4096
 _CANDIDATE = re.compile(rb"ID3[\2-\4]|\xff(?=[\xe2-\xff][\x10-\xeb])")
 _CONVINCING_FRAMES = 3  # other bytes pass for one frame header every few kB
 _PROBES = 6
-_PROBE_BYTES = 16 << 10
+_PROBE_FRAMES = 10
+_TAIL_BYTES = 16 << 10
 _KBPS = {  # by whether it is MPEG-1, and the layer
     (True, 1): (32, 64, 96, 128, 160, 192, 224, 256, 288, 320, 352, 384, 416, 448),
     (True, 2): (32, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 384),
@@ -119,10 +120,10 @@ def _walk(source: Source, first: tuple[int, _Frame]) -> list[_Found]:
 def _sample(source: Source, start: int, first: _Frame) -> _Found | None:
     """The whole of a file whose frames lie, wherever one looks, just where a constant bit rate puts them."""
     for probe in range(1, _PROBES + 1):
-        offset = start + max(0, source.size - _PROBE_BYTES - start) * probe // _PROBES
+        offset = start + max(0, source.size - _TAIL_BYTES - start) * probe // _PROBES
         if not (place := _next_frames(source, offset, offset + _LARGEST_FRAME_BYTES)):
             return None
-        end, count = _run(source, place[0], first.format, source.size if probe == _PROBES else 16)
+        end, count = _run(source, place[0], first.format, source.size if probe == _PROBES else _PROBE_FRAMES)
         before = round((place[0] - start) / first.mean_size)
         if not count or any(
             abs(start + n * first.mean_size - at) > 2 for n, at in [(before, place[0]), (before + count, end)]
@@ -184,9 +185,9 @@ def _is_checked(xing: _Xing) -> bool:
     at = xing.checksum_at
     if not (xing.mpeg_frames and xing.size and at + 2 <= len(xing.frame)):
         return False
-    crc = _crc(xing.frame[:at], 0)
-    # LAME sums the bytes before the checksum, and ffmpeg always 190.
-    return int.from_bytes(xing.frame[at : at + 2]) in (crc, _crc((b"\0\0" + xing.frame[at + 2 :])[: 190 - at], crc))
+    stated, crc = int.from_bytes(xing.frame[at : at + 2]), _crc(xing.frame[:at], 0)
+    # LAME sums the bytes before the checksum, and ffmpeg always 190, of which the rest are zeros.
+    return stated == crc or stated == _crc(bytes(190 - at), crc)
 
 
 def _crc(data: bytes, crc: int) -> int:
