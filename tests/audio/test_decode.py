@@ -1,7 +1,6 @@
 import errno
 import io
 import os
-import shutil
 import subprocess
 import tarfile
 
@@ -11,19 +10,11 @@ import pyarrow.parquet as pq
 import pytest
 import soundfile
 
+from tests.audio.signals import RATE, needs_ffmpeg, rejection, sweep
 from ttsray.audio.containers import parquet_member, tar_member
 from ttsray.audio.decode import AudioRef, decode, iter_blocks, read_header
 from ttsray.core import storage
-from ttsray.core.errors import Rejection
 from ttsray.core.rows import READ_ERROR
-
-RATE = 24_000
-needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="no ffmpeg")
-
-
-def sweep(seconds):
-    t = np.arange(round(seconds * RATE)) / RATE
-    return (0.5 * np.sin(2 * np.pi * (200 * t + 40 * t * t))).astype(np.float32)
 
 
 def write(path, samples, **options):
@@ -35,12 +26,6 @@ def convert(folder, name, seconds=6):
     write(folder / "in.wav", sweep(seconds))
     subprocess.run(["ffmpeg", "-v", "error", "-i", folder / "in.wav", f"file:{folder / name}"], check=True)
     return AudioRef(str(folder / name))
-
-
-def rejection(ref):
-    with pytest.raises(Rejection) as caught:
-        decode(ref)
-    return caught.value
 
 
 @pytest.mark.parametrize(

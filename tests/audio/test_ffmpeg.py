@@ -1,0 +1,88 @@
+"""Containers that only ffmpeg reads or writes."""
+
+import subprocess
+
+import numpy as np
+import pytest
+
+from tests.audio.signals import encoded, needs_ffmpeg, plainly_read, rejection, saved, sweep
+from ttsray.audio.containers import tar_member
+from ttsray.audio.decode import AudioRef, decode, read_header
+
+pytestmark = needs_ffmpeg
+
+RATE = 22_050
+SOUND = sweep(4, RATE)
+WAV = encoded(SOUND, "WAV", rate=RATE)
+VIDEOS = {"mov": "aac", "mkv": "flac", "avi": "pcm_s16le", "flv": "aac", "ts": "aac", "wmv": "wmav2"}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """One ffmpeg writes them all: most of its time goes into starting."""
+    folder = tmp_path_factory.mktemp("media")
+    (folder / "in.wav").write_bytes(WAV)
+    command = "ffmpeg -v error -f lavfi -i color=s=16x16:r=5:d=5 -i in.wav -itsoffset 1 -i in.wav"
+    command += "".join(f" -map 0 -map 1 -c:a {codec} video.{name}" for name, codec in VIDEOS.items())
+    command += " -map 0 -map 2 -c:a flac late.mkv -map 0 mute.mp4 -map 1 -write_id3v2 1 tagged.aac"
+    command += " -map 1 -c:a alac a.m4a -map 1 -c:a flac a.oga -map 1 -q:a 4 -write_xing 0 a.mp3"
+    subprocess.run(command.split(), cwd=folder, check=True)
+    return folder
+
+
+def position(part, whole):
+    return np.fft.irfft(np.fft.rfft(whole, 1 << 17) * np.fft.rfft(part, 1 << 17).conj()).argmax()
+
+
+def assert_holds_the_sound(samples, slack_s=0.1):
+    """A lossy codec adds up to a frame or two at either end."""
+    middle = SOUND[RATE // 2 : -RATE // 2]
+    at = position(middle, samples)
+    assert abs(at - RATE // 2) <= slack_s * RATE and abs(len(samples) - len(SOUND)) <= slack_s * RATE
+    assert np.abs(samples[at : at + len(middle)] - middle).mean() < 0.02
+
+
+@pytest.mark.parametrize("name", VIDEOS)
+def test_a_video_gives_its_sound(folder, name):
+    ref = AudioRef(str(folder / f"video.{name}"))
+    samples, rate = decode(ref)
+    assert (rate, len(samples)) == (RATE, read_header(ref).frames)
+    assert_holds_the_sound(samples)
+
+
+def test_a_video_without_sound_is_rejected_by_name(folder):
+    assert rejection(AudioRef(str(folder / "mute.mp4"))).reason == "no_sound_track"
+
+
+def test_times_count_from_the_start_of_the_picture(folder):
+    ref, want = AudioRef(str(folder / "late.mkv")), np.concatenate([np.zeros(RATE), plainly_read(WAV)])
+    np.testing.assert_array_equal(decode(ref)[0], want)
+    assert read_header(ref).revision == 1
+    at = position(decode(ref._replace(start_s=3.5, end_s=4.5))[0], want)
+    assert at / RATE == pytest.approx(3.5, abs=0.002)  # Matroska's times are whole milliseconds
+
+
+def test_tagged_aac_joined_inside_a_tar(folder, tmp_path):
+    content = (folder / "tagged.aac").read_bytes() * 2
+    ref = saved(tmp_path / "a.tar", bytes(512) + content)._replace(member=tar_member("a.aac", 512, len(content)))
+    for half in np.split(decode(ref)[0], 2):
+        assert_holds_the_sound(half)
+
+
+def test_a_span_of_joined_files_whose_times_start_again(folder, tmp_path):
+    ref = saved(tmp_path / "a.mkv", (folder / "video.mkv").read_bytes() * 2)
+    assert read_header(ref)[2:] == (8 * RATE, 0)
+    np.testing.assert_array_equal(decode(ref._replace(start_s=6, end_s=7))[0], plainly_read(WAV)[2 * RATE : 3 * RATE])
+
+
+def test_joined_m4a(folder, tmp_path):
+    ref = saved(tmp_path / "a.m4a", (folder / "a.m4a").read_bytes() * 2)
+    np.testing.assert_array_equal(decode(ref)[0], np.tile(plainly_read(WAV), 2))
+
+
+def test_what_ffmpeg_writes_as_ogg_flac_or_bare_mp3_is_read_without_it(folder, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    ref = AudioRef(str(folder / "a.oga"))
+    np.testing.assert_array_equal(decode(ref)[0], plainly_read(WAV))
+    np.testing.assert_array_equal(decode(ref._replace(start_s=3))[0], plainly_read(WAV)[3 * RATE :])
+    assert_holds_the_sound(decode(AudioRef(str(folder / "a.mp3")))[0])
