@@ -26,8 +26,11 @@ def listed(folder, rows):
         (8, lambda n, text: len(text) * 1400 + n * 997, "follows from the text"),
         (600, lambda n, text: len(text) // 2 + n % 7, "follows from the text"),
         (600, lambda n, text: 7919 * n % 10007, "a new value"),
+        (3, lambda n, text: [41885, 39000, 52011][n], "count samples"),
         (60, lambda n, text: f"take{min(n, 57)}x", "a new value"),
-        (20, lambda n, text: "bit noisy" * (n % 9 == 0), "a remark"),
+        (20, lambda n, text: "bit noisy" * (n % 9 == 0), "remarks"),
+        (9, lambda n, text: "checked" if n else "Remarks", "remarks"),
+        (3, lambda n, text: ["Two teas.", "Shut it.", "Go on!"][n], "sentences"),
         (3, lambda n, text: f"mels/{n}.npy", "file names"),
     ],
 )
@@ -41,6 +44,10 @@ def test_a_spare_column_is_carried_and_is_no_speaker(tmp_path, count, value, cau
 def test_a_translation_is_no_speaker(tmp_path):
     source = listed(tmp_path, [("a", "Der Tee zieht.", "Der Tee zieht.", KETTLE), ("b", "Tor zu!", "Tor zu!", GATE)])
     assert read(source, "speaker") == [None, None]
+
+
+def test_a_number_before_an_empty_column_is_no_text(tmp_path):
+    assert read(listed(tmp_path, [("a", 88, ""), ("b", 7, "")]), "text", "speaker") == [(None, "88"), (None, "7")]
 
 
 def test_the_speaker_may_come_after_a_spare_column(tmp_path):
@@ -107,12 +114,21 @@ def test_paths_of_transcripts_are_followed(tmp_path, content):
         (f"00:00:00 {TEA}", TEA),
         (f"[00:12.000 --> 00:14.500] {TEA}", None),
         ("请#1喝茶#4。", "请喝茶。"),
+        ("Tea#1 is ready#4.", "Tea is ready."),
         ("YES <COMMA> TEA <PERIOD>", "YES, TEA."),
         *(
             (text, text)
             for text in (
                 *("1914 1918 were hard years.", "10:30 is tea time.", "0 1 2 3", "(1) Boil it.", "[1, 2] is a range."),
-                *("We are #1 and #2.", "他排名#1。", "Open notes.txt", "3.5 4.5 5.5", "<laugh> Tea.", "0 100 or so"),
+                *(
+                    "We are #1 and #2.",
+                    "Play A#3 and C#4.",
+                    "他排名#1。",
+                    "Open notes.txt",
+                    "3.5 4.5 5.5",
+                    "<laugh> Tea.",
+                    "0 100 or so",
+                ),
             )
         ),
     ],
@@ -163,6 +179,17 @@ def test_a_full_stop_typed_as_a_pipe(tmp_path, texts, layout, speaker, has_heade
     lines = [header] * has_header + [layout.format(n=n, text=text) for n, text in enumerate(texts)]
     source = write(tmp_path, {"l.txt": "\n".join(lines)})
     assert read(source, "text", "speaker", "reason") == [(text, speaker, None) for text in texts]
+
+
+def test_a_full_stop_after_an_english_word(tmp_path):
+    texts = ["चाय तैयार है |", "वह गया | Then he slept |", "बंद करो |"]
+    assert read(listed(tmp_path, enumerate(texts)), "text") == texts
+
+
+def test_a_folder_whose_list_has_no_text_says_so(tmp_path):
+    write(tmp_path, {"train_list.txt": "a.wav|0\nb.wav|1", "a.wav": 1, "b.wav": 1})
+    with pytest.raises(UsageError, match=r"train_list\.txt seems to hold numbers"):
+        read(tmp_path)
 
 
 def test_an_empty_last_column_is_no_full_stop(tmp_path):

@@ -107,7 +107,8 @@ def arrow_batches(location: str) -> Iterator[pa.RecordBatch]:
             batches = reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
             yield from map(storage_table, batches)
         except OSError as error:
-            if "Expected to be able to read" not in str(error):  # Arrow's words for a file that is cut short
+            # Arrow reports damage as a failed read too. Only an object store's reads can really fail.
+            if storage.is_remote(location) and "Expected to be able to read" not in str(error):
                 raise
             raise pa.ArrowInvalid(str(error)) from error
 

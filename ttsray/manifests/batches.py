@@ -13,7 +13,7 @@ from ttsray.manifests.listing import Listing, Row
 from ttsray.manifests.names import TRANSCRIPT_SUFFIXES, clip_id
 from ttsray.manifests.options import SourceOptions
 from ttsray.manifests.readers.transcripts import follow_path
-from ttsray.manifests.unspoken import drop_unspoken
+from ttsray.manifests.unspoken import drop_unspoken, may_hold_unspoken
 
 MAX_CARRIED_COLUMNS = 200
 STATED_ID = "_stated_id"
@@ -29,9 +29,9 @@ def tables(listing: Listing, options: SourceOptions, need_text: bool) -> Iterato
     rows, stated, chars = [], [], 0
     for row in listing.rows():
         stated.append(row.id is not None and listing.ids_are_keys)
-        if row.text:
+        if (text := row.text) and (text.endswith(TRANSCRIPT_SUFFIXES) or may_hold_unspoken(text)):
             verdict = row.reason, row.detail
-            if row.text.endswith(TRANSCRIPT_SUFFIXES) and not listing.found_on_disk:
+            if text.endswith(TRANSCRIPT_SUFFIXES) and not listing.found_on_disk:
                 follow_path(row, listing, options)
             drop_unspoken(row, listing)
             if not need_text:

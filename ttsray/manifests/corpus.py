@@ -108,12 +108,12 @@ def _differing_only_in_spelling(written: pa.ChunkedArray) -> frozenset[str]:
     """If ``aB.wav`` is missing, the file of the row ``Ab.wav`` must not stand in for it."""
     plain = pc.all(pc.string_is_ascii(written)).as_py()
     keys = pc.ascii_lower(written) if plain else pc.utf8_lower(pc.utf8_normalize(written, "NFD"))
-    if keys.equals(written) or len(pc.unique(keys)) == len(keys):
+    if keys.equals(written):
         return frozenset()
-    pairs = pa.table({"key": keys, "written": written}).group_by(["key", "written"]).aggregate([])
-    counts = pc.value_counts(pairs["key"])
-    shared = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
-    return frozenset(pairs["written"].filter(pc.is_in(pairs["key"], shared)).to_pylist())
+    order = pc.sort_indices(keys := keys.combine_chunks())  # a hash table of a million paths would take 200 MB
+    keys, written = keys.take(order), written.take(order)
+    differ = pc.and_(pc.equal(keys[:-1], keys[1:]), pc.not_equal(written[:-1], written[1:]))
+    return frozenset(written[:-1].filter(differ).to_pylist() + written[1:].filter(differ).to_pylist())
 
 
 @contextmanager

@@ -100,7 +100,8 @@ def _manifests(request: Request, folder: str, files: list[str], paired: bool) ->
             listings[listing.source] = listing
             continue
         rows = [row for row in itertools.islice(listing.rows(), _SAMPLE_ROWS) if row.audio]
-        if _names_audio(listing.source, rows, request, trust_names=likely or not name.lower().endswith(".txt")):
+        trust_names = likely or not name.lower().endswith(".txt")
+        if _names_audio(listing, rows, request, trust_names):
             listings[listing.source] = listing
             texts[listing.source] = [row.text for row in rows if row.text]
         elif likely:
@@ -158,11 +159,12 @@ def _candidates(files: list[str], paired: bool) -> list[str]:
     return [name for name in names if not name.lower().endswith(crowded) or name in _PREFERRED or _is_likely(name)]
 
 
-def _names_audio(source: str, rows: list[Row], request: Request, trust_names: bool) -> bool:
+def _names_audio(listing: Listing, rows: list[Row], request: Request, trust_names: bool) -> bool:
     """Tells a manifest from a table of speakers, chapters or scores."""
     if trust_names and any(
         row.audio_member or row.reason == "audio_command" or is_media(row.audio or "") for row in rows
     ):
         return True
-    paths = [row.audio for row in rows if row.audio and not row.reason and "\0" not in row.audio]
-    return PathFinder(request.options).choose(source, paths)[1]
+    sound = (None, "empty_text") if listing.lacks_text else (None,)
+    paths = [row.audio for row in rows if row.audio and row.reason in sound and "\0" not in row.audio]
+    return PathFinder(request.options).choose(listing.source, paths)[1]

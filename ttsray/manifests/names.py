@@ -92,21 +92,23 @@ def clip_id(path: str, base: str) -> str:
     if "/" not in path:
         return stem(path)
     path = path.removeprefix(base + "/")
-    *folders, name = stem(path).split("/")
-    if is_absolute(path) or ".." in folders:
-        folders = folders[-1:]
-    kept = [f for f in folders if not _is_plain(f) and not _repeats(name, f)]
+    path = stem(path)
+    name = path.rpartition("/")[2]
+    kept = [f for f in _telling_folders(path.removesuffix(name)) if not _repeats(name, f)]
     return "/".join([*kept, name])
 
 
 @functools.lru_cache(maxsize=4096)
-def _is_plain(folder: str) -> bool:
-    return _PLAIN_FOLDER.fullmatch(folder) is not None
+def _telling_folders(prefix: str) -> list[str]:
+    folders = prefix.split("/")[:-1]
+    if is_absolute(prefix) or ".." in folders:
+        folders = folders[-1:]
+    return [folder for folder in folders if not _PLAIN_FOLDER.fullmatch(folder)]
 
 
 def _repeats(name: str, folder: str) -> bool:
     """As in ``p225/p225_001`` and ``SSB0005/SSB00050001``, but not ``1/001``."""
-    return (len(folder) > 3 and name.startswith(folder)) or folder in name.split("_")[:-1]
+    return (len(folder) > 3 and name.startswith(folder)) or ("_" in name and folder in name.split("_")[:-1])
 
 
 def speaker_from_path(folders: Sequence[str], name: str) -> str | None:
@@ -115,7 +117,7 @@ def speaker_from_path(folders: Sequence[str], name: str) -> str | None:
         return folders[-1]
     if match := _LIBRITTS.fullmatch(stem(name)) or _EMILIA.fullmatch(stem(name)):
         return match[1]
-    return next((f for f in folders if not _is_plain(f) and not _SPLIT.fullmatch(f)), None)
+    return next((f for f in folders if not _PLAIN_FOLDER.fullmatch(f) and not _SPLIT.fullmatch(f)), None)
 
 
 def libritts_speaker(name: str) -> str | None:

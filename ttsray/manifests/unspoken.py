@@ -18,27 +18,33 @@ _STAMPS = [
         r"(0)\s+(?:[1-9]\d{3,}|\d+\.\d+)\s+",  # samples, as in TIMIT
     )
 ]
+_MAX_STAMP_CHARS = 80
 _LATEST_START_S = 1.0
 _PROSODY = re.compile(r"#[1-4](?!\d)")
+_LAST_MARK = re.compile(r"[a-z]{2}#4")
 _HAN = re.compile(r"[\u3400-\u9fff]")
-_WHISPER_TIME = re.compile(r"\s*(?:<\|\d+\.\d+\|>\s*)+")
+_WHISPER_TIME = re.compile(r"<\|\d+\.\d+\|>")
 _PUNCTUATION = {"COMMA": ",", "PERIOD": ".", "QUESTIONMARK": "?", "EXCLAMATIONPOINT": "!"}
-_PUNCTUATION_TAG = re.compile(rf"\s*<({'|'.join(_PUNCTUATION)})>")
+_PUNCTUATION_TAG = re.compile(rf" ?<({'|'.join(_PUNCTUATION)})>")
 
 
 def leading_stamp(text: str) -> re.Match[str] | None:
     """The times in front of a sentence. Group 1 is the start."""
-    return next(filter(None, (stamp.match(text) for stamp in _STAMPS)), None)
+    return next(filter(None, (stamp.match(text, endpos=_MAX_STAMP_CHARS) for stamp in _STAMPS)), None)
 
 
 def without_prosody(text: str) -> str:
     return _PROSODY.sub("", text)
 
 
+def may_hold_unspoken(text: str) -> bool:
+    """Every row of every format comes here, so this costs next to nothing."""
+    return text[0] in "0123456789[(" or "#" in text or "<" in text
+
+
 def drop_unspoken(row: Row, listing: Listing) -> None:
-    """Every row of every format comes here, so each test starts with one that costs next to nothing."""
     text = row.text or ""
-    if text[:1] in "0123456789[(" and (stamp := leading_stamp(text)):
+    if stamp := leading_stamp(text):
         if _seconds(stamp[1]) > _LATEST_START_S and row.start_s is None:
             # Cutting the stamp off would put the words of a span under the whole recording.
             detail = f"the text starts with the times {shorten(stamp[0].strip())!r}. Give them as start and end columns"
@@ -46,18 +52,25 @@ def drop_unspoken(row: Row, listing: Listing) -> None:
             return
         text = text[stamp.end() :]
         listing.note("time stamps in front of the text were left out")
-    if "#" in text and (marks := _PROSODY.findall(text)) and (marks[1:] or marks == ["#4"]) and _HAN.search(text):
+    if _has_prosody(text):
         row.carried = {"prosody": text} | (row.carried or {})
         text = without_prosody(text)
         listing.note("prosody marks such as #1 were taken out of the text, which is carried with them as prosody")
-    if "<" in text:
-        if _WHISPER_TIME.search(text):
-            text = _WHISPER_TIME.sub(" ", text).strip()
-            listing.note("time stamps such as <|0.00|> were left out of the text")
-        if _PUNCTUATION_TAG.search(text):
-            text = _PUNCTUATION_TAG.sub(lambda tag: _PUNCTUATION[tag[1]], text)
-            listing.note("tags such as <COMMA> were read as punctuation")
+    if _WHISPER_TIME.search(text):
+        text = " ".join(filter(None, map(str.strip, _WHISPER_TIME.split(text))))
+        listing.note("time stamps such as <|0.00|> were left out of the text")
+    if _PUNCTUATION_TAG.search(text):
+        text = _PUNCTUATION_TAG.sub(lambda tag: _PUNCTUATION[tag[1]], text)
+        listing.note("tags such as <COMMA> were read as punctuation")
     row.text = text or None
+
+
+def _has_prosody(text: str) -> bool:
+    """Unlike a rank, or the note C#4. Marks follow most words, and #4 ends the sentence."""
+    marks = _PROSODY.findall(text)
+    if _HAN.search(text):
+        return len(marks) > 1 or marks == ["#4"]
+    return len(marks) > 1 and _LAST_MARK.search(text) is not None
 
 
 def _seconds(time: str) -> float:

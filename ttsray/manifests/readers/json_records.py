@@ -39,8 +39,10 @@ def read_records(location: str, options: SourceOptions) -> Iterator[Record]:
 
 def parse_object(text: str) -> dict[str, Any] | str:
     """The object, or what is wrong with it."""
+    text = text.strip().removesuffix(",")
     try:
-        return _checked(_DECODER.decode(text.rstrip().removesuffix(",")), text)
+        value, end = _DECODER.raw_decode(text)  # faster than decode, which looks for spaces by pattern
+        return _checked(value, text) if not text[end:].strip() else f"not JSON (Extra data): {shorten(text)!r}"
     except RecursionError:
         return _TOO_DEEP
     except ValueError as error:

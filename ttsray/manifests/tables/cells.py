@@ -15,9 +15,10 @@ from ttsray.manifests.tables.lines import Line
 _QUOTED = re.compile(r' *"([^"]*+(?:""[^"]*+)*+)" *')
 _MAX_LINES_IN_A_CELL = 20
 _INDIC = r"[\u0900-\u0963\u0970-\u0b7f]"  # the scripts that end a sentence with a danda, without the danda itself
-_PIPE_STOP = re.compile(rf"(?<={_INDIC}) ?(?:\|\|?(?= *$| +[^\x00-\x7f])|\|(?=\||[\"'”’)]))")
+_PIPE_STOP = re.compile(rf"(?<={_INDIC}) ?(?:\|\|?(?= *$| +[^\x00-\x7f])|\|(?=\||[\"'”’)]))| \|\|?(?= *$)")
 _LAST_PIPE_STOP = re.compile(rf"{_INDIC} ?\|(?:\|| *$)")
 _EMPTY_CELL_AFTER_STOP = re.compile(r"[।.?!]\|(?:\||$)")
+_LINE_END = re.compile(" *$")
 _STAND_IN = "\uffff"
 
 
@@ -113,5 +114,6 @@ class Dialect:
 
 def _hide_stop(stop: re.Match[str]) -> str:
     """A single word with a pipe right behind it is a speaker's name, unless the line ends there."""
-    cell = stop.string[: stop.start()].rpartition("|")[2] + stop[0]
-    return stop[0].replace("|", _STAND_IN) if " " in cell or not stop.string[stop.end() :].strip() else stop[0]
+    line = stop.string
+    cell = line[line.rfind("|", 0, stop.start()) + 1 : stop.end()]
+    return stop[0].replace("|", _STAND_IN) if " " in cell or _LINE_END.match(line, stop.end()) else stop[0]

@@ -66,7 +66,7 @@ def guess_columns(rows: Sequence[Sequence[str]], request: Request, more: Callabl
         names |= _name_the_rest({index: columns[index] for index in free}, names, rows[0], request)
     guess = Guess([names.get(index, f"column_{index + 1}") for index in range(len(columns))])
     spare = [index for index in free if index not in names and any(columns[index])]
-    if "text" in guess.names and "raw_text" not in guess.names:
+    if "text" in guess.names:
         spare += _vet_text(guess, columns)
     texts = columns[guess.names.index("text")] if "text" in guess.names else None
     for index in (index for index in sorted(spare) if _mean_length(columns[index]) < 130):
@@ -87,7 +87,7 @@ def _vet_text(guess: Guess, columns: Sequence[Column]) -> list[int]:
     if kind := why_no_text(columns[index]):
         guess.lacks_text = f"column {index + 1} seems to hold {kind}. If it is the text, {_fix(guess, index, 'text')}"
         guess.notes.append(guess.lacks_text)
-        guess.names[index] = f"column_{index + 1}"
+        guess.names = [f"column_{n}" if name.endswith("text") else name for n, name in enumerate(guess.names, 1)]
         return [index] if "speaker" in kind else []
     if 2 * len(set(columns[index])) <= len(columns[index]) and share(is_prose, columns[index]) == 0:
         guess.notes.append(f"the text, column {index + 1}, repeats a few words: it may hold speakers or labels")

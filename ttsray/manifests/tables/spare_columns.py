@@ -12,23 +12,30 @@ _LENGTHS: tuple[Callable[[str], int], ...] = (len, lambda text: len(text.split()
 _CODE = re.compile(r"[A-Za-z_-]*\d[A-Za-z0-9_-]*")
 _FILE = re.compile(r"\S+\.(npy|npz|pt|pth|pkl|h5|json|textgrid|srt|vtt|wav|flac|mp3|txt|lab)", re.IGNORECASE)
 _FRACTION = re.compile(r"-?\d+[.,](?!0$)\d+")
+_VERDICT = re.compile(
+    r"ok(ay)?|(un)?(checked|verified|reviewed)|approved|done|todo|redo|keep|good|fine|bad|clean|noisy|yes|no|true|false",
+    re.IGNORECASE,
+)
+_SAMPLE_COUNT = re.compile(r"[1-9]\d{4,6}")
 _TIME = re.compile(r"\d\d?(:\d\d){2}([.,]\d+)?|\d\d?:\d\d\.\d+")
 
 
 def why_no_speaker(column: Column, audio: Column, texts: Column | None, whole: Callable[[], Column]) -> str | None:
     """``whole`` gives more of the column than the sample has."""
     filled = [cell for cell in column if cell]
-    if max(share(test, column) for test in (_FILE.fullmatch, _TIME.fullmatch, _FRACTION.fullmatch)) > 0.5:
+    if max(share(test, column) for test in (_FILE.fullmatch, _TIME.fullmatch, _FRACTION.fullmatch)) > 0.3:
         return "holds file names, times or scores"
     if _is_in_paths(column, audio):
         return None
     if texts and _follows_from([(cell, text) for cell, text in zip(column, texts, strict=True) if cell and text]):
         return "follows from the text"
-    sparse = 2 * len(filled) < len(column)
-    if share(lambda cell: len(cell.split()) > 3, column) > 0.5 and 2 * len(set(filled)) > len(filled):
+    if share(_is_sentence, column) > 0.5 and 2 * len(set(filled)) > len(filled):
         return "holds sentences"
-    if sparse and share(is_prose, column) > 0:
-        return "holds a remark on a few rows"
+    sparse = 2 * len(filled) < len(column)
+    if share(_VERDICT.fullmatch, column) > 0.5 or (sparse and share(is_prose, column) > 0):
+        return "holds remarks"
+    if len(set(filled)) == len(filled) > 2 and all(map(_SAMPLE_COUNT.fullmatch, filled)) and _is_ever_new(whole(), 3):
+        return "seems to count samples"
     # A shuffled corpus of many speakers also starts with a new one on nearly every row.
     if _is_ever_new(filled) and _is_ever_new([cell for cell in whole() if cell]):
         return "has a new value on nearly every row"
@@ -51,9 +58,14 @@ def why_no_text(column: Column) -> str | None:
     return None
 
 
-def _is_ever_new(values: Column) -> bool:
+def _is_sentence(cell: str) -> bool:
+    """Unlike ``old man`` or ``Anna K.``."""
+    return len(cell.split()) > 3 or (cell.endswith((".", "!", "?", "。", "！", "？", "।")) and not cell.istitle())
+
+
+def _is_ever_new(values: Column, fewest: int = 30) -> bool:
     distinct = len(set(values))
-    return distinct == len(values) >= 30 or (len(values) >= 50 and distinct > 0.9 * len(values))
+    return distinct == len(values) >= fewest or (len(values) >= 50 and distinct > 0.9 * len(values))
 
 
 def _is_in_paths(column: Column, audio: Column) -> bool:

@@ -9,7 +9,7 @@ from ttsray.manifests.readers.json_records import array_items
 from ttsray.manifests.readers.known_corpus import Entry, KnownCorpus
 
 _MAX_RECORDING_CHARS = 16 << 20
-_NO_SPEECH = re.compile(r"\s*<(SIL|MUSIC|NOISE|OTHER)>")
+_NO_SPEECH = re.compile(r" ?<(SIL|MUSIC|NOISE|OTHER)>")
 
 
 def _entries(request: Request) -> Iterator[Entry]:

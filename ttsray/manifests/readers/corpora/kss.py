@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from ttsray.manifests.listing import Request
 from ttsray.manifests.readers.known_corpus import Entry, KnownCorpus, audio_folder, matched_lines
 
-_LINE = re.compile(r"(\d/\d_\d{4}\.wav)\|([^|\n]*)\|([^|\n]*)\|[^|\n]*\|(\d[\d.]*)(?:\|(.*))?")
+_LINE = re.compile(r"(\d/\d_\d{4}\.wav)\|([^|\n]*)\|([^|\n]*)\|[^|\n]*\|([^|\n]*)(?:\|(.*))?")
+_START = re.compile(r"\d/\d_\d{4}\.wav(\|[^|\n]*[\uac00-\ud7a3][^|\n]*){2}\|[^|\n]*\|\d")
 
 
 def _entries(request: Request) -> Iterator[Entry]:
@@ -18,7 +19,7 @@ def _entries(request: Request) -> Iterator[Entry]:
 CORPUS = KnownCorpus(
     name="kss",
     file_name=r"transcript(\.v[\d.]+)?\.txt",
-    start=_LINE,
+    start=_START,
     columns=("id", "audio", "text", "raw_text", "duration", "translation", "language"),
     entries=_entries,
 )
