@@ -14,7 +14,7 @@ pytestmark = needs_ffmpeg
 RATE = 22_050
 SOUND = sweep(4, RATE)
 WAV = encoded(SOUND, "WAV", rate=RATE)
-VIDEOS = {"mov": "aac", "mkv": "flac", "avi": "pcm_s16le", "flv": "aac", "ts": "aac", "wmv": "wmav2"}
+VIDEOS = {"mov": "aac", "avi": "pcm_s16le", "flv": "aac", "ts": "aac", "wmv": "wmav2"}
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,8 @@ def folder(tmp_path_factory):
     (folder / "in.wav").write_bytes(WAV)
     command = "ffmpeg -v error -f lavfi -i color=s=16x16:r=5:d=5 -i in.wav -itsoffset 1 -i in.wav"
     command += "".join(f" -map 0 -map 1 -c:a {codec} video.{name}" for name, codec in VIDEOS.items())
-    command += " -map 0 -map 2 -c:a flac late.mkv -map 0 mute.mp4 -map 1 -write_id3v2 1 tagged.aac"
+    command += " -map 0 -map 1 -c:a flac video.mkv -map 0 -map 2 -c:a flac late.mkv -map 0 mute.mp4"
+    command += " -map 1 -write_id3v2 1 tagged.aac"
     command += " -map 1 -c:a alac a.m4a -map 1 -c:a flac a.oga -map 1 -q:a 4 -write_xing 0 a.mp3"
     subprocess.run(command.split(), cwd=folder, check=True)
     return folder

@@ -193,7 +193,7 @@ def test_members_of_archives_are_mended_too(tmp_path, kind):
     content, want = b"".join(pair(kind)), np.concatenate([plainly_read(part) for part in pair(kind)])
     tar = saved(tmp_path / "a.tar", bytes(512) + content + pair(kind)[0])
     assert_plays(tar._replace(member=tar_member("a", 512, len(content))), want, 1e-6)
-    pq.write_table(pa.table({"audio": [content]}), tmp_path / "a.parquet")
+    pq.write_table(pa.table({"audio": pa.array([content], pa.binary())}), tmp_path / "a.parquet")
     assert_plays(AudioRef(str(tmp_path / "a.parquet"), parquet_member("audio", 0)), want, 1e-6)
 
 

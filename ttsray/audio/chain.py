@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -30,6 +30,15 @@ class Reader(Protocol):
         ...
 
 
+class Link(NamedTuple):
+    """A stream, and what its decoder says of it."""
+
+    stream: Stream
+    sample_rate: int
+    channels: int
+    frames: int
+
+
 def check_rate(rate: int, name: str) -> None:
     if rate not in SAMPLE_RATES:
         raise Rejection("audio_unreadable", f"{name} claims a sample rate of {rate} Hz")
@@ -45,24 +54,22 @@ class Chain:
 
     def __init__(
         self,
-        streams: Sequence[Stream],
+        links: Sequence[Link],
         open_stream: Callable[[Stream, ExitStack], Reader],
         stated_frames: int,
         name: str,
         stack: ExitStack,
     ) -> None:
         """``stated_frames`` is the length by the file's first header alone."""
-        self._streams, self._open_stream, self._name = streams, open_stream, name
+        self._links, self._open_stream, self._name = links, open_stream, name
         self._stack = stack.enter_context(ExitStack())
         self._current: tuple[int, Reader] | None = None
-        self.sample_rate = self._reader(0).sample_rate
-        self.lengths, channels = [], set()
-        for reader in map(self._reader, range(len(streams))):
-            check_rate(reader.sample_rate, name)
-            self.lengths.append(reader.frames * self.sample_rate // reader.sample_rate)
-            channels.add(reader.channels)
-        self.frames, self.channels = sum(self.lengths), max(channels)
-        self._unchanged = min(stated_frames, self.lengths[0], self.frames - 1)
+        for link in links:
+            check_rate(link.sample_rate, name)
+        self.sample_rate, channels = links[0].sample_rate, {link.channels for link in links}
+        self._lengths = [link.frames * self.sample_rate // link.sample_rate for link in links]
+        self.frames, self.channels = sum(self._lengths), max(channels)
+        self._unchanged = min(stated_frames, self._lengths[0], self.frames - 1)
         if len(channels - {1}) > 1:
             counts = " and ".join(map(str, sorted(channels)))
             raise Rejection("audio_unreadable", f"{name} joins recordings with {counts} channels: split or convert it")
@@ -84,7 +91,7 @@ class Chain:
             yield block[:filled]
 
     def _pieces(self, start: int, stop: int) -> Iterator[np.ndarray]:
-        for index, length in enumerate(self.lengths):
+        for index, length in enumerate(self._lengths):
             if span := range(max(start, 0), min(stop, length)):
                 reader, missing = self._reader(index), len(span)
                 same_rate = reader.sample_rate == self.sample_rate
@@ -94,7 +101,7 @@ class Chain:
                 for piece in pieces:
                     missing -= len(piece)
                     yield piece
-                if missing and index + 1 < len(self.lengths):
+                if missing and index + 1 < len(self._lengths):
                     check_missing(missing, len(span), self.sample_rate, self._name)
                     yield np.zeros((missing, 1), np.float32)  # so that the next stream starts at its time
             start, stop = start - length, stop - length
@@ -118,5 +125,5 @@ class Chain:
         if not self._current or self._current[0] != index:
             self._current = None
             self._stack.close()
-            self._current = index, self._open_stream(self._streams[index], self._stack)
+            self._current = index, self._open_stream(self._links[index].stream, self._stack)
         return self._current[1]

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing
 
 import soundfile
 
-from ttsray.audio.chain import Chain, Reader
+from ttsray.audio.chain import Chain, Link, Reader
 from ttsray.audio.containers import ByteRange, open_bytes
 from ttsray.audio.ffmpeg import HEAD_BYTES, FfmpegReader, demuxer_for
 from ttsray.audio.sndfile import SYSTEM_ERROR, SndfileReader, SoundFile
@@ -20,7 +20,7 @@ from ttsray.core.errors import Rejection
 
 _LONG_SEARCH_BYTES = 256 << 10
 _MAX_SEARCHES = 64
-_SEARCHES: dict[tuple[str, str | None], tuple[storage.FileStat | None, list[Stream]]] = {}
+_SEARCHES: dict[tuple[str, str | None], tuple[storage.FileStat | None, list[Link]]] = {}
 _SEARCHES_LOCK = threading.Lock()
 
 
@@ -36,13 +36,11 @@ def open_reader(location: str, member: str | None, name: str, stack: ExitStack) 
         whole = file.open_ffmpeg()
         complaint = error.error_string
 
-    streams = file.streams(whole.format if whole else None)
-    if whole and (not streams or (len(streams) == 1 and whole.frames in streams[0].fair_guesses)):
-        return whole
-    if not streams:
+    if links := file.links(whole):
+        return Chain(links, file.open_stream, whole.frames if whole else 0, name, stack)
+    if not whole:
         raise Rejection("audio_unreadable", f"{name} is not audio, or is damaged: {complaint}")
-    chain = Chain(streams, file.open_stream, whole.frames if whole else 0, name, stack)
-    return whole if whole and chain.lengths == [whole.frames] else chain
+    return whole
 
 
 class _File:
@@ -87,19 +85,33 @@ class _File:
         stack.callback(file.check)
         return SndfileReader(stack.enter_context(SoundFile(file)), self._name, stream.frames, stream.halved)
 
-    def streams(self, format: str | None) -> list[Stream]:
-        """A long recording is opened once for each of its spans, so the last long searches are remembered."""
+    def links(self, whole: SndfileReader | FfmpegReader | None) -> list[Link]:
+        """None at all if ``whole``, the file as it is, leaves nothing out.
+
+        A long recording is opened once for each of its spans, so the last long searches are remembered.
+        """
         key = self._location, self._member
         if (known := _SEARCHES.get(key)) and known[0] == self._stamp():
             return known[1]
-        streams = find_streams(self._source, format)
+        links = self._search(whole)
         if self._source.bytes_read > _LONG_SEARCH_BYTES:
             stamp = self._stamp()
             with _SEARCHES_LOCK:
-                _SEARCHES[key] = stamp, streams
+                _SEARCHES[key] = stamp, links
                 if len(_SEARCHES) > _MAX_SEARCHES:
                     del _SEARCHES[next(iter(_SEARCHES))]
-        return streams
+        return links
+
+    def _search(self, whole: SndfileReader | FfmpegReader | None) -> list[Link]:
+        streams = find_streams(self._source, whole.format if whole else None)
+        if whole and len(streams) == 1 and whole.frames in streams[0].fair_guesses:
+            return []
+        links = []
+        for stream in streams:
+            with ExitStack() as stack:
+                reader = self.open_stream(stream, stack)
+                links.append(Link(stream, reader.sample_rate, reader.channels, reader.frames))
+        return [] if whole and [link.frames for link in links] == [whole.frames] else links
 
     def _stamp(self) -> storage.FileStat | None:
         if self._bytes:

@@ -46,8 +46,8 @@ class Source:
         self.bytes_read += count
         return self._read(offset, count)
 
-    def find(self, mark: bytes, start: int) -> Iterator[int]:
-        for offset in range(start, self.size, CHUNK_BYTES):
+    def find(self, mark: bytes, start: int, stop: int = 1 << 62) -> Iterator[int]:
+        for offset in range(start, min(stop, self.size), CHUNK_BYTES):
             chunk, at = self.read(offset, CHUNK_BYTES + len(mark) - 1), -1
             while (at := chunk.find(mark, at + 1)) >= 0:
                 yield offset + at

@@ -13,6 +13,7 @@ PLACEHOLDER_BYTES = 2_000_000_000
 _UNKNOWN = 0xFFFF_FFFF
 _SHORTEST_WAV_BYTES = 44
 _MAX_CHUNKS = 1000
+_SEARCH_BYTES = 64 << 20  # for another header within the sound. One that is missed plays as a click.
 _TAGS = (b"TAG", b"ID3", b"APETAGEX", b"LYRICSBEGIN")
 _PCM, _MP3, _EXTENSIBLE = 1, 0x55, 0xFFFE
 _PLAIN_CODECS = (_PCM, 3, 6, 7)  # with floats, A-law and mu-law
@@ -78,7 +79,7 @@ def _extent(source: Source, wav: _Wav) -> tuple[int, int | None]:
                 return wav.size, at
         if not wav.is_open and not _is_sound(source, wav, end):
             return wav.size, None
-    marks = () if source.costly else source.find(b"WAVE", wav.data_at + 8)
+    marks = () if source.costly else source.find(b"WAVE", wav.data_at + 8, wav.data_at + _SEARCH_BYTES)
     following = next((at - 8 for at in marks if _starts_wav(source, at - 8)), None)
     return (following or source.size) - wav.data_at, following
 
