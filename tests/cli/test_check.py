@@ -1,13 +1,19 @@
+import io
 import json
 import shlex
 import subprocess
 import sys
+from collections import Counter
 
+import numpy as np
 import pytest
+import soundfile
 import typer
 from tokenizers import Tokenizer, models
 
+import ttsray
 from tests.corpora import sound, write
+from tests.text_files import saved, voice_tokenizer
 from ttsray.cli.check import check
 from ttsray.core.errors import TtsrayError, UsageError
 
@@ -95,3 +101,27 @@ def test_a_recipe_adds_its_limits_and_needs_neither_ray_nor_torch(tmp_path):
     done = subprocess.run([sys.executable, "-c", script, source, *options], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "U+00E9" in done.stdout and "b (876)" in done.stdout and "too_long: 1" in done.stdout
+
+
+@pytest.mark.parametrize(("recipe", "usable"), [("ttts", ["a"]), ("sliced.yaml", ["a", "b"])])
+def test_check_and_a_dry_run_judge_alike(run, tmp_path, monkeypatch, recipe, usable):
+    monkeypatch.chdir(tmp_path)
+    hush = io.BytesIO()
+    soundfile.write(hush, np.zeros(8000), 8000, format="WAV")
+    files = {
+        "list.txt": "a|One.\nb|Two.\nc|Six.\nd|Ten.",
+        "a.wav": 1,
+        "b.wav": 1,
+        "c.wav": 0.05,
+        "d.wav": hush.getvalue(),
+    }
+    write(
+        tmp_path,
+        files | {"a.wav.melvq.pth": b"codes", "c.wav.melvq.pth": b"codes", "sliced.yaml": "audio: {kind: slices}"},
+    )
+    settings = [f"text.model={saved(voice_tokenizer(), tmp_path / 'bpe.json')}"] if recipe == "ttts" else []
+    output = run("list.txt", "--rows", "--recipe", recipe, *(f"--set={setting}" for setting in settings))
+    reasons = {row["id"]: row["reason"] for row in map(json.loads, output.splitlines())}
+    plan = ttsray.prepare("list.txt", "out", recipe, settings=settings, dry_run=True, progress=False)
+    assert [id for id, reason in reasons.items() if not reason] == usable and plan.recordings_kept == len(usable)
+    assert Counter(filter(None, reasons.values())) == plan.rejected_by_reason

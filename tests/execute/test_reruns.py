@@ -13,6 +13,7 @@ from ttsray.audio import decode
 from ttsray.core import storage
 from ttsray.store.dataset import open_dataset
 from ttsray.store.verify import find_problems
+from ttsray.train import SpeechDataset
 
 
 def everything(*ids):
@@ -269,3 +270,16 @@ def test_any_edits_and_interruptions_end_equal_to_a_fresh_run(project, monkeypat
     fresh_table, fresh_files = outcome()
     pd.testing.assert_frame_equal(table, fresh_table)
     assert files == fresh_files
+
+
+def test_a_sources_arrays_are_trained_on_and_follow_edits(project, forbid_ray):
+    first, second, *_ = project.rows
+    project.rows[first]["codes"], project.rows[second]["codes"] = [[1, 2, 3], [4, 5, 6]], [[7], [8]]
+    project.prepare()
+    forbid_ray()
+    project.rows[second]["codes"] = [[9, 9], [8, 8]]
+    project.prepare()
+    data = SpeechDataset(project.out, columns=["codes"])
+    batch = data.collate([data[0], data[1], data[2]])
+    assert batch["codes"].tolist() == [[[1, 2, 3], [4, 5, 6]], [[9, 9, 0], [8, 8, 0]], [[0, 0, 0], [0, 0, 0]]]
+    assert batch["codes_lengths"].tolist() == [3, 2, 0]

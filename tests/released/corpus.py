@@ -17,6 +17,7 @@ HERE = "/proc/self/cwd"
 SETTINGS = {
     "units": ["speech.size=2", "speech.fit_s=2", "text.model=letters.json", "limits.text_tokens=9"],
     "slices": [],
+    "cut": [],
 }
 
 
@@ -27,20 +28,25 @@ def write_corpus(folder):
     for name, samples in clips.items():
         soundfile.write(folder / "corpus" / f"{name}.wav", samples, rate)
         os.utime(folder / "corpus" / f"{name}.wav", (10**9, 10**9))
+    shutil.copy(Path(__file__).with_name("piped.mp3"), folder / "corpus")
+    os.utime(folder / "corpus" / "piped.mp3", (10**9, 10**9))
+    (folder / "corpus" / "cut.csv").write_text("a|a cab\npiped|a bad cab")
     rows = ["a|a cab|anna|x", "b|a bad cab|ben|y", "wordy|a bad dab cab|anna|x", "hush|a|ben|y", "gone|a|ben|y"]
     (folder / "corpus" / "list.csv").write_text("\n".join(["audio|text|speaker|mood", *rows]))
-    for name in ("letters.json", "units.yaml", "slices.yaml"):
+    for name in ("letters.json", "units.yaml", "slices.yaml", "cut.yaml"):
         shutil.copy(Path(__file__).with_name(name), folder)
 
 
-def prepare(name):
+def prepare(name, **options):
     """In the folder that holds the corpus."""
     settings = [*SETTINGS[name], "limits.reject_over=true"]
+    source = f"{HERE}/corpus/{'cut' if name == 'cut' else 'list'}.csv"
     return ttsray.prepare(
-        f"{HERE}/corpus/list.csv",
+        source,
         name,
         f"{name}.yaml",
         settings=settings,
         pt="clips" if name == "units" else None,
         progress=False,
+        **options,
     )

@@ -34,3 +34,14 @@ def test_a_dataset_and_a_recipe_file_of_the_first_release_rerun_with_nothing_com
     upgraded = snapshot(out)
     corpus.prepare(name)
     assert snapshot(out) == upgraded
+
+
+def test_only_the_clip_that_the_first_release_cut_short_is_encoded_again(tmp_path, monkeypatch):
+    """`piped.mp3` has a varying bit rate and no Xing header."""
+    corpus.write_corpus(tmp_path)
+    out = shutil.copytree(Path(__file__).with_name("cut"), tmp_path / "cut")
+    monkeypatch.chdir(tmp_path)
+    stored = {item["id"]: item["duration_s"] for item in SpeechDataset(out)}
+    plan = corpus.prepare("cut", dry_run=True)
+    assert stored["piped"] < 2.5 and plan.audio_s == pytest.approx(stored["a"] + 3, abs=0.1)
+    assert plan.rows_encoded == 1 and "1 up to date" in str(plan)

@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 import tracemalloc
 
@@ -10,6 +9,7 @@ import soundfile
 import torch
 import torchaudio
 
+from tests.audio.signals import needs_ffmpeg
 from tests.voices import recording
 from ttsray.audio.decode import AudioRef, decode, read_header
 from ttsray.audio.silences import find_pieces
@@ -116,7 +116,7 @@ def test_clip_by_clip_equals_the_whole_recording(tmp_path, name, rate, target):
     assert sum(cut.reason is None for cut in cuts) >= 5
 
 
-@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg")
+@needs_ffmpeg
 @pytest.mark.parametrize("name", ["a.ogg", "a.opus", "a.m4a"])
 def test_other_codecs_seek_to_the_same_samples(tmp_path, name):
     # AAC may leave noise for the decoder to make up, which then depends on where decoding began.

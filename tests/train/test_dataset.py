@@ -16,7 +16,7 @@ from tests.token_data import token_row, write_tokens
 from ttsray.core.arrays import to_column
 from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.store.dataset import StoredDataset
-from ttsray.train import SpeechDataset, cache
+from ttsray.train import RVCDataset, SpeechDataset, cache
 
 ROWS = [token_row(number) for number in range(40)]
 
@@ -118,7 +118,7 @@ def test_a_cache_folder_that_cannot_be_made_is_named(out, tmp_path):
 def test_voice_conversion_items_and_frame_lengths(tmp_path):
     rng = np.random.default_rng(0)
     waves = [rng.random(samples, np.float32) for samples in (4000, 4399, 400 * 950)]
-    contents = [rng.random((frames, 3), np.float32) for frames in (4, 6, 470)]
+    contents = [rng.random((frames, 3), np.float32) for frames in (4, 5, 474)]
     table = pa.table(
         {
             "id": ["a", "b", "c"],
@@ -130,7 +130,7 @@ def test_voice_conversion_items_and_frame_lengths(tmp_path):
     )
     write_dataset(tmp_path / "out", table, recipe={"audio": {"sample_rate": 40_000}})
     data = SpeechDataset(tmp_path / "out")
-    assert data.lengths.tolist() == [8, 10, 900]
+    assert data.lengths.tolist() == [8, 10, 948] and RVCDataset(tmp_path / "out").lengths.tolist() == [8, 10, 900]
     assert np.array_equal(data[1]["content"], contents[1]) and np.array_equal(data[1]["waveform"], waves[1])
     assert data.collate([data[0], data[1]])["content"].shape == (2, 6, 3)
 

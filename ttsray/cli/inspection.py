@@ -27,6 +27,7 @@ from ttsray.steps.step import Step
 
 _BATCH_ROWS = 4096
 _THREADS = 16
+_READ_HERE = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".tar", ".parquet", ".arrow")
 _FOUND = pa.schema(
     {"reason": pa.string(), "detail": pa.string(), "duration_s": pa.float64(), "sample_rate": pa.int32()}
 )
@@ -62,7 +63,9 @@ class Inspection:
         refs = audio_refs(table)
         known = refs, table["reason"].to_pylist(), table["detail"].to_pylist()
         # Threads pay only where a header takes a request or a run of ffprobe.
-        slow = any(ref.location and (is_remote(ref.location) or ref.location.endswith(".m4a")) for ref in refs)
+        slow = any(
+            ref.location and (is_remote(ref.location) or not ref.location.lower().endswith(_READ_HERE)) for ref in refs
+        )
         with _quiet_decoders(), ThreadPoolExecutor(_THREADS) as pool:
             found = list((pool.map if slow else map)(self._look, *known))
         columns = zip(_FOUND, zip(*found, strict=True), strict=True)

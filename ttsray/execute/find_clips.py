@@ -12,7 +12,17 @@ from ttsray.audio.decode import read_header
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import AUDIO_REF_COLUMNS, PASSING, READ_ERROR, WORKER_CRASH
-from ttsray.core.tables import in_slices, is_null, positions_in, repeat_rows, rows_at, with_columns, with_rejections
+from ttsray.core.tables import (
+    Cells,
+    in_slices,
+    is_null,
+    positions_in,
+    repeat_rows,
+    rows_at,
+    take_or_null,
+    with_columns,
+    with_rejections,
+)
 from ttsray.execute import loaded
 from ttsray.execute.crashes import READ_PAUSES_S, CrashGuard, read_each
 from ttsray.execute.reading import audio_refs
@@ -27,7 +37,7 @@ from ttsray.store.workspace import Workspace
 
 _MEMO = "cuts"
 _CUT = pa.struct({"offset_s": pa.float64(), "duration_s": pa.float64(), "reason": pa.string(), "detail": pa.string()})
-_MEMO_SCHEMA = pa.schema({"stamp": pa.string(), "scope": pa.string(), "cuts": pa.list_(_CUT)})
+_MEMO_SCHEMA = pa.schema({"stamp": pa.string(), "scope": pa.string(), "cuts": pa.list_(_CUT), "revision": pa.int8()})
 _FILES_PER_TASK = {"local": 2000, "remote": 100}
 _MANY_FILES = {"local": 50_000, "remote": 500}
 
@@ -50,7 +60,9 @@ class ClipFinder:
         found = positions_in(rows["audio_stamp"], memo["stamp"])
         placeholder = pa.array([[{}]], pa.list_(_CUT))  # for rows that were rejected before their audio was looked at
         lists = pa.concat_arrays([*memo["cuts"].chunks, placeholder]).take(np.where(found < 0, len(memo), found))
-        return self._expand(rows.drop_columns("file_stamp"), lists)
+        return self._expand(
+            _with_revisions(rows, take_or_null(memo["revision"], found)).drop_columns("file_stamp"), lists
+        )
 
     def forget_unused(self) -> None:
         if self._tidied is not None:
@@ -67,7 +79,7 @@ class ClipFinder:
 
     def _cuts(self, rows: pa.Table, place: str) -> pa.Table:
         notes = self._workspace.recall(_MEMO)
-        known = pa.concat_tables([_MEMO_SCHEMA.empty_table(), *notes])
+        known = pa.concat_tables([_MEMO_SCHEMA.empty_table(), *(n for n in notes if n.schema == _MEMO_SCHEMA)])
         memo = known.filter(pc.equal(known["scope"], self._scope))
         if len(memo):
             memo = memo.filter(pc.is_in(memo["stamp"], rows["audio_stamp"]))
@@ -110,6 +122,15 @@ class ClipFinder:
         )
 
 
+def _with_revisions(rows: pa.Table, revisions: Cells) -> pa.Table:
+    """Audio that an earlier release misread gets another stamp, so that what was made from it is made again."""
+    revised = pc.greater(revisions.fill_null(0), 0)
+    if not pc.any(revised).as_py():
+        return rows
+    stamps = stamp(with_columns(rows, _revision=revisions), ["audio_stamp", "_revision"])
+    return with_columns(rows, audio_stamp=pc.if_else(revised, stamps, rows["audio_stamp"]))
+
+
 def sidecars(graph: Graph) -> list[Sidecar]:
     return [signal for node in graph.nodes.values() for signal in node.signals if isinstance(signal, Sidecar)]
 
@@ -145,9 +166,12 @@ def _with_sidecar(rows: pa.Table, sidecar: Sidecar) -> pa.Table:
 def _cut(segmenter: Node, scope: str, markers: str | None, piece: tuple[int, pa.Table]) -> pa.Table:
     number, rows = piece
     refs, cutter = audio_refs(rows), loaded.load(segmenter)
+    revisions = [0] * len(refs)
 
     def cuts(row: int) -> list[Cut]:
-        return cutter(refs[row], read_header(refs[row]))
+        header = read_header(refs[row])
+        revisions[row] = header.revision
+        return cutter(refs[row], header)
 
     if markers is None:
         results = list(read_each(range(len(refs)), cuts).values())
@@ -155,7 +179,7 @@ def _cut(segmenter: Node, scope: str, markers: str | None, piece: tuple[int, pa.
         with CrashGuard(f"{markers}/cut-{number}") as guard:
             results = guard.each(len(refs), cuts)
     lists = [[(None, None, r.reason, r.detail)] if isinstance(r, Rejection) else r for r in results]
-    return pa.table([rows["audio_stamp"], [scope] * len(rows), lists], schema=_MEMO_SCHEMA)
+    return pa.table([rows["audio_stamp"], [scope] * len(rows), lists, revisions], schema=_MEMO_SCHEMA)
 
 
 def _without(memo: pa.Table, reasons: tuple[str, ...]) -> pa.Table:

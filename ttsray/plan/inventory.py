@@ -89,7 +89,9 @@ class Inventory:
         """Those that the recipe still gives reason for, by scope."""
         table = pa.concat_tables(self._verdicts)
         for scope in dict.fromkeys(spec.scopes.values()) if len(table) else ():
-            if len(own := table.filter(pc.equal(table["scope"], scope.id))):
+            retried = pc.is_in(table["reason"], pa.array(scope.retried, pa.string()))
+            holds = pc.and_not(pc.equal(table["scope"], scope.id), retried)
+            if len(own := table.filter(holds)):
                 yield scope, own
 
     def remember_verdicts(self, spec: Spec, clips: pa.Table) -> None:

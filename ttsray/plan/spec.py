@@ -32,6 +32,8 @@ class Scope(NamedTuple):
 
     id: str
     columns: tuple[str, ...]
+    retried: tuple[str, ...] = ()
+    """Reasons that hold no longer."""
 
     def stamps(self, rows: pa.Table) -> Cells:
         return rows[self.columns[0]] if len(self.columns) == 1 else stamp(rows, self.columns)
@@ -64,7 +66,7 @@ class Spec:
             LIMITS: Scope(digest(rejects, limited), by_row),
             _RUN: Scope(run_id, by_row),
             _RECIPE: Scope(digest({name: value for name, value in prints.items() if name != MEASURES}), by_row),
-            _FIRST_RELEASE: Scope(_first_audio_scope(graph), by_audio),
+            _FIRST_RELEASE: Scope(_first_audio_scope(graph), by_audio, retried=("audio_unreadable",)),
         }
         return cls(graph, carried, run_id, schema, prints, scopes)
 
