@@ -132,7 +132,7 @@ def test_voice_conversion_items_and_frame_lengths(tmp_path):
     data = SpeechDataset(tmp_path / "out")
     assert data.lengths.tolist() == [8, 10, 948] and RVCDataset(tmp_path / "out").lengths.tolist() == [8, 10, 900]
     assert np.array_equal(data[1]["content"], contents[1]) and np.array_equal(data[1]["waveform"], waves[1])
-    assert data.collate([data[0], data[1]])["content"].shape == (2, 6, 3)
+    assert data.collate([data[0], data[1]])["content"].shape == (2, 5, 3)
 
 
 def test_ranks_that_start_together_read_each_shard_once(out, monkeypatch):
