@@ -89,9 +89,9 @@ class ClipFinder:
             size = min(max(len(new) // 64, 1), 32)
         slim = rows.select([*AUDIO_REF_COLUMNS, "audio_stamp"])
         pieces = ((start, rows_at(slim, new[start : start + size])) for start in range(0, len(new), size))
-        markers = self._workspace.scratch if self._workspace.writable else None
-        cut = functools.partial(_cut, self._graph.segmenter, self._scope, markers)
         spread = len(new) > (0 if self._graph.splits else _FILES_PER_TASK[place])
+        markers = self._workers.scratch.folder if spread and self._workspace.writable else None
+        cut = functools.partial(_cut, self._graph.segmenter, self._scope, markers)
         tables = [memo]
         for table in self._workers.map(cut, pieces, spread=spread):
             self._workspace.note(_MEMO, _without(table, (*PASSING, WORKER_CRASH)))

@@ -62,7 +62,7 @@ def fit(job: Job, node: Node, plan: Plan, inventory: Inventory, request: Request
     pool = pool_for([node], replace(request, actors=1), workers)
     pool = replace(pool, threads=max(pool.threads - 1, 1))  # on every core, threads stall whenever Ray takes one
     task = functools.partial(_fit, job, node, pool)
-    (data,) = workers.map(task, [sample], spread=True, num_cpus=ACTOR_CPUS, num_gpus=pool.gpus, max_calls=1)
+    (data,) = workers.map(task, [sample], spread=True, num_cpus=ACTOR_CPUS, num_gpus=pool.gpus or None, max_calls=1)
     if not isinstance(data, bytes):
         inventory.commit(Commit(fingerprints={}, verdicts=data), sample)
         return graph

@@ -55,11 +55,11 @@ def encode(
     progress.begin(label, int(todo.sum()), float(plan.clips["duration_s"].to_numpy()[todo].sum()))
 
     encoded = Encoded()
-    with ray_output.ray_data(), contextlib.ExitStack() as starting:
+    with contextlib.ExitStack() as starting:
         starting.enter_context(ray_output.no_native_noise())
-        _configure(workers, pool, parcel_bytes=max(round(most_s * rate * 4), _MAX_STORED_BYTES))
-        receipts = build(job, count, list(pooled), pool)
-        for block in receipts.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+        parcels = workers.read([None] * count)
+        _limit_memory(parcels, pool, parcel_bytes=max(round(most_s * rate * 4), _MAX_STORED_BYTES))
+        for block in workers.results(build(job, parcels, list(pooled), pool)):
             starting.close()
             parcel = Parcel.from_block(block)
             if parcel.failure:
@@ -74,13 +74,10 @@ def encode(
     return encoded
 
 
-def build(job: stages.Job, count: int, sections: list[str], pool: Pool) -> Any:
+def build(job: stages.Job, parcels: Any, sections: list[str], pool: Pool) -> Any:
     import ray.data
 
-    from ttsray.execute.numbers import Numbers
-
     one_parcel: dict[str, Any] = {"batch_size": 1, "batch_format": "pyarrow"}
-    parcels = ray.data.read_datasource(Numbers(count), override_num_blocks=count, num_cpus=TASK_CPUS)
     parcels = parcels.map_batches(stages.decode, fn_args=[job], num_cpus=TASK_CPUS, **one_parcel | {"batch_size": None})
     if sections:
         parcels = parcels.map_batches(
@@ -100,15 +97,9 @@ def build(job: stages.Job, count: int, sections: list[str], pool: Pool) -> Any:
     return parcels.map_batches(stages.write, fn_args=[job], num_cpus=TASK_CPUS, **one_parcel | {"batch_size": None})
 
 
-def _configure(workers: Workers, pool: Pool, parcel_bytes: int) -> None:
-    from ray.data import DataContext
-
-    context = DataContext.get_current()
-    context.target_min_block_size = 1
-    if workers.on_cluster:
-        context.execution_no_progress_timeout_s = -1  # waiting for a node is no fault
+def _limit_memory(parcels: Any, pool: Pool, parcel_bytes: int) -> None:
     if pool.size == pool.max_size:
         # Left alone, decoding runs ahead of the models until the object store is full.
         limit = parcel_bytes * _PARCELS_QUEUED_PER_ACTOR * (pool.size + 1)
-        options = context.execution_options
+        options = parcels.context.execution_options
         options.resource_limits = options.resource_limits.copy(object_store_memory=limit)

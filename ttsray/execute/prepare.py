@@ -74,10 +74,11 @@ def prepare(
             bar = stack.enter_context(Progress(progress))
             check_ownership(location)
             graph = Graph.of(load_recipe(_default_recipe(location) if recipe is None else recipe, _strings(settings)))
+            workers = stack.enter_context(Workers(location, address, bar, writes=not dry_run))
             bar.status("Reading the sources")
             if any(map(cluster.in_job_folder, sources := _strings(sources))):
                 bar.notice("A relative source lies in the job's temporary folder, so a rerun may encode it all again.")
-            corpus = read_sources(sources, reading, need_text=graph.needs_text)
+            corpus = read_sources(sources, reading, need_text=graph.needs_text, tasks=workers)
             notes = [f"{reading.source}: {note}" for reading in corpus.readings for note in reading.notes]
             for note in notes[:_NOTES_SHOWN]:
                 bar.notice(note)
@@ -85,8 +86,10 @@ def prepare(
             corpus = replace(corpus, rows=rows)
             bar.status("Finding the model files")
             graph = graph.with_files(models)
-            workspace = Workspace(location) if dry_run else stack.enter_context(Workspace.locked(location))
-            workers = stack.enter_context(Workers(workspace, address, bar))
+            workspace = Workspace(location)
+            if not dry_run:
+                workspace = stack.enter_context(Workspace.locked(location, workers.scratch.folder))
+                stack.push(workers)  # they stop before the lock is given up
             run = Run(corpus, graph, carried, options, workspace, workers, bar)
             del corpus, rows
             summary = run.dry() if dry_run else run.carry_out()

@@ -59,7 +59,7 @@ class Run:
         progress: Progress,
     ) -> None:
         self._options, self._workspace, self._workers, self._progress = options, workspace, workers, progress
-        self._spec = Spec.of(fit.with_fitted_files(graph, workspace), carried, workspace.scratch)
+        self._spec = Spec.of(fit.with_fitted_files(graph, workspace), carried, workers.scratch.folder)
         self._check_pt_folders()
 
         progress.status("Looking at the audio files")
@@ -102,7 +102,7 @@ class Run:
         return self._publish(plan, shards, encoded, read_audio)
 
     def _job(self) -> Job:
-        return Job(self._workspace.out, self._workspace.scratch, self._spec)
+        return Job(self._workspace.out, self._workers.scratch.folder, self._spec)
 
     def _plan(self) -> Plan:
         return make_plan(self._clips, self._inventory, self._spec)
@@ -178,7 +178,7 @@ class Run:
                 sync(dataset, workspace, self._workers, spec.is_heavy)
             if changed or not all(storage.stat(f"{workspace.out}/{name}") for name in (REPORT_NAME, FLAGS_NAME)):
                 self._progress.status("Writing the report")
-                flags = write_report(dataset, read_audio=read_audio)
+                flags = write_report(dataset, self._workers, read_audio=read_audio)
         coverage = summary.coverage_lines(dataset, spec) if changed else []
         details = [*coverage, *encoded.notes, *summary.file_lines(dataset, flags)]
         lines = summary.finished_lines(plan, dataset, encoded.rows, self._elapsed_s(), changed)

@@ -69,10 +69,10 @@ def io_fault(error: OSError) -> str:
 
 def decode(numbers: pa.Table, job: Job) -> pa.Table:
     keep_freed_memory()
-    parcel = Parcel(numbers["id"][0].as_py(), [], pa.table({"id": pa.array([], pa.string())}))
+    parcel = Parcel(numbers["number"][0].as_py(), [], pa.table({"id": pa.array([], pa.string())}))
     with _reporting(parcel):
         if not storage.is_folder(job.scratch):
-            raise not_shared(job.out)  # a node that joined after the first check
+            raise not_shared(job.scratch)  # a node that joined after the first check
         vars(parcel).update(vars(read_parcel(job.scratch, parcel.number)))
         _decode(parcel, job)
     return parcel.to_block()

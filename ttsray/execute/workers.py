@@ -1,16 +1,21 @@
-"""Ray, started only once a run turns out to need it, and plain tasks for the work around the main pipeline."""
+"""Ray, started only once the work turns out to need it, and the Ray Data job that calls a function on each item."""
 
-import collections
 import contextlib
+import tempfile
+import uuid
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
+
+import pyarrow as pa
 
 from ttsray.core import storage
 from ttsray.core.errors import TtsrayError, UsageError
-from ttsray.execute import cluster
-from ttsray.execute.crashes import MAX_ATTEMPTS
+from ttsray.core.scratch import Scratch
+from ttsray.core.tasks import Tasks
+from ttsray.execute import cluster, ray_output
+from ttsray.execute.crashes import CrashGuard
 from ttsray.execute.progress import Progress
-from ttsray.store.workspace import Workspace
+from ttsray.store.workspace import RUNS
 
 TASK_CPUS = 0.99
 """With actors at a thousandth of a CPU, tasks always find room, on one core and after any loss of nodes."""
@@ -20,25 +25,39 @@ _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 
 
-def not_shared(out: str) -> UsageError:
+def not_shared(scratch: str) -> UsageError:
+    out = scratch.partition(f"/{RUNS}/")[0]
     return UsageError(f"The workers cannot see {out}. Give --out on storage that all nodes share, or an s3:// URI.")
 
 
-class Workers(contextlib.ExitStack):
-    def __init__(self, workspace: Workspace, address: str | None, progress: Progress) -> None:
-        super().__init__()
-        self._workspace = workspace
-        self._address = address
-        self._progress = progress
-        self._started = False
+class Workers(Tasks):
+    def __init__(self, out: str | None, address: str | None, progress: Progress, *, writes: bool = False) -> None:
+        """``out`` is the dataset, the one place that all nodes are known to see. ``writes`` is for a real run."""
         self.on_cluster = cluster.is_running() or cluster.cluster_address(address) is not None
         """Whether Ray is someone else's. Nodes may then come and go."""
+        run = uuid.uuid4().hex[:12]
+        in_out = out is not None and (self.on_cluster or (writes and not storage.is_remote(out)))
+        super().__init__(Scratch(f"{out}/{RUNS}/{run}" if in_out else f"{tempfile.gettempdir()}/ttsray-{run}"))
+        self._can_spread = in_out or not self.on_cluster
+        self._writes, self._address, self._progress = writes, address, progress
+        self._stack, self._started = contextlib.ExitStack(), False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        try:
+            self._stack.__exit__(*error)
+        finally:
+            if self.scratch.is_shared:
+                storage.delete_folder(self.scratch.folder)
 
     def start(self) -> None:
         if self._started:
             return
         self._progress.status("Starting Ray")
-        self.enter_context(cluster.connect(self._address))
+        self.scratch.share()
+        self._stack.enter_context(cluster.connect(self._address))
         self._started = True
         if self.on_cluster:
             self._check_shared()
@@ -49,37 +68,62 @@ class Workers(contextlib.ExitStack):
 
         if ray.cluster_resources().get(resource, 0) > 0:
             return
-        demand = ray.remote(num_cpus=0.001, num_gpus=int(resource == "GPU"))(_call).remote(bool, None)
+        demand = ray.remote(num_cpus=0.001, num_gpus=int(resource == "GPU"))(_sees).remote(None)
         while True:
             self._progress.notice(f"Waiting for a node with a {resource} to join the cluster.")
             if ray.wait([demand], timeout=_WAIT_NOTICE_S)[0]:
                 return
 
     def map(
-        self, function: Callable[[_In], _Out], items: Iterable[_In], *, spread: bool, **resources: float
+        self, function: Callable[[_In], _Out], items: Iterable[_In], *, spread: bool = False, **resources: Any
     ) -> Iterator[_Out]:
-        """The results in order: from Ray tasks if the work is worth spreading, else from this process."""
-        if not (spread and self._workspace.writable):
+        """Only a real run starts Ray for few rows."""
+        items = list(items)
+        if not (items and self._can_spread and (self.is_large or (spread and self._writes))):
             yield from map(function, items)
             return
         self.start()
+        self.wait_for("CPU")
         import ray
 
-        self.wait_for("CPU")
-        remote = ray.remote(**{"num_cpus": TASK_CPUS, "max_retries": MAX_ATTEMPTS + 1, **resources})(_call)
-        shared = ray.put(function)
-        window = 2 * int(ray.cluster_resources().get("CPU", 1)) + 2
-        pending: collections.deque[Any] = collections.deque()
-        try:
-            for item in items:
-                pending.append(remote.remote(shared, item))
-                if len(pending) >= window:
-                    yield _result(pending.popleft())
-            while pending:
-                yield _result(pending.popleft())
-        finally:
-            for task in pending if ray.is_initialized() else ():
-                ray.cancel(task)
+        from ttsray.execute.items import unpack
+
+        markers = f"{self.scratch.folder}/task-{uuid.uuid4().hex[:12]}"
+        calls = self.read(items).map_batches(
+            _call,
+            fn_args=[[ray.put(function)], markers],
+            batch_size=1 if resources else None,
+            batch_format="pyarrow",
+            **{"num_cpus": TASK_CPUS} | resources,
+        )
+        early: dict[int, Any] = {}
+        due = 0
+        with contextlib.closing(self.results(calls)) as blocks:
+            for block in blocks:
+                early.update(unpack(block))
+                while due in early:
+                    if isinstance(result := early.pop(due), _Failure):
+                        raise result.error
+                    yield result
+                    due += 1
+
+    def read(self, items: list[Any]) -> Any:
+        """A Ray dataset with a block for each item. Its settings are its own, and can still be changed."""
+        import ray.data
+
+        from ttsray.execute.items import Items
+
+        with ray_output.ray_data():
+            context = ray.data.DataContext.get_current()
+            context.target_min_block_size = 1
+            if self.on_cluster:
+                context.execution_no_progress_timeout_s = -1  # waiting for a node is no fault
+            return ray.data.read_datasource(Items(items), override_num_blocks=len(items), num_cpus=TASK_CPUS)
+
+    def results(self, dataset: Any) -> Any:
+        """Run a job, and yield its blocks as they come."""
+        with ray_output.ray_data():
+            yield from dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
 
     def _check_shared(self) -> None:
         import ray
@@ -88,26 +132,33 @@ class Workers(contextlib.ExitStack):
         nodes = [node for node in ray.nodes() if node["Alive"]]
         if len(nodes) == 1 and nodes[0]["NodeID"] == ray.get_runtime_context().get_node_id():
             return
-        token = f"{self._workspace.scratch}/token"
+        token = f"{self.scratch.folder}/token"
         storage.write_bytes(token, b"")
-        look = ray.remote(num_cpus=0)(_call)
+        look = ray.remote(num_cpus=0)(_sees)
         places = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes)
-        if not all(map(_result, [look.options(scheduling_strategy=at).remote(storage.stat, token) for at in places])):
-            raise not_shared(self._workspace.out)
+        if not all(ray.get([look.options(scheduling_strategy=at).remote(token) for at in places])):
+            raise not_shared(self.scratch.folder)
 
 
-def _call(function: Callable[[_In], _Out], item: _In) -> _Out:
-    return function(item)
+class _Failure:
+    """A fault of the set-up travels to the driver as itself, not inside Ray's traceback."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
 
 
-def _result(task: Any) -> Any:
+def _sees(location: str | None) -> bool:
+    return location is not None and storage.stat(location) is not None
+
+
+def _call(block: pa.Table, function: list[Any], markers: str) -> pa.Table:
     import ray
 
+    from ttsray.execute.items import pack, unpack
+
+    ((number, item),) = unpack(block)
     try:
-        return ray.get(task)
-    except ray.exceptions.RayTaskError as error:
-        if isinstance(error.cause, TtsrayError | OSError):
-            raise error.cause from None
-        raise
-    except ray.exceptions.WorkerCrashedError as error:
-        raise TtsrayError("A worker kept dying. Check the machine's memory, then run the command again.") from error
+        with CrashGuard(f"{markers}-{number}"):  # Ray Data would try a task that always dies for ever
+            return pack(number, ray.get(function[0])(item))
+    except (TtsrayError, OSError) as error:
+        return pack(number, _Failure(error))

@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.errors import TtsrayError, UsageError
+from ttsray.core.tables import in_slices
+from ttsray.core.tasks import Tasks
 from ttsray.manifests.batches import STATED_ID, concatenate, tables
 from ttsray.manifests.carried import with_typed_lists
 from ttsray.manifests.duplicates import drop_overlap, settle_ids
@@ -42,6 +44,24 @@ class Corpus:
     locator: Locator
     readings: list[Reading]
 
+    @property
+    def schema(self) -> pa.Schema:
+        return self.rows.schema
+
+    @property
+    def count(self) -> int:
+        return len(self.rows)
+
+    @property
+    def places(self) -> dict[str, str]:
+        """By source, the folder in which its relative paths were found."""
+        rules = self.locator.rules.items()
+        return {source: f"{rule.root}/{rule.subfolders[0].partition('{')[0]}".rstrip("/") for source, rule in rules}
+
+    def located(self, tasks: Tasks) -> list[str]:
+        """The rows in order, as tables in ``tasks.scratch``, with ``audio`` absolute and with ``file_stamp``."""
+        return [tasks.scratch.put(self.locator(rows)) for rows in in_slices(self.rows, tasks.block_rows)]
+
 
 def iter_rows(sources: Sources, options: SourceOptions, *, need_text: bool = True) -> Iterator[pa.Table]:
     """The rows, a table at a time, without looking for their audio or for repeats. Carried columns may vary."""
@@ -58,7 +78,9 @@ def with_transcripts(rows: pa.Table) -> pa.Table:
     return rows.filter((reason.is_null() | elsewhere) & (pc.field("text") != ""))
 
 
-def read_sources(sources: Sources, options: SourceOptions, *, need_text: bool = True) -> Corpus:
+def read_sources(
+    sources: Sources, options: SourceOptions, *, need_text: bool = True, tasks: Tasks | None = None
+) -> Corpus:
     """All the rows. Only a sample of the audio is looked for: ``Corpus.locator`` does the rest."""
     locator, parts, readings, count = Locator({}), [], [], 0
     with _file_errors():

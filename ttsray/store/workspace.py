@@ -27,6 +27,7 @@ from ttsray.store.files import find_damage, parquet_bytes, read_table, write_fil
 
 STATE = ".ttsray"
 STAGED = f"{STATE}/staged"
+RUNS = f"{STATE}/runs"
 PUBLISHING = f"{STATE}/publishing"
 FITTED = "assets/fitted"
 """Never tidied: a later corpus would give another codebook, and models were trained on this one."""
@@ -78,19 +79,16 @@ class Workspace:
         """Without a lock, the workspace is for reading only."""
         self.out = out
         self.published = find_dataset(out)
-        self.scratch = f"{out}/{STATE}/runs/{uuid.uuid4().hex[:12]}"
         self._check_lock = check_lock
 
     @classmethod
     @contextlib.contextmanager
-    def locked(cls, out: str) -> Iterator["Workspace"]:
+    def locked(cls, out: str, scratch: str) -> Iterator["Workspace"]:
+        """``scratch`` is this run's own folder. Those of dead runs are cleared away."""
         with lock.hold(out, f"{out}/{STATE}") as check:
-            storage.delete_folder(f"{out}/{STATE}/runs")
-            workspace = cls(out, check)
-            try:
-                yield workspace
-            finally:
-                storage.delete_folder(workspace.scratch)
+            for folder in {f"{out}/{RUNS}/{name}" for name in storage.list_names(f"{out}/{RUNS}")} - {scratch}:
+                storage.delete_folder(folder)
+            yield cls(out, check)
 
     @property
     def writable(self) -> bool:
