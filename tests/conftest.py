@@ -5,7 +5,9 @@ import uuid
 
 import pytest
 
+from tests import throttled_s3
 from tests.ports import free_port
+from ttsray.core import storage
 from ttsray.execute import cluster
 
 pytest_plugins = ["tests.standin_models"]
@@ -18,7 +20,7 @@ os.environ.update(
     AWS_SECRET_ACCESS_KEY="test",
     AWS_DEFAULT_REGION="us-east-1",
 )
-for _name in ("RAY_ADDRESS", "AWS_ENDPOINT_URL_S3"):
+for _name in ("RAY_ADDRESS", "AWS_ENDPOINT_URL_S3", "TTSRAY_S3_RETRY_S"):
     os.environ.pop(_name, None)
 
 # Each test process has a core to itself. Where a run takes more threads, a waiting one must sleep and not spin.
@@ -67,12 +69,17 @@ def ray_session():
 
 @pytest.fixture(scope="session")
 def _s3_server():
-    from moto.server import ThreadedMotoServer
+    with throttled_s3.serving(_S3_PORT) as proxy:
+        yield proxy
 
-    server = ThreadedMotoServer("127.0.0.1", _S3_PORT, verbose=False)
-    server.start()
-    yield
-    server.stop()
+
+@pytest.fixture
+def s3_proxy(_s3_server, s3_bucket, monkeypatch):
+    """Counts the requests to ``s3_bucket``, and refuses 30% of them after ``throttle()``."""
+    monkeypatch.setattr(storage, "_OUTAGES", {})
+    _s3_server.reset()
+    yield _s3_server
+    _s3_server.reset()
 
 
 @pytest.fixture(scope="session")

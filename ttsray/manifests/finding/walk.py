@@ -6,8 +6,6 @@ import os
 import re
 from collections.abc import Iterator
 
-import pyarrow.fs
-
 from ttsray.core import storage
 from ttsray.manifests.names import is_hidden
 
@@ -15,9 +13,7 @@ from ttsray.manifests.names import is_hidden
 def entries(folder: str) -> tuple[list[str], list[str]]:
     """The names of the subfolders and of the files, sorted."""
     if storage.is_remote(folder):
-        fs, path = storage.filesystem(folder)
-        infos = fs.get_file_info(pyarrow.fs.FileSelector(path, allow_not_found=True))
-        found = [(info.base_name, not info.is_file) for info in infos]
+        found = [(info.base_name, not info.is_file) for info in storage.list_infos(folder)]
     else:
         with os.scandir(folder) as scan:
             found = [(entry.name, os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()) for entry in scan]
