@@ -179,7 +179,7 @@ class Run:
             if changed or not all(storage.stat(f"{workspace.out}/{name}") for name in (REPORT_NAME, FLAGS_NAME)):
                 self._progress.status("Writing the report")
                 flags = write_report(dataset, self._workers, read_audio=read_audio)
-        coverage = summary.coverage_lines(dataset, spec) if changed else []
+        coverage = summary.coverage_lines(dataset, spec, self._workers) if changed else []
         details = [*coverage, *encoded.notes, *summary.file_lines(dataset, flags)]
         lines = summary.finished_lines(plan, dataset, encoded.rows, self._elapsed_s(), changed)
         return summary.summarise(info.counts, encoded.rows, self._elapsed_s(), lines + details)

@@ -6,12 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ttsray.core.tasks import Tasks
 from ttsray.core.wording import counted
 from ttsray.execute.progress import format_duration
 from ttsray.plan.plan import Plan
 from ttsray.plan.spec import Spec
 from ttsray.recipes.section import MEASURES
-from ttsray.report.coverage import Coverage
+from ttsray.report import coverage
 from ttsray.store import pt
 from ttsray.store.dataset import Counts, StoredDataset
 from ttsray.store.workspace import REJECTED_NAME
@@ -65,12 +66,8 @@ def finished_lines(plan: Plan, dataset: StoredDataset, rows_encoded: int, elapse
     return [f"{kept}. {work} in {format_duration(max(elapsed_s, 1))}.", *rejection_lines(plan, counts)]
 
 
-def coverage_lines(dataset: StoredDataset, spec: Spec) -> list[str]:
-    coverage = Coverage(spec.graph.limited)
-    wanted = [*(column.name for column in spec.graph.limited), *{"lost_chars"}.intersection(spec.graph.makers)]
-    for table in dataset.tables(["id", "text", *wanted]) if wanted else ():
-        coverage.add(table)
-    return coverage.lines()
+def coverage_lines(dataset: StoredDataset, spec: Spec, tasks: Tasks) -> list[str]:
+    return coverage.coverage_lines(dataset, spec.graph.limited, tasks)
 
 
 def file_lines(dataset: StoredDataset, flags: dict[str, int]) -> list[str]:

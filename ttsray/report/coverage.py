@@ -1,6 +1,7 @@
 """What the tokenizer loses, and what the target trainer would cut."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.columns import Column
+from ttsray.core.tasks import Tasks
 from ttsray.core.wording import counted, printable
 from ttsray.steps.text.lost import LostCharacters
+from ttsray.store.blocks import Block, in_blocks
+from ttsray.store.dataset import StoredDataset
 
 _ROWS_SHOWN = 5
 
@@ -24,7 +28,10 @@ class _Overlong:
     def add(self, ids: pa.ChunkedArray, lengths: np.ndarray) -> None:
         over = lengths > self.limit
         found = list(zip(lengths[over].tolist(), ids.filter(over).to_pylist(), strict=True))
-        self.rows += len(found)
+        self.merge(len(found), found)
+
+    def merge(self, rows: int, found: Sequence[tuple[int, str]]) -> None:
+        self.rows += rows
         self.longest = tuple(sorted([*self.longest, *found], key=lambda row: (-row[0], row[1]))[:_ROWS_SHOWN])
 
     def line(self) -> str:
@@ -52,6 +59,12 @@ class Coverage:
             elif estimates and name in estimates:
                 overlong.add(table["id"], estimates[name])
 
+    def merge(self, other: "Coverage") -> None:
+        """Take in what was added to another with the same limits."""
+        self._lost.merge(other._lost)
+        for own, more in zip(self._overlong, other._overlong, strict=True):
+            own.merge(more.rows, more.longest)
+
     def lines(self) -> list[str]:
         """Empty when all is well."""
         lines = []
@@ -62,3 +75,21 @@ class Coverage:
         if cut := [overlong.line() for overlong in self._overlong if overlong.rows]:
             lines += [*cut, "  Reject such rows with --set limits.reject_over=true."]
         return lines
+
+
+def coverage_lines(dataset: StoredDataset, limits: Mapping[Column, int], tasks: Tasks) -> list[str]:
+    """For a finished dataset."""
+    columns = [column.name for column in limits] + (["lost_chars", "text"] if "lost_chars" in dataset.columns else [])
+    coverage = Coverage(limits)
+    if columns:
+        cover = functools.partial(_cover, dataset, dict(limits), ["id", *columns])
+        for more in tasks.map(cover, in_blocks(dataset, tasks)):
+            coverage.merge(more)
+    return coverage.lines()
+
+
+def _cover(dataset: StoredDataset, limits: Mapping[Column, int], columns: list[str], block: Block) -> Coverage:
+    coverage = Coverage(limits)
+    for shard in block.shards:
+        coverage.add(dataset.read_shard(shard, columns))
+    return coverage

@@ -25,6 +25,12 @@ class LostCharacters:
             if char not in self._examples or where < self._examples[char][0]:
                 self._examples[char] = where, excerpt(text, char)
 
+    def merge(self, other: "LostCharacters") -> None:
+        self.rows += other.rows
+        self.counts.update(other.counts)
+        for char, example in other._examples.items():
+            self._examples[char] = min(example, self._examples.get(char, example))
+
     def lines(self) -> list[str]:
         ranked = sorted(self.counts, key=lambda char: (-self.counts[char], char))
         lines = []
