@@ -8,7 +8,7 @@ import pytest
 from tests.datasets import write_dataset
 from ttsray.core.errors import UsageError
 from ttsray.store.files import parquet_bytes
-from ttsray.store.select import Selection, selected_ids, selected_tables
+from ttsray.store.select import Selection, selected_ids, selected_mask, selected_tables
 
 
 def make_rows(count, **columns):
@@ -59,6 +59,7 @@ def test_filters_agree_with_plain_python(tmp_path):
         expected = [row["id"] for row in rows if a(int(row["age"]), age) and b(row["duration_s"], duration)]
         selection = Selection(where=[f"age {first} {age}", f"duration_s{second}{duration}"])
         assert selected_ids(dataset, selection).to_pylist() == expected
+        assert selected_mask(dataset, selection).tolist() == [row["id"] in expected for row in rows]
         assert pa.concat_tables(selected_tables(dataset, selection, ["id"])).to_pydict() == {"id": expected}
 
 
@@ -181,6 +182,17 @@ def test_a_given_split_is_honoured(tmp_path):
         sides(dataset)
 
 
+@pytest.mark.parametrize("by", ["clip", "speaker"])
+def test_the_split_does_not_depend_on_where_shards_end(tmp_path, by):
+    rng = random.Random(0)
+    rows = make_rows(200)
+    for row in rows:
+        row.update(audio_hash=f"h{rng.randrange(120)}", split=rng.choice(["train", "dev", "test", *[None] * 9]))
+        row.update(recording=f"r{rng.randrange(30)}", start_s=rng.uniform(0, 200))
+    one, many = (store(tmp_path / str(size), rows, ["split"], size) for size in (200, 7))
+    assert sides(many, valid_fraction=0.5, split_by=by) == sides(one, valid_fraction=0.5, split_by=by)
+
+
 def test_a_source_that_is_all_train_is_split_by_hash(tmp_path):
     given = store(tmp_path / "given", make_rows(100, split=["train"]), ["split"])
     assert sides(given, valid_fraction=0.2) == sides(store(tmp_path / "plain", make_rows(100)), valid_fraction=0.2)
@@ -195,7 +207,7 @@ def test_values_may_be_quoted(tmp_path):
 
 
 def test_a_filter_that_would_keep_the_wrong_rows_is_refused(tmp_path):
-    dataset = store(tmp_path, make_rows(4, speaker=["anna", "ben", "Ben", "Tom and Jo"]))
+    dataset = store(tmp_path, make_rows(4, speaker=["anna", "ben", "Ben", "Tom and Jo"]), shard_rows=1)
     for where in ("speaker!=Anna", "speaker=ben,ANNA"):
         with pytest.raises(UsageError, match="spelt 'anna'"):
             chosen(dataset, where=where)

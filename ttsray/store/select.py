@@ -7,13 +7,15 @@ from numbers import Real
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
+from ttsray.store.blocks import count_rows, with_places
 from ttsray.store.dataset import StoredDataset
-from ttsray.store.files import read_table
+from ttsray.store.hashes import hashed, places_in
 from ttsray.store.split import SIDES, draw_sides, given_column
-from ttsray.store.where import parse_condition
+from ttsray.store.where import Condition, parse_condition
 
 FLAGS_NAME = "flags.parquet"
 FLAGS = (
@@ -27,6 +29,7 @@ FLAGS = (
     "unknown_chars",
     "over_limit",
 )
+_EXAMPLES = 5
 
 
 @dataclass(frozen=True)
@@ -56,58 +59,27 @@ class Selection:
             raise UsageError(f"The valid fraction is {self.valid_fraction!r}. Give a share from 0 to 1, such as 0.02.")
 
 
-def selected_ids(dataset: StoredDataset, selection: Selection) -> pa.Array | None:
-    """The ids in stored order, or None if the selection asks for everything."""
-    keep = _mask(dataset, selection)
-    return None if keep is None else dataset.read(["id"])["id"].filter(keep).combine_chunks()
-
-
-def selected_tables(
-    dataset: StoredDataset, selection: Selection, columns: Sequence[str] | None = None
-) -> Iterator[pa.Table]:
-    """One table for each shard that has selected rows. A wrong selection raises here, before the first table."""
-    keep = _mask(dataset, selection)
-    if keep is None:
-        return dataset.tables(columns)
-    shards = dataset.info.shards
-    masks = np.split(keep, np.cumsum([shard.rows for shard in shards])[:-1])
-    return (
-        dataset.read_shard(shard, columns).filter(mask) for shard, mask in zip(shards, masks, strict=True) if mask.any()
-    )
-
-
-def _entries(entries: Sequence[str] | None, noun: str, example: str) -> tuple[str, ...]:
-    listed = (entries,) if isinstance(entries, str) else entries or ()
-    if not isinstance(listed, list | tuple | set | frozenset) or not all(isinstance(entry, str) for entry in listed):
-        raise UsageError(f"{entries!r} is not a {noun}. Give a string such as {example!r}, or a list of them.")
-    return tuple(listed)
-
-
-def _mask(dataset: StoredDataset, selection: Selection) -> np.ndarray | None:
+def selected_mask(dataset: StoredDataset, selection: Selection) -> np.ndarray | None:
+    """One bool for each row in stored order, or None if the selection asks for everything."""
     if not (selection.where or selection.without_flags or selection.split):
         return None
     schema = dataset.schema()
     conditions = [parse_condition(text, schema, dataset.info.carried_columns) for text in selection.where]
-    keep = np.ones(sum(shard.rows for shard in dataset.info.shards), bool)
+    keep = np.ones(count_rows(dataset.info.shards), bool)
 
     def narrow(mask: np.ndarray, cause: str, advice: str) -> None:
-        before = keep.sum()
+        before = np.count_nonzero(keep)
         np.logical_and(keep, mask, out=keep)
         if not keep.any():
             raise UsageError(f"No row is selected: {cause} leaves none of {before:,} in {dataset.location}. {advice}")
 
     for condition in conditions:
-        cells = dataset.read([condition.column]).column(0)
-        condition.check_spelling(cells)
-        cells = cells.filter(keep)
-        holds = keep.copy()
-        holds[keep] = condition.holds(cells).to_numpy()
-        examples = ", ".join(repr(value)[:40] for value in pc.unique(cells.slice(0, 10_000))[:5].to_pylist())
+        holds, examples = _holds(dataset, condition, keep)
         narrow(holds, f"the filter {condition.text!r}", f"That column holds values such as {examples}.")
     if selection.without_flags:
-        flagged = pc.is_in(dataset.read(["id"])["id"], _flagged_ids(dataset, selection.without_flags))
         cause = f"leaving out the flags {', '.join(selection.without_flags)}"
-        narrow(~flagged.to_numpy(), cause, "Its report.html shows the rows of each flag; name fewer flags.")
+        unflagged = _unflagged(dataset, selection.without_flags)
+        narrow(unflagged, cause, "Its report.html shows the rows of each flag; name fewer flags.")
     if selection.split:
         sides = draw_sides(dataset, selection.valid_fraction, selection.split_by, keep)
         change = "Raise" if selection.split == "valid" else "Lower"
@@ -118,17 +90,70 @@ def _mask(dataset: StoredDataset, selection: Selection) -> np.ndarray | None:
     return keep
 
 
-def _flagged_ids(dataset: StoredDataset, names: Sequence[str]) -> pa.Array:
+def selected_ids(dataset: StoredDataset, selection: Selection) -> pa.Array | None:
+    """The ids in stored order, or None if the selection asks for everything."""
+    keep = selected_mask(dataset, selection)
+    return None if keep is None else pa.concat_tables(_kept_tables(dataset, keep, ["id"]))["id"].combine_chunks()
+
+
+def selected_tables(
+    dataset: StoredDataset, selection: Selection, columns: Sequence[str] | None = None
+) -> Iterator[pa.Table]:
+    """One table for each shard that has selected rows. A wrong selection raises here, before the first table."""
+    keep = selected_mask(dataset, selection)
+    return dataset.tables(columns) if keep is None else _kept_tables(dataset, keep, columns)
+
+
+def _kept_tables(dataset: StoredDataset, keep: np.ndarray, columns: Sequence[str] | None) -> Iterator[pa.Table]:
+    for shard, place in with_places(dataset.info.shards):
+        if keep[place].any():
+            yield dataset.read_shard(shard, columns).filter(keep[place])
+
+
+def _entries(entries: Sequence[str] | None, noun: str, example: str) -> tuple[str, ...]:
+    listed = (entries,) if isinstance(entries, str) else entries or ()
+    if not isinstance(listed, list | tuple | set | frozenset) or not all(isinstance(entry, str) for entry in listed):
+        raise UsageError(f"{entries!r} is not a {noun}. Give a string such as {example!r}, or a list of them.")
+    return tuple(listed)
+
+
+def _holds(dataset: StoredDataset, condition: Condition, keep: np.ndarray) -> tuple[np.ndarray, str]:
+    """Which of the rows kept so far meet a condition, and some of their values."""
+    condition.check_spelling(table.column(0) for table in dataset.tables([condition.column]))
+    holds = keep.copy()
+    examples: dict[str, None] = {}
+    for shard, place in with_places(dataset.info.shards):
+        if keep[place].any():
+            cells = dataset.read_shard(shard, [condition.column]).column(0).filter(keep[place])
+            holds[place][keep[place]] = condition.holds(cells).to_numpy()
+            if len(examples) < _EXAMPLES:
+                examples |= dict.fromkeys(repr(value)[:40] for value in pc.unique(cells)[:_EXAMPLES].to_pylist())
+    return holds, ", ".join(list(examples)[:_EXAMPLES])
+
+
+def _unflagged(dataset: StoredDataset, names: Sequence[str]) -> np.ndarray:
+    flagged = _flagged_hashes(dataset, names)
+    unflagged = np.ones(count_rows(dataset.info.shards), bool)
+    for shard, place in with_places(dataset.info.shards) if len(flagged) else ():
+        unflagged[place] = places_in(hashed(dataset.read_shard(shard, ["id"])["id"]), flagged) < 0
+    return unflagged
+
+
+def _flagged_hashes(dataset: StoredDataset, names: Sequence[str]) -> np.ndarray:
     location = f"{dataset.location}/{FLAGS_NAME}"
     fix = f"Run: ttsray report {dataset.location}"
     if not storage.stat(location):
         raise UsageError(f"{location} is missing, so rows cannot be left out by flag. {fix}")
+    hashes = [np.zeros(0, np.uint64)]
     try:
-        flags = read_table(location, ["id", "flag"])
+        with storage.open_file(location) as file:
+            flags = pq.ParquetFile(file, page_checksum_verification=True)
+            key = (flags.schema_arrow.metadata or {}).get(b"content_key")
+            for batch in flags.iter_batches(columns=["id", "flag"]):
+                ids = batch["id"] if "all" in names else batch["id"].filter(pc.is_in(batch["flag"], pa.array(names)))
+                hashes.append(hashed(ids))
     except (pa.ArrowInvalid, OSError) as error:
         raise UsageError(f"{location} cannot be read ({error}). {fix}") from error
-    if (flags.schema.metadata or {}).get(b"content_key") != dataset.content_key.encode():
+    if key != dataset.content_key.encode():
         raise UsageError(f"{location} was made for another state of the dataset. {fix}")
-    if "all" not in names:
-        flags = flags.filter(pc.is_in(flags["flag"], pa.array(names)))
-    return flags["id"].combine_chunks()
+    return np.sort(np.concatenate(hashes))

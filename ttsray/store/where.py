@@ -1,7 +1,7 @@
 """Conditions on a column, as users type them: ``duration_s<=12``, ``speaker=anna,ben``, ``gender!=male``."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -25,6 +25,7 @@ class Condition:
     value: str
     loose: bool
     """Letter case and the spelling of numbers do not count. Ids and speakers are names, and must match exactly."""
+    names_exactly: bool
 
     def holds(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """True or false for each cell, never null."""
@@ -34,13 +35,17 @@ class Condition:
         equal = self._is_among(cells, self._values())
         return pc.invert(equal) if self.operator == "!=" else equal
 
-    def check_spelling(self, cells: pa.ChunkedArray) -> None:
+    def check_spelling(self, column: Iterable[pa.ChunkedArray]) -> None:
         """A name in the wrong letter case would match nothing, and ``!=`` would keep the rows meant to go."""
-        if self.loose or self.operator in _ORDERS or _is_numeric(cells.type):
+        if not self.names_exactly:
             return
         values = self._values()
-        near = pc.unique(cells.filter(pc.is_in(folded(cells), folded(pa.array(values)))).cast(pa.string()))
-        names = near.drop_null().to_pylist()
+        names: dict[str, None] = {}
+        for cells in column:
+            near = cells.filter(pc.is_in(folded(cells), folded(pa.array(values))))
+            names |= dict.fromkeys(pc.unique(near.cast(pa.string())).drop_null().to_pylist())
+            if values <= names.keys():
+                return
         for value in sorted(values - set(names)):
             if meant := [name for name in names if name.lower() == value.lower() and name not in values]:
                 raise UsageError(f"The filter {self.text!r} names {value!r}, which is spelt {meant[0]!r} here.")
@@ -94,7 +99,9 @@ def parse_condition(text: str, schema: pa.Schema, carried: Sequence[str]) -> Con
         must_be_numbers = value.split(",") if value and _is_numeric(schema.field(column).type) else []
     if not all(_is_number(number.strip()) for number in must_be_numbers):
         raise UsageError(f"The filter {text!r} needs a number such as 3.5 in place of {value!r}.")
-    return Condition(text, column, operator, value, loose=column in carried or column == "language")
+    loose = column in carried or column == "language"
+    by_number = operator in _ORDERS or _is_numeric(schema.field(column).type)
+    return Condition(text, column, operator, value, loose, names_exactly=not (loose or by_number))
 
 
 def find_column(name: str, columns: Sequence[str]) -> str | None:
