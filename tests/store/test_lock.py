@@ -1,9 +1,13 @@
 import json
 import subprocess
+import threading
+import time
+import types
 import uuid
 
 import pytest
 
+from tests.projects import wait_until
 from ttsray import TtsrayError
 from ttsray.core import storage
 from ttsray.store import lock
@@ -43,3 +47,41 @@ def test_a_run_that_was_taken_over_commits_no_more(remote, monkeypatch):
         storage.delete_folder(f"{remote}/leases")
         with pytest.raises(TtsrayError, match="taken over"):
             check()
+
+
+def test_a_heartbeat_that_lands_after_a_takeover_does_not_bring_the_lease_back(remote, s3_proxy, monkeypatch):
+    stalled, released, events = threading.Event(), threading.Event(), []
+
+    def pause(seconds):
+        events.append((seconds, name in storage.list_names(f"{remote}/leases")))
+
+    def stall_its_writes(method, path):
+        if method == "PUT" and path.endswith(name):
+            stalled.set()
+            released.wait(30)
+
+    monkeypatch.setattr(lock, "LEASE_S", 0.1)
+    monkeypatch.setattr(lock, "time", types.SimpleNamespace(sleep=pause))
+    with lock.hold(remote, remote) as first:
+        (name,) = storage.list_names(f"{remote}/leases")
+        s3_proxy.refuses = stall_its_writes
+        assert stalled.wait(30)
+        with lock.hold(remote, remote) as second:
+            assert events[-1] == (60, False), "it waits out the first run's retries, after ending its claim"
+            released.set()
+            wait_until(lambda: any(storage.stat(f"{remote}/{place}/{name}") for place in ("leases", "beats")))
+            second()
+            with pytest.raises(TtsrayError, match="taken over"):
+                first()
+    assert [*storage.list_names(f"{remote}/leases"), *storage.list_names(f"{remote}/beats")] == []
+
+
+def test_a_run_of_the_last_release_keeps_its_lease(remote, monkeypatch):
+    def beat(_):
+        holder = {"host": "elsewhere", "pid": 1, "beat": time.time_ns()}
+        storage.write_bytes(f"{remote}/leases/old", json.dumps(holder).encode())
+
+    beat(0)
+    monkeypatch.setattr(lock, "time", types.SimpleNamespace(sleep=beat))
+    with pytest.raises(TtsrayError, match="Another run"), lock.hold(remote, remote):
+        pass

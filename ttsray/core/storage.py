@@ -110,9 +110,9 @@ def _call(location: str, function: Callable[[pyarrow.fs.FileSystem, str], _T]) -
                     raise FileNotFoundError(f"{location} does not exist") from error
                 raise
             failing_s = max(time.monotonic() - began, _outage_s(bucket))
-            if failing_s >= _retry_s():
+            if failing_s >= retry_s():
                 raise OSError(f"S3 kept failing for {failing_s:.0f} s ({error})") from error
-            time.sleep(min(_JITTER.uniform(0, pause_s), _retry_s() - failing_s))
+            time.sleep(min(_JITTER.uniform(0, pause_s), retry_s() - failing_s))
             pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
         else:
             _OUTAGES.pop(bucket, None)
@@ -128,7 +128,8 @@ def _outage_s(bucket: str) -> float:
     return now - first
 
 
-def _retry_s() -> float:
+def retry_s() -> float:
+    """For how long a request to S3 is tried again."""
     text = os.environ.get("TTSRAY_S3_RETRY_S") or str(_RETRY_S)
     if not re.fullmatch(r"\d+(\.\d*)?", text):
         raise UsageError(f"TTSRAY_S3_RETRY_S cannot be {text!r}. Give a number of seconds, such as {_RETRY_S}.")

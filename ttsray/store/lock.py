@@ -41,56 +41,68 @@ def _file_lock(out: str, folder: str) -> Iterator[Callable[[], None]]:
 
 @contextlib.contextmanager
 def _lease(out: str, folder: str) -> Iterator[Callable[[], None]]:
-    """Object stores have no locks. Each run announces itself first and looks for others second, so of two that start
-    together at least one sees the other."""
+    """Object stores have no locks. Each run writes its claim first and looks for others second, so of two that start
+    together at least one sees the other. The heartbeat is another object: a late one cannot bring a claim back."""
     name = uuid.uuid4().hex
-    own = f"{folder}/leases/{name}"
+    claim, beat = _places(folder, name)
     ended, lost = threading.Event(), threading.Event()
 
-    def announce() -> None:
-        storage.write_bytes(own, json.dumps({"host": _host(), "pid": os.getpid(), "beat": time.time_ns()}).encode())
-
     def check() -> None:
-        if lost.is_set() or not storage.stat(own):
+        if lost.is_set() or not storage.stat(claim):
             lost.set()
             raise TtsrayError(f"This run stalled, and another one has taken over {out}.")
 
-    def beat() -> None:
+    def keep_beating() -> None:
         while not ended.wait(HEARTBEAT_S):
-            with contextlib.suppress(OSError, TtsrayError):  # the next commit reports either
-                check()
-                announce()
+            with contextlib.suppress(OSError):  # the next commit reports a lasting fault, or a takeover
+                storage.write_bytes(beat, uuid.uuid4().bytes)
 
-    announce()
-    heart = threading.Thread(target=beat, daemon=True)
+    storage.write_bytes(claim, json.dumps({"host": _host(), "pid": os.getpid(), "retry_s": storage.retry_s()}).encode())
+    heart = threading.Thread(target=keep_beating, daemon=True)
     heart.start()
     try:
         for other in set(storage.list_names(f"{folder}/leases")) - {name}:
-            if _is_alive(f"{folder}/leases/{other}"):
-                raise _refusal(out)
-            storage.delete(f"{folder}/leases/{other}")
+            _take_over(out, *_places(folder, other))
         yield check
     finally:
         ended.set()
         heart.join()
-        storage.delete(own)
+        with contextlib.suppress(OSError):  # the next run takes over a claim that is left
+            storage.delete(claim)
+            storage.delete(beat)
 
 
-def _is_alive(lease: str) -> bool:
-    """Watch for a heartbeat, so that no two machines' clocks have to agree."""
+def _places(folder: str, name: str) -> tuple[str, str]:
+    return f"{folder}/leases/{name}", f"{folder}/beats/{name}"
+
+
+def _take_over(out: str, claim: str, beat: str) -> None:
+    """End another run's claim, or raise if that run is alive."""
+    wait_s = 0
+    if written := _read(claim):
+        holder = json.loads(written)
+        if holder["host"] != _host() or psutil.pid_exists(holder["pid"]):
+            # Watch for a heartbeat, so that no two machines' clocks have to agree. Only the pauses count as silence:
+            # while the store is slow to answer us, it may not be answering the holder.
+            first, pause_s = (written, _read(beat)), HEARTBEAT_S / 5
+            for _ in range(round(LEASE_S / pause_s)):
+                time.sleep(pause_s)
+                if not (written := _read(claim)):
+                    break
+                if (written, _read(beat)) != first:  # release 0.1.0 beats in the claim itself
+                    raise _refusal(out)
+            else:
+                wait_s = holder.get("retry_s", 0)
+    storage.delete(claim)
+    storage.delete(beat)
+    time.sleep(wait_s)  # a holder that only stalled may still be retrying a write that it began before
+
+
+def _read(location: str) -> bytes | None:
     try:
-        first = storage.read_bytes(lease)
-        holder = json.loads(first)
-        if holder["host"] == _host() and not psutil.pid_exists(holder["pid"]):
-            return False
-        deadline = time.monotonic() + LEASE_S
-        while time.monotonic() < deadline:
-            time.sleep(HEARTBEAT_S / 5)
-            if storage.read_bytes(lease) != first:
-                return True
+        return storage.read_bytes(location)
     except FileNotFoundError:
-        pass
-    return False
+        return None
 
 
 def _host() -> str:
