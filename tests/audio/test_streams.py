@@ -247,7 +247,7 @@ def test_a_long_search_is_made_once_and_a_failed_one_is_not_blamed_on_the_file(m
     piped, frames = without_xing(pair("mp3")[0])
     bucket = Bucket(monkeypatch, piped * 200)
     bucket.fails = True
-    assert rejection(bucket.ref).reason == READ_ERROR
+    assert rejection(bucket.ref._replace(end_s=2)).reason == READ_ERROR
     bucket.fails = False
     assert read_header(bucket.ref).frames == 200 * frames
     bucket.bytes_read = 0

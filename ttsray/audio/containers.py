@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import struct
+import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -20,6 +21,7 @@ _MAX_CHANNELS = 32
 _MEMBER = re.compile(r"(.*)@(\d+)(?:\+(\d+))?", re.DOTALL)
 _FIRST_READ_BYTES = 64 << 10
 _LARGEST_READ_BYTES = 8 << 20
+_TAR_OPEN_S = 30
 
 
 def tar_member(name: str, offset: int, size: int) -> str:
@@ -34,12 +36,17 @@ def parquet_member(column: str, row: int) -> str:
 
 class ByteRange:
     """Part of a file, as a file. It reads ahead, further each time, so that a header costs one small request.
+    If the ``whole`` of it is wanted, a clip costs one request.
 
     libsndfile reads through callbacks that swallow exceptions. A failed read is therefore kept for ``check``.
     """
 
-    def __init__(self, file: pa.NativeFile, offset: int, size: int) -> None:
+    def __init__(
+        self, file: pa.NativeFile, offset: int, size: int, *, whole: bool = False, shared: bool = False
+    ) -> None:
         self.size = size
+        self._least_read = _LARGEST_READ_BYTES if whole else _FIRST_READ_BYTES
+        self._shared = shared
         self._file, self._offset = file, offset
         self._position = self._buffer_start = 0
         self._buffer = b""
@@ -59,7 +66,7 @@ class ByteRange:
         skip = self._position - self._buffer_start
         if skip < 0 or skip + count > len(self._buffer):
             ahead = min(4 * len(self._buffer), _LARGEST_READ_BYTES) if 0 <= skip <= len(self._buffer) else 0
-            wanted = min(max(count, ahead, _FIRST_READ_BYTES), self.size - self._position)
+            wanted = min(max(count, ahead, self._least_read), self.size - self._position)
             try:
                 self._buffer = self._file.read_at(wanted, self._offset + self._position)
             except OSError as error:
@@ -75,14 +82,15 @@ class ByteRange:
             raise self._error
 
     def close(self) -> None:
-        self._file.close()
+        if not self._shared:
+            self._file.close()
 
 
-def open_bytes(location: str, member: str | None) -> ByteRange:
+def open_bytes(location: str, member: str | None, *, whole: bool = False) -> ByteRange:
     """Raises ``OSError``, or ``Rejection`` for a container that does not hold the member."""
     if member is None:
         file = storage.open_file(location)
-        return ByteRange(file, 0, file.size())
+        return ByteRange(file, 0, file.size(), whole=whole)
     match = _MEMBER.fullmatch(member)
     if not match:
         raise Rejection("audio_unreadable", f"{member!r} names no place inside {location}")
@@ -90,11 +98,22 @@ def open_bytes(location: str, member: str | None) -> ByteRange:
     if match[3] is None:
         cell = _cell(location, name, position)
         return ByteRange(pa.BufferReader(cell), 0, cell.size)
-    file, size = storage.open_file(location), int(match[3])
+    size = int(match[3])
+    if storage.is_remote(location):
+        file = _remote_tar(location, time.monotonic() // _TAR_OPEN_S)
+        if position + size <= file.size():
+            return ByteRange(file, position, size, whole=whole, shared=True)
+    file = storage.open_file(location)
     if position + size > file.size():
         file.close()
         raise Rejection("audio_unreadable", f"{location} is cut short: it ends inside {name}")
-    return ByteRange(file, position, size)
+    return ByteRange(file, position, size, whole=whole)
+
+
+@functools.lru_cache(maxsize=16)
+def _remote_tar(location: str, period: float) -> pa.NativeFile:
+    """Opening costs a request, which members share. All that it keeps is the size, and only for the ``period``."""
+    return storage.open_file(location)
 
 
 def arrow_batches(location: str) -> Iterator[pa.RecordBatch]:

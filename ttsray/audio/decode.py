@@ -51,7 +51,7 @@ def read_header(ref: AudioRef) -> Header:
 
 def decode(ref: AudioRef, start: int = 0, frames: int | None = None) -> tuple[np.ndarray, int]:
     """The samples and their rate. ``start`` and ``frames`` count within the span, and are cut at its end."""
-    with _open(ref) as reader:
+    with _open(ref, all_of_it=not (ref.start_s or start) and ref.end_s is None and frames is None) as reader:
         span = _span(ref, reader)[start:][:frames]
         blocks = list(_mono_blocks(ref, reader, span, len(span)))
         return blocks[0] if len(blocks) == 1 else np.concatenate([np.empty(0, np.float32), *blocks]), reader.sample_rate
@@ -97,11 +97,11 @@ def _mono_blocks(ref: AudioRef, reader: Reader, span: range, size: int) -> Itera
 
 
 @contextmanager
-def _open(ref: AudioRef) -> Iterator[Reader]:
+def _open(ref: AudioRef, all_of_it: bool = False) -> Iterator[Reader]:
     try:
         with ExitStack() as stack:
             is_local_mp3 = ref.location[-4:].lower() == ".mp3" and not is_remote(ref.location)
-            yield stack.enter_context(_kept_open(ref)) if is_local_mp3 else _reader(ref, stack)
+            yield stack.enter_context(_kept_open(ref)) if is_local_mp3 else _reader(ref, stack, all_of_it)
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
         raise Rejection("audio_missing", f"no file at {ref.location}") from error
     except OSError as error:
@@ -133,5 +133,5 @@ def _kept_open(ref: AudioRef) -> Iterator[Reader]:
                     _OPEN_MP3S.pop(next(iter(_OPEN_MP3S)))[1].close()
 
 
-def _reader(ref: AudioRef, stack: ExitStack) -> Reader:
-    return open_reader(ref.location, ref.member, _name(ref), stack)
+def _reader(ref: AudioRef, stack: ExitStack, all_of_it: bool = False) -> Reader:
+    return open_reader(ref.location, ref.member, _name(ref), stack, all_of_it)

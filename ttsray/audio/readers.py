@@ -24,9 +24,9 @@ _SEARCHES: dict[tuple[str, str | None], tuple[storage.FileStat | None, list[Link
 _SEARCHES_LOCK = threading.Lock()
 
 
-def open_reader(location: str, member: str | None, name: str, stack: ExitStack) -> Reader:
+def open_reader(location: str, member: str | None, name: str, stack: ExitStack, all_of_it: bool = False) -> Reader:
     """Raises ``Rejection``, ``OSError`` or ``LibsndfileError``. ``stack`` closes the reader."""
-    file = _File(location, member, name, stack)
+    file = _File(location, member, name, stack, all_of_it)
     whole: SndfileReader | FfmpegReader | None
     try:
         whole = file.open_sndfile()
@@ -44,8 +44,9 @@ def open_reader(location: str, member: str | None, name: str, stack: ExitStack) 
 
 
 class _File:
-    def __init__(self, location: str, member: str | None, name: str, stack: ExitStack) -> None:
+    def __init__(self, location: str, member: str | None, name: str, stack: ExitStack, all_of_it: bool) -> None:
         self._location, self._member, self._name, self._stack = location, member, name, stack
+        self._all_of_it = all_of_it
         self._bytes: ByteRange | None = None
         remote = storage.is_remote(location)
         if member is None and not remote:
@@ -57,7 +58,7 @@ class _File:
                 raise FileNotFoundError(location)
             self._source = Source(lambda offset, count: os.pread(descriptor, count, offset), info.st_size, False)
         else:
-            self._bytes = stack.enter_context(closing(open_bytes(location, member)))
+            self._bytes = stack.enter_context(closing(open_bytes(location, member, whole=all_of_it)))
             stack.callback(self._bytes.check)  # a failed read outranks whatever the decoder made of it
             self._source = Source(functools.partial(_read_aside, self._bytes), self._bytes.size, remote)
         if not self._source.size:
@@ -90,6 +91,8 @@ class _File:
 
         A long recording is opened once for each of its spans, so the last long searches are remembered.
         """
+        if self._all_of_it:
+            return self._search(whole)
         key = self._location, self._member
         if (known := _SEARCHES.get(key)) and known[0] == self._stamp():
             return known[1]

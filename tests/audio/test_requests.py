@@ -1,0 +1,57 @@
+"""What a clip on S3 costs. pyarrow cannot open an object without a HEAD."""
+
+import io
+import tarfile
+import uuid
+
+import numpy as np
+import pytest
+import soundfile
+
+from ttsray.audio import containers
+from ttsray.audio.decode import AudioRef, decode
+from ttsray.core import storage
+from ttsray.core.errors import Rejection
+
+RATE = 24_000
+
+
+def clip(seconds, format="WAV"):
+    """A file, and its samples as libsndfile reads them."""
+    noise = np.random.default_rng(seconds).uniform(-0.5, 0.5, seconds * RATE)
+    soundfile.write(file := io.BytesIO(), noise, RATE, format=format)
+    return file.getvalue(), soundfile.read(io.BytesIO(file.getvalue()), dtype="float32")[0]
+
+
+def stored_tar(location, files):
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as tar:
+        for number, data in enumerate(files):
+            (info := tarfile.TarInfo(f"{number}.wav")).size = len(data)
+            tar.addfile(info, io.BytesIO(data))
+    storage.write_bytes(location, buffer.getvalue())
+    with tarfile.open(fileobj=io.BytesIO(buffer.getvalue())) as tar:
+        return [AudioRef(location, containers.tar_member(info.name, info.offset_data, info.size)) for info in tar]
+
+
+@pytest.mark.parametrize(("format", "seconds"), [("WAV", 30), ("FLAC", 10), ("FLAC", 30), ("OGG", 50), ("MP3", 20)])
+def test_a_whole_clip_takes_one_get(s3_bucket, s3_proxy, format, seconds):
+    data, samples = clip(seconds, format)
+    storage.write_bytes(location := f"{s3_bucket}/{uuid.uuid4().hex}", data)
+    s3_proxy.reset()
+    np.testing.assert_allclose(decode(AudioRef(location))[0], samples, atol=1e-6)
+    assert s3_proxy.requests == {"HEAD": 1, "GET": 1}
+
+
+def test_the_members_of_a_tar_share_its_head(s3_bucket, s3_proxy, monkeypatch):
+    monkeypatch.setattr(containers, "_TAR_OPEN_S", float("inf"))
+    location, (files, waves) = f"{s3_bucket}/{uuid.uuid4().hex}", zip(*map(clip, (3, 4, 5, 6)), strict=True)
+    refs = stored_tar(location, files[:3])
+    s3_proxy.reset()
+    for ref, samples in zip(refs, waves, strict=False):
+        np.testing.assert_array_equal(decode(ref)[0], samples)
+    assert s3_proxy.requests == {"HEAD": 1, "GET": 3}
+
+    np.testing.assert_array_equal(decode(stored_tar(location, files)[3])[0], waves[3])
+    storage.delete(location)
+    with pytest.raises(Rejection, match="audio_missing"):
+        decode(refs[0])
