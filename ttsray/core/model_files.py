@@ -24,11 +24,16 @@ _HUB_PAGE = re.compile(
     r"https://huggingface\.co/(?P<repo>[^/]+/[^/]+)"
     rf"/(?:blob|resolve)/(?P<revision>{_REVISION})/(?P<name>[^?#]+)(?:[?#].*)?"
 )
+_SNAPSHOT = re.compile(r"/snapshots/([0-9a-f]{40})/")  # in the hub client's cache
 _DOWNLOAD_TIMEOUT_S = 60
 
 
 class MissingModelFile(UsageError):
     """The folder or repository is there, and does not hold this file."""
+
+
+class UnreachableModelFile(UsageError):
+    """The hub did not answer, and the cache does not say whether the repository holds this file."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,8 @@ class ModelFile:
     reference: str
     local: str
     sha256: str
+    commit: str | None = None
+    """Of the driver's copy of a hub file. A branch may have moved on since that was cached."""
 
     def __fspath__(self) -> str:
         return str(self.path())
@@ -51,7 +58,10 @@ class ModelFile:
             return Path(self.local)
         if not storage.is_remote(self.reference):
             raise UsageError(f"{self.local} is not on every node. Put the model files on storage that all nodes share.")
-        path = _fetch(self.reference)
+        if self.commit:
+            path = _from_hub(_parse_hub(self.reference)._replace(revision=self.commit))
+        else:
+            path = _fetch(self.reference)
         if _sha256(path) != self.sha256:
             if not self.reference.startswith("hf://"):
                 path.unlink(missing_ok=True)  # or the next call would take it for the driver's copy
@@ -81,7 +91,8 @@ class ModelFinder:
             reference = str(path)
         else:
             path = self._in_folder(reference) or _fetch(reference)
-        return ModelFile(reference, str(path), _sha256(path))
+        snapshot = reference.startswith("hf://") and _SNAPSHOT.search(path.as_posix())
+        return ModelFile(reference, str(path), _sha256(path), snapshot[1] if snapshot else None)
 
     def optional(self, reference: str) -> ModelFile | None:
         try:
@@ -179,9 +190,23 @@ def _from_hub(hub: _HubFile) -> Path:
         return Path(huggingface_hub.hf_hub_download(hub.repo, hub.name, revision=hub.revision))
     except errors.RemoteEntryNotFoundError as error:
         raise missing from error
-    except (OSError, errors.HFValidationError, errors.HTTPError) as error:  # the last is its HTTP client's own
-        cause = (str(error.__cause__ or error).strip() or type(error).__name__).splitlines()[0]
+    except errors.GatedRepoError as error:
         raise UsageError(
+            f"{hub.repo} is gated. Accept its terms at https://huggingface.co/{hub.repo}, "
+            f"and set HF_TOKEN to that account's token, on every node."
+        ) from error
+    except errors.RepositoryNotFoundError as error:
+        raise UsageError(
+            f"The Hugging Face hub shows no repository {hub.repo}. Check the name. "
+            f"If it is private, set HF_TOKEN or run: hf auth login"
+        ) from error
+    except errors.RevisionNotFoundError as error:
+        raise UsageError(f"{hub.repo} on the Hugging Face hub has no revision {hub.revision or 'main'}.") from error
+    except (OSError, errors.HFValidationError, errors.HTTPError) as error:  # the last is its HTTP client's own
+        if isinstance(error, errors.HfHubHTTPError) and error.response.status_code == 401:
+            raise UsageError("The Hugging Face hub refused the token. Mend HF_TOKEN, or run: hf auth login") from error
+        cause = (str(error.__cause__ or error).strip() or type(error).__name__).splitlines()[0]
+        raise (UnreachableModelFile if isinstance(error, errors.LocalEntryNotFoundError) else UsageError)(
             f"Could not download {hub.name} from {hub.repo} ({cause}). "
             f"Put the recipe's model files in one folder under their hub names, and pass --models FOLDER."
         ) from error

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ttsray.core.errors import UsageError
-from ttsray.core.model_files import ModelFinder, within
+from ttsray.core.model_files import ModelFinder, UnreachableModelFile, within
 from ttsray.steps.step import Files
 from ttsray.steps.text.json_tokenizer import JsonTokenizer, read_spec, read_tokenizer
 from ttsray.steps.text.tokenize import TextStep, TextTokenizer, Tokens
@@ -31,7 +31,10 @@ class Turbo(TextStep):
             return {"tokenizer": finder.file(self.model)}
         # A folder saved by transformers 5 has a tokenizer.json, and may have a stale vocab.json beside it. A folder
         # shared with standard Chatterbox has that model's tokenizer.json.
-        whole = finder.optional(within(self.model, "tokenizer.json"))
+        try:
+            whole = finder.optional(within(self.model, "tokenizer.json"))
+        except UnreachableModelFile:  # a cache that another program filled may well hold the other form
+            whole = None
         if whole and b'"ByteLevel"' in whole.path().read_bytes():
             files, extras = {"tokenizer": whole}, ["tokenizer_config"]
         else:
