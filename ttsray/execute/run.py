@@ -32,6 +32,7 @@ from ttsray.store import pt
 from ttsray.store.dataset import Shard
 from ttsray.store.files import parquet_bytes
 from ttsray.store.select import FLAGS_NAME
+from ttsray.store.suspects import suspects
 from ttsray.store.workspace import REJECTED_NAME, Workspace
 
 SHRINK_LIMIT = 0.1
@@ -173,9 +174,9 @@ class Run:
         in_use = [file.reference for node in spec.graph.nodes.values() for file in node.files.values()]
         flags: dict[str, int] = {}
         with workspace.publishing(info, keep=in_use) as (dataset, changed):
-            for mode in info.pt:
-                sync = pt_files.sync_clips if mode == "clips" else pt_files.sync_shards
-                sync(dataset, workspace, self._workers, spec.is_heavy)
+            reported = [name for names in suspects(workspace.out).values() for name in names] if info.pt else []
+            for notice in pt_files.sync(dataset, workspace, self._workers, spec.is_heavy, reported):
+                self._progress.notice(notice)
             if changed or not all(storage.stat(f"{workspace.out}/{name}") for name in (REPORT_NAME, FLAGS_NAME)):
                 self._progress.status("Writing the report")
                 flags = write_report(dataset, self._workers, read_audio=read_audio)

@@ -4,7 +4,8 @@ import hashlib
 import io
 import json
 import re
-from collections.abc import Iterator, Sequence
+import zipfile
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,14 @@ import pyarrow.compute as pc
 from ttsray.core import conventions, storage
 from ttsray.core.arrays import to_rows
 from ttsray.core.columns import Column
+from ttsray.core.tables import Cells
 from ttsray.store.dataset import DatasetInfo, Shard, StoredDataset
 
 FOLDERS = {"clips": "pt", "shards": "pt-shards"}
 META_NAME = "preprocess_meta.json"
 _UNSAFE = re.compile(r'^\.|[\x00-\x1f\x7f/\\%~:*?"<>|]')
 _MAX_STEM_BYTES = 200
+_OWN_META = re.compile(rb'\{"tokenizer_len": \d+\}')
 
 
 def pt_columns(dataset: StoredDataset) -> list[Column]:
@@ -28,16 +31,21 @@ def pt_columns(dataset: StoredDataset) -> list[Column]:
     return sorted((c for c in made if c.role != "measure"), key=lambda column: usual.get(column.name, len(usual)))
 
 
-def file_names(ids: pa.ChunkedArray | pa.Array) -> pa.Array:
+def folded(ids: Cells) -> Cells:
+    """Equal for ids that a file system may take for one name."""
+    return pc.utf8_lower(pc.utf8_normalize(ids, "NFC"))
+
+
+def file_names(ids: Cells) -> pa.Array:
     """One flat, distinct file name per id, also where the file system ignores letter case.
 
-    ``%`` and ``~`` are escaped with the unsafe characters, so no id can spell another one's name.
+    ``%`` and ``~`` are escaped with the unsafe characters, so no id can spell another one's name. A name depends only
+    on the ids with the same ``folded`` value.
     """
-    folded = pc.utf8_lower(pc.utf8_normalize(ids, "NFC"))
-    counts = pc.value_counts(folded)
-    clashes = pc.is_in(folded, counts.field("values").filter(pc.greater(counts.field("counts"), 1)))
-    names = (_file_name(id.as_py(), clash.as_py()) for id, clash in zip(ids, clashes, strict=True))
-    return pa.array(names, pa.string(), size=len(ids))
+    keys = folded(ids)
+    counts = pc.value_counts(keys)
+    clashes = pc.is_in(keys, counts.field("values").filter(pc.greater(counts.field("counts"), 1)))
+    return pa.array(map(_file_name, ids.to_pylist(), clashes.to_pylist()), pa.string(), size=len(ids))
 
 
 def _file_name(id: str, clashes: bool) -> str:
@@ -52,14 +60,45 @@ def list_name(shard: Shard) -> str:
     return shard.name.rsplit("/", 1)[1].replace(".parquet", ".pt")
 
 
+def rows_of(table: pa.Table, columns: Sequence[Column]) -> list[tuple[Any, ...]]:
+    return list(zip(*(to_rows(table[column.name]) for column in columns), strict=True))
+
+
+def clip_bytes(row: tuple[Any, ...], columns: Sequence[Column]) -> bytes:
+    return _saved(_tensors(row, columns))
+
+
+def list_bytes(table: pa.Table, columns: Sequence[Column]) -> bytes:
+    rows = zip(table["id"].to_pylist(), rows_of(table, columns), strict=True)
+    return _saved([{"id": id, **_tensors(row, columns)} for id, row in rows])
+
+
 def write_clips(folder: str, names: Sequence[str], table: pa.Table, columns: Sequence[Column]) -> None:
-    for name, tensors in zip(names, _tensors(table, columns), strict=True):
-        _save(f"{folder}/{name}", tensors, durable=False)
+    for name, row in zip(names, rows_of(table, columns), strict=True):
+        storage.write_bytes(f"{folder}/{name}", clip_bytes(row, columns), durable=False)
 
 
-def write_list(location: str, table: pa.Table, columns: Sequence[Column]) -> None:
-    rows = zip(table["id"].to_pylist(), _tensors(table, columns), strict=True)
-    _save(location, [{"id": id, **tensors} for id, tensors in rows], durable=True)
+def saved_again(data: bytes) -> bytes | None:
+    """A file's values as this version of torch saves them. None if it fails its own checksums, or does not load."""
+    import torch
+
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            if archive.testzip() is not None:
+                return None
+        value = torch.load(io.BytesIO(data), weights_only=True)
+    except MemoryError:
+        raise
+    except Exception:  # noqa: BLE001 - neither reader has an error of its own for damage
+        return None
+    return _saved(value)
+
+
+def resembles_a_clip(location: str, columns: Sequence[Column]) -> bool:
+    """``torch.save`` names the first entry after the file, and ``archive`` where it is given no name, as here."""
+    with storage.open_file(location) as file:
+        head = file.read(4096)
+    return head[30:].startswith(b"archive/data.pkl") and any(column.name.encode() in head for column in columns)
 
 
 def meta(info: DatasetInfo) -> dict[str, Any]:
@@ -67,16 +106,23 @@ def meta(info: DatasetInfo) -> dict[str, Any]:
     return {key: part.facts[key] for part in info.parts.values() for key in ["tokenizer_len"] if key in part.facts}
 
 
+def meta_is_right(folder: str, info: DatasetInfo) -> bool:
+    """A recipe that has none must not leave an earlier one's behind, but the user may put one there."""
+    location = f"{folder}/{META_NAME}"
+    found = storage.read_bytes(location) if storage.stat(location) else b""
+    return found == json.dumps(meta(info)).encode() if meta(info) else not _OWN_META.fullmatch(found)
+
+
 def write_meta(folder: str, info: DatasetInfo) -> None:
-    """A recipe that has none must not leave an earlier one's behind."""
-    location, data = f"{folder}/{META_NAME}", json.dumps(meta(info)).encode()
-    if not meta(info):
-        storage.delete(location)
-    elif not storage.stat(location) or storage.read_bytes(location) != data:
-        storage.write_bytes(location, data)
+    if meta_is_right(folder, info):
+        return
+    if meta(info):
+        storage.write_bytes(f"{folder}/{META_NAME}", json.dumps(meta(info)).encode())
+    else:
+        storage.delete(f"{folder}/{META_NAME}")
 
 
-def _tensors(table: pa.Table, columns: Sequence[Column]) -> Iterator[dict[str, Any]]:
+def _tensors(row: tuple[Any, ...], columns: Sequence[Column]) -> dict[str, Any]:
     import torch
 
     def tensor(column: Column, value: Any) -> Any:
@@ -84,13 +130,12 @@ def _tensors(table: pa.Table, columns: Sequence[Column]) -> Iterator[dict[str, A
             return value
         return torch.tensor(np.asarray(value, column.pt_dtype if column.holds_integers else column.dtype))
 
-    for row in zip(*(to_rows(table[column.name]) for column in columns), strict=True):
-        yield {column.name: tensor(column, value) for column, value in zip(columns, row, strict=True)}
+    return {column.name: tensor(column, value) for column, value in zip(columns, row, strict=True)}
 
 
-def _save(location: str, value: object, durable: bool) -> None:
+def _saved(value: object) -> bytes:
     import torch
 
     buffer = io.BytesIO()
     torch.save(value, buffer)
-    storage.write_bytes(location, buffer.getbuffer(), durable=durable)
+    return buffer.getvalue()

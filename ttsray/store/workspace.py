@@ -150,7 +150,7 @@ class Workspace:
         if find_damage(self.out, info.rejected.model_copy(update={"name": REJECTED_NAME})):
             self._write(REJECTED_NAME, storage.read_bytes(f"{self.out}/{info.rejected.name}"))
         for folder in (f"{STATE}/journal", STAGED):
-            self._require_lock()
+            self.require_lock()
             storage.delete_folder(f"{self.out}/{folder}")
         yield StoredDataset(self.out, info), storage.stat(f"{self.out}/{PUBLISHING}") is not None
         self._delete([PUBLISHING])
@@ -158,16 +158,16 @@ class Workspace:
     def _names(self, folder: str) -> list[str]:
         return sorted(f"{folder}/{name}" for name in storage.list_names(f"{self.out}/{folder}"))
 
-    def _require_lock(self) -> None:
+    def require_lock(self) -> None:
         assert self._check_lock, "only the lock's holder changes the folder"
         self._check_lock()
 
     def _write(self, name: str, data: bytes | pa.Buffer) -> None:
-        self._require_lock()
+        self.require_lock()
         write_file(self.out, name, data)
 
     def _delete(self, names: Collection[str]) -> None:
-        self._require_lock()
+        self.require_lock()
         for name in names:
             storage.delete(f"{self.out}/{name}")
 

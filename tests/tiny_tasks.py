@@ -1,0 +1,24 @@
+"""Tasks without Ray: in one partition, in many, and in many as workers would get them."""
+
+from ray import cloudpickle
+
+from ttsray.core.scratch import Scratch
+from ttsray.core.tasks import Tasks
+
+KINDS = ["one", "many", "pickled"]
+
+
+class PickledTasks(Tasks):
+    def map(self, function, items, *, spread=False):
+        for item in items:
+            call, item = cloudpickle.loads(cloudpickle.dumps((function, item)))
+            yield cloudpickle.loads(cloudpickle.dumps(call(item)))
+
+
+def make_tasks(kind, folder):
+    tasks = PickledTasks(Scratch(str(folder))) if kind == "pickled" else Tasks()
+    if kind == "pickled":
+        tasks.scratch.share()
+    if kind != "one":
+        tasks.partition_rows, tasks.block_rows = 5, 3
+    return tasks

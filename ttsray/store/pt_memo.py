@@ -1,0 +1,95 @@
+"""What each ``.pt`` file held when it was written. A memo only saves work: without it, the files are read.
+
+```
+.ttsray/pt/<shard>        an entry for each row of that shard, in its order
+.ttsray/pt-shards/lists   an entry for each file
+```
+
+An entry counts only while the file has its size and time, or its checksum, so an outdated one misleads nobody.
+"""
+
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+import pyarrow as pa
+import xxhash
+
+from ttsray.core import storage
+from ttsray.store.dataset import Shard
+from ttsray.store.files import parquet_bytes, read_table
+
+CLIPS = ".ttsray/pt"
+LISTS = ".ttsray/pt-shards/lists"
+SCHEMA = pa.schema(
+    {"name": pa.string(), "stamp": pa.string(), "size": pa.int64(), "time": pa.int64(), "checksum": pa.uint64()}
+)
+"""An entry with nothing but a name says only that the file is ours."""
+
+Look = tuple[int, int] | tuple[None, None]
+"""A file's size and time, if there is one."""
+
+_FIRST_RELEASE = ["name", "stamp"]
+_READ_BYTES = 8 << 20
+
+
+def memo_name(shard: Shard) -> str:
+    return PurePosixPath(shard.name).stem
+
+
+def read(location: str) -> pa.Table | None:
+    """None for a memo that is missing or damaged."""
+    try:
+        table = read_table(location)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError, UnicodeDecodeError):
+        return None
+    if table.column_names == _FIRST_RELEASE:
+        return pa.table([table["name"], *(pa.nulls(len(table), type) for type in SCHEMA.types[1:])], schema=SCHEMA)
+    return table if table.schema == SCHEMA else None
+
+
+def write(location: str, entries: pa.Table) -> None:
+    storage.write_bytes(location, parquet_bytes(entries.select(SCHEMA.names)))
+
+
+def checksum(data: bytes) -> int:
+    return xxhash.xxh3_64_intdigest(data)
+
+
+def checksum_of(location: str) -> int:
+    digest = xxhash.xxh3_64()
+    for piece in pieces(location):
+        digest.update(piece)
+    return digest.intdigest()
+
+
+def pieces(location: str) -> Iterator[bytes]:
+    with storage.open_file(location) as file:
+        for left in range(file.size(), 0, -_READ_BYTES):
+            yield file.read(min(left, _READ_BYTES))
+
+
+def look(location: str) -> Look:
+    if storage.is_remote(location):
+        found = storage.stat(location)
+        return _in_seconds(*found) if found else (None, None)
+    try:
+        status = os.stat(location)
+    except FileNotFoundError:
+        return None, None
+    return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else (None, None)
+
+
+def listing(folder: str) -> Iterator[tuple[str, int | None, int | None]]:
+    """Each name, with the size and time where an object store gives them along. On a disk, ``look`` does."""
+    if storage.is_remote(folder):
+        infos = storage.list_infos(folder)
+        yield from ((info.base_name, *_in_seconds(info.size, info.mtime_ns)) for info in infos if info.is_file)
+    else:  # a name that is not text is none of ours, and only has to be shown
+        yield from ((name.encode(errors="replace").decode(), None, None) for name in storage.list_names(folder))
+
+
+def _in_seconds(size: int, time_ns: int) -> tuple[int, int]:
+    """Some stores list a finer time than they give for one object."""
+    return size, time_ns // 10**9
