@@ -19,7 +19,6 @@ from ttsray.store.dataset import open_dataset
 from ttsray.store.suspects import report_damage
 from ttsray.store.verify import find_problems
 
-
 every_kind = pytest.mark.parametrize("files", KINDS, indirect=True)
 
 
