@@ -5,13 +5,16 @@ def verify(out: options.Dataset) -> None:
     """Check a dataset's checksums, counts and ids."""
     from ttsray.core.errors import TtsrayError
     from ttsray.core.wording import counted
+    from ttsray.execute.progress import Progress
+    from ttsray.execute.workers import Workers
     from ttsray.store.dataset import open_dataset
-    from ttsray.store.verify import find_problems, was_interrupted
+    from ttsray.store.verify import examine, was_interrupted
 
     dataset = open_dataset(out)
-    if problems := find_problems(dataset):
-        fix = "Delete any damaged shard and run the same prepare command again, to rebuild what is missing."
-        raise TtsrayError("\n".join([f"{dataset.location} is not whole:", *(f"  {p}" for p in problems), fix]))
+    with Workers(dataset.location, None, Progress(False)) as workers:
+        problems, advice = examine(dataset, workers)
+    if problems:
+        raise TtsrayError("\n".join([f"{dataset.location} is not whole:", *(f"  {p}" for p in problems), *advice]))
     rows, shards = counted(dataset.info.counts.rows_kept, "row"), counted(len(dataset.info.shards), "shard")
     print(f"{dataset.location} is whole: {rows} in {shards}, each id once.")
     if was_interrupted(dataset):

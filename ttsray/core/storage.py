@@ -220,6 +220,13 @@ def read_bytes(location: str) -> bytes:
     return _call(location, read)
 
 
+def read_pieces(location: str, piece_bytes: int = 8 << 20) -> Iterator[bytes]:
+    """A file of any size, in little memory."""
+    with open_file(location) as file:
+        for left in range(file.size(), 0, -piece_bytes):
+            yield file.read(min(left, piece_bytes))
+
+
 def write_bytes(location: str, data: bytes | memoryview | pa.Buffer, *, durable: bool = True) -> None:
     """Write a file whole or not at all. With ``durable`` it also outlasts a power cut."""
 

@@ -1,5 +1,6 @@
 """``dataset.json``, the commit point, and reading the dataset that it describes."""
 
+import contextlib
 import functools
 import hashlib
 import json
@@ -16,6 +17,7 @@ from ttsray.core import storage
 from ttsray.core.columns import Column
 from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.store.declarations import declarations
+from ttsray.store.suspects import report_damage
 
 FORMAT_VERSION = 1
 INFO_NAME = "dataset.json"
@@ -118,15 +120,17 @@ class StoredDataset:
         return f"{self.location}/{file.name}"
 
     def schema(self) -> pa.Schema:
-        with self._open(self.info.shards[0]) as file:
+        with self._reading(self.info.shards[0]) as file:
             return pq.read_schema(file)
 
     def read_shard(self, shard: Shard, columns: Sequence[str] | None = None) -> pa.Table:
-        with self._open(shard) as file:
-            try:
-                return read_parquet(file, columns)
-            except (pa.ArrowInvalid, OSError) as error:
-                raise TtsrayError(f"{self.locate(shard)} is damaged ({error}). Run prepare to rebuild it.") from error
+        with self._reading(shard) as file:
+            table = read_parquet(file, columns)
+        if len(table) != shard.rows or set(columns or ()).difference(table.column_names):
+            # Parquet has checksums for its pages, and none for the footer. The first shard's names the columns.
+            self.check(shard)
+            self.check(self.info.shards[0])
+        return table
 
     def tables(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """One table per shard."""
@@ -136,16 +140,40 @@ class StoredDataset:
         return pa.concat_tables(self.tables(columns))
 
     def rejected(self) -> pa.Table:
-        with self._open(self.info.rejected) as file:
+        with self._reading(self.info.rejected) as file:
             return read_parquet(file)
 
-    def _open(self, file: StoredFile) -> pa.NativeFile:
+    def check(self, file: StoredFile) -> str:
+        """The location of a file that matches its checksum. Of any other, the next run is told."""
+        if damage := damage_in(self.location, file):
+            raise self._fault(file, damage)
+        return self.locate(file)
+
+    @contextlib.contextmanager
+    def _reading(self, file: StoredFile) -> Iterator[pa.NativeFile]:
         try:
-            return storage.open_file(self.locate(file))
+            with storage.open_file(self.locate(file)) as opened:
+                yield opened
         except FileNotFoundError as error:
-            if open_dataset(self.location).info != self.info:
-                raise DatasetChanged(f"{self.location} was updated while it was being read. Try again.") from error
-            raise TtsrayError(f"{self.locate(file)} is missing. Run prepare to rebuild it.") from error
+            raise self._fault(file, "is missing") from error
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            raise TtsrayError(f"{self.check(file)} cannot be read ({error}).") from error
+
+    def _fault(self, file: StoredFile, damage: str) -> TtsrayError:
+        if open_dataset(self.location).info != self.info:
+            return DatasetChanged(f"{self.location} was updated while it was being read. Try again.")
+        return TtsrayError(f"{self.locate(file)} {damage}. {report_damage(self.location, [file.name])}")
+
+
+def damage_in(out: str, file: StoredFile) -> str | None:
+    """What is wrong with a stored file, if anything. It is read a piece at a time."""
+    digest = hashlib.sha256()
+    try:
+        for piece in storage.read_pieces(f"{out}/{file.name}"):
+            digest.update(piece)
+    except FileNotFoundError:
+        return "is missing"
+    return None if digest.hexdigest() == file.sha256 else "is damaged: it does not match its checksum"
 
 
 def read_parquet(file: pa.NativeFile, columns: Sequence[str] | None = None) -> pa.Table:

@@ -31,7 +31,6 @@ Look = tuple[int, int] | tuple[None, None]
 """A file's size and time, if there is one."""
 
 _FIRST_RELEASE = ["name", "stamp"]
-_READ_BYTES = 8 << 20
 
 
 def memo_name(shard: Shard) -> str:
@@ -59,15 +58,9 @@ def checksum(data: bytes) -> int:
 
 def checksum_of(location: str) -> int:
     digest = xxhash.xxh3_64()
-    for piece in pieces(location):
+    for piece in storage.read_pieces(location):
         digest.update(piece)
     return digest.intdigest()
-
-
-def pieces(location: str) -> Iterator[bytes]:
-    with storage.open_file(location) as file:
-        for left in range(file.size(), 0, -_READ_BYTES):
-            yield file.read(min(left, _READ_BYTES))
 
 
 def look(location: str) -> Look:

@@ -5,6 +5,7 @@ import hashlib
 from ttsray.core import storage
 
 FOLDER = ".ttsray/suspects"
+RERUN = "Run the same prepare command again to rebuild it."
 
 
 def report_damage(out: str, names: list[str]) -> str:
@@ -14,7 +15,7 @@ def report_damage(out: str, names: list[str]) -> str:
         storage.write_bytes(f"{out}/{FOLDER}/{hashlib.sha256(data).hexdigest()[:20]}", data)
     except OSError:  # a reader may have no right to write
         return "Delete what is damaged, then run the same prepare command again to rebuild it."
-    return "Run the same prepare command again to rebuild it."
+    return RERUN
 
 
 def suspects(out: str) -> dict[str, list[str]]:

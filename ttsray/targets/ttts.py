@@ -61,7 +61,7 @@ def export(dataset: StoredDataset, selection: Selection, to: Path, models: str |
             lines.append(json.dumps({"path": str(to / name), "text": text}) + "\n")
     if is_voice_bpe:
         file = dataset.info.parts[str(dataset.info.section_of("text_tokens"))].assets["tokenizer.json"]
-        storage.write_bytes(str(to / TOKENIZER_NAME), storage.read_bytes(dataset.locate(file)))
+        storage.write_bytes(str(to / TOKENIZER_NAME), storage.read_bytes(dataset.check(file)))
     storage.write_bytes(str(to / LIST_NAME), "".join(lines).encode())
     folder.finish()
 

@@ -17,7 +17,5 @@ def dataset_encoder(out: str | os.PathLike[str]) -> TextEncoder:
     if not section or settings["kind"] not in TOKENIZERS:
         raise UsageError(f"{dataset.location} has no text tokens from a built-in tokenizer: its recipe names none.")
     step = TOKENIZERS[settings["kind"]](**settings)
-    location = dataset.locate(dataset.info.parts[section].assets[step.asset_name])
-    if not storage.stat(location):
-        raise UsageError(f"{location} is missing. Run prepare to rebuild it.")
+    location = dataset.check(dataset.info.parts[section].assets[step.asset_name])
     return TextEncoder(step.clean, step.open(storage.read_bytes(location), location))

@@ -63,7 +63,7 @@ class LUTConditioner(nn.Module):
         if settings.get("kind") not in ("sentencepiece", "tokenizers") or any(settings.get(name) for name in extras):
             return cls(n_bins, _refuse_text, dim)
         record = dataset.info.parts[str(dataset.info.section_of(column.name))]
-        return cls(n_bins, dataset.locate(record.assets[record.facts["tokenizer"]]), dim)
+        return cls(n_bins, dataset.check(record.assets[record.facts["tokenizer"]]), dim)
 
     def prepare(self, text: str | Sequence[str] | Batch) -> torch.Tensor:
         """``[B, T]`` int64 ids on the table's device, padded with ``n_bins``. One string gives ``[1, T]``."""
