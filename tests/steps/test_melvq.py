@@ -33,6 +33,13 @@ def test_shapes(value, zipped):
     assert codes.tolist() == CODES and codes.dtype == "int32"
 
 
+def test_each_branch_has_its_own_file():
+    assert [step.inputs()[0].suffix for step in (MelVq(), MelVq(branch="v2"))] == [".melvq.pth", ".vq.pth"]
+    assert parse(file_of(CODES), branch="v2").tolist() == CODES
+    with pytest.raises(Rejection, match=r"the \.vq\.pth file has codes"):
+        parse(file_of(CODES), branch="v2", vocab_size=1024)
+
+
 def test_a_single_code():
     assert [parse(file_of(value)).tolist() for value in ([5], [[5]])] == [[5], [5]]
 

@@ -82,6 +82,7 @@ def test_the_rvc_layout(tmp_path, make, model):
     assert json.loads((to / "ttsray_export.json").read_text())["clips"]["1_1"] == "ben.take_5"
     assert json.loads((to / "config.json").read_text())["data"] == {
         "max_wav_value": 32768.0,
+        "sample_rate": 40000,
         "sampling_rate": 40000,
         "filter_length": 2048,
         "hop_length": 400,
@@ -120,6 +121,15 @@ def test_the_applio_layout_keeps_the_trainers_settings(tmp_path, make, model):
     assert (config["train"], config["data"]["sample_rate"], config["data"]["x"]) == ({"seed": 1}, 40000, 2)
     info = json.loads((to / "model_info.json").read_text())
     assert info == {"author": "me", "embedder_model": str(model[0]), "speakers_id": 2}
+
+
+@pytest.mark.parametrize(("export", "reads_the_config"), [(export_rvc, True), (export_applio, False)])
+def test_the_advice_for_many_speakers_suits_the_trainer(tmp_path, make, monkeypatch, export, reads_the_config):
+    dataset = make()
+    assert "emb_g" not in "".join(export(dataset, ALL, tmp_path / "voice"))
+    monkeypatch.setattr("ttsray.targets.rvc.export._STOCK_SPEAKERS", 1)
+    (advice,) = (line for line in export(dataset, ALL, tmp_path / "voice") if "emb_g.weight" in line)
+    assert " 2" in advice and ("spk_embed_dim" in advice) == reads_the_config
 
 
 def test_a_second_export_replaces_only_its_own_files(tmp_path, make):

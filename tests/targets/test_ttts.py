@@ -17,7 +17,7 @@ TEXTS = ["你好\u2028世界", "绿色", "一天"]
 CODES = [[1, 2, 3], [8191], [0, 0]]
 
 
-def make_dataset(root, clean=("pinyin",), speech="melvq"):
+def make_dataset(root, clean=("pinyin",), speech="melvq", **settings):
     audio = [root / "corpus/wav" / name for name in ("a.wav", "b.flac", "long.wav")]
     audio[0].parent.mkdir(parents=True)
     for path in audio:
@@ -33,7 +33,11 @@ def make_dataset(root, clean=("pinyin",), speech="melvq"):
         root / "out",
         table,
         shard_rows=2,
-        recipe={"name": "ttts", "text": {"kind": "voice_bpe", "clean": list(clean)}, "speech": {"kind": speech}},
+        recipe={
+            "name": "ttts",
+            "text": {"kind": "voice_bpe", "clean": list(clean)},
+            "speech": {"kind": speech, **settings},
+        },
         parts={
             "text": {"fingerprint": "", "columns": ["text_tokens"], "assets": assets},
             "speech": {"fingerprint": "", "columns": ["speech_tokens"]},
@@ -60,8 +64,28 @@ def test_ttts_reads_it_and_the_corpus_is_untouched(tmp_path):
     assert {os.path.dirname(row["path"]) for row in rows} == {str(to / "clips")}
     assert [Path(row["path"]).read_text() for row in rows[:2]] == ["a.wav", "b.flac"]
     assert (to / "gpt_tts_tokenizer.json").read_bytes() == b"{}"
-    assert "3 clips" in printed[0] and "for 1 clip (" in printed[1] and len(printed) == 2
+    assert "3 clips" in printed[0] and "for 1 clip (" in printed[1] and "mel_extract.py" in printed[2]
     assert tree(tmp_path / "corpus") == corpus
+
+
+def test_the_codes_of_branch_v2_are_flat_and_replace_the_others(tmp_path):
+    export(make_dataset(tmp_path / "1"), Selection(), to := tmp_path / "export")
+    printed = export(make_dataset(tmp_path / "2", branch="v2"), Selection(), to)
+    paths = [json.loads(line)["path"] for line in (to / "data.jsonl").read_text().splitlines()]
+    assert [torch.load(f"{path}.vq.pth", weights_only=True) for path in paths] == CODES
+    assert not list(to.rglob("*.melvq.pth")) and "v2 trainers need it" in printed[1]
+
+
+def test_spectrograms_beside_the_audio_are_linked_unless_the_export_has_its_own(tmp_path):
+    dataset, to = make_dataset(tmp_path), tmp_path / "export"
+    export(dataset, Selection(), to)
+    mels = [Path(row["path"] + ".mel.pth") for row in read_as_ttts(to)[1]]
+    mels[1].write_text("made in the export")
+    for name in ("a.wav", "b.flac", "long.wav"):
+        (tmp_path / f"corpus/wav/{name}.mel.pth").write_text(name)
+    for _ in range(2):
+        assert "no .mel.pth file for 1 clip," in export(dataset, Selection(), to)[-1]  # the span of long.wav
+        assert [mel.read_text() for mel in mels if mel.exists()] == ["a.wav", "made in the export"]
 
 
 def test_own_pinyin_and_other_codes(tmp_path):

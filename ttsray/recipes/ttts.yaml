@@ -6,6 +6,7 @@ audio:
 speech:
   kind: melvq
   vocab_size: 8192
+  branch: master  # of ttts: master wrote .melvq.pth, and v2 .vq.pth
 text:
   kind: voice_bpe
   model: null  # ttts's gpt_tts_tokenizer.json, or a file from ttsray train-tokenizer

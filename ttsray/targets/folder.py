@@ -23,7 +23,7 @@ class ExportFolder:
         for folder in {parent for name in self.folders() for parent in (name, *name.parents)}:
             if os.path.lexists(folder) and not folder.is_dir():
                 raise UsageError(f"{folder} is not a folder. Choose another --to.")
-        self.earlier = self._read_record()
+        self.earlier = recorded_names(path)
         for name in sorted(self.names - self.earlier):
             if os.path.lexists(path / name):
                 raise UsageError(f"{path / name} exists, and no export wrote it. Move it away, or choose another --to.")
@@ -44,18 +44,20 @@ class ExportFolder:
     def _write_record(self, record: dict[str, Any]) -> None:
         storage.write_bytes(str(self.path / RECORD_NAME), json.dumps(record, indent=2).encode() + b"\n")
 
-    def _read_record(self) -> set[str]:
-        record = self.path / RECORD_NAME
-        if not record.exists():
-            return set()
-        damaged = UsageError(f"{record} is damaged. Choose another --to.")
-        try:
-            names = json.loads(record.read_bytes())["files"]
-        except (ValueError, KeyError, TypeError) as error:
-            raise damaged from error
-        if not isinstance(names, list) or not all(isinstance(name, str) and _is_inside(name) for name in names):
-            raise damaged
-        return set(names)
+
+def recorded_names(path: Path) -> set[str]:
+    """The files that the last export wrote to a folder."""
+    record = path / RECORD_NAME
+    if not record.exists():
+        return set()
+    damaged = UsageError(f"{record} is damaged. Choose another --to.")
+    try:
+        names = json.loads(record.read_bytes())["files"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise damaged from error
+    if not isinstance(names, list) or not all(isinstance(name, str) and _is_inside(name) for name in names):
+        raise damaged
+    return set(names)
 
 
 def _is_inside(name: str) -> bool:

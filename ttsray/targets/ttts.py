@@ -21,17 +21,18 @@ from ttsray.core.wording import counted
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.pt import file_names
 from ttsray.store.select import Selection, selected_tables
-from ttsray.targets.folder import ExportFolder
+from ttsray.targets.folder import ExportFolder, recorded_names
 from ttsray.train.collate import Item, for_sending, pad_rows, take_columns
 
 LIST_NAME = "data.jsonl"
 TOKENIZER_NAME = "gpt_tts_tokenizer.json"
 _CLIPS = "clips"
+_MEL_SUFFIX = ".mel.pth"
 
 
 def export(dataset: StoredDataset, selection: Selection, to: Path, models: str | None = None) -> list[str]:
     # Here, so that a trainer that wants the collator imports no step.
-    from ttsray.steps.speech.melvq import SUFFIX
+    from ttsray.steps.speech.melvq import SUFFIXES
     from ttsray.steps.text.cleaning import PINYIN_COLUMN, clean_table
 
     schema, tokenizer = dataset.schema(), dataset.info.settings_of("text_tokens")
@@ -43,7 +44,11 @@ def export(dataset: StoredDataset, selection: Selection, to: Path, models: str |
     steps = tokenizer["clean"] if is_voice_bpe and list(tokenizer["clean"]) != ["pinyin"] else []
     refs = pa.concat_tables(selected_tables(dataset, selection, ["id", *AUDIO_REF_COLUMNS]))
     links = _links(refs)
-    names = {LIST_NAME, *(name + SUFFIX for name in links), *(name for name in links if links[name])}
+    speech = dataset.info.settings_of("speech_tokens")
+    branch = speech.get("branch", "master") if speech["kind"] == "melvq" else "master"
+    targets = {name: audio for name, audio in links.items() if audio}
+    targets |= _mel_links(targets, to)
+    names = {LIST_NAME, *(name + SUFFIXES[branch] for name in links), *targets}
     names |= {TOKENIZER_NAME} if is_voice_bpe else set()
     folder = ExportFolder(to, names, dataset)
 
@@ -53,12 +58,13 @@ def export(dataset: StoredDataset, selection: Selection, to: Path, models: str |
     columns = ["text", "speech_tokens", *{PINYIN_COLUMN}.intersection(schema.names)]
     for table in selected_tables(dataset, selection, columns):
         for text, codes, name in zip(clean_table(table, steps), table["speech_tokens"], clips, strict=False):
-            _write_codes(to / (name + SUFFIX), codes.as_py())
-            if audio := links[name]:
-                (to / name).unlink(missing_ok=True)
-                (to / name).symlink_to(audio)
+            # Each branch misreads the other's nesting without an error.
+            _write_codes(to / (name + SUFFIXES[branch]), [codes.as_py()] if branch == "master" else codes.as_py())
             # Escaped to ASCII: ttts reads the list in the locale's encoding, and splits it at U+2028 too.
             lines.append(json.dumps({"path": str(to / name), "text": text}) + "\n")
+    for name, target in targets.items():
+        (to / name).unlink(missing_ok=True)
+        (to / name).symlink_to(target)
     if is_voice_bpe:
         file = dataset.info.parts[str(dataset.info.section_of("text_tokens"))].assets["tokenizer.json"]
         storage.write_bytes(str(to / TOKENIZER_NAME), storage.read_bytes(dataset.check(file)))
@@ -66,7 +72,9 @@ def export(dataset: StoredDataset, selection: Selection, to: Path, models: str |
     folder.finish()
 
     unlinked = sum(audio is None for audio in links.values())
-    return [f"Wrote {counted(len(lines), 'clip')} to {to / LIST_NAME}.", *_warnings(dataset, unlinked)]
+    no_mel = sum(not (to / (name + _MEL_SUFFIX)).exists() for name in links)
+    wrote = f"Wrote {counted(len(lines), 'clip')} to {to / LIST_NAME}."
+    return [wrote, *_warnings(dataset, branch, unlinked, no_mel)]
 
 
 def _links(refs: pa.Table) -> dict[str, str | None]:
@@ -82,13 +90,21 @@ def _links(refs: pa.Table) -> dict[str, str | None]:
     return links
 
 
-def _write_codes(path: Path, codes: list[int]) -> None:
+def _mel_links(audios: dict[str, str], to: Path) -> dict[str, str]:
+    """The spectrograms that ttts has written beside the audio. One that it has written into the export stays."""
+    earlier = recorded_names(to)
+    mels = {name + _MEL_SUFFIX: audio + _MEL_SUFFIX for name, audio in audios.items()}
+    free = (name for name in mels if name in earlier or not os.path.lexists(to / name))
+    return {name: mels[name] for name in free if os.path.isfile(mels[name])}
+
+
+def _write_codes(path: Path, codes: list[int] | list[list[int]]) -> None:
     buffer = io.BytesIO()
-    torch.save([codes], buffer)  # ttts takes element 0, and misreads a flat list without an error
+    torch.save(codes, buffer)
     storage.write_bytes(str(path), buffer.getbuffer(), durable=False)
 
 
-def _warnings(dataset: StoredDataset, unlinked: int) -> list[str]:
+def _warnings(dataset: StoredDataset, branch: str, unlinked: int, no_mel: int) -> list[str]:
     info, warnings = dataset.info, []
     if (speech := info.settings_of("speech_tokens")["kind"]) != "melvq":
         size = f" ({ids:,} ids)" if (ids := info.vocab_sizes.get("speech_tokens")) else ""
@@ -98,7 +114,13 @@ def _warnings(dataset: StoredDataset, unlinked: int) -> list[str]:
     if unlinked:
         warnings.append(
             f"No audio is linked for {counted(unlinked, 'clip')} (part of a file, remote or gone). "
-            f"The CLVP trainer reads only the codes."
+            + ("Only the CLVP trainer does without it." if branch == "master" else "The v2 trainers need it.")
+        )
+    if no_mel:
+        trainers = "GPT and diffusion trainers need" if branch == "master" else "diffusion trainer needs"
+        warnings.append(
+            f"There is no {_MEL_SUFFIX} file for {counted(no_mel, 'clip')}, which the {trainers}. "
+            f"Run ttts/prepare/mel_extract.py's process_mel on each path in {LIST_NAME}."
         )
     return warnings
 

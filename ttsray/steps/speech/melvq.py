@@ -5,6 +5,7 @@ import pickle
 import struct
 import warnings
 import zipfile
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -13,7 +14,8 @@ from ttsray.core.columns import Column
 from ttsray.core.errors import Rejection
 from ttsray.steps.step import Files, Run, Sidecar, Step
 
-SUFFIX = ".melvq.pth"
+SUFFIXES = {"master": ".melvq.pth", "v2": ".vq.pth"}
+"""By branch of ttts. Each has its own quantiser, so one's codes never stand in for the other's."""
 _MAX_BYTES = 16 << 20  # an hour of codes takes under 1 MB
 
 # torch.load lets through whatever its archive reader or its unpickler met.
@@ -23,14 +25,22 @@ _LOAD_ERRORS = (
 )
 
 
+class _Malformed(Exception):
+    """What is wrong with a file of codes."""
+
+
 class MelVq(Step):
     kind: str = "melvq"
 
     vocab_size: int = Field(8192, gt=0, lt=2**31)
     """Codes must lie below it."""
 
+    branch: Literal["master", "v2"] = "master"
+
+    earlier_values = {"branch": "master"}  # noqa: RUF012
+
     def inputs(self) -> list[Sidecar]:
-        return [Sidecar(SUFFIX, "codes_missing")]
+        return [Sidecar(SUFFIXES[self.branch], "codes_missing")]
 
     def outputs(self) -> list[Column]:
         return [Column("speech_tokens", "int32", (None,), vocab_size=self.vocab_size, pad_id=0)]
@@ -39,8 +49,8 @@ class MelVq(Step):
         def codes(data: bytes) -> np.ndarray | Rejection:
             try:
                 return self._parse(data)
-            except Rejection as rejection:
-                return rejection
+            except _Malformed as problem:
+                return Rejection("codes_malformed", f"the {SUFFIXES[self.branch]} file {problem}")
 
         return lambda batch: {"speech_tokens": list(map(codes, batch[Sidecar.key]))}
 
@@ -50,9 +60,9 @@ class MelVq(Step):
             if isinstance(codes, list | tuple) and len(codes) == 1 and not isinstance(codes[0], int):
                 codes = _as_list(codes[0])
         if not isinstance(codes, list | tuple) or not codes or any(type(code) is not int for code in codes):
-            raise _malformed("does not hold one sequence of whole numbers")
+            raise _Malformed("does not hold one sequence of whole numbers")
         if min(codes) < 0 or max(codes) >= self.vocab_size:
-            raise _malformed(f"has codes from {min(codes)} to {max(codes)}, and speech.vocab_size is {self.vocab_size}")
+            raise _Malformed(f"has codes from {min(codes)} to {max(codes)}, and speech.vocab_size is {self.vocab_size}")
         return np.array(codes, np.int32)
 
 
@@ -61,11 +71,11 @@ def _load(data: bytes) -> object:
 
     try:
         if _unpacked_size(data) > _MAX_BYTES:
-            raise _malformed(f"is larger than {_MAX_BYTES >> 20} MB")
+            raise _Malformed(f"is larger than {_MAX_BYTES >> 20} MB")
         with warnings.catch_warnings(action="ignore"):
             return _as_list(torch.load(io.BytesIO(data), map_location="cpu", weights_only=True))
     except _LOAD_ERRORS as error:
-        raise _malformed(f"is no torch file of lists or tensors ({type(error).__name__})") from error
+        raise _Malformed(f"is no torch file of lists or tensors ({type(error).__name__})") from error
 
 
 def _unpacked_size(data: bytes) -> int:
@@ -80,7 +90,3 @@ def _as_list(value: object) -> object:
     if not isinstance(value, torch.Tensor) or value.layout != torch.strided or value.is_meta or value.is_quantized:
         return value
     return value.tolist() if 0 < value.numel() <= _MAX_BYTES else None
-
-
-def _malformed(problem: str) -> Rejection:
-    return Rejection("codes_malformed", f"the {SUFFIX} file {problem}")

@@ -28,6 +28,7 @@ from ttsray.targets.rvc.spectrogram import FRAMINGS
 _MUTE_S = 3
 _MUTE_ROWS = 2
 _STOCK_SPEAKERS = 109
+_RATE_KEYS = ("sample_rate", "sampling_rate")  # Applio and its forks read the first, RVC the second
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,9 @@ class _Trainer:
     folder_16k: str
     clip_name: str
     mute_wav: str
-    rate_key: str
+    many_speakers: str
+    """What to do about more speakers than stock models hold."""
+
     mutes_per_speaker: bool
 
     def clip_files(self, name: str) -> dict[str, str]:
@@ -75,7 +78,7 @@ def export_rvc(dataset: StoredDataset, selection: Selection, to: Path, models: s
         folder_16k="1_16k_wavs",
         clip_name="{recording}_{clip}",
         mute_wav=f"mute{rate // 1000}k.wav",
-        rate_key="sampling_rate",
+        many_speakers="Set model.spk_embed_dim to {count}. Use no pretrained generator, or enlarge its emb_g.weight.",
         mutes_per_speaker=False,
     )
     lines, speaker_ids = _export(dataset, selection, to, models, trainer)
@@ -101,7 +104,7 @@ def export_applio(dataset: StoredDataset, selection: Selection, to: Path, models
         folder_16k="sliced_audios_16k",
         clip_name="{speaker}_{recording}_{clip}",
         mute_wav=f"mute{rate}.wav",
-        rate_key="sample_rate",
+        many_speakers="Use no pretrained generator, or enlarge its emb_g.weight to {count} rows: Applio goes by that.",
         mutes_per_speaker=True,
     )
     lines, _ = _export(dataset, selection, to, models, trainer)
@@ -147,7 +150,7 @@ def _export(
     model = dataset.info.settings_of("content")["model"]
     usual = dataset.info.parts[str(dataset.info.section_of("content"))].facts["usual"]
     model_info |= {"embedder_model": "contentvec" if usual else model, "speakers_id": speaker_count}
-    earlier_rate = _update_data_block(config, rate, trainer.rate_key)
+    earlier_rate = _update_data_block(config, rate)
     try:
         folder.begin()
         for table in selected_tables(dataset, selection, ["id", *trainer.folders]):
@@ -176,7 +179,9 @@ def _export(
     elif earlier_rate not in (None, rate):
         lines.append(f"config.json was for {earlier_rate} Hz. Its train and model blocks must now suit {rate} Hz.")
     if speaker_count > _STOCK_SPEAKERS:
-        lines.append(f"Stock configs hold {_STOCK_SPEAKERS} speakers: model.spk_embed_dim must be {speaker_count}.")
+        lines.append(
+            f"Stock models hold {_STOCK_SPEAKERS} speakers. {trainer.many_speakers.format(count=speaker_count)}"
+        )
     return lines, speaker_ids
 
 
@@ -221,14 +226,14 @@ def _write_clip(folder: ExperimentFolder, files: dict[str, str], arrays: Mapping
             folder.write_array(name, arrays[column])
 
 
-def _update_data_block(config: dict[str, Any], rate: int, rate_key: str) -> Any:
+def _update_data_block(config: dict[str, Any], rate: int) -> Any:
     """Returns the rate that the block held before, if any."""
     data = config["data"] if isinstance(config.get("data"), dict) else {}
-    rate_keys = [key for key in ("sample_rate", "sampling_rate") if key in data]
+    rate_keys = [key for key in _RATE_KEYS if key in data]
     fft_size, hop, mels = FRAMINGS[rate]
     config["data"] = {
         **data,
-        **dict.fromkeys([rate_key, *rate_keys], rate),
+        **dict.fromkeys(_RATE_KEYS, rate),
         "max_wav_value": 32768.0,
         "filter_length": fft_size,
         "hop_length": hop,
