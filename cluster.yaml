@@ -1,5 +1,5 @@
 # A Ray cluster on AWS for ttsray: `ray up cluster.yaml`, from the checkout. docs/clusters.md has the whole path.
-# Set the region, and give the nodes a role that can read the corpus and write the dataset.
+# Set the region, and make the nodes' roles from jobs/aws-roles.yaml first.
 cluster_name: ttsray
 max_workers: 24
 idle_timeout_minutes: 5
@@ -23,6 +23,9 @@ available_node_types:
     resources: {CPU: 0}  # it plans and commits, and takes no other work
     node_config:
       InstanceType: r6i.2xlarge
+      # CUDA 13 needs NVIDIA's driver 580 or later, with Docker and NVIDIA's runtime. Ray's default image is far older.
+      ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+      IamInstanceProfile: {Name: ttsray-head}  # Ray's default role may not launch a worker that has a role
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 200}
@@ -32,14 +35,16 @@ available_node_types:
     resources: {CPU: 32}
     node_config:
       InstanceType: c6i.8xlarge
+      ImageId: *image
       BlockDeviceMappings: *disk
-      IamInstanceProfile: &role {Name: ray-autoscaler-v1}  # the head's role; workers get none unless told
+      IamInstanceProfile: &role {Name: ttsray-worker}
   gpu:
     min_workers: 0
     max_workers: 8
     resources: {CPU: 16, GPU: 1}
     node_config:
       InstanceType: g6.4xlarge
+      ImageId: *image
       InstanceMarketOptions: {MarketType: spot}
       BlockDeviceMappings: *disk
       IamInstanceProfile: *role

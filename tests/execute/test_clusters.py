@@ -1,9 +1,11 @@
+import fnmatch
 import json
 import os
 import shlex
 import signal
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import jsonschema
@@ -98,6 +100,33 @@ def test_cluster_file_fits_rays_schema_and_the_tested_versions():
     assert sum(node.get("max_workers", 0) for node in types.values()) <= config["max_workers"]
     assert f"ray=={config['docker']['image'].split(':')[1].split('-')[0]}" in (ROOT / "constraints.txt").read_text()
     assert all((ROOT / path).exists() for path in config["file_mounts"].values())
+
+
+def test_the_head_may_launch_each_kind_of_worker():
+    config, template = (yaml.safe_load((ROOT / name).read_text()) for name in ("cluster.yaml", "jobs/aws-roles.yaml"))
+    made = {name: resource["Properties"] for name, resource in template["Resources"].items()}
+    roles = {
+        has["InstanceProfileName"]: has["Roles"][0]["Ref"] for has in made.values() if "InstanceProfileName" in has
+    }
+    nodes = {name: node["node_config"] for name, node in config["available_node_types"].items()}
+    head = nodes.pop(config["head_node_type"])
+    (policy,) = made[roles[head["IamInstanceProfile"]["Name"]]]["Policies"]
+    allowed = {rule["Action"]: rule["Resource"] for rule in policy["PolicyDocument"]["Statement"]}
+    for node in nodes.values():
+        assert allowed["iam:PassRole"] == {"Fn::GetAtt": [roles[node["IamInstanceProfile"]["Name"]], "Arn"]}
+        parameter = node["ImageId"].replace("resolve:ssm:", "arn:aws:ssm:*::parameter")
+        assert node["ImageId"] == head["ImageId"] and fnmatch.fnmatch(parameter, allowed["ssm:GetParameters"])
+
+
+def test_a_job_uploads_no_corpus_or_dataset_from_the_checkout(tmp_path):
+    from ray._private.runtime_env.packaging import create_package
+
+    folder, kept = tmp_path / "checkout", {".gitignore", "tests/released/cut/data/a"}
+    for name in {"corpus/a", "data/a", "models/a"} | kept:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes((ROOT / ".gitignore").read_bytes())
+    create_package(str(folder), tmp_path / "job.zip", include_gitignore=True)
+    assert {name for name in zipfile.ZipFile(tmp_path / "job.zip").namelist() if not name.endswith("/")} == kept
 
 
 @pytest.mark.parametrize("schedule", ["crontab", "cronjob.yaml"])
