@@ -13,6 +13,8 @@ def test_the_private_names_still_mean_what_they_did(ray_session):
     ray_private.ensure_token()
     assert (Path.home() / ".ray" / "auth_token").exists()
     assert ray_private.started_here() and ray_private.autoscaler_ceiling() == {}
+    assert (Path(ray_private.log_folder()) / "raylet.out").exists()
+    assert [Path(process.args[0]).name for process in ray_private.vital_processes()] == ["raylet", "gcs_server"]
     # Setting a name that Ray no longer reads would raise nothing.
     assert "ray_constants.ENABLE_RAY_CLUSTER" in Path(services.__file__).read_text("utf-8")
     assert ray_constants.ENABLE_RAY_CLUSTER is False

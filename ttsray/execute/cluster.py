@@ -11,6 +11,7 @@ from pathlib import Path
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
 from ttsray.execute import ray_output, ray_private
+from ttsray.execute.ray_death import DeathWatch
 
 LOOPBACK_ENV = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -83,11 +84,12 @@ def _started(resources: Mapping[str, int]) -> Iterator[None]:
         import ray
 
         ray_private.stay_on_loopback()
-        with _own_connection():
+        with DeathWatch() as watch, _own_connection():
             # Without a dashboard, Ray Train would call whatever listens on a dashboard's usual port.
             with _environment({"HOME": home, "RAY_API_SERVER_ADDRESS": "no_dashboard://none"}):
                 ray.init("local", include_dashboard=False, log_to_driver=False, logging_level="ERROR", **resources)
-            yield
+            with watch.watching():
+                yield
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """Every private name of Ray's that ttsray uses, each with the reason that no public one will do."""
 
 import contextlib
+import subprocess
 from collections.abc import Iterator
 
 
@@ -31,6 +32,20 @@ def started_here() -> bool:
     from ray._private.worker import global_worker
 
     return bool(global_worker.node and global_worker.node.is_head())
+
+
+def log_folder() -> str:
+    """Of the Ray that this process started. ``ray.init`` gives it only in a dictionary that is deprecated."""
+    from ray._private.worker import global_worker
+
+    return str(global_worker.node.get_logs_dir_path())
+
+
+def vital_processes() -> list[subprocess.Popen[bytes]]:
+    """The raylet and the control server that this process started. Public calls learn of their death too late."""
+    from ray._private.worker import global_worker
+
+    return [info.process for name in ("raylet", "gcs_server") for info in global_worker.node.all_processes[name]]
 
 
 @contextlib.contextmanager
