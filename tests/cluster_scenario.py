@@ -14,13 +14,14 @@ from ray.core.generated.autoscaler_pb2 import ClusterConfig, NodeGroupConfig
 
 import ttsray
 from tests.projects import ROOT, Project, wait_until
-from ttsray.execute import cluster, pipeline
+from ttsray.execute import cluster, gpu, pipeline
 
 
 def main(folder):
     project = Project(folder, clips=60)
     pipeline._GPU_PARCEL_S = (0.6, 0.6)
     os.environ |= {"RIGGED_CUDA": "1", "PYTHONPATH": str(ROOT)}
+    gpu.problem = lambda: None
     small = {"object_store_memory": 200 << 20}
     nodes = Cluster(initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False, **small})
     try:

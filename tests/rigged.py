@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tests.free_steps import FreeSpeech, FreeVoice
 from ttsray.core import storage
+from ttsray.execute import gpu
 from ttsray.steps import Column, Rejection, Step
 from ttsray.steps.segmenters.clips import WholeClips
 
@@ -132,9 +133,5 @@ def _write_bytes(location, data, real=storage.write_bytes, **options):
         die()
 
 
-if os.environ.get("RIGGED_CUDA") and os.environ.get(
-    "CUDA_VISIBLE_DEVICES"
-):  # an actor whose logical GPUs pass for real ones
-    import torch
-
-    torch.cuda.is_available = lambda: True
+if os.environ.get("RIGGED_CUDA") and os.environ.get("CUDA_VISIBLE_DEVICES"):
+    gpu.problem = lambda: None  # an actor whose logical GPUs pass for real ones

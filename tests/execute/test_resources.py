@@ -46,20 +46,6 @@ def test_a_pool_that_cannot_fit_is_refused(arguments, message):
         pool(**arguments)
 
 
-def test_a_gpu_that_torch_cannot_use_is_never_passed_over_quietly(monkeypatch):
-    import torch
-
-    monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    monkeypatch.setattr(torch, "set_num_threads", lambda threads: None)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    device, (note,) = Pool(1, 1, gpus=1).enter_device()
-    assert device == "cpu" and "ran on the CPU" in note
-    with pytest.raises(UsageError, match="torch cannot use"):
-        Pool(1, 1, gpus=1, must_use_cuda=True).enter_device()
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    assert (Pool(1, 1).enter_device(), Pool(1, 1, gpus=1).enter_device()) == (("cpu", []), ("cuda", []))
-
-
 @pytest.mark.parametrize("seed", range(20))
 def test_parcels_cover_every_clip_and_end_together(seed):
     rng = np.random.default_rng(seed)

@@ -13,6 +13,7 @@ from ttsray.core.digest import digest
 from ttsray.core.errors import Rejection
 from ttsray.core.model_files import ModelFinder
 from ttsray.core.tables import with_columns
+from ttsray.execute import gpu
 from ttsray.execute.crashes import CrashGuard, read_each
 from ttsray.execute.pipeline import pool_for
 from ttsray.execute.pool import ACTOR_CPUS, Pool, Request
@@ -102,7 +103,7 @@ def _fit(job: Job, node: Node, pool: Pool, sample: pa.Table) -> bytes | list[Ver
     device, _ = pool.enter_device()
     with CrashGuard(f"{job.scratch}/fit-{node.name}") as guard:
         try:
-            with node.section.answering("failed to fit"):
+            with node.section.answering("failed to fit"), gpu.explaining_faults():
                 return step.fit(node.files, waves(guard), device)
         except _NothingToFitOn:
             faults = (rejected | guard.crashed).items()

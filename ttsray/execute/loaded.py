@@ -3,6 +3,7 @@
 from typing import Any
 
 from ttsray.core.errors import TtsrayError
+from ttsray.execute import gpu
 from ttsray.recipes.node import Node
 
 _LOADED: dict[str, tuple[object, Any]] = {}
@@ -17,7 +18,7 @@ def load(node: Node, device: str = "cpu") -> Any:
     if not has(node, device):
         _LOADED.pop(node.name, None)
         part: Any = node.section.part
-        with node.section.answering("failed to load"):
+        with node.section.answering("failed to load"), gpu.explaining_faults():
             function = part.load(node.files, device if node.place == "device" else "cpu")
         if not callable(function):
             raise TtsrayError(f"{node.section.title} has a load that gave {function!r:.60}. It must give a function.")

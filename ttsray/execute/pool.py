@@ -1,12 +1,14 @@
 """Work out the actor pool from the cluster, and refuse one that cannot fit."""
 
+import functools
 import math
+import operator
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ttsray.core.errors import UsageError
-from ttsray.execute import ray_private
+from ttsray.execute import gpu, ray_private
 from ttsray.execute.workers import Workers
 
 DEVICES = ("auto", "cpu", "cuda")
@@ -16,6 +18,7 @@ ACTOR_CPUS = 0.001
 
 _PROCESS_BYTES = 400 << 20  # Python, Ray and torch, before any model
 _MAX_ACTORS = 4096
+_UNUSABLE = "Ray lists a GPU that torch cannot use"
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,8 @@ class Pool:
     threads: int = 1
     memory_bytes: int = 0
     must_use_cuda: bool = False
+    notes: tuple[str, ...] = ()
+    """For the summary."""
 
     def describe(self) -> str:
         return f"{self.size} {'GPU' if self.gpus else 'CPU'} actor{'s' if self.size > 1 else ''}"
@@ -62,15 +67,12 @@ class Pool:
         if "torch" in sys.modules:
             sys.modules["torch"].set_num_threads(self.threads)
         if not self.gpus:
-            return "cpu", []  # Ray hides no device from an actor that asks for none
-        import torch
-
-        if torch.cuda.is_available():
+            return "cpu", list(self.notes)  # Ray hides no device from an actor that asks for none
+        if not (problem := gpu.problem()):  # this one may differ from the GPU that was tried first
             return "cuda", []
-        problem = "Ray lists a GPU that torch cannot use: check the driver, and that torch is a CUDA build."
         if self.must_use_cuda:
-            raise UsageError(problem)
-        return "cpu", [f"{problem} The models ran on the CPU."]
+            raise UsageError(f"{_UNUSABLE}. {problem}")
+        return "cpu", [f"{_UNUSABLE}, so one actor ran its models on the CPU. {problem}"]
 
 
 def size_pool(request: Request, nodes: list[Node], model_bytes: int, *, use_gpus: bool, can_grow: bool) -> Pool:
@@ -109,8 +111,24 @@ def choose_pool(request: Request, workers: Workers, model_bytes: int) -> Pool:
     use_gpus = request.device == "cuda" or (request.device == "auto" and gpus_in_reach)
     waited = use_gpus and not ray.cluster_resources().get("GPU")
     workers.wait_for("GPU" if use_gpus else "CPU")
+    notes = _try_a_gpu(workers, request.device, request.gpus_per_actor) if use_gpus else ()
+    if notes:
+        use_gpus = waited = False
     alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     nodes = [Node(has.get("CPU", 0), has.get("GPU", 0), has.get("memory", 0)) for has in alive]
     # Not every autoscaler reports its ceiling, and GPU nodes are also added by hand.
     can_grow = bool(ceiling) or waited or (use_gpus and workers.on_cluster and request.actors is None)
-    return size_pool(request, nodes, model_bytes, use_gpus=use_gpus, can_grow=can_grow)
+    return replace(size_pool(request, nodes, model_bytes, use_gpus=use_gpus, can_grow=can_grow), notes=notes)
+
+
+@functools.lru_cache(maxsize=1)  # once for all the pools of a run
+def _try_a_gpu(workers: Workers, device: str, share: float) -> tuple[str, ...]:
+    """Nothing if torch can use it. Otherwise the user is told at once, and this gives the note for the summary."""
+    resources = {"num_cpus": ACTOR_CPUS, "num_gpus": share, "max_calls": 1}  # its process ends, and frees the GPU
+    (problem,) = workers.map(operator.call, [gpu.problem], spread=True, **resources)
+    if not problem:
+        return ()
+    if device == "cuda":
+        raise UsageError(f"{_UNUSABLE}. {problem}")
+    workers.notice(f"{_UNUSABLE}, so the models will run on the CPU. {problem}")
+    return (f"{_UNUSABLE}, so the models ran on the CPU. {problem}",)

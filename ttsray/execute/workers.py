@@ -40,6 +40,7 @@ class Workers(Tasks):
         super().__init__(Scratch(f"{out}/{RUNS}/{run}" if in_out else f"{tempfile.gettempdir()}/ttsray-{run}"))
         self._can_spread = in_out or not self.on_cluster
         self._writes, self._address, self._progress = writes, address, progress
+        self.notice = progress.notice
         self._stack, self._started = contextlib.ExitStack(), False
 
     def __enter__(self) -> Self:

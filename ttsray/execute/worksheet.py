@@ -1,7 +1,6 @@
 """Run steps over a table of rows, and check what they give against what they declared."""
 
 import math
-import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -15,6 +14,7 @@ from ttsray.core.errors import Rejection, TtsrayError
 from ttsray.core.rows import OUT_OF_MEMORY
 from ttsray.core.tables import with_columns
 from ttsray.core.wording import counted, printable
+from ttsray.execute import gpu
 from ttsray.plan.spec import Spec
 from ttsray.recipes.node import Node
 from ttsray.steps.step import Run, Signal
@@ -22,8 +22,6 @@ from ttsray.store.workspace import Verdict
 
 Signals = Mapping[Signal, Mapping[int, Any] | Sequence[Any]]
 """What was read from the corpus, by input and row."""
-
-_NO_MEMORY = re.compile(r"out of memory|allocate memory|ALLOC_FAILED")
 
 
 class Worksheet:
@@ -125,16 +123,13 @@ class Worksheet:
         return printable(self._column("id")[row])
 
 
+@gpu.explaining_faults()
 def _attempt(run: Run, batch: Mapping[str, list[Any]]) -> Any:
     try:
         return run(batch)
     except Rejection as rejection:
         return rejection.with_traceback(None)
     except (MemoryError, RuntimeError) as error:
-        if (
-            isinstance(error, MemoryError)
-            or type(error).__name__ == "OutOfMemoryError"
-            or _NO_MEMORY.search(str(error))
-        ):
+        if gpu.is_out_of_memory(error):
             return Rejection(OUT_OF_MEMORY, "the device's memory cannot hold this clip, even alone")
         raise
