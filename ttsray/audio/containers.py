@@ -45,7 +45,7 @@ class ByteRange:
         self, file: pa.NativeFile, offset: int, size: int, *, whole: bool = False, shared: bool = False
     ) -> None:
         self.size = size
-        self._least_read = _LARGEST_READ_BYTES if whole else _FIRST_READ_BYTES
+        self._least_read = size if whole and size <= _LARGEST_READ_BYTES else _FIRST_READ_BYTES
         self._shared = shared
         self._file, self._offset = file, offset
         self._position = self._buffer_start = 0
