@@ -4,7 +4,6 @@ import contextlib
 import os
 import time
 from collections.abc import Iterable
-from dataclasses import replace
 
 from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.execute import cluster
@@ -83,7 +82,7 @@ def prepare(
             for note in notes[:_NOTES_SHOWN]:
                 bar.notice(note)
             rows, carried = fit_to_graph(corpus.rows, graph)
-            corpus = replace(corpus, rows=rows)
+            corpus.rows = rows
             bar.status("Finding the model files")
             graph = graph.with_files(models)
             workspace = Workspace(location)

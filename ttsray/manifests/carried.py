@@ -47,19 +47,27 @@ def common_type(types: Collection[pa.DataType]) -> pa.DataType:
     return _nested(pa.float64() if len(items) > 1 else next(iter(items), pa.null()), rank)
 
 
-def converted(column: pa.ChunkedArray, type: pa.DataType) -> pa.Array | pa.ChunkedArray:
+def converted(column: pa.ChunkedArray, type: pa.DataType) -> pa.ChunkedArray:
+    if column.null_count == len(column):
+        return pa.chunked_array([pa.nulls(len(column), type)])
     if pa.types.is_list(column.type) and type == pa.string():
         return pa.chunked_array([_text_column(chunk.to_pylist()) for chunk in column.chunks], type)
     return column.cast(type, safe=False)
 
 
-def with_typed_lists(rows: pa.Table) -> pa.Table:
+def with_typed_lists(type: pa.DataType) -> pa.DataType:
     """Once all sources are joined, a column whose lists are all empty holds integers."""
-    for index, field in enumerate(rows.schema):
-        rank, item = rank_and_item(field.type)
-        if item == pa.null():
-            rows = rows.set_column(index, field.name, rows[index].cast(_nested(pa.int64(), rank)))
-    return rows
+    rank, item = rank_and_item(type)
+    return _nested(pa.int64(), rank) if item == pa.null() else type
+
+
+def weight(value: Any) -> int:
+    """Roughly its bytes, without a look at every item."""
+    if isinstance(value, list):
+        return len(value) * max(weight(value[0]), 8) if value else 0
+    if isinstance(value, dict):
+        return sum(map(weight, value.values()))
+    return len(value) if isinstance(value, str) else value.nbytes if isinstance(value, np.ndarray) else 0
 
 
 def rank_and_item(type: pa.DataType) -> tuple[int, pa.DataType]:

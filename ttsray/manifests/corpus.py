@@ -1,28 +1,35 @@
 """Sources to rows."""
 
-from collections.abc import Iterator
+import bisect
+import functools
+import itertools
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ttsray.core.errors import TtsrayError, UsageError
-from ttsray.core.tables import in_slices
+from ttsray.core.errors import TtsrayError
+from ttsray.core.rows import ROW_SCHEMA
+from ttsray.core.scratch import Parts
 from ttsray.core.tasks import Tasks
-from ttsray.manifests.batches import STATED_ID, concatenate, tables
+from ttsray.manifests.batches import STATED_ID, CarriedTypes, settle_types, tables
+from ttsray.manifests.blocks import BLOCK_BYTES, Block, Blocks
 from ttsray.manifests.carried import with_typed_lists
 from ttsray.manifests.duplicates import drop_overlap, settle_ids
-from ttsray.manifests.finding.locator import Locator
-from ttsray.manifests.finding.paths import PathFinder, PathRule
+from ttsray.manifests.finding.locator import ASKED, EXACT, Locator
 from ttsray.manifests.listing import Listing
 from ttsray.manifests.options import SourceOptions
+from ttsray.manifests.path_rules import choose_rules, exact_spellings
+from ttsray.manifests.prefixes import ANSWERS, find_by_listing
+from ttsray.manifests.reading import read_listings
+from ttsray.manifests.sharing import alone, runs
 from ttsray.manifests.sources import Sources, open_sources
-from ttsray.manifests.unlisted import unlisted_note
+from ttsray.manifests.unlisted import note_unlisted
 
-_SAMPLE_ROWS = 48
+_T = TypeVar("_T")
 
 
 class Reading(NamedTuple):
@@ -33,42 +40,104 @@ class Reading(NamedTuple):
     columns: str
     notes: list[str]
     rows: range
-    """Its place in ``Corpus.rows``."""
+    """Its place among the corpus's rows."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Corpus:
-    rows: pa.Table
-    """``ROW_SCHEMA`` and the carried columns, in the sources' order. The usable rows' ids are unique."""
+    """The rows lie in the scratch space of the tasks that read them. The usable rows' ids are unique."""
 
-    locator: Locator
+    schema: pa.Schema
+    """``ROW_SCHEMA`` and the carried columns."""
+
     readings: list[Reading]
+    _store: Blocks
+    _blocks: list[Block]
+    _starts: list[int]
+    """The number of each block's first row, and then that of all rows."""
 
-    @property
-    def schema(self) -> pa.Schema:
-        return self.rows.schema
+    _exact: list[Parts]
 
     @property
     def count(self) -> int:
-        return len(self.rows)
+        return self._starts[-1]
 
     @property
     def places(self) -> dict[str, str]:
         """By source, the folder in which its relative paths were found."""
-        rules = self.locator.rules.items()
+        rules = (pair for block in self._blocks for pair in block.locator.rules.items())
         return {source: f"{rule.root}/{rule.subfolders[0].partition('{')[0]}".rstrip("/") for source, rule in rules}
 
+    def take(self, rows: range) -> pa.Table:
+        """Some neighbouring rows, with their paths as the sources wrote them."""
+        first, end = bisect.bisect_right(self._starts, rows.start) - 1, bisect.bisect_left(self._starts, rows.stop)
+        found = [self._store.load_as(block, self.schema).select(self.schema.names) for block in self._blocks[first:end]]
+        return pa.concat_tables(found or [self.schema.empty_table()]).slice(rows.start - self._starts[first], len(rows))
+
+    def map_located(self, tasks: Tasks, function: Callable[[pa.Table], _T]) -> Iterator[_T]:
+        """Call a function on the rows, a block at a time and in order, with ``audio`` absolute and ``file_stamp``."""
+        known = find_by_listing(tasks, self._blocks, functools.partial(_asked, self._store, self._exact))
+        blocks = [block for block in self._blocks if self._starts[block.number] < self._starts[block.number + 1]]
+        weights = [max(block.rows, block.nbytes / BLOCK_BYTES * tasks.block_rows) for block in blocks]
+        locate = functools.partial(_locate, self._store, self.schema, self._exact, known, function)
+        yield from tasks.map(locate, runs(blocks, weights, tasks.block_rows))
+        tasks.scratch.drop(known)
+
     def located(self, tasks: Tasks) -> list[str]:
-        """The rows in order, as tables in ``tasks.scratch``, with ``audio`` absolute and with ``file_stamp``."""
-        return [tasks.scratch.put(self.locator(rows)) for rows in in_slices(self.rows, tasks.block_rows)]
+        """The located rows as tables in ``tasks.scratch``. The corpus gives up its own, so call this once and last."""
+        names = list(self.map_located(tasks, tasks.scratch.put))
+        answers = itertools.chain(self._exact, self._store.dropped, *self._store.verdicts)
+        self._store.scratch.drop([*answers, *(block.name for block in self._blocks)])
+        return names
+
+    @functools.cached_property
+    def rows(self) -> pa.Table:
+        """All the rows, in this process."""
+        return self.take(range(self.count))
+
+    @functools.cached_property
+    def locator(self) -> Callable[[pa.Table], pa.Table]:
+        """Locates any slice of ``rows``."""
+        asked = [_asked(self._store, self._exact, block) for block in self._blocks] if self._exact else []
+        exact = pa.array(
+            {path for rows in asked for path in rows["audio"].filter(rows[EXACT]).to_pylist()}, pa.string()
+        )
+        rules = {source: rule for block in self._blocks for source, rule in block.locator.rules.items()}
+        return functools.partial(_locate_slice, Locator(rules), exact)
+
+
+def _locate_slice(locator: Locator, exact: pa.Array, rows: pa.Table) -> pa.Table:
+    return locator(rows.append_column(EXACT, pc.is_in(rows["audio"], exact))).drop_columns(EXACT)
+
+
+def _asked(store: Blocks, exact: list[Parts], block: Block) -> pa.Table:
+    rows = store.load(block, [*ASKED[:3], "reason"])
+    return rows.append_column(EXACT, pa.array(store.marked(exact, block, rows)))
+
+
+def _locate(
+    store: Blocks,
+    schema: pa.Schema,
+    exact: list[Parts],
+    known: list[Parts],
+    function: Callable[[pa.Table], _T],
+    blocks: list[Block],
+) -> _T:
+    def locate(block: Block) -> pa.Table:
+        rows = store.load_as(block, schema)
+        rows = rows.append_column(EXACT, pa.array(store.marked(exact, block, rows)))
+        return block.locator(rows, store.answers(known, ANSWERS, block, rows)).select([*schema.names, "file_stamp"])
+
+    return function(pa.concat_tables(map(locate, blocks)))
 
 
 def iter_rows(sources: Sources, options: SourceOptions, *, need_text: bool = True) -> Iterator[pa.Table]:
     """The rows, a table at a time, without looking for their audio or for repeats. Carried columns may vary."""
     with _file_errors():
-        for group in open_sources(sources, options, need_text):
+        for group in open_sources(sources, options, need_text, alone(Tasks())):
             for listing in group.listings:
-                yield from (table.drop_columns(STATED_ID) for table in tables(listing, options, need_text))
+                found = tables(listing, options, need_text, CarriedTypes())
+                yield from (table.drop_columns(STATED_ID) for table in found)
 
 
 def with_transcripts(rows: pa.Table) -> pa.Table:
@@ -81,61 +150,39 @@ def with_transcripts(rows: pa.Table) -> pa.Table:
 def read_sources(
     sources: Sources, options: SourceOptions, *, need_text: bool = True, tasks: Tasks | None = None
 ) -> Corpus:
-    """All the rows. Only a sample of the audio is looked for: ``Corpus.locator`` does the rest."""
-    locator, parts, readings, count = Locator({}), [], [], 0
+    """Read all the rows. Only a sample of the audio is looked for: ``Corpus.located`` does the rest."""
+    tasks = tasks or Tasks()
+    store = Blocks(tasks.scratch)
     with _file_errors():
-        groups = open_sources(sources, options, need_text)
-        finder = PathFinder(options)
-        for group, folder in groups:
-            read = [_read(listing, options, need_text) for listing in group]
-            for listing, rows in zip(group, read, strict=True):
-                if not listing.found_on_disk:
-                    locator.rules[listing.source] = _path_rule(listing.source, rows, finder)
-            if len(group) > 1:
-                read = drop_overlap(read, locator, [listing.found_on_disk for listing in group])
-            if folder and (note := unlisted_note(folder, read, locator)):
-                group[0].notes.insert(0, note)
-            for listing, rows in zip(group, read, strict=True):
-                place = range(count, count := count + len(rows))
-                readings.append(Reading(listing.source, listing.format, listing.columns, listing.notes, place))
-            parts += read
-    rows = settle_ids(concatenate(parts, groups[0].listings[0]), locator, len(parts) > 1).drop_columns(STATED_ID)
-    return Corpus(with_typed_lists(rows), locator, readings)
+        groups = open_sources(sources, options, need_text, tasks)
+        listings = [listing for group in groups for listing in group.listings]
+        blocks, types = read_listings(tasks, listings, options, need_text)
+        choose_rules(tasks, blocks, listings, options)
+        exact = exact_spellings(tasks, blocks)
+        dropped = drop_overlap(tasks, store, blocks, groups)
+        note_unlisted(tasks, store, blocks, groups)
+    schema = _schema(types, listings[0])
+    settle_ids(tasks, store, blocks, [listing.source for listing in listings])
+
+    in_block, in_listing = [0] * len(blocks), [0] * len(listings)
+    for block in blocks:
+        for share in block.shares:
+            kept = share.rows - dropped[block.number, share.listing]
+            in_block[block.number] += kept
+            in_listing[share.listing] += kept
+    places = itertools.starmap(range, itertools.pairwise(itertools.accumulate(in_listing, initial=0)))
+    readings = [
+        Reading(each.source, each.format, each.columns, each.notes, place)
+        for each, place in zip(listings, places, strict=True)
+    ]
+    return Corpus(schema, readings, store, blocks, list(itertools.accumulate(in_block, initial=0)), exact)
 
 
-def _read(listing: Listing, options: SourceOptions, need_text: bool) -> pa.Table:
-    if not (parts := list(tables(listing, options, need_text))):
-        raise UsageError(f"{listing.source} lists no clips.")
-    return concatenate(parts, listing)
-
-
-def _path_rule(source: str, rows: pa.Table, finder: PathFinder) -> PathRule:
-    written = rows["audio"].filter(pc.and_(rows["reason"].is_null(), rows["audio_member"].is_null()))
-    spread = np.unique(np.linspace(0, len(written) - 1, min(len(written), _SAMPLE_ROWS)).astype(int))
-
-    def keeps_apart(rule: PathRule) -> bool:
-        """Dropping folders must not send anna/001.wav and ben/001.wav to one file."""
-
-        def distinct(paths: PathRule) -> int:
-            chunks = [pa.array(map(paths.tail, chunk.to_pylist()), pa.string()) for chunk in written.chunks]
-            return int(pc.count_distinct(pa.chunked_array(chunks)).as_py())
-
-        return distinct(rule) == distinct(PathRule(rule.root, rule.prefixes))
-
-    rule = finder.choose(source, [written[int(index)].as_py() for index in spread], keeps_apart)[0]
-    return replace(rule, exact=_differing_only_in_spelling(written))
-
-
-def _differing_only_in_spelling(written: pa.ChunkedArray) -> frozenset[str]:
-    """If ``aB.wav`` is missing, the file of the row ``Ab.wav`` must not stand in for it."""
-    plain = pc.all(pc.string_is_ascii(written)).as_py()
-    keys = pc.ascii_lower(written) if plain else pc.utf8_lower(pc.utf8_normalize(written, "NFD"))
-    if keys.equals(written):
-        return frozenset()
-    order = pc.sort_indices(keys := keys.combine_chunks())  # a hash table of a million paths would take 200 MB
-    keys, written = keys.take(order), written.take(order)
-    differ = pc.and_(pc.equal(keys[:-1], keys[1:]), pc.not_equal(written[:-1], written[1:]))
-    return frozenset(written[:-1].filter(differ).to_pylist() + written[1:].filter(differ).to_pylist())
+def _schema(types: list[dict[str, pa.DataType]], first: Listing) -> pa.Schema:
+    found: dict[str, set[pa.DataType]] = {}
+    for name, type in (pair for own in types for pair in own.items()):
+        found.setdefault(name, set()).add(type)
+    return pa.schema([*ROW_SCHEMA, *((name, with_typed_lists(t)) for name, t in settle_types(found, first).items())])
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """Telling a clip that is listed twice from two clips with one name."""
 
+import functools
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,95 +10,157 @@ import pyarrow.compute as pc
 import xxhash
 
 from ttsray.core.rows import AUDIO_REF_COLUMNS
+from ttsray.core.scratch import Parts, Scratch, table_of
+from ttsray.core.tables import with_columns
+from ttsray.core.tasks import Tasks
 from ttsray.manifests.batches import STATED_ID
+from ttsray.manifests.blocks import (
+    ADDRESS,
+    LISTING,
+    VERDICTS,
+    Block,
+    Blocks,
+    answer,
+    codes,
+    firsts,
+    per_partition,
+    receivers,
+    send,
+    send_keys,
+)
 from ttsray.manifests.finding.locator import Locator
 from ttsray.manifests.names import folded
+from ttsray.manifests.sources import Group
 
-_BATCH_ROWS = 8192
+_REFS = ("source", *AUDIO_REF_COLUMNS)
+_CLAIMS = pa.schema({ADDRESS: pa.int64(), LISTING: pa.int32(), "key": pa.uint64(), "yields": pa.bool_()})
+_IDS = pa.schema({ADDRESS: pa.int64(), "id": pa.string()})
+_CLIPS = pa.schema(
+    [*_IDS, (STATED_ID, pa.bool_()), ("source", pa.int32()), ("line", pa.int64()), ("clip", pa.uint64())]
+)
+_PLACE = (ADDRESS, "source", "line")
+_WITH_TWINS = pa.schema([*_CLIPS, *(_CLIPS.field(name).with_name(f"twin{name}") for name in _PLACE)])
 
 
-def drop_overlap(parts: Sequence[pa.Table], locator: Locator, loose: Sequence[bool]) -> list[pa.Table]:
-    """Of the listings in one folder, leave each clip in the first that has it.
+def drop_overlap(tasks: Tasks, store: Blocks, blocks: list[Block], groups: Sequence[Group]) -> Counter[tuple[int, int]]:
+    """Of the listings in one folder, leave each clip in the first that has it. Returns how many rows went, by block
+    and listing.
 
-    ``loose`` audio files are also left out where an earlier manifest cuts clips from them.
+    Loose audio files are also left out where an earlier manifest cuts clips from them.
     """
-    keys = [_clip_keys(part, locator) for part in parts]
-    owners = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-    joined = np.concatenate(keys)
-    wanted = np.split((owners[_firsts(joined)] == owners) | (joined == 0), np.cumsum([len(k) for k in keys])[:-1])
-    for index in (index for index in range(1, len(parts)) if loose[index]):
-        files = [_clip_keys(part, locator, spans=False) for part in parts[: index + 1]]
-        wanted[index] &= ~np.isin(files[-1], np.concatenate(files[:-1]))
-    return [part if mask.all() else part.filter(mask) for part, mask in zip(parts, wanted, strict=True)]
+    sizes = [len(group.listings) for group in groups]
+    group_of = np.repeat([at if size > 1 else -1 for at, size in enumerate(sizes)], sizes)
+    loose = np.array([each.found_on_disk and at > 0 for group in groups for at, each in enumerate(group.listings)])
+    blocks = [block for block in blocks if any(group_of[share.listing] >= 0 for share in block.shares)]
+    claims = functools.partial(_claims, store, group_of, loose)
+    sent = send_keys(tasks, blocks, claims, "key", tasks.partitions(sum(block.rows for block in blocks)))
+    dropped: Counter[tuple[int, int]] = Counter()
+    for marks, counts in per_partition(tasks, sent, _CLAIMS, functools.partial(_yielding, tasks.scratch, group_of)):
+        store.dropped.append(marks)
+        dropped.update(counts)
+    return dropped
 
 
-def settle_ids(rows: pa.Table, locator: Locator, several: bool) -> pa.Table:
+def _claims(store: Blocks, group_of: np.ndarray, loose: np.ndarray, block: Block) -> pa.Table:
+    """Each row claims its clip and, in a folder with loose audio, its file. A loose row yields by its file."""
+    rows = store.load(block, _REFS)
+    names_audio = pc.not_equal(rows["audio"].fill_null(""), "").to_numpy()
+    rows = rows.filter(names_audio & (group_of[rows[LISTING].to_numpy()] >= 0))
+    listings, files = rows[LISTING].to_numpy(), _files(rows, block.locator)
+    by_clip = pa.table([rows[ADDRESS], listings, _clip_keys(rows, files), ~loose[listings]], schema=_CLAIMS)
+    if not (wanted := np.isin(group_of[listings], group_of[loose])).any():
+        return by_clip
+    keys = np.fromiter((xxhash.xxh3_64_intdigest(repr(folded(file)).encode()) for file in files), np.uint64)
+    by_file = pa.table([rows[ADDRESS], listings, keys, loose[listings]], schema=_CLAIMS).filter(wanted)
+    return pa.concat_tables([by_clip, by_file])
+
+
+def _yielding(scratch: Scratch, group_of: np.ndarray, claims: pa.Table) -> tuple[Parts, Counter[tuple[int, int]]]:
+    listings = claims[LISTING].to_numpy()
+    owners = listings[firsts(claims["key"].to_numpy(), group_of[listings])]
+    rows = claims.filter((owners != listings) & claims["yields"].to_numpy())
+    counts = Counter(zip(table_of(rows[ADDRESS].to_numpy()).tolist(), rows[LISTING].to_pylist(), strict=True))
+    return answer(scratch, rows.select([ADDRESS])), counts
+
+
+def settle_ids(tasks: Tasks, store: Blocks, blocks: list[Block], sources: Sequence[str]) -> None:
     """Make the usable rows' ids unique. The first row keeps its id; a later one is a repeat or gets a suffix.
 
-    ``several`` sources may each make their own id for a clip that they share, so then every row's audio is compared.
+    Several sources may each make their own id for a clip that they share, so then every row's audio is compared.
     """
-    ids = pc.if_else(rows["reason"].is_null(), rows["id"], None).combine_chunks().dictionary_encode()
-    codes = ids.indices.fill_null(len(ids.dictionary)).to_numpy()
-    mask = (several | (np.bincount(codes)[codes] > 1)) & (codes < len(ids.dictionary))
-    del ids
-    if not mask.any():
-        return rows
-    places = np.flatnonzero(mask)
-    codes, clips, own = codes[mask], _clip_keys(rows, locator, mask=mask), np.arange(len(places))
-    sources = pc.index_in(rows["source"], pc.unique(rows["source"])).to_numpy()[mask]
-    stated = rows[STATED_ID].to_numpy()[mask]
-    original = np.minimum(_firsts(codes, clips), np.where(stated, _firsts(codes, sources, stated), own))
-    same_clip = _firsts(clips)
-    original = np.minimum(original, np.where(stated & stated[same_clip], own, same_clip))
-    repeat = original < own
-    namesake = ~repeat & (_firsts(codes, repeat) < own)
+    scratch, partitions = tasks.scratch, tasks.partitions(sum(block.rows for block in blocks))
+    names, compare_all = pa.array(dict.fromkeys(sources), pa.string()), len(sources) > 1
+    while True:
+        marks, wanted = None, blocks
+        if not compare_all:
+            sent = send_keys(tasks, blocks, functools.partial(_ids, store), "id", partitions)
+            marks = per_partition(tasks, sent, _IDS, functools.partial(_sharing_an_id, scratch))
+            wanted = [blocks[number] for number in receivers(marks)]
+        sent = send_keys(tasks, wanted, functools.partial(_clips, store, names, marks), "clip", partitions)
+        scratch.drop(marks or ())
+        sent = per_partition(tasks, sent, _CLIPS, functools.partial(_with_twins, scratch, partitions))
+        judged = per_partition(tasks, sent, _WITH_TWINS, functools.partial(_judge, scratch, names))
+        store.verdicts.append([verdicts for verdicts, _ in judged])
+        if not any(renamed for _, renamed in judged):
+            return
+        compare_all = False  # a new id may be taken too
 
-    def put(table: pa.Table, name: str, chosen: np.ndarray, values: pa.Array | pa.Scalar) -> pa.Table:
-        column = pc.replace_with_mask(table[name].combine_chunks(), _marked(len(table), places[chosen]), values)
-        return table.set_column(table.schema.get_field_index(name), name, column)
 
-    originals, order = np.unique(places[original[repeat]], return_inverse=True)
-    first = rows.select(["source", "line"]).filter(_marked(len(rows), originals)).take(order)
-    line = pc.binary_join_element_wise(", line ", first["line"].cast(pa.string()), "").fill_null("")
-    detail = pc.binary_join_element_wise("first listed in ", first["source"], line, "").combine_chunks()
-    if repeat.any():
-        rows = put(put(rows, "reason", repeat, pa.scalar("duplicate_id")), "detail", repeat, detail)
-    if not namesake.any():
-        return rows
+def _ids(store: Blocks, block: Block) -> pa.Table:
+    rows = store.load(block, ["id", "reason"])
+    return rows.select(_IDS.names).filter(rows["reason"].is_null())
+
+
+def _sharing_an_id(scratch: Scratch, rows: pa.Table) -> Parts:
+    ids = codes(rows["id"])
+    return answer(scratch, rows.select([ADDRESS]).filter(np.bincount(ids)[ids] > 1))
+
+
+def _clips(store: Blocks, sources: pa.Array, marks: list[Parts] | None, block: Block) -> pa.Table:
+    rows = store.load(block, ["id", "reason", "line", STATED_ID, *_REFS])
+    rows = rows.filter(rows["reason"].is_null() if marks is None else store.marked(marks, block, rows))
+    clips = pa.array(_clip_keys(rows, _files(rows, block.locator)))
+    return with_columns(rows, source=pc.index_in(rows["source"], sources), clip=clips).select(_CLIPS.names)
+
+
+def _with_twins(scratch: Scratch, partitions: int, rows: pa.Table) -> Parts:
+    """A row's twin is the first with its audio, or itself. Two rows that both state an id are no twins."""
+    stated, first = rows[STATED_ID].to_numpy(), firsts(rows["clip"].to_numpy())
+    twins = np.where(stated & stated[first], np.arange(len(rows)), first)
+    return send(scratch, with_columns(rows, **{f"twin{n}": rows[n].take(twins) for n in _PLACE}), "id", partitions)
+
+
+def _judge(scratch: Scratch, sources: pa.Array, rows: pa.Table) -> tuple[Parts, bool]:
+    """The verdicts, and whether any is a new id."""
+    rows = rows.sort_by(ADDRESS)
+    ids, own = codes(rows["id"]), np.arange(len(rows))
+    places, twins, clips, stated = (rows[name].to_numpy() for name in (ADDRESS, f"twin{ADDRESS}", "clip", STATED_ID))
+    original = np.minimum(firsts(ids, clips), np.where(stated, firsts(ids, rows["source"].to_numpy(), stated), own))
+    repeat = np.minimum(places[original], twins) < places
+    namesake = ~repeat & (firsts(ids, repeat) < own)
+
+    by_twin = (twins < places[original])[repeat]
+    source, line = (
+        pc.if_else(by_twin, rows[f"twin{name}"].filter(repeat), rows[name].take(original[repeat]))
+        for name in ("source", "line")
+    )
+    line = pc.binary_join_element_wise(", line ", line.cast(pa.string()), "").fill_null("")
+    detail = pc.binary_join_element_wise("first listed in ", sources.take(source), line, "")
+    repeats = pa.table({ADDRESS: places[repeat], "reason": pa.repeat("duplicate_id", len(detail)), "detail": detail})
     suffixes = pa.array((f"{key:016x}"[:8] for key in clips[namesake]), pa.string())
-    names = rows["id"].filter(_marked(len(rows), places[namesake]))
-    renamed = pc.binary_join_element_wise(names, suffixes, "~").combine_chunks()
-    return settle_ids(put(rows, "id", namesake, renamed), locator, several=False)  # a new id may be taken too
+    renamed = pc.binary_join_element_wise(rows["id"].filter(namesake), suffixes, "~")
+    verdicts = [VERDICTS.empty_table(), repeats, pa.table({ADDRESS: places[namesake], "id": renamed})]
+    return answer(scratch, pa.concat_tables(verdicts, promote_options="default")), bool(namesake.any())
 
 
-def _marked(length: int, places: np.ndarray) -> pa.Array:
-    mask = np.zeros(length, bool)
-    mask[places] = True
-    return pa.array(mask)
+def _files(rows: pa.Table, locator: Locator) -> list[str]:
+    return list(map(locator.likeliest, *(rows[name].to_pylist() for name in ("source", "audio", "audio_member"))))
 
 
-def _firsts(*keys: np.ndarray) -> np.ndarray:
-    """For each row, the index of the first row with the same keys."""
-    order = np.lexsort(keys)
-    starts = np.ones(len(order), bool)
-    starts[1:] = np.any([key[order][1:] != key[order][:-1] for key in keys], axis=0)
-    firsts = np.empty(len(order), np.int64)
-    firsts[order] = order[starts][np.cumsum(starts) - 1]
-    return firsts
+def _clip_keys(rows: pa.Table, files: list[str]) -> np.ndarray:
+    """A hash of where each row's audio is expected. Stored ids hold its first digits."""
 
+    def key(file: str, member: str | None, start_s: float | None, *rest: object) -> int:
+        return xxhash.xxh3_64_intdigest(repr((file, member, start_s or 0.0, rest)).encode())
 
-def _clip_keys(rows: pa.Table, locator: Locator, spans: bool = True, mask: np.ndarray | None = None) -> np.ndarray:
-    """A hash of where each row's audio is expected; 0 for a row that names none."""
-
-    def key(source: str, audio: str | None, member: str | None, start_s: float | None, *rest: object) -> int:
-        if not audio:
-            return 0
-        file = locator.likeliest(source, audio, bool(member))
-        return xxhash.xxh3_64_intdigest(repr((file, member, start_s or 0.0, rest) if spans else folded(file)).encode())
-
-    refs, keys = rows.select(["source", *AUDIO_REF_COLUMNS]), [np.empty(0, np.uint64)]
-    for start in range(0, len(refs), _BATCH_ROWS):
-        batch = refs.slice(start, _BATCH_ROWS)
-        batch = batch if mask is None else batch.filter(mask[start : start + _BATCH_ROWS])
-        keys.append(np.fromiter(map(key, *(column.to_pylist() for column in batch.columns)), np.uint64))
-    return np.concatenate(keys)
+    return np.fromiter(map(key, files, *(rows[name].to_pylist() for name in AUDIO_REF_COLUMNS[1:])), np.uint64)

@@ -5,14 +5,17 @@ import itertools
 import posixpath
 import re
 from collections import Counter
+from dataclasses import dataclass, field
 
 from ttsray.core.errors import UsageError
+from ttsray.core.tasks import Tasks
+from ttsray.core.threads import in_threads
 from ttsray.manifests.finding.paths import PathFinder
-from ttsray.manifests.finding.walk import walk
+from ttsray.manifests.finding.walk import Folders, walk_in_tasks
 from ttsray.manifests.formats import open_manifest
 from ttsray.manifests.listing import Listing, NotAManifest, Request, Row
 from ttsray.manifests.names import is_media, split_among
-from ttsray.manifests.readers.audio_files import Sidecars, list_audio, media_in
+from ttsray.manifests.readers.audio_files import AudioFiles, Sidecars, list_audio
 from ttsray.manifests.readers.known_corpus import KnownCorpus, known_corpora
 from ttsray.manifests.tables.columns import is_prose, share
 
@@ -28,33 +31,63 @@ _ERRORS_SHOWN = 3
 _MAX_UNLIKELY_FILES = 50  # more .txt or .json files than this in a folder are about one clip each
 
 
-def open_folder(request: Request, speaker: str | None) -> list[Listing]:
+@dataclass
+class _Contents:
+    """Of some folders, in the order of the walk."""
+
+    listings: list[Listing] = field(default_factory=list)
+    known: list[Listing] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
+    loose: AudioFiles = field(default_factory=AudioFiles)
+    least_loose_rows: int = 0
+    paired: bool = False
+
+
+def _look_through(request: Request, part_rows: int, walk: Folders) -> _Contents:
+    contents, sidecars = _Contents(), Sidecars(request.options)
+    for folder, subfolders, files in walk:
+        media = list(filter(is_media, files))
+        here = any(sidecars.find(f"{folder}/{name}") for name in media)
+        found, errors = ([], []) if request.options.format == "folder" else _manifests(request, folder, files, here)
+        contents.passed_over += errors
+        for listing in found:
+            *folders, name = listing.source[len(request.location) :].split("/")
+            listing.split = split_among([*folders, *re.split(r"[_.-]", name)])
+            if (corpus := _corpus(listing)) and (request.need_text or not corpus.adds_only_text):
+                contents.known.append(listing)
+        if manifests := [listing for listing in found if not _corpus(listing)]:
+            contents.listings += manifests
+            subfolders.clear()
+        elif media:
+            clips = contents.loose.add_folder(folder, media, part_rows)
+            contents.least_loose_rows += sidecars.count_beside(folder, clips) if request.need_text else len(clips)
+            contents.paired |= here
+    contents.loose.pack(part_rows)
+    return contents
+
+
+def open_folder(request: Request, speaker: str | None, tasks: Tasks) -> list[Listing]:
     """``speaker`` is for audio that lies right in the folder."""
-    root, loose = request.location, []
+    root, loose = request.location, AudioFiles()
     listings: list[Listing] = []
     known: list[Listing] = []
     passed_over: list[str] = []
-    sidecars, paired = Sidecars(request.options), False
-    for folder, subfolders, files in walk(root):
-        first_audio = next(filter(is_media, files), None)
-        here = first_audio is not None and any(sidecars.find(f"{folder}/{n}") for n in files if is_media(n))
-        found, errors = ([], []) if request.options.format == "folder" else _manifests(request, folder, files, here)
-        passed_over += errors
-        for listing in found:
-            *folders, name = listing.source[len(root) :].split("/")
-            listing.split = split_among([*folders, *re.split(r"[_.-]", name)])
-        known += [each for each in found if (c := _corpus(each)) and (request.need_text or not c.adds_only_text)]
-        if manifests := [listing for listing in found if not _corpus(listing)]:
-            listings += manifests
-            subfolders.clear()
-        elif first_audio:
-            loose.append(folder)
-            paired |= here
+    listed_rows, loose_rows, paired = 0, 0, False
+    for contents in walk_in_tasks(tasks, root, functools.partial(_look_through, request, tasks.block_rows)):
+        listings += contents.listings
+        known += contents.known
+        passed_over += contents.passed_over
+        loose.extend(contents.loose)
+        paired |= contents.paired
+        listed_rows += sum(listing.least_rows for listing in contents.listings + contents.known)
+        loose_rows += contents.least_loose_rows
+        tasks.expect(max(listed_rows, loose_rows))
 
     alone = []
-    if loose and (paired or not request.need_text):
+    if loose.parts and (paired or not request.need_text):
         paired_only = bool(listings or known) and request.need_text
-        alone = [list_audio(request, lambda: map(media_in, loose), speaker=speaker, paired_only=paired_only)]
+        alone = [list_audio(request, loose, speaker=speaker, paired_only=paired_only)]
+        alone[0].least_rows = loose_rows
     # The first to name a clip has it. What a user wrote into a corpus's folders outranks the corpus's own list.
     listings += alone + known if request.need_text else known + alone
     if len(passed_over) > _ERRORS_SHOWN:
@@ -63,7 +96,7 @@ def open_folder(request: Request, speaker: str | None) -> list[Listing]:
         listings[0].notes += [f"another file was passed over: {error}" for error in passed_over]
         return listings
     causes = "".join(f"\n  {error}" for error in passed_over)
-    if loose:
+    if loose.parts:
         raise UsageError(
             f"{root} holds audio but no transcripts. Put a .txt or .lab file beside each clip, or give a manifest. "
             f"Audio alone suits voice conversion: --recipe rvc.{causes}"
@@ -82,13 +115,22 @@ def _manifests(request: Request, folder: str, files: list[str], paired: bool) ->
     listings: dict[str, Listing] = {}
     texts: dict[str, list[str]] = {}
     errors = []
-    for name in dict.fromkeys(preferred + names):
-        likely = name in preferred or _is_likely(name)
+
+    def opened(name: str) -> Listing | UsageError:
         try:
-            listing = open_manifest(request._replace(location=f"{folder}/{name}"))
+            return open_manifest(request._replace(location=f"{folder}/{name}"))
         except UsageError as error:
+            return error
+
+    ordered = list(dict.fromkeys(preferred + names))
+    for name, listing in zip(
+        ordered, map(opened, ordered) if preferred else in_threads(opened, ordered, folder), strict=True
+    ):
+        likely = name in preferred or _is_likely(name)
+        if isinstance(listing, UsageError):
+            error = listing
             if likely and not isinstance(error, NotAManifest):
-                raise
+                raise error
             if likely or not isinstance(error, NotAManifest) or not name.lower().endswith((".txt", ".json")):
                 errors.append(str(error))
             continue

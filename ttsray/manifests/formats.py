@@ -38,7 +38,9 @@ FORMATS = (*READERS, "folder")
 def open_manifest(request: Request) -> Listing:
     if request.options.format == "folder":
         raise UsageError(f"--format folder takes folders and audio files, and {request.location} is neither.")
-    return READERS[request.options.format or _detect(request)](request)
+    listing = READERS[request.options.format or _detect(request)](request)
+    listing.size = stat.size if (stat := storage.stat(listing.source)) else 0
+    return listing
 
 
 def _detect(request: Request) -> str:

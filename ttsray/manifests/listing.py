@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Self
 
 from ttsray.core.errors import UsageError
 from ttsray.manifests.options import SourceOptions
+from ttsray.manifests.tables.lines import Span
+from ttsray.manifests.tables.spans import Boundary
 
 
 class NotAManifest(UsageError):
@@ -18,6 +20,8 @@ class Request(NamedTuple):
     location: str
     options: SourceOptions
     need_text: bool
+    span: Span | None = None
+    """The part of the file to read, if not all."""
 
 
 @dataclass(slots=True)
@@ -55,7 +59,9 @@ class Listing:
     columns: str
     """How the fields were understood, for the user to check."""
 
-    rows: Callable[[], Iterator[Row]]
+    rows: Callable[..., Iterator[Row]]
+    """All the rows or, given one of the parts below, that part's."""
+
     notes: list[str] = field(default_factory=list)
     found_on_disk: bool = False
     """The audio paths come from listing a folder, so no path rule applies to them."""
@@ -66,6 +72,18 @@ class Listing:
     split: str | None = None
     lacks_text: bool = False
     """The column in the text's place holds something else, so in a folder the transcripts must be elsewhere."""
+
+    least_rows: int = 0
+    """How many rows are known of without reading."""
+
+    size: int = 0
+    """The file's bytes."""
+
+    boundary: Boundary | None = None
+    """For a file of lines, whose parts are spans."""
+
+    parts: Callable[[int], list[tuple[Any, int]]] | None = None
+    """For any other that can be read apart: parts of about so many rows, each with its number of rows."""
 
     def note(self, text: str) -> None:
         """Once, however many rows give cause."""

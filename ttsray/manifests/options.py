@@ -1,11 +1,13 @@
 """The options that every command with a SOURCE takes."""
 
 import codecs
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import webencodings
 
+from ttsray.core import storage
 from ttsray.core.errors import UsageError
 
 
@@ -18,11 +20,15 @@ class SourceOptions:
     audio_root: str | None = None
     replace_prefix: Sequence[str] = ()
     encoding: str = "utf-8"
+    cwd: str = field(default_factory=os.getcwd)
+    home: str = field(default_factory=lambda: os.path.expanduser("~/"))
+    """Those of whoever typed the values: a task on another node has its own."""
 
     def __post_init__(self) -> None:
         prefixes = [self.replace_prefix] if isinstance(self.replace_prefix, str) else self.replace_prefix or ()
         object.__setattr__(self, "replace_prefix", tuple(prefixes))
         object.__setattr__(self, "format", self.format and self.format.lower())
+        object.__setattr__(self, "audio_root", self.audio_root and storage.absolute(self.audio_root))
 
     def codec(self) -> webencodings.Encoding:
         try:

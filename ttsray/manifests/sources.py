@@ -1,19 +1,25 @@
 """SOURCE arguments to listings."""
 
+import functools
+import itertools
 import os
 import posixpath
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
+from ttsray.core.tasks import Tasks
+from ttsray.core.threads import in_threads
 from ttsray.manifests.finding.walk import matches
 from ttsray.manifests.folders import open_folder
 from ttsray.manifests.formats import FORMATS, open_manifest
 from ttsray.manifests.listing import Listing, Request
 from ttsray.manifests.names import is_media
 from ttsray.manifests.options import SourceOptions
-from ttsray.manifests.readers.audio_files import Sidecars, list_audio
+from ttsray.manifests.readers.audio_files import AudioFiles, Sidecars, list_audio
+from ttsray.manifests.sharing import each_with_tasks
 
 Sources = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -26,46 +32,66 @@ class Group(NamedTuple):
     """Where audio may lie that the listings do not name."""
 
 
-def open_sources(sources: Sources, options: SourceOptions, need_text: bool) -> list[Group]:
+def least_rows(listings: Sequence[Listing]) -> Counter[bool]:
+    """Apart for listed files and for manifests, which may name the same clips."""
+    return Counter(
+        {loose: sum(each.least_rows for each in listings if each.found_on_disk == loose) for loose in (False, True)}
+    )
+
+
+def open_sources(sources: Sources, options: SourceOptions, need_text: bool, tasks: Tasks) -> list[Group]:
     _check(options)
     given = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
     if not given:
         raise UsageError("No SOURCE was given. Name a manifest, a folder or a glob.")
     locations = [location for source in given for location in _expand(os.fspath(source))]
-    folders = {location for location in locations if storage.is_folder(location)}
+    folders = set(itertools.compress(locations, in_threads(storage.is_folder, locations, locations[0])))
     clips = [location for location in locations if is_media(location) and location not in folders]
     others = any(not is_media(location) and location not in folders for location in locations)
     finder = Sidecars(options)
     sidecars = {found for clip in clips for found in finder.all(clip)} if others else ()  # as clips/* gives them
-    groups = []
+    wanted = [at for at in locations if at in folders or not (is_media(at) or at in sidecars)]
+    requests = [(Request(location, options, need_text), location in folders) for location in wanted]
+    opened = each_with_tasks(tasks, functools.partial(_open, len(folders) > 1), requests)
+    groups: list[Group] = []
     opened_by: dict[str, str] = {}
-    for location in locations:
-        request = Request(location, options, need_text)
-        if location in folders:
-            listings = open_folder(request, posixpath.basename(location) if len(folders) > 1 else None)
-            groups.append(Group(listings, None if all(each.found_on_disk for each in listings) else location))
-        elif not is_media(location) and location not in sidecars:
-            listing = open_manifest(request)
-            if opened_by.setdefault(listing.source, location) == location:  # Kaldi's and Lhotse's files lead to one
-                groups.append(Group([listing]))
+    rows: Counter[bool] = Counter()
+    for location, group in zip(wanted, opened, strict=True):
+        # Kaldi's and Lhotse's files lead to one listing.
+        if location in folders or opened_by.setdefault(group.listings[0].source, location) == location:
+            groups.append(group)
+            rows.update(least_rows(group.listings))
+            tasks.expect(max(rows.values()))
     for remote in sorted(set(map(storage.is_remote, clips))):
         files = [clip for clip in clips if storage.is_remote(clip) == remote]
-        groups.append(Group([_list_clips(files, options, need_text)]))
+        groups.append(Group([_list_clips(files, options, need_text, tasks)]))
     return groups
 
 
-def _list_clips(clips: list[str], options: SourceOptions, need_text: bool) -> Listing:
+def _open(several_folders: bool, tasks: Tasks, source: tuple[Request, bool]) -> Group:
+    request, is_folder = source
+    if not is_folder:
+        return Group([open_manifest(request)])
+    listings = open_folder(request, posixpath.basename(request.location) if several_folders else None, tasks)
+    return Group(listings, None if all(each.found_on_disk for each in listings) else request.location)
+
+
+def _list_clips(clips: list[str], options: SourceOptions, need_text: bool, tasks: Tasks) -> Listing:
     root = posixpath.commonpath([posixpath.dirname(clip) for clip in clips])
     if storage.is_remote(clips[0]):
         root = "s3://" + root.partition("/")[2]
-    return list_audio(Request(root, options, need_text), lambda: [clips])
+    files = AudioFiles()
+    files.add_paths(clips)
+    files.pack(tasks.block_rows)
+    tasks.expect(sum(count for _, count in files.parts))
+    return list_audio(Request(root, options, need_text), files)
 
 
 def _check(options: SourceOptions) -> None:
     options.codec(), options.prefixes(), options.column_choices()
     if options.format is not None and options.format not in FORMATS:
         raise UsageError(f"--format {options.format} is not known. Choose from: {', '.join(FORMATS)}.")
-    if options.audio_root and not storage.is_folder(storage.absolute(options.audio_root)):
+    if options.audio_root and not storage.is_folder(options.audio_root):
         raise UsageError(f"--audio-root {options.audio_root} is not a folder.")
 
 

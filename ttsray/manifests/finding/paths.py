@@ -52,9 +52,6 @@ class PathRule:
     suffixes: tuple[str, ...] = _SUFFIXES
     """For a name that has no audio extension."""
 
-    exact: frozenset[str] = frozenset()
-    """Paths that must match letter for letter, because the manifest also has them in another case or form."""
-
     def rewrite(self, written: str) -> str:
         path = written.replace("\\", "/")
         for old, new in self.prefixes:
@@ -108,8 +105,9 @@ class PathFinder:
     """Chooses the rule for each manifest."""
 
     def __init__(self, options: SourceOptions) -> None:
-        self._audio_root = storage.absolute(options.audio_root) if options.audio_root else None
-        self._prefixes = (*options.prefixes(), ("~/", os.path.expanduser("~/")), ("file:///", "/"))
+        self._audio_root = options.audio_root
+        self._cwd = options.cwd
+        self._prefixes = (*options.prefixes(), ("~/", options.home), ("file:///", "/"))
         self._is_folder = functools.lru_cache(maxsize=4096)(storage.is_folder)
         self._spellings = Spellings()
 
@@ -141,7 +139,7 @@ class PathFinder:
                 if hits and (not rule.dropped or keeps_apart(rule)):
                     return _narrowed(rule, hits), True
         above = _parent(base)
-        rules = [PathRule(root, self._prefixes) for root in dict.fromkeys([base, os.getcwd(), above, _parent(above)])]
+        rules = [PathRule(root, self._prefixes) for root in dict.fromkeys([base, self._cwd, above, _parent(above)])]
         relative = [path for path in sample if not is_absolute(rules[0].rewrite(path))]
         for rule in rules:
             if rule is not rules[0]:

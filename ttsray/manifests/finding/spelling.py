@@ -3,6 +3,7 @@
 import functools
 import os
 import posixpath
+from collections.abc import Iterable, Mapping
 
 from ttsray.core import storage
 from ttsray.manifests.finding.walk import entries
@@ -12,13 +13,17 @@ from ttsray.manifests.names import folded
 class Spellings:
     """Remembers the folders that it has seen, so use one for a short while only."""
 
-    def __init__(self) -> None:
+    def __init__(self, listed: Mapping[str, list[str]] | None = None) -> None:
+        """``listed`` has the names in folders that need no look."""
+        self._listed = listed or {}
         self._folders: dict[str, list[tuple[str, dict[str, list[str]]]]] = {}
 
     def of(self, location: str) -> list[str]:
         """Every file or folder that fits. Raises ``OSError``."""
         folder, name = posixpath.split(location)
-        if folder not in self._folders:
+        if folder in self._listed and folder not in self._folders:
+            self._folders[folder] = [(folder, _index(self._listed[folder]))]
+        elif folder not in self._folders:
             self._folders[folder] = [(found, _names(found)) for found in self._find_folders(folder)]
         key = folded(name)
         return [posixpath.join(place, found) for place, names in self._folders[folder] for found in names.get(key, ())]
@@ -44,11 +49,15 @@ def _kept(folder: str, mtime_ns: int) -> dict[str, list[str]]:
 
 
 def _by_folded_name(folder: str) -> dict[str, list[str]]:
-    names: dict[str, list[str]] = {}
     try:
         folders, files = entries(folder)
     except PermissionError:  # a folder may be open to those who know a name, and still refuse to be listed
-        return names
-    for name in (*folders, *files):
-        names.setdefault(folded(name), []).append(name)
-    return names
+        return {}
+    return _index([*folders, *files])
+
+
+def _index(names: Iterable[str]) -> dict[str, list[str]]:
+    index: dict[str, list[str]] = {}
+    for name in names:
+        index.setdefault(folded(name), []).append(name)
+    return index

@@ -1,13 +1,26 @@
 """Listing folders and matching globs, on a disk or in an object store."""
 
 import fnmatch
+import functools
 import glob
+import itertools
+import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 from ttsray.core import storage
+from ttsray.core.tasks import Tasks
 from ttsray.manifests.names import is_hidden
+
+Folders = Iterator[tuple[str, list[str], list[str]]]
+"""Each with the names of its subfolders, which may be cleared to skip them, and of its files."""
+
+_NAMES_PER_LISTING = {False: 10, True: 200}  # what opening a folder costs, on a disk and in an object store
+_WALKERS = 64
+_T = TypeVar("_T")
 
 
 def entries(folder: str) -> tuple[list[str], list[str]]:
@@ -21,21 +34,80 @@ def entries(folder: str) -> tuple[list[str], list[str]]:
     return [name for name, is_folder in found if is_folder], [name for name, is_folder in found if not is_folder]
 
 
-def walk(root: str) -> Iterator[tuple[str, list[str], list[str]]]:
+@dataclass
+class _Walk:
+    pending: list[str]
+    """The last comes next."""
+
+    seen: set[str] = field(default_factory=set)
+    links: list[str] = field(default_factory=list)
+    """Where the folders that are links lead."""
+
+    def folders(self, budget: float = math.inf) -> Folders:
+        """Stops once it has listed about ``budget`` names."""
+        while self.pending and budget > 0:
+            folder = self.pending.pop()
+            is_remote = storage.is_remote(folder)
+            real = folder if is_remote else os.path.realpath(folder)
+            if not is_remote and os.path.islink(folder):
+                self.links.append(real)
+            if real in self.seen:
+                continue
+            self.seen.add(real)
+            folders, files = entries(folder)
+            budget -= len(folders) + len(files) + _NAMES_PER_LISTING[is_remote]
+            if ".ttsray" in folders or ("dataset.json" in files and "rejected.parquet" in files):
+                continue
+            folders = [name for name in folders if not is_hidden(name) and name != "lost+found"]
+            yield folder, folders, [name for name in files if not is_hidden(name)]
+            self.pending += [f"{folder.rstrip('/')}/{name}" for name in reversed(folders)]
+
+
+def walk(root: str) -> Folders:
     """Like ``os.walk``, but sorted, through links, and past hidden names and prepared datasets."""
-    pending, seen = [root], set()
-    while pending:
-        folder = pending.pop()
-        real = folder if storage.is_remote(folder) else os.path.realpath(folder)
-        if real in seen:
-            continue
-        seen.add(real)
-        folders, files = entries(folder)
-        if ".ttsray" in folders or ("dataset.json" in files and "rejected.parquet" in files):
-            continue
-        folders = [name for name in folders if not is_hidden(name) and name != "lost+found"]
-        yield folder, folders, [name for name in files if not is_hidden(name)]
-        pending += [f"{folder.rstrip('/')}/{name}" for name in reversed(folders)]
+    return _Walk([root]).folders()
+
+
+def walk_in_tasks(tasks: Tasks, root: str, visit: Callable[[Folders], _T]) -> Iterator[_T]:
+    """What ``visit`` makes of each stretch of the walk, in order. This process walks until the work is large."""
+    own = _Walk([root])
+    while True:
+        yield visit(own.folders(tasks.block_rows))
+        if not own.pending:
+            return
+        if tasks.is_large:
+            break
+    found: dict[tuple[int, ...], _T] = {}
+    left: dict[tuple[int, ...], list[str]] = {(): own.pending}
+    tops = own.links + ([] if os.path.islink(root) else [os.path.realpath(root)])
+    while left and not _overlap(tops):
+        ways = max(_WALKERS // len(left), 2)
+        stacks = {(*key, at): part for key, stack in left.items() for at, part in enumerate(_split(stack, ways))}
+        left = {}
+        steps = tasks.map(functools.partial(_step, visit, tasks.block_rows), stacks.values())
+        for key, (result, pending, links) in zip(stacks, steps, strict=True):
+            found[key] = result
+            left |= {key: pending} if pending else {}
+            tops += links
+    if _overlap(tops):  # a folder has two names, and only the order of one walk tells which counts
+        yield from tasks.map(lambda rest: visit(rest.folders()), [own])
+    else:
+        yield from (found[key] for key in sorted(found))
+
+
+def _step(visit: Callable[[Folders], _T], budget: int, stack: list[str]) -> tuple[_T, list[str], list[str]]:
+    own = _Walk(stack)
+    return visit(own.folders(budget)), own.pending, own.links
+
+
+def _split(stack: list[str], ways: int) -> list[list[str]]:
+    size = math.ceil(len(stack) / ways)
+    return [stack[start : start + size] for start in reversed(range(0, len(stack), size))]
+
+
+def _overlap(folders: list[str]) -> bool:
+    ordered = sorted(folder.rstrip("/") + "/" for folder in folders)
+    return any(later.startswith(earlier) for earlier, later in itertools.pairwise(ordered))
 
 
 def matches(pattern: str) -> list[str]:

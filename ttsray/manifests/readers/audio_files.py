@@ -2,10 +2,14 @@
 
 import functools
 import itertools
+import pickle
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator
+import zlib
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
@@ -16,9 +20,11 @@ from ttsray.manifests.listing import Listing, Request, Row
 from ttsray.manifests.names import clips_among, is_audio, is_media, speaker_from_path, split_among
 from ttsray.manifests.options import SourceOptions
 from ttsray.manifests.readers.transcripts import parse_description, read_small, read_transcript
+from ttsray.manifests.sharing import runs
 
 _SIDECARS = (".normalized.txt", ".txt", ".lab", ".original.txt", ".json")
 _JSON_SAMPLE = 3
+_MAX_STRETCHES = 32  # each lists its whole folder again
 _MICROPHONE = re.compile(r"_mic\d$")
 
 
@@ -44,6 +50,11 @@ class Sidecars:
             places.append((f"{above}/txt", stem))
         for place, base in places:
             yield from (f"{place}/{found}" for found in self._names(place).get(base, ()))
+
+    def count_beside(self, folder: str, names: list[str]) -> int:
+        """How many of a folder's clips have a transcript of their stem right beside them."""
+        found = self._names(folder)
+        return sum(name.rpartition(".")[0] in found for name in names)
 
     def _list(self, folder: str) -> dict[str, list[str]]:
         """By the name that they share with a clip, best first."""
@@ -77,17 +88,61 @@ def _description(location: str, options: SourceOptions) -> Row:
         return Row(None).reject(rejection.reason, rejection.detail)
 
 
-def media_in(folder: str) -> list[str]:
-    return [f"{folder}/{name}" for name in entries(folder)[1] if is_media(name) and not name.startswith(".")]
+class _Stretch(NamedTuple):
+    """The clips of a folder from one name on, up to another or to the end."""
+
+    folder: str
+    first: str
+    end: str | None
+
+    def clips(self) -> list[str]:
+        names = clips_among([name for name in entries(self.folder)[1] if not name.startswith(".")])
+        return [f"{self.folder}/{n}" for n in names if self.first <= n and (self.end is None or n < self.end)]
+
+
+@dataclass
+class AudioFiles:
+    """Which clips there are, kept small: the folders are listed again where the clips are read."""
+
+    parts: list[tuple[bytes, int]] = field(default_factory=list)
+    """Packed lists of paths or stretches, each with its number of clips."""
+
+    passed_over: int = 0
+    first_passed_over: str | None = None
+    _open: list[tuple[str | _Stretch, int]] = field(default_factory=list)
+
+    def add_folder(self, folder: str, names: list[str], part_rows: int) -> list[str]:
+        """Returns the names that are clips."""
+        clips = self._choose(names, folder + "/")
+        step = max(part_rows, -(-len(clips) // _MAX_STRETCHES))
+        limits = clips[step::step]
+        for index, (first, end) in enumerate(zip(["", *limits], [*limits, None], strict=True)):
+            self._open.append((_Stretch(folder, first, end), min(step, len(clips) - index * step)))
+        return clips
+
+    def add_paths(self, paths: list[str]) -> None:
+        self._open += [(path, 1) for path in self._choose(paths, "")]
+
+    def pack(self, part_rows: int) -> None:
+        for run in runs(self._open, [count for _, count in self._open], part_rows):
+            self.parts.append((zlib.compress(pickle.dumps([item for item, _ in run]), 1), sum(n for _, n in run)))
+        self._open = []
+
+    def extend(self, other: "AudioFiles") -> None:
+        self.parts += other.parts
+        self.passed_over += other.passed_over
+        self.first_passed_over = self.first_passed_over or other.first_passed_over
+
+    def _choose(self, media: list[str], prefix: str) -> list[str]:
+        if len(chosen := clips_among(media)) < len(media):
+            self.extend(AudioFiles([], len(media) - len(chosen), prefix + min(set(media) - set(chosen))))
+        return chosen
 
 
 def list_audio(
-    request: Request, files: Callable[[], Iterable[list[str]]], *, speaker: str | None = None, paired_only: bool = False
+    request: Request, files: AudioFiles, *, speaker: str | None = None, paired_only: bool = False
 ) -> Listing:
-    """``request.location`` is the folder that ids and speakers count from; ``speaker`` is for files right in it.
-
-    ``files`` gives the files of a folder in one list.
-    """
+    """``request.location`` is the folder that ids and speakers count from; ``speaker`` is for files right in it."""
     root = request.location
 
     def row_for(pair: tuple[str, str | None]) -> Row:
@@ -107,18 +162,10 @@ def list_audio(
         row.carried = {"split": split_among(folders)} | (row.carried or {})
         return row
 
-    def clips() -> Iterator[str]:
-        count, first = 0, None
-        for media in files():
-            yield from (chosen := clips_among(media))
-            if len(chosen) < len(media):
-                count, first = count + len(media) - len(chosen), first or min(set(media) - set(chosen))
-        if first:
-            listing.note(f"passed over {counted(count, 'file')} for audio of the same name, such as {first}")
-
-    def rows() -> Iterator[Row]:
+    def rows(part: tuple[Sequence[bytes], bool] = ([packed for packed, _ in files.parts], True)) -> Iterator[Row]:
+        packs, is_last = part
         sidecars = Sidecars(request.options)
-        found = ((audio, sidecars.find(audio)) for audio in clips())
+        found = ((audio, sidecars.find(audio)) for audio in clips(packs, is_last))
         pairs = (pair for pair in found if pair[1] or not paired_only)
         if not storage.is_remote(root):
             yield from map(row_for, pairs)
@@ -127,6 +174,17 @@ def list_audio(
             while chunk := list(itertools.islice(pairs, 1024)):
                 yield from pool.map(row_for, chunk)
 
+    def clips(packs: Sequence[bytes], is_last: bool) -> Iterator[str]:
+        for item in (item for packed in packs for item in pickle.loads(zlib.decompress(packed))):
+            yield from [item] if isinstance(item, str) else item.clips()
+        if is_last and note:
+            listing.note(note)
+
+    def parts(_: int) -> list[tuple[tuple[list[bytes], bool], int]]:
+        return [(([packed], at == len(files.parts)), count) for at, (packed, count) in enumerate(files.parts, 1)]
+
+    count, first = files.passed_over, files.first_passed_over
+    note = first and f"passed over {counted(count, 'file')} for audio of the same name, such as {first}"
     columns = "each audio file, with text from a .txt, .lab or .json beside it and its subfolder as the speaker"
-    listing = Listing(root, "folder", columns, rows, found_on_disk=True, ids_are_keys=False)
+    listing = Listing(root, "folder", columns, rows, found_on_disk=True, ids_are_keys=False, parts=parts)
     return listing

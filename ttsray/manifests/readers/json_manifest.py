@@ -9,6 +9,8 @@ from ttsray.manifests.readers.json_records import json_kind, read_records
 from ttsray.manifests.readers.lhotse import is_lhotse, open_lhotse
 from ttsray.manifests.readers.transcripts import read_named_transcript
 from ttsray.manifests.tables.fields import Fields, choices_by_name, span_choices
+from ttsray.manifests.tables.lines import Span
+from ttsray.manifests.tables.spans import any_line
 
 _SAMPLE_RECORDS = 200
 
@@ -26,12 +28,9 @@ def open_json(request: Request) -> Listing:
     usual = Fields(list({key: None for record in objects for key in record}), choices)
     usual.require(request, has_text="text_filepath" in usual.names)
 
-    @functools.lru_cache(maxsize=256)
-    def fields_for(keys: tuple[str, ...]) -> Fields:
-        return Fields(keys, choices)
-
-    def rows() -> Iterator[Row]:
-        for line, record in read_records(location, options):
+    def rows(span: Span | None = None) -> Iterator[Row]:
+        fields_for = functools.lru_cache(maxsize=256)(lambda keys: Fields(keys, choices))
+        for line, record in read_records(location, options, span):
             if isinstance(record, str):
                 yield Row(line).reject("malformed_row", record)
                 continue
@@ -43,4 +42,6 @@ def open_json(request: Request) -> Listing:
                 read_named_transcript(row, path, location, options)
             yield row
 
-    return Listing(location, json_kind(location, options) or "jsonl", usual.describe(), rows)
+    kind = json_kind(location, options) or "jsonl"
+    boundary = any_line if kind == "jsonl" else None
+    return Listing(location, kind, usual.describe(), rows, least_rows=len(sample), boundary=boundary)

@@ -8,7 +8,8 @@ from typing import Any
 from ttsray.core.errors import UsageError
 from ttsray.manifests.listing import shorten
 from ttsray.manifests.options import SourceOptions
-from ttsray.manifests.tables.lines import MAX_LINE_CHARS, read_lines, text_chunks
+from ttsray.manifests.tables.lines import MAX_LINE_CHARS, Span, read_lines, text_chunks
+from ttsray.manifests.tables.spans import Boundary, any_line
 
 Record = tuple[int, dict[str, Any] | str]
 """A line number, and the object that starts there or what is wrong with it."""
@@ -31,10 +32,14 @@ def json_kind(location: str, options: SourceOptions) -> str | None:
     return "jsonl" if _OBJECT.search("\n".join(head.lstrip().split("\n", 5)[:5]).replace("\r", "\n")) else None
 
 
-def read_records(location: str, options: SourceOptions) -> Iterator[Record]:
-    if json_kind(location, options) == "json":
+def record_boundary(location: str, options: SourceOptions) -> Boundary | None:
+    return None if json_kind(location, options) == "json" else any_line
+
+
+def read_records(location: str, options: SourceOptions, span: Span | None = None) -> Iterator[Record]:
+    if span is None and json_kind(location, options) == "json":
         return array_items(location, options)
-    return ((number, parse_object(line)) for number, line in read_lines(location, options))
+    return ((number, parse_object(line)) for number, line in read_lines(location, options, span))
 
 
 def parse_object(text: str) -> dict[str, Any] | str:

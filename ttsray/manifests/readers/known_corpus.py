@@ -13,7 +13,8 @@ from ttsray.core import storage
 from ttsray.manifests.listing import Listing, Request, Row
 from ttsray.manifests.readers import corpora
 from ttsray.manifests.tables.fields import Fields, choices_by_name
-from ttsray.manifests.tables.lines import read_lines
+from ttsray.manifests.tables.lines import Span, read_lines
+from ttsray.manifests.tables.spans import any_line
 
 Entry = tuple[int, Sequence[Any] | None]
 """A line number, and a value for each column; None for a line that does not fit."""
@@ -41,6 +42,9 @@ class KnownCorpus:
     adds_only_text: bool = False
     """The audio's own paths give its speakers, so a folder is read without the list if no text is needed."""
 
+    splits: bool = False
+    """The list can be long, and ``entries`` heeds the request's span."""
+
     def claims(self, location: str, head: str) -> bool:
         return bool(self.start.match(head)) and (self.is_at is None or self.is_at(location))
 
@@ -51,14 +55,14 @@ class KnownCorpus:
         fields = Fields(self.columns, choices_by_name(request))
         fields.require(request)
 
-        def rows() -> Iterator[Row]:
-            for line, values in self.entries(request):
+        def rows(span: Span | None = None) -> Iterator[Row]:
+            for line, values in self.entries(request._replace(span=span)):
                 if values is None:
                     yield Row(line).reject("malformed_row", f"not an entry of a list in the format {self.name}")
                 else:
                     yield fields.row(line, values)
 
-        return Listing(request.location, self.name, fields.describe(), rows)
+        return Listing(request.location, self.name, fields.describe(), rows, boundary=any_line if self.splits else None)
 
 
 @functools.cache
@@ -68,9 +72,8 @@ def known_corpora() -> dict[str, KnownCorpus]:
 
 
 def matched_lines(request: Request, pattern: re.Pattern[str]) -> Iterator[tuple[int, re.Match[str] | None]]:
-    return (
-        (number, pattern.fullmatch(line.strip(" "))) for number, line in read_lines(request.location, request.options)
-    )
+    lines = read_lines(request.location, request.options, request.span)
+    return ((number, pattern.fullmatch(line.strip(" "))) for number, line in lines)
 
 
 def audio_folder(location: str, *choices: str) -> str:

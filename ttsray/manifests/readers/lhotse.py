@@ -1,5 +1,6 @@
 """Lhotse cuts, or recordings with their supervisions. Each supervision is a clip."""
 
+import functools
 import posixpath
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -7,8 +8,9 @@ from typing import Any, NamedTuple
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
 from ttsray.manifests.listing import Listing, NotAManifest, Request, Row, shorten
-from ttsray.manifests.readers.json_records import read_records
+from ttsray.manifests.readers.json_records import read_records, record_boundary
 from ttsray.manifests.tables.fields import Fields, seconds, set_span
+from ttsray.manifests.tables.lines import Span
 
 _FIELDS = Fields(["id", "audio", "text", "speaker", "language", "gender"], {})
 _COLUMNS = "each supervision's id, span, channel, text, speaker, language"
@@ -36,7 +38,8 @@ def open_lhotse(request: Request) -> Listing:
     elif "recording_id" in first:
         recordings = _twin(location, "supervisions", "recordings")
     else:
-        return Listing(location, "lhotse (cuts)", _COLUMNS, lambda: _cut_rows(request), ids_are_keys=False)
+        rows, boundary = functools.partial(_cut_rows, request), record_boundary(location, request.options)
+        return Listing(location, "lhotse (cuts)", _COLUMNS, rows, ids_are_keys=False, boundary=boundary)
     joined = request._replace(location=location)
     return Listing(location, "lhotse (supervisions)", _COLUMNS, lambda: _supervision_rows(joined, recordings))
 
@@ -50,8 +53,8 @@ def _twin(location: str, kind: str, other: str) -> str:
     raise NotAManifest(f"{location} holds Lhotse {kind}. Put the {other} beside it, named alike but for that word.")
 
 
-def _cut_rows(request: Request) -> Iterator[Row]:
-    for line, cut in read_records(request.location, request.options):
+def _cut_rows(request: Request, span: Span | None = None) -> Iterator[Row]:
+    for line, cut in read_records(request.location, request.options, span):
         if isinstance(cut, str):
             yield Row(line).reject("malformed_row", cut)
             continue

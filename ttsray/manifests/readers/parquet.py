@@ -1,6 +1,6 @@
 """Parquet, with paths to the audio, or with audio files or their samples inside it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -10,6 +10,7 @@ from ttsray.core import storage
 from ttsray.core.errors import UsageError
 from ttsray.manifests.listing import Listing, NotAManifest, Request, Row
 from ttsray.manifests.readers.typed_columns import TypedColumns
+from ttsray.manifests.sharing import runs
 
 MAX_ROW_GROUP_BYTES = 2 << 30
 """A worker holds the audio of one row group."""
@@ -28,14 +29,19 @@ def open_parquet(request: Request) -> Listing:
     if columns.embedded:
         _check_row_groups(metadata, location)
 
-    def rows() -> Iterator[Row]:
+    counts = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+
+    def parts(rows: int) -> list[tuple[list[int], int]]:
+        return [(run, sum(counts[group] for group in run)) for run in runs(range(len(counts)), counts, rows)]
+
+    def rows(groups: Sequence[int] = range(len(counts))) -> Iterator[Row]:
         try:
-            yield from _rows(location, columns)
+            yield from _rows(location, columns, groups, sum(counts[: groups[0]]))
         except pa.ArrowInvalid as error:
             raise UsageError(f"{location} is a damaged Parquet file. Copy it again. ({error})") from error
 
     kind = "parquet (audio inside)" if columns.embedded else "parquet"
-    return Listing(location, kind, columns.describe(), rows, columns.notes)
+    return Listing(location, kind, columns.describe(), rows, columns.notes, least_rows=sum(counts), parts=parts)
 
 
 def _check_row_groups(metadata: pq.FileMetaData, location: str) -> None:
@@ -47,11 +53,11 @@ def _check_row_groups(metadata: pq.FileMetaData, location: str) -> None:
         )
 
 
-def _rows(location: str, columns: TypedColumns) -> Iterator[Row]:
+def _rows(location: str, columns: TypedColumns, groups: Sequence[int], first: int) -> Iterator[Row]:
     audio = columns.embedded
     with storage.open_file(location) as file:
-        reader, first = pq.ParquetFile(file), 0
-        for group in range(reader.num_row_groups):
+        reader = pq.ParquetFile(file)
+        for group in groups:
             read_audio = audio is not None and not _all_embedded(reader.metadata.row_group(group), audio)
             wanted = [name if name != audio or read_audio else f"{name}.path" for name in columns.names]
             for batch in reader.iter_batches(64 if read_audio else 4096, [group], wanted, use_threads=False):

@@ -3,7 +3,7 @@
 import itertools
 import posixpath
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from ttsray.core.errors import UsageError
@@ -20,7 +20,7 @@ from ttsray.manifests.tables.column_orders import (
 from ttsray.manifests.tables.columns import same_sentence, share
 from ttsray.manifests.tables.dialects import MAX_COLUMNS, SEPARATORS, find_dialect
 from ttsray.manifests.tables.fields import Fields, plain_name, span_choices
-from ttsray.manifests.tables.lines import Line, read_lines, sample_lines
+from ttsray.manifests.tables.lines import Line, Span, read_lines, sample_lines
 from ttsray.manifests.tables.spreadsheets import find_sheet
 
 _LONG_SAMPLE_ROWS = 50_000
@@ -40,9 +40,14 @@ def open_table(request: Request) -> Listing:
     if dialect.shows_pipe_stops(body):
         dialect = replace(dialect, pipe_stops=True)
 
-    def lines() -> Iterator[Line]:
-        found = itertools.dropwhile(lambda line: line[0] < body[0][0], read_lines(request.location, request.options))
-        return sheet.restore(found) if sheet else found
+    first = body[0][0] if body else 0
+
+    def restored(lines: Iterable[Line]) -> Iterator[Line]:
+        return sheet.restore(lines) if sheet else iter(lines)
+
+    def lines(span: Span | None = None) -> Iterator[Line]:
+        found = read_lines(request.location, request.options, span)
+        return restored(itertools.dropwhile(lambda line: line[0] < first, found))
 
     def long_column(index: int) -> list[str]:
         found = itertools.islice(dialect.records(lines()), _LONG_SAMPLE_ROWS)
@@ -85,6 +90,8 @@ def open_table(request: Request) -> Listing:
         table.rows,
         notes + guess.notes,
         lacks_text=bool(no_text),
+        least_rows=len(rows),
+        boundary=lambda lines: table.dialect.boundary(list(restored(lines))),
     )
 
 
@@ -94,17 +101,17 @@ class _Table:
     dialect: Dialect
     fields: Fields
     header: list[str]
-    lines: Callable[[], Iterator[Line]]
+    lines: Callable[[Span | None], Iterator[Line]]
     stated: bool
     aishell: bool
     no_text: str | None
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self, span: Span | None = None) -> Iterator[Row]:
         width, libritts = len(self.fields.names), self.request.location.lower().endswith(".trans.tsv")
         twin = "raw_text" in self.fields.names and not self.header
         guessed_pipes = self.dialect.separator == "|" and not (self.header or self.stated)
         last_pipe_unsure = guessed_pipes and self.fields.texts[:1] == [width - 1]
-        for number, cells in self.dialect.records(self.lines()):
+        for number, cells in self.dialect.records(self.lines(span)):
             if (
                 self.header
                 and cells[0].strip().lower() == self.header[0]

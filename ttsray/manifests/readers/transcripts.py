@@ -64,8 +64,9 @@ def read_named_transcript(row: Row, written: str, manifest: str, options: Source
     """A relative path counts from the manifest's folder or, failing that, from the working directory."""
     path = written.replace("\\", "/")
     location = path if is_absolute(path) else posixpath.join(posixpath.dirname(manifest), path)
-    if not storage.is_remote(location) and not os.path.isfile(location) and os.path.isfile(path):
-        location = os.path.abspath(path)
+    if not (storage.is_remote(location) or os.path.isfile(location)):
+        other = os.path.join(options.cwd, path)
+        location = os.path.normpath(other) if os.path.isfile(other) else location
     row.text = None
     read_transcript(row, location, options)
 

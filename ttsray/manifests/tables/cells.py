@@ -74,6 +74,17 @@ class Dialect:
             if line.strip(self.separator + ' "'):
                 yield number, self.split(line)
 
+    def boundary(self, lines: list[Line]) -> int | None:
+        """The number of the first line that no open quote can reach, whatever came before these lines."""
+        reach = _MAX_LINES_IN_A_CELL
+        for index, (number, line) in enumerate(lines[:-_MAX_LINES_IN_A_CELL]):
+            if index >= reach:
+                return number
+            if line.count('"') % 2:
+                ahead = lines[index + 1 : index + 1 + _MAX_LINES_IN_A_CELL]
+                reach = max(reach, index + 1 + self._join(line, ahead).count("\n"))
+        return None
+
     def _join(self, line: str, ahead: list[Line]) -> str:
         """Close an open quote with the lines that follow, taking them from ``ahead``, unless they are rows."""
         joined = line

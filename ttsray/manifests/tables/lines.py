@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import webencodings
 
@@ -12,27 +13,39 @@ from ttsray.manifests.tables.gzipped import unpacked_chunks
 
 MAX_LINE_CHARS = 1 << 20
 SAMPLE_LINES = 500
+CHUNK_BYTES = 1 << 18
+GZIP_MARK = b"\x1f\x8b"
 
-_CHUNK_BYTES = 1 << 18
 _SAMPLE_CHARS = 2 << 20
 
 Line = tuple[int, str]
 
 
-def byte_chunks(location: str) -> Iterator[bytes]:
+class Span(NamedTuple):
+    """Bytes of a plain file. Each span but the first starts with the line feed that ends the one before."""
+
+    start: int
+    end: int
+    line_feeds_before: int
+
+
+def byte_chunks(location: str, span: Span | None = None) -> Iterator[bytes]:
     with storage.open_file(location) as file:
-        is_gzip = file.size() and file.read_at(2, 0) == b"\x1f\x8b"
+        if span:
+            yield from (file.read_at(min(CHUNK_BYTES, span.end - at), at) for at in range(*span[:2], CHUNK_BYTES))
+            return
+        is_gzip = file.size() and file.read_at(2, 0) == GZIP_MARK
         file.seek(0)
         if is_gzip:
-            yield from unpacked_chunks(file, location, _CHUNK_BYTES)
+            yield from unpacked_chunks(file, location, CHUNK_BYTES)
         else:
-            yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
+            yield from iter(lambda: file.read(CHUNK_BYTES), b"")
 
 
-def text_chunks(location: str, options: SourceOptions) -> Iterator[str]:
-    line = 1
+def text_chunks(location: str, options: SourceOptions, span: Span | None = None) -> Iterator[str]:
+    line = 1 + (span.line_feeds_before if span else 0)
     try:
-        for chunk in webencodings.iter_decode(byte_chunks(location), options.codec(), errors="strict")[0]:
+        for chunk in webencodings.iter_decode(byte_chunks(location, span), options.codec(), errors="strict")[0]:
             line += chunk.count("\n")
             yield chunk
     except UnicodeDecodeError as error:
@@ -40,10 +53,10 @@ def text_chunks(location: str, options: SourceOptions) -> Iterator[str]:
         raise UsageError(f"{location}, line {line}: {_not_decoded(error, options)}.") from None
 
 
-def read_lines(location: str, options: SourceOptions) -> Iterator[Line]:
+def read_lines(location: str, options: SourceOptions, span: Span | None = None) -> Iterator[Line]:
     """The lines that are not blank. U+2028 and its like are text; CR ends lines only in a file without LF."""
-    number, rest, newline = 0, "", None
-    for chunk in itertools.chain(text_chunks(location, options), [None]):
+    number, rest, newline = (span.line_feeds_before, "", "\n") if span else (0, "", None)
+    for chunk in itertools.chain(text_chunks(location, options, span), [None]):
         if chunk and newline is None and ("\n" in chunk or "\r" in chunk[:-1]):
             newline = "\n" if "\n" in chunk else "\r"
         lines = [rest] if chunk is None else (rest + chunk).split(newline or "\n")

@@ -38,4 +38,5 @@ CORPUS = KnownCorpus(
     entries=_entries,
     other_files=("metainfo.txt",),
     adds_only_text=True,
+    splits=True,
 )

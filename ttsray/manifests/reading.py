@@ -1,0 +1,197 @@
+"""Listings to blocks: by the driver while the rows are few, and else in tasks, by file or by part of a file."""
+
+import functools
+import itertools
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ttsray.core.errors import UsageError
+from ttsray.core.scratch import Scratch
+from ttsray.core.tables import in_slices
+from ttsray.core.tasks import Tasks
+from ttsray.manifests.batches import CarriedTypes, settle_types, tables
+from ttsray.manifests.blocks import BLOCK_BYTES, Block, Share, names_a_file, plain_spelling
+from ttsray.manifests.listing import Listing
+from ttsray.manifests.options import SourceOptions
+from ttsray.manifests.sharing import runs
+from ttsray.manifests.tables.spans import Boundary, Survey, can_split, spans, survey
+
+_ROW_BYTES = 256  # of a manifest, as a guess at the work in a file that is not read yet
+_FILES_PER_TASK = 256
+
+
+class _Piece(NamedTuple):
+    number: int
+    listing: Listing
+    part: Any
+    """None for all of the listing."""
+
+    rows: float
+    """A guess."""
+
+
+@dataclass
+class _Found:
+    """In one listing, or in a piece of it."""
+
+    seen: CarriedTypes = field(default_factory=CarriedTypes)
+    notes: list[str] = field(default_factory=list)
+
+
+class _TooMany(Exception):
+    pass
+
+
+def read_listings(
+    tasks: Tasks, listings: Sequence[Listing], options: SourceOptions, need_text: bool
+) -> tuple[list[Block], list[dict[str, pa.DataType]]]:
+    """The blocks in order, and each listing's carried columns. The listings get the notes that their rows gave."""
+    blocks, found = _read_all(tasks, listings, options, need_text)
+    types = []
+    for listing, own in zip(listings, found, strict=True):
+        if not own.seen.rows:
+            raise UsageError(f"{listing.source} lists no clips.")
+        for note in own.notes:
+            listing.note(note)
+        types.append(settle_types(own.seen.filled(), listing))
+    for number, block in enumerate(blocks):
+        block.number = number
+        for share in block.shares:
+            seen = found[share.listing].seen.types
+            share.types = {name: type for name, type in types[share.listing].items() if len(seen[name]) > 1}
+    return blocks, types
+
+
+def _read_all(
+    tasks: Tasks, listings: Sequence[Listing], options: SourceOptions, need_text: bool
+) -> tuple[list[Block], list[_Found]]:
+    read = functools.partial(_read, tasks.scratch, options, need_text, tasks.block_rows)
+    whole = [_Piece(at, each, None, max(each.size / _ROW_BYTES, each.least_rows)) for at, each in enumerate(listings)]
+    if not tasks.is_large:
+        try:
+            return read(whole, tasks.driver_rows)
+        except _TooMany:
+            tasks.expect(tasks.driver_rows + 1)
+    batches = _batches(tasks, _split(tasks, whole, options))
+    results = list(zip(batches, tasks.map(read, batches), strict=True))
+    found = _by_listing(results, len(listings))
+    again = sorted({p.number for p, *_ in batches if p.part is not None and found[p.number].seen.depends_on_batches()})
+    if again:
+        # Values must not depend on where a file was cut.
+        tasks.scratch.drop(b.name for batch, (blocks, _) in results if batch[0].number in again for b in blocks)
+        batches = [[whole[number]] for number in again]
+        results = [result for result in results if result[0][0].number not in again]
+        results += zip(batches, tasks.map(read, batches), strict=True)
+        results.sort(key=lambda result: result[0][0].number)
+        found = _by_listing(results, len(listings))
+    return [block for _, (blocks, _) in results for block in blocks], found
+
+
+def _by_listing(results: list[tuple[list[_Piece], tuple[list[Block], list[_Found]]]], count: int) -> list[_Found]:
+    found = [_Found() for _ in range(count)]
+    for batch, (_, pieces) in results:
+        for piece, own in zip(batch, pieces, strict=True):
+            found[piece.number].seen.extend(own.seen)
+            found[piece.number].notes += own.notes
+    return found
+
+
+def _batches(tasks: Tasks, pieces: list[_Piece]) -> list[list[_Piece]]:
+    """The parts of a listing share a task with no other listing."""
+    batches = []
+    for _, alike in itertools.groupby(pieces, lambda piece: -1 if piece.part is None else piece.number):
+        run = list(alike)
+        batches += runs(run, [max(piece.rows, tasks.block_rows / _FILES_PER_TASK) for piece in run], tasks.block_rows)
+    return batches
+
+
+def _split(tasks: Tasks, whole: list[_Piece], options: SourceOptions) -> list[_Piece]:
+    length = tasks.block_rows * _ROW_BYTES
+    ranges: dict[int, list[tuple[str, Boundary, int]]] = {}
+    for number, listing, _, _ in whole:
+        if listing.boundary and listing.size > length and can_split(listing.source, options):
+            ranges[number] = [(listing.source, listing.boundary, at) for at in range(0, listing.size, length)]
+    surveys = iter(list(tasks.map(functools.partial(_survey, length), itertools.chain(*ranges.values()))))
+    pieces = []
+    for piece in whole:
+        listing = piece.listing
+        parts = listing.parts(tasks.block_rows) if listing.parts else []
+        if piece.number in ranges:
+            found = spans(itertools.islice(surveys, len(ranges[piece.number])), listing.size)
+            parts = [(span, tasks.block_rows) for span in found]
+        pieces += [piece._replace(part=part, rows=rows) for part, rows in parts] if len(parts) > 1 else [piece]
+    return pieces
+
+
+def _survey(length: int, item: tuple[str, Boundary, int]) -> Survey:
+    return survey(*item, length)
+
+
+def _read(
+    scratch: Scratch,
+    options: SourceOptions,
+    need_text: bool,
+    block_rows: int,
+    pieces: list[_Piece],
+    most_rows: float = math.inf,
+) -> tuple[list[Block], list[_Found]]:
+    packer, found = _Packer(scratch, block_rows), []
+    counts: Counter[bool] = Counter()  # a folder's files and its manifests may be the same clips
+    for number, listing, part, _ in pieces:
+        seen, earlier = CarriedTypes(), len(listing.notes)
+        try:
+            for table in tables(listing, options, need_text, seen, part):
+                counts[listing.found_on_disk] += len(table)
+                if max(counts.values()) > most_rows:
+                    scratch.drop(block.name for block in packer.blocks)
+                    raise _TooMany
+                packer.add(number, listing.source, table)
+            found.append(_Found(seen, listing.notes[earlier:]))
+        finally:
+            del listing.notes[earlier:]  # as if a worker had read its own copy
+    packer.flush()
+    return packer.blocks, found
+
+
+class _Packer:
+    """Joins small tables whose columns agree in type, and cuts large ones."""
+
+    def __init__(self, scratch: Scratch, block_rows: int) -> None:
+        self.blocks: list[Block] = []
+        self._scratch, self._block_rows = scratch, block_rows
+        self._start()
+
+    def _start(self) -> None:
+        self._tables: list[pa.Table] = []
+        self._shares: list[Share] = []
+        self._types: dict[str, pa.DataType] = {}
+        self._rows = self._nbytes = 0
+
+    def add(self, listing: int, source: str, table: pa.Table) -> None:
+        types = dict(zip(table.schema.names, table.schema.types, strict=True))
+        for rows in in_slices(table, self._block_rows):
+            nbytes = rows.nbytes
+            is_full = self._rows + len(rows) > self._block_rows or self._nbytes + nbytes > BLOCK_BYTES
+            if is_full or any(self._types.get(name, type) != type for name, type in types.items()):
+                self.flush()
+            if not self._shares or self._shares[-1].listing != listing:
+                self._shares.append(Share(listing, source, 0, 0))
+            share, paths = self._shares[-1], rows["audio"].filter(names_a_file(rows))
+            share.rows, share.paths = share.rows + len(rows), share.paths + len(paths)
+            share.has_variants = share.has_variants or not plain_spelling(paths).equals(paths)
+            self._tables.append(rows)
+            self._types |= types
+            self._rows, self._nbytes = self._rows + len(rows), self._nbytes + nbytes
+
+    def flush(self) -> None:
+        if self._tables:
+            rows = pa.concat_tables(self._tables, promote_options="default").combine_chunks()
+            names_s3 = bool(pc.any(pc.starts_with(rows["audio"], "s3://")).as_py())
+            self.blocks.append(Block(self._scratch.put(rows), self._shares, self._nbytes, names_s3))
+        self._start()
