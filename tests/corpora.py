@@ -4,8 +4,10 @@ import io
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import soundfile
 
+from ttsray.core.tasks import Tasks
 from ttsray.manifests import SourceOptions, read_sources
 
 
@@ -25,10 +27,16 @@ def write(folder, files):
     return Path(folder, next(iter(files)))
 
 
-def read(sources, *names, locate=False, need_text=True, **options):
+def table(sources, *, locate=False, need_text=True, **options):
+    corpus = read_sources(sources, SourceOptions(**options), need_text=need_text, tasks=(tasks := Tasks()))
+    if locate:
+        return pa.concat_tables(map(tasks.scratch.get, corpus.located(tasks)))
+    return corpus.take(range(corpus.count))
+
+
+def read(sources, *names, **options):
     """The named columns of each row: values for one name, tuples for several, dicts for none."""
-    corpus = read_sources(sources, SourceOptions(**options), need_text=need_text)
-    rows = (corpus.locator(corpus.rows) if locate else corpus.rows).to_pylist()
+    rows = table(sources, **options).to_pylist()
     if not names:
         return rows
     return [row[names[0]] if len(names) == 1 else tuple(row[name] for name in names) for row in rows]

@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests import corpora
 from tests.corpora import notes, read, sound, write
 from ttsray.audio.decode import AudioRef, decode
 from ttsray.core.errors import Rejection, UsageError
 from ttsray.core.rows import AUDIO_REF_COLUMNS
-from ttsray.manifests import SourceOptions, read_sources
 
 INTS, FLOATS = pa.list_(pa.int64()), pa.list_(pa.float64())
 WAVE = (0.5 * np.sin(np.arange(800) / 5)).astype(np.float32)
@@ -35,7 +35,7 @@ def clips(count, prefix="c"):
 
 
 def column(sources, name="codes"):
-    values = read_sources(sources, SourceOptions()).rows[name]
+    values = corpora.table(sources)[name]
     return values.type, values.to_pylist()
 
 

@@ -1,16 +1,14 @@
 """Paths, ids and repeats, over all formats."""
 
-import errno
-import os
-import pickle
 import random
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
 
-from tests.corpora import read, write
-from ttsray.core.rows import READ_ERROR, ROW_SCHEMA
+from tests.corpora import read, table, write
+from ttsray.core.rows import ROW_SCHEMA
+from ttsray.core.tasks import Tasks
 from ttsray.manifests import SourceOptions, iter_rows, read_sources
 
 SHARED = Path(__file__).parents[3] / "shared"
@@ -44,9 +42,9 @@ SHARED = Path(__file__).parents[3] / "shared"
 def test_paths_resolve(tmp_path, monkeypatch, written, file, options):
     source = write(tmp_path, {"corpus/list.txt": f"{written}|One.", file: 0.5, "work/.keep": ""})
     monkeypatch.chdir(tmp_path / "work")
-    corpus = read_sources([source], SourceOptions(**options))
+    corpus = read_sources([source], SourceOptions(**options), tasks=(tasks := Tasks()))
     monkeypatch.chdir("/")
-    (row,) = pickle.loads(pickle.dumps(corpus.locator))(corpus.rows).to_pylist()
+    (row,) = tasks.scratch.get(*corpus.located(tasks)).to_pylist()
     info = (tmp_path / file).stat()
     assert (row["audio"], row["file_stamp"]) == (str(tmp_path / file), f"{info.st_size}:{info.st_mtime_ns}")
 
@@ -67,24 +65,6 @@ def test_another_spelling_counts_only_where_one_file_fits_one_row(tmp_path):
     rows = read(source, "audio", "reason", "detail", locate=True)
     assert [row[1] for row in rows] == [None, "audio_missing", None, "audio_missing"]
     assert rows[0][0] == f"{tmp_path}/one.wav" and "TWO.wav and" in rows[1][2]
-
-
-def test_the_locator_looks_once_per_row_and_tells_faults_from_absence(tmp_path, monkeypatch):
-    files = {f"wavs/c{n}.flac": b"x" for n in range(200)}
-    source = write(tmp_path, {"list.txt": "".join(f"c{n}|One.\n" for n in range(200)), **files})
-    corpus, looks, real = read_sources([source], SourceOptions()), [], os.stat
-
-    def stat(path):
-        looks.append(path)
-        if path.endswith("c7.flac"):
-            raise OSError(errno.EIO, "Input/output error")
-        return real(path)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "stat", stat)
-        located = pa.concat_tables(corpus.locator(corpus.rows.slice(start, 100)) for start in (0, 100, 200))
-    assert len(looks) == 200
-    assert located["reason"].to_pylist() == [READ_ERROR if n == 7 else None for n in range(200)]
 
 
 def test_namesakes_are_kept_and_repeats_are_not(tmp_path):
@@ -112,7 +92,7 @@ def test_streaming_gives_the_same_rows(tmp_path):
     source = write(tmp_path, {"list.txt": "".join(f"c{n}|Line {n}.\n" for n in range(9000))})
     tables = list(iter_rows([source], SourceOptions()))
     assert len(tables) > 1 and tables[0].schema == ROW_SCHEMA
-    assert pa.concat_tables(tables).equals(read_sources([source], SourceOptions()).rows)
+    assert pa.concat_tables(tables).equals(table([source]))
 
 
 @pytest.mark.skipif(not (SHARED / "manifests").is_dir(), reason="no public manifests")

@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests import corpora
 from tests.corpora import read, sound, write
 from ttsray.audio.decode import AudioRef, read_header
 from ttsray.core.errors import UsageError
 from ttsray.core.rows import AUDIO_REF_COLUMNS
-from ttsray.manifests import SourceOptions, read_sources
 
 
 def lines(*records):
@@ -95,7 +95,7 @@ def test_carried_columns_get_one_type_over_all_sources(tmp_path):
     first = {"path": "a.wav", "text": "x", "score": 3, "take": 1, "good": True, "tags": ["x"], "_n": 2**70}
     second = {"path": "b.wav", "text": "x", "score": 3.5, "take": "last"}
     write(tmp_path, {"a.jsonl": lines(first), "b.jsonl": lines(second)})
-    rows = read_sources([f"{tmp_path}/*.jsonl"], SourceOptions()).rows
+    rows = corpora.table([f"{tmp_path}/*.jsonl"])
     assert rows.select(["score", "take", "good", "tags", "source__n"]).to_pydict() == {
         "score": [3.0, 3.5],
         "take": ["1", "last"],

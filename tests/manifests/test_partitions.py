@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 import xxhash
 
-from tests.corpora import Pickling, write
+from tests.corpora import write
+from tests.tiny_tasks import make_tasks
 from ttsray.core.errors import UsageError
 from ttsray.core.tasks import Tasks
 from ttsray.manifests import SourceOptions, blocks, corpus, read_sources, reading
@@ -96,7 +97,9 @@ def random_sources(rng, root):
 def test_sizes_change_nothing(tmp_path, seed):
     rng = random.Random(seed)
     sources, options = random_sources(rng, tmp_path / "in")
-    tasks = tiny(Pickling(tmp_path / "scratch") if seed % 6 == 0 else None, driver_rows=rng.choice([0, 0, 2, 250]))
+    tasks = tiny(
+        make_tasks("pickled", tmp_path / "scratch") if seed % 6 == 0 else None, driver_rows=rng.choice([0, 0, 2, 250])
+    )
     assert outcome(sources, tasks, **options) == outcome(sources, Tasks(), **options)
 
 
@@ -168,7 +171,7 @@ def test_the_driver_reads_alone_up_to_its_limit(tmp_path, rows, is_large):
 def test_many_small_sources_share_blocks_and_leave_nothing_else(tmp_path):
     for n in range(150):
         write(tmp_path, {f"in/{n:03}/metadata.csv": f"c{n}|One.\nc0|Two.", f"in/{n:03}/extra.wav": b"x"})
-    tasks = tiny(Pickling(tmp_path / "scratch"), block_rows=100, partition_rows=200, driver_rows=20)
+    tasks = tiny(make_tasks("pickled", tmp_path / "scratch"), block_rows=100, partition_rows=200, driver_rows=20)
     found = read_sources(f"{tmp_path}/in/*", SourceOptions(), tasks=tasks)
     names = found.located(tasks)
     assert len(names) <= 4 and sorted(os.listdir(tmp_path / "scratch")) == sorted(names) and found.count == 300

@@ -11,12 +11,12 @@ import pyarrow as pa
 import soundfile
 
 import ttsray
+from tests.corpora import read
 from tests.datasets import write_dataset
 from ttsray.audio.measure import measure
 from ttsray.audio.resample import resample
 from ttsray.core.arrays import to_column
 from ttsray.core.model_files import ModelFinder
-from ttsray.manifests import SourceOptions, read_sources
 from ttsray.report.audit import audit
 from ttsray.steps.speaker.voice import Voice
 
@@ -81,11 +81,10 @@ def store(out, rows, **info):
 
 
 def read_clips(sources: list[str]) -> list[dict]:
-    corpus = read_sources(sources, SourceOptions())
     return [
         read_clip(Path(row["audio"]), row["text"], row["speaker"] or row["source"])
         | {"id": str(number), "language": row["language"]}
-        for number, row in enumerate(corpus.locator(corpus.rows).to_pylist())
+        for number, row in enumerate(read(sources, locate=True))
         if row["reason"] is None
     ]
 

@@ -26,23 +26,23 @@ def check(
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Show how a corpus is read and what is wrong with it, without running a model."""
-    from ttsray.cli.check_summary import Summary, json_lines, reading_lines
+    from ttsray.cli.check_summary import json_lines, reading_lines
     from ttsray.cli.inspection import Inspection
+    from ttsray.execute.progress import Progress
+    from ttsray.execute.workers import Workers
     from ttsray.manifests import SourceOptions, read_sources
 
     if recipe is None and (settings or models):
         raise UsageError(f"{'--set' if settings else '--models'} belongs to a recipe. Add --recipe NAME.")
     inspection = Inspection(recipe, settings or (), models)
     reading = SourceOptions(format, columns, audio_root, replace_prefix or (), encoding)
-    corpus = read_sources(sources, reading, need_text=inspection.needs_text)
-    if not rows:
-        print(*reading_lines(corpus), sep="\n", flush=True)
-    summary = Summary(corpus)
-    for table in inspection.tables(corpus):
-        summary.add(table)
-        if rows:
-            print(*json_lines(table), sep="\n")
-    if not rows:
-        print("", *summary.lines(), *inspection.coverage_lines(), sep="\n", flush=True)
+    with Workers(None, None, Progress(False)) as workers:
+        corpus = read_sources(sources, reading, need_text=inspection.needs_text, tasks=workers)
+        if not rows:
+            print(*reading_lines(corpus), sep="\n", flush=True)
+        show = (lambda table: print(*json_lines(table), sep="\n")) if rows else None
+        summary, coverage = inspection.run(corpus, workers, show)
+        if not rows:
+            print("", *summary.lines(corpus), *coverage, sep="\n", flush=True)
     if not summary.usable:
         raise TtsrayError(f"No row is usable ({summary.reasons()}).")

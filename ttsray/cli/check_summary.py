@@ -14,7 +14,7 @@ from ttsray.manifests import Corpus
 from ttsray.manifests.finding.advice import missing_audio_advice
 from ttsray.manifests.listing import shorten
 
-_ROW_KEYS = ("id", "audio", "text", "speaker", "language", "line", "reason")
+ROW_KEYS = ("id", "audio", "text", "speaker", "language", "line", "reason")
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 _READINGS_SHOWN = 5
 _ROWS_SHOWN = 3
@@ -25,7 +25,7 @@ _VALUES_SHOWN = 6
 def json_lines(table: pa.Table) -> Iterator[str]:
     """JSON is UTF-8, so any other output gets its escapes, which lose nothing."""
     escaped = codecs.lookup(sys.stdout.encoding or "utf-8").name != "utf-8"
-    for row in table.select(_ROW_KEYS).to_pylist():
+    for row in table.select(ROW_KEYS).to_pylist():
         yield json.dumps(row, ensure_ascii=escaped).translate(_LINE_BREAKS)
 
 
@@ -34,7 +34,7 @@ def reading_lines(corpus: Corpus) -> list[str]:
     for reading in corpus.readings[:_READINGS_SHOWN]:
         lines += [reading.source, f"  Format:  {reading.format}", f"  Columns: {reading.columns}"]
         lines += [f"  Note:    {note}" for note in reading.notes]
-        for row in corpus.rows.slice(reading.rows.start, min(len(reading.rows), _ROWS_SHOWN)).to_pylist():
+        for row in corpus.take(reading.rows[:_ROWS_SHOWN]).to_pylist():
             shown = [f"{key}={shorten(row[key], 70)!r}" for key in ("id", "speaker", "language", "text") if row[key]]
             lines.append(f"  {'Line ' + str(row['line']) + ':' if row['line'] else 'Row:':8} {' '.join(shown)}")
     if (more := len(corpus.readings) - _READINGS_SHOWN) > 0:
@@ -46,10 +46,9 @@ def reading_lines(corpus: Corpus) -> list[str]:
 
 
 class Summary:
-    """Takes the corpus's rows in order, a table at a time."""
+    """Takes the corpus's rows in order, a table or another summary at a time."""
 
-    def __init__(self, corpus: Corpus) -> None:
-        self._corpus = corpus
+    def __init__(self) -> None:
         self.usable = self._seen = 0
         self._audio_s, self._shortest_s, self._longest_s = 0.0, float("inf"), 0.0
         self._values: dict[str, Counter[Any]] = {name: Counter() for name in ("speaker", "language", "sample_rate")}
@@ -78,10 +77,24 @@ class Summary:
                 self._longest_s = max(self._longest_s, row["duration_s"])
         self._seen += len(table)
 
+    def merge(self, later: "Summary") -> None:
+        for name, counts in self._values.items():
+            counts.update(later._values[name])
+        self._reasons.update(later._reasons)
+        for reason, rows in later._examples.items():
+            self._examples[reason] = (self._examples[reason] + rows)[:_LINES_SHOWN]
+        self._missing.update(later._missing)
+        for source, (index, tried) in later._first_missing.items():
+            self._first_missing.setdefault(source, (self._seen + index, tried))
+        self.usable, self._seen = self.usable + later.usable, self._seen + later._seen
+        self._audio_s += later._audio_s
+        self._shortest_s = min(self._shortest_s, later._shortest_s)
+        self._longest_s = max(self._longest_s, later._longest_s)
+
     def reasons(self) -> str:
         return ", ".join(f"{count:,} {reason}" for reason, count in self._reasons.most_common())
 
-    def lines(self) -> list[str]:
+    def lines(self, corpus: Corpus) -> list[str]:
         lines = [f"Rows:         {self._seen:,} ({self.usable:,} usable, {self._seen - self.usable:,} with problems)"]
         if self.usable:
             clips = f"from {self._shortest_s:.2f} s to {self._longest_s:.2f} s a row"
@@ -94,11 +107,11 @@ class Summary:
         if self._reasons:
             lines += ["", "Problems:"]
         for reason, count in self._reasons.most_common():
-            lines += self._problem_lines(reason, count)
-        return list(map(printable, lines + self._advice()))
+            lines += self._problem_lines(reason, count, len(corpus.readings) > 1)
+        return list(map(printable, lines + self._advice(corpus)))
 
-    def _problem_lines(self, reason: str, count: int) -> list[str]:
-        examples, several = self._examples[reason], len(self._corpus.readings) > 1
+    def _problem_lines(self, reason: str, count: int, several: bool) -> list[str]:
+        examples = self._examples[reason]
         numbers = [str(row["line"]) for row in examples if row["line"] and not several]
         where = f" (lines {', '.join(numbers)}{', ...' * (count > len(numbers))})" if len(numbers) > _ROWS_SHOWN else ""
         lines = [f"  {reason}: {count:,}{where}"]
@@ -107,11 +120,12 @@ class Summary:
             lines.append(f"    {file + 'line ' + str(row['line']) if row['line'] else row['id']}: {row['detail']}")
         return lines
 
-    def _advice(self) -> list[str]:
-        for reading in self._corpus.readings:
+    def _advice(self, corpus: Corpus) -> list[str]:
+        for reading in corpus.readings:
             if 2 * self._missing[reading.source] > len(reading.rows):
                 index, tried = self._first_missing[reading.source]
-                return ["", *missing_audio_advice(reading.source, self._corpus.rows["audio"][index].as_py(), tried)]
+                written = corpus.take(range(index, index + 1))["audio"][0].as_py()
+                return ["", *missing_audio_advice(reading.source, written, tried)]
         return []
 
 

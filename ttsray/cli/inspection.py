@@ -1,19 +1,23 @@
 """What ``ttsray check`` finds out about each row. Its audio is judged by the code that plans ``prepare``."""
 
+import functools
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pyarrow as pa
 
-from ttsray.audio.decode import AudioRef, read_header
+from ttsray.audio.decode import AudioRef, Header, read_header
+from ttsray.cli.check_summary import ROW_KEYS, Summary
 from ttsray.core.errors import Rejection
+from ttsray.core.scratch import Scratch
 from ttsray.core.storage import is_remote
 from ttsray.core.tables import in_slices, with_columns
+from ttsray.core.tasks import Tasks
 from ttsray.execute import loaded
-from ttsray.execute.find_clips import locate_rows, sidecars
+from ttsray.execute.find_clips import sidecars, with_sidecars
 from ttsray.execute.reading import audio_refs
 from ttsray.execute.worksheet import Worksheet
 from ttsray.manifests.corpus import Corpus, with_transcripts
@@ -23,6 +27,7 @@ from ttsray.recipes.load import load_recipe
 from ttsray.recipes.recipe import Limits, Recipe
 from ttsray.recipes.section import SEGMENTER, Section
 from ttsray.report.coverage import Coverage
+from ttsray.steps.segmenter import Cut
 from ttsray.steps.step import Step
 
 _BATCH_ROWS = 4096
@@ -43,47 +48,45 @@ class Inspection:
         quick = [name for name, node in graph.nodes.items() if node.place == "quick" and not graph.parents(name)]
         self._graph = graph.with_files(models, only=[SEGMENTER, *quick])
         self._quick = [self._graph.nodes[name] for name in quick]
-        self._cutter = loaded.load(self._graph.segmenter)
-        self._coverage = Coverage(self._graph.limited)
+        loaded.load(self._graph.segmenter)  # for its refusals
 
-    def tables(self, corpus: Corpus) -> Iterator[pa.Table]:
-        """The located rows, with ``duration_s`` and ``sample_rate``, and with the audio's faults as reasons."""
-        fit_to_graph(corpus.rows, self._graph)  # for its refusals
-        for rows in in_slices(corpus.rows, _BATCH_ROWS):
-            table = self._with_headers(locate_rows(corpus.locator, sidecars(self._graph), rows))
-            self._cover(table)
-            yield table
+    def run(self, corpus: Corpus, tasks: Tasks, show: Callable[[pa.Table], None] | None) -> tuple[Summary, list[str]]:
+        """The summary, and the lines on coverage. ``show`` gets the judged rows, in order."""
+        fit_to_graph(corpus.schema.empty_table(), self._graph)  # for its refusals
+        summary, coverage = Summary(), Coverage(self._graph.limited)
+        inspect = functools.partial(self._inspect, tasks.scratch if show else None)
+        for counted, covered, name in corpus.map_located(tasks, inspect):
+            summary.merge(counted)
+            coverage.merge(covered)
+            if show and name:
+                show(tasks.scratch.get(name))
+                tasks.scratch.drop([name])
+        lines = coverage.lines() or ["The tokenizer covers every character, and no row is over a limit."]
+        return summary, ["", *lines] if self._quick else []
 
-    def coverage_lines(self) -> list[str]:
-        if not self._quick:
-            return []
-        return ["", *(self._coverage.lines() or ["The tokenizer covers every character, and no row is over a limit."])]
+    def _inspect(self, scratch: Scratch | None, block: pa.Table) -> tuple[Summary, Coverage, str | None]:
+        summary, coverage, judged = Summary(), Coverage(self._graph.limited), []
+        for rows in in_slices(block, _BATCH_ROWS):
+            table = self._with_headers(with_sidecars(rows, sidecars(self._graph)))
+            self._cover(table, coverage)
+            summary.add(table)
+            judged.append(table.select(ROW_KEYS))
+        return summary, coverage, scratch.put(pa.concat_tables(judged)) if scratch else None
 
     def _with_headers(self, table: pa.Table) -> pa.Table:
-        refs = audio_refs(table)
+        """Add ``duration_s`` and ``sample_rate``, and the audio's faults as reasons."""
+        refs, look = audio_refs(table), functools.partial(_look, loaded.load(self._graph.segmenter))
         known = refs, table["reason"].to_pylist(), table["detail"].to_pylist()
         # Threads pay only where a header takes a request or a run of ffprobe.
         slow = any(
             ref.location and (is_remote(ref.location) or not ref.location.lower().endswith(_READ_HERE)) for ref in refs
         )
         with _quiet_decoders(), ThreadPoolExecutor(_THREADS) as pool:
-            found = list((pool.map if slow else map)(self._look, *known))
+            found = list((pool.map if slow else map)(look, *known))
         columns = zip(_FOUND, zip(*found, strict=True), strict=True)
         return with_columns(table, **{field.name: pa.array(values, field.type) for field, values in columns})
 
-    def _look(self, ref: AudioRef, reason: str | None, detail: str | None) -> _Found:
-        if reason:
-            return reason, detail, None, None
-        try:
-            header = read_header(ref)
-            cuts = self._cutter(ref, header)
-        except Rejection as rejection:
-            return rejection.reason, rejection.detail, None, None
-        if all(cut.reason for cut in cuts):
-            return cuts[0].reason, cuts[0].detail, None, None
-        return None, None, header.duration_s, header.sample_rate
-
-    def _cover(self, table: pa.Table) -> None:
+    def _cover(self, table: pa.Table, coverage: Coverage) -> None:
         """Rows whose audio is elsewhere count too: a tokenizer can be checked before the audio is copied."""
         if not self._quick:
             return
@@ -97,7 +100,22 @@ class Inspection:
             for column in graph.limited
             if column.frames_per_s
         }
-        self._coverage.add(table, estimates)
+        coverage.add(table, estimates)
+
+
+def _look(
+    cutter: Callable[[AudioRef, Header], list[Cut]], ref: AudioRef, reason: str | None, detail: str | None
+) -> _Found:
+    if reason:
+        return reason, detail, None, None
+    try:
+        header = read_header(ref)
+        cuts = cutter(ref, header)
+    except Rejection as rejection:
+        return rejection.reason, rejection.detail, None, None
+    if all(cut.reason for cut in cuts):
+        return cuts[0].reason, cuts[0].detail, None, None
+    return None, None, header.duration_s, header.sample_rate
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """From the rows of the sources to clips: find each row's audio, and learn its length or where it is cut."""
 
 import functools
-import time
 from collections.abc import Callable
 
 import numpy as np
@@ -24,7 +23,7 @@ from ttsray.core.tables import (
     with_rejections,
 )
 from ttsray.execute import loaded
-from ttsray.execute.crashes import READ_PAUSES_S, CrashGuard, read_each
+from ttsray.execute.crashes import CrashGuard, read_each
 from ttsray.execute.reading import audio_refs
 from ttsray.execute.workers import Workers
 from ttsray.manifests import Corpus
@@ -136,13 +135,11 @@ def sidecars(graph: Graph) -> list[Sidecar]:
 
 
 def locate_rows(locator: Callable[[pa.Table], pa.Table], sidecars: list[Sidecar], rows: pa.Table) -> pa.Table:
-    """A look that fails in a way that may pass is tried again: it would take a row out of the dataset."""
-    for pause_s in (0, *READ_PAUSES_S):
-        time.sleep(pause_s)
-        located = functools.reduce(_with_sidecar, sidecars, locator(rows))
-        if not pc.any(pc.equal(located["reason"], READ_ERROR)).as_py():
-            break
-    return located
+    return with_sidecars(locator(rows), sidecars)
+
+
+def with_sidecars(rows: pa.Table, sidecars: list[Sidecar]) -> pa.Table:
+    return functools.reduce(_with_sidecar, sidecars, rows)
 
 
 def _with_sidecar(rows: pa.Table, sidecar: Sidecar) -> pa.Table:

@@ -3,10 +3,10 @@ import random
 import pyarrow as pa
 import pytest
 
+from tests import corpora
 from tests.corpora import write
 from tests.text_files import chatterbox_source
 from ttsray.core.errors import UsageError
-from ttsray.manifests import SourceOptions, read_sources
 from ttsray.steps.text import TOKENIZERS
 from ttsray.steps.text.cleaning import clean_table, clean_text, parse_steps
 
@@ -73,4 +73,4 @@ def test_wrong_steps(value, message):
 
 def test_a_json_manifest_may_list_the_syllables(tmp_path):
     path = write(tmp_path, {"data.jsonl": '{"path": "a.wav", "text": "你好", "pinyin": ["ni2", "hao3"]}'})
-    assert clean_table(read_sources(path, SourceOptions()).rows, ["corpus_pinyin"]) == ["ni2 hao3"]
+    assert clean_table(corpora.table(path), ["corpus_pinyin"]) == ["ni2 hao3"]
