@@ -122,7 +122,7 @@ def test_a_job_uploads_no_corpus_or_dataset_from_the_checkout(tmp_path):
     from ray._private.runtime_env.packaging import create_package
 
     folder, kept = tmp_path / "checkout", {".gitignore", "tests/released/cut/data/a"}
-    for name in {"corpus/a", "data/a", "models/a"} | kept:
+    for name in {"corpus/a", "data/a", "chatterbox-data/a", "models/a"} | kept:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes((ROOT / ".gitignore").read_bytes())
     create_package(str(folder), tmp_path / "job.zip", include_gitignore=True)
