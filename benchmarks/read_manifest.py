@@ -1,6 +1,7 @@
-"""Time and peak memory of reading a manifest, from 100,000 rows to a million.
+"""Processor time and peak memory of reading a manifest, from 100,000 rows to a million.
 
-Run as ``python -m benchmarks.read_manifest``. Each reading has a process of its own, so the peak is its own.
+Run as ``python -m benchmarks.read_manifest``. Each reading has a process of its own, which runs all the tasks in turn
+with the blocks on disk. Its peak is therefore a bound on that of the driver and of any worker.
 """
 
 import argparse
@@ -33,12 +34,18 @@ def write_manifest(path: Path, layout: str, rows: int) -> None:
 
 
 def measure(path: Path, rows: int) -> tuple[float, float]:
+    from ttsray.core.scratch import Scratch
+    from ttsray.core.tasks import Tasks
     from ttsray.manifests import SourceOptions, read_sources
 
-    start = time.perf_counter()
-    table = read_sources([path], SourceOptions()).rows
-    elapsed_s = time.perf_counter() - start
-    assert len(table) == rows and table["reason"].null_count == rows - rows // 1000
+    with tempfile.TemporaryDirectory() as folder:
+        tasks = Tasks(Scratch(folder))
+        if rows > tasks.driver_rows:
+            tasks.scratch.share()
+        start = time.process_time()
+        corpus = read_sources([path], SourceOptions(), tasks=tasks)
+        elapsed_s = time.process_time() - start
+        assert corpus.count == rows and corpus.take(range(rows - 1000, rows))["reason"].null_count == 999
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return elapsed_s, peak / (1e6 if sys.platform == "darwin" else 1e3)
 
@@ -47,7 +54,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 300_000, 1_000_000])
     sizes = parser.parse_args().rows
-    print("| Format | Rows | File (MB) | Time (s) | µs a row | Peak memory (MB) |\n|---|--:|--:|--:|--:|--:|")
+    print("| Format | Rows | File (MB) | Processor (s) | µs a row | Peak memory (MB) |\n|---|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         for layout in ("ljspeech", "jsonl"):
             for rows in sizes:

@@ -1,3 +1,4 @@
+import contextlib
 import io
 import json
 import shlex
@@ -14,8 +15,10 @@ from tokenizers import Tokenizer, models
 import ttsray
 from tests.corpora import sound, write
 from tests.text_files import saved, voice_tokenizer
+from tests.tiny_tasks import make_tasks
 from ttsray.cli.check import check
 from ttsray.core.errors import TtsrayError, UsageError
+from ttsray.execute import workers
 
 
 @pytest.fixture
@@ -125,3 +128,13 @@ def test_check_and_a_dry_run_judge_alike(run, tmp_path, monkeypatch, recipe, usa
     plan = ttsray.prepare("list.txt", "out", recipe, settings=settings, dry_run=True, progress=False)
     assert [id for id, reason in reasons.items() if not reason] == usable and plan.recordings_kept == len(usable)
     assert Counter(filter(None, reasons.values())) == plan.rejected_by_reason
+
+
+@pytest.mark.parametrize("options", [[], ["--rows"]], ids=["summary", "rows"])
+def test_many_blocks_print_what_one_does(run, corpus, tmp_path, monkeypatch, options):
+    gone = write(tmp_path, {"more.txt": "".join(f"far/{n}.wav|s{n % 7}|Line {n} of it.\n" for n in range(40))})
+    whole = run(corpus, gone, *options)
+    tasks = make_tasks("pickled", tmp_path / "scratch")
+    monkeypatch.setattr(workers, "Workers", lambda *_: contextlib.nullcontext(tasks))
+    assert run(corpus, gone, *options) == whole
+    assert len(whole.splitlines()) == 47 if options else "For far/0.wav, this was tried" in whole

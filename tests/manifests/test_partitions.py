@@ -14,11 +14,12 @@ import pyarrow.parquet as pq
 import pytest
 import xxhash
 
-from tests.corpora import write
+from tests.corpora import read, write
 from tests.tiny_tasks import make_tasks
 from ttsray.core.errors import UsageError
 from ttsray.core.tasks import Tasks
 from ttsray.manifests import SourceOptions, blocks, corpus, read_sources, reading
+from ttsray.manifests.readers import lookup
 
 
 def tiny(tasks=None, block_rows=11, partition_rows=37, driver_rows=0):
@@ -206,3 +207,27 @@ def test_a_look_that_fails_is_tried_again_for_its_row_alone(tmp_path, monkeypatc
         (name,) = found.located(tasks)
     assert looks == {f"c{n}.flac": {7: 3, 9: 2}.get(n, 1) for n in range(200)}
     assert tasks.scratch.get(name)["reason"].to_pylist() == ["read_error" if n == 7 else None for n in range(200)]
+
+
+@pytest.mark.parametrize("in_memory", [2, 100])
+def test_kaldi_and_lhotse_join_their_files_in_memory_or_on_disk(tmp_path, monkeypatch, in_memory):
+    monkeypatch.setattr(lookup, "MAX_IN_MEMORY", in_memory)
+    files = {
+        "wav.scp": "r2 b.wav\nr1 a.wav\nr1 late.wav",
+        "segments": "u1 r1 0 1\nu2 r2 0 1\nu3 r9 0 1",
+        "text": "u2 Two.\nu9 Nine.\nu1 One.\nu2 Late.",
+        "utt2spk": "u1 anna\nu2 ben",
+        "spk2gender": "ben m\nanna f",
+    }
+    assert read(write(tmp_path / "kaldi", files), "id", "audio", "text", "gender", "reason") == [
+        ("u1", "a.wav", "One.", "f", None),
+        ("u2", "b.wav", "Two.", "m", None),
+        ("u3", None, None, None, "audio_missing"),
+        ("u9", None, "Nine.", None, "audio_missing"),
+    ]
+    pairs = [("r1", "early.wav"), ("r2", "b.wav"), ("r1", "a.wav")]
+    recordings = [{"id": id, "sampling_rate": 8, "sources": [{"type": "file", "source": at}]} for id, at in pairs]
+    spans = [{"id": f"u{n}", "recording_id": f"r{n}", "start": 0, "duration": 1, "text": "One."} for n in (1, 2, 3)]
+    lists = {"supervisions.jsonl": spans, "recordings.jsonl": recordings}
+    source = write(tmp_path, {name: "\n".join(map(json.dumps, records)) for name, records in lists.items()})
+    assert read(source, "audio", "reason") == [("a.wav", None), ("b.wav", None), (None, "audio_missing")]

@@ -1,23 +1,24 @@
 """A Kaldi data folder: ``wav.scp``, ``text``, and perhaps ``segments``, ``utt2spk``, ``utt2lang``, ``spk2gender``."""
 
+import functools
 import itertools
 import posixpath
 import re
-from collections.abc import Iterator
-
-import pyarrow as pa
-import pyarrow.compute as pc
+from collections.abc import Callable, Iterator
 
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
+from ttsray.core.tasks import DRIVER_ROWS
 from ttsray.manifests.listing import Listing, NotAManifest, Request, Row, shorten
+from ttsray.manifests.readers.lookup import Lookup
 from ttsray.manifests.tables.fields import set_span
 from ttsray.manifests.tables.lines import read_lines
 
 KALDI_FILES = ("wav.scp", "segments", "text", "utt2spk", "utt2lang", "spk2gender")
 
 _ARCHIVE = re.compile(r"\.ark:\d+(\[.*\])?$")
-_SCHEMA = pa.schema({"line": pa.int64(), "key": pa.string(), "value": pa.string()})
+
+_Entry = tuple[int, str, str | None]  # line, key, value
 
 
 def open_kaldi(request: Request) -> Listing:
@@ -29,56 +30,37 @@ def open_kaldi(request: Request) -> Listing:
             raise NotAManifest(f"{folder} is read as a Kaldi folder, but it has no file called {name}.")
     main = "segments" if "segments" in present else "wav.scp"
 
-    def rows() -> Iterator[Row]:
-        files = {name: _keyed(request, f"{folder}/{name}" if name in present else None) for name in KALDI_FILES}
-        return _rows(files, main)
+    def entries(name: str) -> Iterator[_Entry]:
+        for number, line in read_lines(f"{folder}/{name}", request.options) if name in present else ():
+            key, value, *_ = *line.split(None, 1), ""
+            yield number, key, value.strip() or None
 
-    return Listing(f"{folder}/{main}", "kaldi", ", ".join(present), rows)
-
-
-def _keyed(request: Request, location: str | None) -> pa.Table:
-    lines = read_lines(location, request.options) if location else iter(())
-    batches = []
-    while chunk := list(itertools.islice(lines, 8192)):
-        pairs = [[*line.split(None, 1), ""] for _, line in chunk]
-        columns = [[number for number, _ in chunk], [p[0] for p in pairs], [p[1].strip() or None for p in pairs]]
-        batches.append(pa.record_batch(columns, _SCHEMA))
-    return pa.Table.from_batches(batches, _SCHEMA)
+    # The other files are all read before the first row, so the driver must know beforehand if they are long.
+    lines = itertools.islice(read_lines(f"{folder}/{main}", request.options), DRIVER_ROWS + 1)
+    rows = functools.partial(_rows, entries, main)
+    return Listing(f"{folder}/{main}", "kaldi", ", ".join(present), rows, least_rows=sum(1 for _ in lines))
 
 
-def _look_up(keys: pa.ChunkedArray, file: pa.Table) -> pa.ChunkedArray:
-    return file["value"].take(pc.index_in(keys, file["key"].combine_chunks()))
+def _rows(entries: Callable[[str], Iterator[_Entry]], main: str) -> Iterator[Row]:
+    def values(name: str) -> Lookup:
+        return Lookup((key, value) for _, key, value in entries(name))
 
+    texts, speakers, languages, genders = map(values, ("text", "utt2spk", "utt2lang", "spk2gender"))
+    recordings = values("wav.scp") if main == "segments" else None
+    for number, key, value in entries(main):
+        row = Row(number, value, texts.get(key), speakers.get(key), languages.get(key), key)
+        row.carried = {"gender": row.speaker and genders.get(row.speaker)}
+        if recordings:
+            parts = (value or "").split()
+            row.audio = recordings.get(parts[0]) if parts else None
+            _read_segment(row, parts)
+        yield _refuse_non_files(row)
 
-def _rows(files: dict[str, pa.Table], main: str) -> Iterator[Row]:
-    keys, values = files[main]["key"], files[main]["value"]
-    audio = values
-    if main == "segments":
-        audio = _look_up(pc.list_element(pc.utf8_split_whitespace(values, max_splits=1), 0), files["wav.scp"])
-    text, speaker, language = (_look_up(keys, files[name]) for name in ("text", "utt2spk", "utt2lang"))
-    columns = [
-        files[main]["line"],
-        audio,
-        text,
-        speaker,
-        language,
-        keys,
-        _look_up(speaker, files["spk2gender"]),
-        values,
-    ]
-    for batch in pa.table(columns, names=list("abcdefgh")).to_batches(8192):
-        for *fields, gender, value in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-            row = Row(*fields)
-            row.carried = {"gender": gender}
-            if main == "segments":
-                _read_segment(row, (value or "").split())
-            yield _refuse_non_files(row)
-
-    unlisted = files["text"].filter(pc.invert(pc.is_in(files["text"]["key"], keys.combine_chunks())))
-    for batch in unlisted.to_batches(8192):
-        for entry in batch.to_pylist():
-            detail = f"line {entry['line']} of text names an utterance that {main} lacks"
-            yield Row(None, text=entry["value"], id=entry["key"]).reject("audio_missing", detail)
+    listed = Lookup((key, True) for _, key, _ in entries(main))
+    for number, key, text in entries("text"):
+        if not listed.get(key):
+            detail = f"line {number} of text names an utterance that {main} lacks"
+            yield Row(None, text=text, id=key).reject("audio_missing", detail)
 
 
 def _read_segment(row: Row, parts: list[str]) -> None:

@@ -1,16 +1,19 @@
 """Lhotse cuts, or recordings with their supervisions. Each supervision is a clip."""
 
 import functools
+import itertools
 import posixpath
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
+from ttsray.core.tasks import DRIVER_ROWS
 from ttsray.manifests.listing import Listing, NotAManifest, Request, Row, shorten
 from ttsray.manifests.readers.json_records import read_records, record_boundary
+from ttsray.manifests.readers.lookup import Lookup
 from ttsray.manifests.tables.fields import Fields, seconds, set_span
-from ttsray.manifests.tables.lines import Span
+from ttsray.manifests.tables.lines import Span, read_lines
 
 _FIELDS = Fields(["id", "audio", "text", "speaker", "language", "gender"], {})
 _COLUMNS = "each supervision's id, span, channel, text, speaker, language"
@@ -41,7 +44,11 @@ def open_lhotse(request: Request) -> Listing:
         rows, boundary = functools.partial(_cut_rows, request), record_boundary(location, request.options)
         return Listing(location, "lhotse (cuts)", _COLUMNS, rows, ids_are_keys=False, boundary=boundary)
     joined = request._replace(location=location)
-    return Listing(location, "lhotse (supervisions)", _COLUMNS, lambda: _supervision_rows(joined, recordings))
+    # All recordings are read before the first row, so the driver must know beforehand if the rows are many.
+    lines = read_lines(location, request.options) if record_boundary(location, request.options) else iter(())
+    count = sum(1 for _ in itertools.islice(lines, DRIVER_ROWS + 1))
+    rows = functools.partial(_supervision_rows, joined, recordings)
+    return Listing(location, "lhotse (supervisions)", _COLUMNS, rows, least_rows=count)
 
 
 def _twin(location: str, kind: str, other: str) -> str:
@@ -72,12 +79,13 @@ def _cut_rows(request: Request, span: Span | None = None) -> Iterator[Row]:
 
 def _supervision_rows(request: Request, recordings: str) -> Iterator[Row]:
     records = read_records(recordings, request.options)
-    sources = {str(record.get("id")): _sources(record) for _, record in records if isinstance(record, dict)}
+    pairs = ((str(record.get("id")), _sources(record)) for _, record in records if isinstance(record, dict))
+    by_recording = Lookup(pairs, last_counts=True)
     for line, record in read_records(request.location, request.options):
         if isinstance(record, str):
             yield Row(line).reject("malformed_row", record)
-        elif (name := str(record.get("recording_id"))) in sources:
-            yield _place(_row(line, record), record, sources[name], 0)
+        elif (sources := by_recording.get(name := str(record.get("recording_id")))) is not None:
+            yield _place(_row(line, record), record, sources, 0)
         else:
             yield _row(line, record).reject("audio_missing", f"{recordings} has no recording {shorten(name)!r}")
 
