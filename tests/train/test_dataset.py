@@ -1,4 +1,5 @@
 import gc
+import hashlib
 import os
 import pickle
 import shutil
@@ -12,11 +13,12 @@ import torch
 from torch.utils.data import DataLoader
 
 from tests.datasets import write_dataset
-from tests.token_data import token_row, write_tokens
+from tests.token_data import token_row, token_table, write_tokens
 from ttsray.core.arrays import to_column
 from ttsray.core.errors import TtsrayError, UsageError
-from ttsray.store.dataset import StoredDataset
-from ttsray.train import RVCDataset, SpeechDataset, cache
+from ttsray.store.dataset import StoredDataset, open_dataset
+from ttsray.store.files import write_shard
+from ttsray.train import RVCDataset, SpeechDataset, packs
 
 ROWS = [token_row(number) for number in range(40)]
 
@@ -46,6 +48,27 @@ def replace_dataset(out, rows):
     write_tokens(out, rows)
 
 
+def replace_shards(out, numbers, rows):
+    """Returns the new shard's name."""
+    info = open_dataset(out).info
+    info.shards = [shard for number, shard in enumerate(info.shards) if number not in numbers]
+    info.shards.append(write_shard(str(out), "data", token_table(rows)))
+    (out / "dataset.json").write_text(info.model_dump_json())
+    return info.shards[-1].name
+
+
+def check_items(data, rows):
+    assert [plain(item) | {"row_stamp": "stamp"} for item in data] == rows
+    assert data.lengths.tolist() == [len(row["speech_tokens"]) for row in rows]
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    names, read_shard = [], StoredDataset.read_shard
+    monkeypatch.setattr(StoredDataset, "read_shard", lambda *args: names.append(args[1].name) or read_shard(*args))
+    return names
+
+
 def count_caches(root):
     return sum(path.is_dir() for path in root.iterdir())
 
@@ -53,7 +76,7 @@ def count_caches(root):
 @pytest.mark.parametrize("chunk_bytes", [1, 1 << 20])
 @pytest.mark.parametrize("shard_rows", [3, 100])
 def test_items_come_in_order_of_id_however_they_are_stored(tmp_path, monkeypatch, shard_rows, chunk_bytes):
-    monkeypatch.setattr(cache, "_CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(packs, "_CHUNK_BYTES", chunk_bytes)
     write_tokens(tmp_path / "out", np.random.default_rng(shard_rows).permutation(ROWS).tolist(), shard_rows=shard_rows)
     data = SpeechDataset(tmp_path / "out")
     assert [plain(item) | {"row_stamp": "stamp"} for item in data] == ROWS
@@ -135,13 +158,71 @@ def test_voice_conversion_items_and_frame_lengths(tmp_path):
     assert data.collate([data[0], data[1]])["content"].shape == (2, 5, 3)
 
 
-def test_ranks_that_start_together_read_each_shard_once(out, monkeypatch):
-    reads, read_shard = [], StoredDataset.read_shard
-    monkeypatch.setattr(StoredDataset, "read_shard", lambda *args: reads.append(args[1].name) or read_shard(*args))
+def test_ranks_that_start_together_read_each_shard_once(out, reads):
     with ThreadPoolExecutor(6) as pool:
         opened = list(pool.map(SpeechDataset, [out] * 6))
     assert len(reads) == len(set(reads)) == 6
     assert all(ids(data) == [row["id"] for row in ROWS] for data in opened)
+
+
+def test_only_the_shards_that_changed_are_read_and_cached_again(out, reads, cache_root):
+    old = SpeechDataset(out)
+    files = {path.stat().st_ino for path in cache_root.glob("*/*-*.arrow")}
+    rows = [*ROWS[:7], ROWS[7] | {"text": "edited"}, *ROWS[9:], token_row(40)]
+    name = replace_shards(out, [1], [rows[-1], *rows[7:13]])
+    reads.clear()
+    SpeechDataset(out, columns="text")
+    with ThreadPoolExecutor(4) as pool:
+        opened = list(pool.map(SpeechDataset, [out] * 4))
+    assert reads == [name] * 2
+    check_items(old, ROWS)
+    del old
+    gc.collect()
+    check_items(SpeechDataset(out, where="gender=male"), [row for row in rows if row["gender"] == "male"])
+    assert count_caches(cache_root) == 1 and files < {path.stat().st_ino for path in cache_root.glob("*/*.arrow")}
+    check_items(pickle.loads(pickle.dumps(opened[0])), rows)
+
+
+def test_after_many_updates_the_cache_has_few_files_and_few_dead_rows(out, monkeypatch, cache_root):
+    def cached_rows():
+        (index,) = (path for path in cache_root.glob("*/*.json") if ids_file in path.name)
+        return [len(packs.map_column(path)) for path in index.parent.glob(f"{index.stem}-*.arrow")]
+
+    ids_file = hashlib.sha256(b"id").hexdigest()[:24]
+    monkeypatch.setattr(packs, "MAX_PACKS", 4)
+    SpeechDataset(out, columns="id")
+    for number in range(40, 48):
+        replace_shards(out, [], [token_row(number)])
+        assert ids(SpeechDataset(out, columns="id")) == [f"clip{i:05}" for i in range(number + 1)]
+        assert len(cached_rows()) <= 4 and sum(cached_rows()) == number + 1
+    replace_shards(out, range(4), ROWS[:1])
+    check_items(SpeechDataset(out), [ROWS[0], *map(token_row, range(28, 48))])
+    assert sum(cached_rows()) == 21
+
+
+@pytest.mark.parametrize("harm", ["no links", "deleted", "cut short"])
+def test_what_cannot_be_taken_over_is_read_again(out, monkeypatch, cache_root, harm):
+    def refuse(*_):
+        raise PermissionError
+
+    SpeechDataset(out)
+    if harm == "no links":
+        monkeypatch.setattr(os, "link", refuse)
+    for path in cache_root.glob("*/*-*.arrow") if harm != "no links" else ():
+        path.unlink() if harm == "deleted" else os.truncate(path, 100)
+    replace_shards(out, [], [token_row(40)])
+    check_items(SpeechDataset(out), [*ROWS, token_row(40)])
+
+
+def test_a_large_shard_is_read_in_parts(tmp_path, monkeypatch, reads):
+    monkeypatch.setattr("ttsray.store.dataset._SMALL_SHARD_BYTES", 0)
+    monkeypatch.setattr("ttsray.store.files._ROW_GROUP_BYTES", 1000)
+    shard = write_tokens(tmp_path / "out", ROWS[::-1], shard_rows=30).info.shards[1]
+    check_items(SpeechDataset(tmp_path / "out"), ROWS)
+    assert reads == []
+    os.truncate(tmp_path / "out" / shard.name, 100)
+    with pytest.raises(TtsrayError, match=f"{shard.name} is damaged.*prepare"):
+        SpeechDataset(tmp_path / "out", cache_dir=tmp_path)
 
 
 def test_an_update_during_the_build_opens_the_new_state(out, monkeypatch):

@@ -21,6 +21,7 @@ from ttsray.store.suspects import report_damage
 
 FORMAT_VERSION = 1
 INFO_NAME = "dataset.json"
+_SMALL_SHARD_BYTES = 4 << 20
 
 
 class StoredFile(BaseModel):
@@ -126,11 +127,20 @@ class StoredDataset:
     def read_shard(self, shard: Shard, columns: Sequence[str] | None = None) -> pa.Table:
         with self._reading(shard) as file:
             table = read_parquet(file, columns)
-        if len(table) != shard.rows or set(columns or ()).difference(table.column_names):
-            # Parquet has checksums for its pages, and none for the footer. The first shard's names the columns.
-            self.check(shard)
-            self.check(self.info.shards[0])
+        self._check_footer(shard, len(table), columns, table.column_names)
         return table
+
+    def read_in_parts(self, shard: Shard, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """A row group at a time. Decoding a whole shard takes several times its size in memory."""
+        if shard.bytes <= _SMALL_SHARD_BYTES:
+            yield self.read_shard(shard, columns)
+            return
+        with self._reading(shard) as file:
+            parquet = pq.ParquetFile(file, page_checksum_verification=True)
+            sizes = [parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups)]
+            self._check_footer(shard, sum(sizes), columns, parquet.schema_arrow.names)
+            for group in range(len(sizes)):
+                yield parquet.read_row_group(group, list(columns), use_threads=False)
 
     def tables(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """One table per shard."""
@@ -158,6 +168,12 @@ class StoredDataset:
             raise self._fault(file, "is missing") from error
         except (pa.ArrowException, OSError, UnicodeError) as error:
             raise TtsrayError(f"{self.check(file)} cannot be read ({error}).") from error
+
+    def _check_footer(self, shard: Shard, rows: int, wanted: Sequence[str] | None, found: Sequence[str]) -> None:
+        """Parquet has checksums for its pages, and none for the footer. The first shard's names the columns."""
+        if rows != shard.rows or set(wanted or ()).difference(found):
+            self.check(shard)
+            self.check(self.info.shards[0])
 
     def _fault(self, file: StoredFile, damage: str) -> TtsrayError:
         if open_dataset(self.location).info != self.info:

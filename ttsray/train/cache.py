@@ -7,21 +7,25 @@ import shutil
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
-from ttsray.core import storage
+from ttsray.core.digest import digest
 from ttsray.core.errors import TtsrayError
-from ttsray.store.dataset import StoredDataset
+from ttsray.store.dataset import Shard, StoredDataset
+from ttsray.train import packs
 
 _VERSION = "train-1"
 """Change it whenever a cached file would hold something else under the same name."""
 
 UNUSED_FOR_S = 30 * 24 * 3600
-_CHUNK_BYTES = 4 << 20
 _IN_USE = "in-use"  # readers hold a shared lock on this file, which names the dataset's location
+
+ReadShard = Callable[[Shard, list[str]], Iterable[pa.Table]]
+"""Gives these columns of a shard, some rows at a time."""
 
 
 class Cache:
@@ -31,10 +35,15 @@ class Cache:
         self._location = os.fsencode(dataset.location)
         self._root = parent / _VERSION
         self._folder = self._root / dataset.content_key
+        self.shards = sorted(dataset.info.shards, key=lambda shard: shard.sha256)
+        """In the order of the cached rows. Copies of a dataset may list the same shards in another."""
+        self._keys = [shard.sha256 for shard in self.shards]
         with self._explaining_errors():
             self._root.mkdir(parents=True, exist_ok=True)
             with _locked(self._root / "lock"):
                 self._folder.mkdir(exist_ok=True)
+                if not (self._folder / _IN_USE).exists():
+                    self._take_over()
                 descriptor = os.open(self._folder / _IN_USE, os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o666)
                 weakref.finalize(self, os.close, descriptor)
                 fcntl.flock(descriptor, fcntl.LOCK_SH)
@@ -55,23 +64,68 @@ class Cache:
                         continue
                     shutil.rmtree(marker.parent, ignore_errors=True)
 
-    def columns(
-        self, names: Sequence[str], make: Callable[[list[str]], Iterable[pa.Table]]
-    ) -> dict[str, pa.ChunkedArray]:
-        """Map columns into memory. One process calls ``make`` for those that are missing, while the others wait."""
-        paths = {name: self._folder / f"{hashlib.sha256(name.encode()).hexdigest()[:24]}.arrow" for name in names}
-        if not all(path.exists() for path in paths.values()):
-            with self._explaining_errors(), _locked(self._folder / "lock"):
-                if missing := {name: path for name, path in paths.items() if not path.exists()}:
-                    _write_columns(missing, make(list(missing)))
-        return {name: self._map(path) for name, path in paths.items()}
+    def columns(self, names: Sequence[str], read: ReadShard) -> dict[str, pa.ChunkedArray]:
+        """Map columns into memory. One process calls ``read`` for the shards that they lack, while the others wait."""
+        with self._explaining_errors():
+            if any(self._lacking(name) for name in names):
+                with _locked(self._folder / "lock"):
+                    self._add_packs({name: shards for name in names if (shards := self._lacking(name))}, read)
+            return {name: packs.join(packs.read_index(self._index(name)), self._keys, self._map) for name in names}
 
-    def _map(self, path: Path) -> pa.ChunkedArray:
-        with pa.memory_map(str(path)) as file:
-            try:
-                return pa.ipc.open_file(file).read_all().column(0)
-            except pa.ArrowInvalid as error:
-                raise TtsrayError(f"The cache in {self._folder} is damaged ({error}). Delete that folder.") from error
+    def arrays(self, names: Sequence[str], make: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
+        """Map arrays that depend on all rows, and so hold for this state only. They are made together, once."""
+        paths = [self._index(name).with_suffix(".arrow") for name in names]
+        with self._explaining_errors():
+            if not all(path.exists() for path in paths):
+                with _locked(self._folder / "lock"):
+                    if not all(path.exists() for path in paths):
+                        _write_arrays(paths, make())
+            return [self._map(path.name).chunk(0).to_numpy() for path in paths]
+
+    def _index(self, name: str) -> Path:
+        return self._folder / f"{hashlib.sha256(name.encode()).hexdigest()[:24]}.json"
+
+    def _lacking(self, name: str) -> set[str]:
+        return packs.lacking(packs.read_index(self._index(name)), self._keys)
+
+    def _add_packs(self, lacking: dict[str, set[str]], read: ReadShard) -> None:
+        files = {name: f"{self._index(name).stem}-{digest(sorted(keys))}.arrow" for name, keys in lacking.items()}
+        places: dict[str, dict[str, tuple[int, int]]] = {name: {} for name in lacking}
+        written = dict.fromkeys(lacking, 0)
+        for name in lacking:
+            self._index(name).with_suffix(".arrow").unlink(missing_ok=True)  # the first release's copy of the column
+        with ExitStack() as stack:
+            writers = {name: stack.enter_context(packs.column_writer(self._folder / files[name])) for name in lacking}
+            for shard in self.shards:
+                names = [name for name, keys in lacking.items() if shard.sha256 in keys]
+                rows = _copy(read(shard, names), {name: writers[name] for name in names}) if names else 0
+                for name in names:
+                    places[name][shard.sha256] = written[name], rows
+                    written[name] += rows
+        for name, file in files.items():
+            pack = packs.Pack(bytes=(self._folder / file).stat().st_size, shards=places[name])
+            packs.write_index(self._index(name), packs.read_index(self._index(name)) | {file: pack})
+
+    def _take_over(self) -> None:
+        """Link the packs of the dataset's other states that serve this one too."""
+        offered: dict[str, packs.Index] = {}
+        folders: dict[str, Path] = {}
+        for marker in self._root.glob(f"*/{_IN_USE}"):
+            for path in marker.parent.glob("*.json") if marker.read_bytes() == self._location else ():
+                offered.setdefault(path.name, {}).update(index := packs.read_index(path))
+                folders |= dict.fromkeys(index, marker.parent)
+        for name, index in offered.items():
+            kept = packs.worth_keeping(index, self._keys)
+            for file in kept:
+                with suppress(OSError):  # on a disk that has no links, the shards are read again
+                    os.link(folders[file] / file, self._folder / file)
+            packs.write_index(self._folder / name, kept)
+
+    def _map(self, file: str) -> pa.ChunkedArray:
+        try:
+            return packs.map_column(self._folder / file)
+        except pa.ArrowInvalid as error:
+            raise TtsrayError(f"The cache in {self._root} is damaged ({error}). Delete that folder.") from error
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:
@@ -94,46 +148,16 @@ def _locked(path: Path) -> Iterator[None]:
             fcntl.flock(file, fcntl.LOCK_UN)  # closing is not enough: a process forked meanwhile shares the lock
 
 
-def _write_columns(paths: dict[str, Path], tables: Iterable[pa.Table]) -> None:
-    with ExitStack() as stack:
-        writers = {name: stack.enter_context(_column_writer(path)) for name, path in paths.items()}
-        for table in tables:
-            for name, write in writers.items():
-                write(table.select([name]))
+def _copy(tables: Iterable[pa.Table], writers: dict[str, Callable[[pa.Table], None]]) -> int:
+    rows = 0
+    for table in tables:
+        rows += len(table)
+        for name, write in writers.items():
+            write(table.select([name]))
+    return rows
 
 
-@contextmanager
-def _column_writer(path: Path) -> Iterator[Callable[[pa.Table], None]]:
-    """Joins small tables, because every chunk costs each reader some memory. Publishes the file last."""
-    partial = path.with_suffix(storage.TEMPORARY_SUFFIX)
-    pending: list[pa.Table] = []
-    pending_bytes = 0
-    writer = None
-
-    def write(table: pa.Table) -> None:
-        nonlocal pending_bytes
-        pending.append(table)
-        pending_bytes += table.nbytes
-        if pending_bytes >= _CHUNK_BYTES:
-            flush()
-
-    def flush() -> None:
-        nonlocal writer, pending_bytes
-        table = pa.concat_tables(pending).combine_chunks()
-        writer = writer or pa.ipc.new_file(file, table.schema)
-        writer.write_table(table)
-        pending.clear()
-        pending_bytes = 0
-
-    try:
-        with partial.open("wb") as file:
-            yield write
-            if pending:
-                flush()
-            assert writer is not None
-            writer.close()
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+def _write_arrays(paths: list[Path], arrays: list[np.ndarray]) -> None:
+    for path, array in zip(paths, arrays, strict=True):
+        with packs.column_writer(path) as write:
+            write(pa.table([array], ["array"]))

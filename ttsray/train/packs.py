@@ -1,0 +1,112 @@
+"""The cache's files. A pack is one column of some shards, as an Arrow file that never changes.
+
+A column's index names its packs. There are few however many shards there are, since each costs every reader a map.
+"""
+
+import contextlib
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TypedDict
+
+import pyarrow as pa
+
+from ttsray.core import storage
+
+MAX_PACKS = 32
+_CHUNK_BYTES = 4 << 20
+
+
+class Pack(TypedDict):
+    bytes: int
+    shards: dict[str, tuple[int, int]]
+    """The first row and the number of rows, by the shard's checksum."""
+
+
+Index = dict[str, Pack]
+"""By file name. A shard may be in several packs."""
+
+
+def read_index(path: Path) -> Index:
+    """Without the packs that have been deleted or cut short."""
+    try:
+        index: Index = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+    found = {name: storage.stat(str(path.with_name(name))) for name in index}
+    return {name: index[name] for name, stat in found.items() if stat and stat.size == index[name]["bytes"]}
+
+
+def write_index(path: Path, index: Index) -> None:
+    storage.write_bytes(str(path), json.dumps(index).encode())
+
+
+def lacking(index: Index, shards: Sequence[str]) -> set[str]:
+    return set(shards).difference(*(pack["shards"] for pack in index.values()))
+
+
+def worth_keeping(index: Index, shards: Sequence[str]) -> Index:
+    """The packs of which these shards use at least half. Where those are too many, the smaller ones are given up."""
+    kept, needed = {}, set(shards)
+    for name, pack in sorted(index.items(), key=lambda item: -item[1]["bytes"]):
+        rows = {shard: count for shard, (_, count) in pack["shards"].items()}
+        if 2 * sum(rows[shard] for shard in needed.intersection(rows)) >= sum(rows.values()):
+            kept[name] = pack
+            needed.difference_update(rows)
+    return kept if len(kept) < MAX_PACKS else dict(list(kept.items())[: MAX_PACKS // 2])
+
+
+def join(index: Index, shards: Sequence[str], open_pack: Callable[[str], pa.ChunkedArray]) -> pa.ChunkedArray:
+    """The rows of these shards, in this order. Nothing is copied."""
+    places = {shard: (name, *place) for name, pack in index.items() for shard, place in pack["shards"].items()}
+    runs: list[tuple[str, int, int]] = []
+    for name, start, rows in map(places.__getitem__, shards):
+        if runs and (runs[-1][0], runs[-1][2]) == (name, start):
+            runs[-1] = name, runs[-1][1], start + rows
+        else:
+            runs.append((name, start, start + rows))
+    packs = {name: open_pack(name) for name in {name for name, _, _ in runs}}
+    return pa.chunked_array([chunk for name, start, end in runs for chunk in packs[name][start:end].chunks])
+
+
+def map_column(path: Path) -> pa.ChunkedArray:
+    with pa.memory_map(str(path)) as file:
+        return pa.ipc.open_file(file).read_all().column(0)
+
+
+@contextlib.contextmanager
+def column_writer(path: Path) -> Iterator[Callable[[pa.Table], None]]:
+    """Joins small tables, because every chunk costs each reader some memory. Publishes the file last."""
+    partial = path.with_suffix(storage.TEMPORARY_SUFFIX)
+    pending: list[pa.Table] = []
+    pending_bytes = 0
+    writer = None
+
+    def write(table: pa.Table) -> None:
+        nonlocal pending_bytes
+        pending.append(table)
+        pending_bytes += table.nbytes
+        if pending_bytes >= _CHUNK_BYTES:
+            flush()
+
+    def flush() -> None:
+        nonlocal writer, pending_bytes
+        table = pa.concat_tables(pending).combine_chunks()
+        writer = writer or pa.ipc.new_file(file, table.schema)
+        writer.write_table(table)
+        pending.clear()
+        pending_bytes = 0
+
+    try:
+        with partial.open("wb") as file:
+            yield write
+            if pending:
+                flush()
+            assert writer is not None
+            writer.close()
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
