@@ -6,13 +6,14 @@ A clip is known by its number of samples.
 import errno
 import os
 import signal
+import sys
 import time
 import uuid
 from pathlib import Path
 
 from tests.free_steps import FreeSpeech, FreeVoice
 from ttsray.core import storage
-from ttsray.execute import gpu
+from ttsray.execute import cluster, gpu
 from ttsray.steps import Column, Rejection, Step
 from ttsray.steps.segmenters.clips import WholeClips
 
@@ -46,9 +47,7 @@ def obey(control, step, clip):
 
 
 def _node_id():
-    import ray
-
-    return ray.get_runtime_context().get_node_id()
+    return sys.modules["ray"].get_runtime_context().get_node_id() if cluster.is_running() else "here"
 
 
 class Audio(WholeClips):

@@ -1,11 +1,22 @@
 import pytest
 
+from tests.in_process import run_in_process, use_tiny_partitions
 from tests.projects import Project
 from ttsray.execute.workers import Workers
 
 
 @pytest.fixture
 def project(tmp_path, ray_session):
+    return Project(tmp_path, on_device=False)
+
+
+@pytest.fixture(params=["one partition", "tiny partitions"])
+def quick_project(request, tmp_path, monkeypatch):
+    """With no Ray and no report."""
+    run_in_process(monkeypatch)
+    monkeypatch.setattr("ttsray.execute.run.write_report", lambda *_, **__: {})
+    if request.param == "tiny partitions":
+        use_tiny_partitions(monkeypatch)
     return Project(tmp_path, on_device=False)
 
 

@@ -50,7 +50,7 @@ def test_a_pool_that_cannot_fit_is_refused(arguments, message):
 def test_parcels_cover_every_clip_and_end_together(seed):
     rng = np.random.default_rng(seed)
     durations_s, actors = rng.uniform(0.1, 15, rng.integers(1, 3000)), int(rng.integers(1, 9))
-    parts = list(parcels.split(durations_s, actors, 20, 600))
+    parts = list(parcels.split(durations_s, parcels.Sizes(actors, 20, 600)))
     assert [i for part in parts for i in range(len(durations_s))[part]] == list(range(len(durations_s)))
     busy_s = np.zeros(actors)
     for part in parts:

@@ -11,6 +11,7 @@ from ttsray.cli.check import check
 from ttsray.cli.demo import demo
 from ttsray.cli.export import export
 from ttsray.cli.prepare import prepare
+from ttsray.cli.prune import prune
 from ttsray.cli.recipes import recipes
 from ttsray.cli.report import report
 from ttsray.cli.train_tokenizer import train_tokenizer
@@ -24,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, check, prepare, train_tokenizer, export, report, verify, recipes):
+for command in (demo, check, prepare, train_tokenizer, export, report, verify, prune, recipes):
     app.command()(command)
 
 

@@ -17,11 +17,11 @@ from ttsray.core.storage import is_remote
 from ttsray.core.tables import in_slices, with_columns
 from ttsray.core.tasks import Tasks
 from ttsray.execute import loaded
-from ttsray.execute.find_clips import sidecars, with_sidecars
-from ttsray.execute.reading import audio_refs
+from ttsray.execute.find_clips import with_sidecars
+from ttsray.execute.reading import audio_refs, sidecars
 from ttsray.execute.worksheet import Worksheet
 from ttsray.manifests.corpus import Corpus, with_transcripts
-from ttsray.plan.clips import fit_to_graph
+from ttsray.plan.naming import Naming
 from ttsray.recipes.graph import Graph
 from ttsray.recipes.load import load_recipe
 from ttsray.recipes.recipe import Limits, Recipe
@@ -52,7 +52,7 @@ class Inspection:
 
     def run(self, corpus: Corpus, tasks: Tasks, show: Callable[[pa.Table], None] | None) -> tuple[Summary, list[str]]:
         """The summary, and the lines on coverage. ``show`` gets the judged rows, in order."""
-        fit_to_graph(corpus.schema.empty_table(), self._graph)  # for its refusals
+        Naming.of(corpus.schema, self._graph, lambda _: True)  # for its refusals
         summary, coverage = Summary(), Coverage(self._graph.limited)
         inspect = functools.partial(self._inspect, tasks.scratch if show else None)
         for counted, covered, name in corpus.map_located(tasks, inspect):

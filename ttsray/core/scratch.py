@@ -49,8 +49,9 @@ class Scratch:
     def put(self, table: pa.Table) -> str:
         return self._write(uuid.uuid4().hex, [table])
 
-    def get(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
-        return self._read(name, 0, columns)
+    def get(self, name: str, columns: Sequence[str] | None = None, *, part: int = 0) -> pa.Table:
+        """What was ``put``, or the nth part of what was scattered."""
+        return self._read(name, part, columns)
 
     def scatter(self, table: pa.Table, to: np.ndarray) -> Parts:
         """Send each row to the receiver with that number. Rows keep their order."""
@@ -60,14 +61,14 @@ class Scratch:
         parts = [table.slice(end - count, count) for end, count in zip(np.cumsum(counts), counts, strict=True)]
         return Parts(self._write(uuid.uuid4().hex, parts) if parts else "", receivers.astype(np.int32))
 
-    def gather(self, sent: Iterable[Parts], receiver: int, schema: pa.Schema) -> pa.Table:
-        """All that these senders have for one receiver, in the senders' order."""
+    def gather(self, sent: Iterable[Parts], receiver: int, schema: pa.Schema | None = None) -> pa.Table:
+        """All that these senders have for one receiver, in the senders' order. Without a schema there must be some."""
         places = ((parts, int(np.searchsorted(parts.receivers, receiver))) for parts in sent)
         own = [
             (parts.name, at) for parts, at in places if at < len(parts.receivers) and parts.receivers[at] == receiver
         ]
-        tables = in_threads(lambda place: self._read(*place, schema.names), own, self.folder)
-        return pa.concat_tables([schema.empty_table(), *tables])
+        tables = in_threads(lambda place: self._read(*place, schema.names if schema else None), own, self.folder)
+        return pa.concat_tables([schema.empty_table(), *tables] if schema else tables)
 
     def drop(self, tables: Iterable[str | Parts]) -> None:
         """Free the space of tables that no later stage reads."""

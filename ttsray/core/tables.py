@@ -1,4 +1,4 @@
-"""Arrow operations that planning repeats on tables of millions of rows, without copying them."""
+"""Arrow operations that many stages repeat."""
 
 from collections.abc import Iterator
 from typing import TypeAlias
@@ -21,21 +21,6 @@ def is_null(column: Cells) -> np.ndarray:
 
 def take_or_null(column: Cells, positions: np.ndarray) -> Cells:
     return column.take(pa.array(positions, mask=positions < 0))
-
-
-def rows_at(table: pa.Table, ascending: np.ndarray) -> pa.Table:
-    """Like ``take``, which would join every chunk of the whole table on each call."""
-    if not len(ascending):
-        return table.slice(0, 0)
-    mask = np.zeros(ascending[-1] - ascending[0] + 1, bool)
-    mask[ascending - ascending[0]] = True
-    return table.slice(ascending[0], len(mask)).filter(mask)
-
-
-def repeat_rows(table: pa.Table, ascending: np.ndarray, step: int = 100_000) -> pa.Table:
-    """``take`` in pieces, since one column of strings cannot exceed 2 GB."""
-    pieces = (ascending[start : start + step] for start in range(0, len(ascending), step))
-    return pa.concat_tables(table.slice(at[0], at[-1] - at[0] + 1).take(at - at[0]) for at in pieces)
 
 
 def in_slices(table: pa.Table, rows: int) -> Iterator[pa.Table]:

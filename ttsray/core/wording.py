@@ -8,3 +8,8 @@ def counted(number: int, noun: str) -> str:
 def printable(text: str) -> str:
     """Users' text must not be able to send codes to the terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def format_size(size: int) -> str:
+    unit, name = next((pair for pair in ((1e9, "GB"), (1e6, "MB")) if size >= pair[0]), (1e3, "kB"))
+    return f"{size / unit:,.1f} {name}"

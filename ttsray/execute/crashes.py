@@ -17,6 +17,7 @@ import psutil
 from ttsray.core import storage
 from ttsray.core.errors import Rejection, TtsrayError
 from ttsray.core.rows import READ_ERROR, WORKER_CRASH
+from ttsray.core.threads import in_threads
 
 MAX_ATTEMPTS = 40
 _STRIKES = 2
@@ -61,11 +62,11 @@ class CrashGuard:
                 yield range(row, row + 1)
         self._mark(None)
 
-    def each(self, count: int, read: Callable[[int], _T]) -> list[_T | Rejection]:
+    def each(self, count: int, read: Callable[[int], _T], location: str) -> list[_T | Rejection]:
         """What ``read`` returns or raises for each row."""
         results: dict[int, _T | Rejection] = {}
         for rows in self.batches(count):
-            results |= read_each(rows, read)
+            results |= read_each(rows, read, location)
         results |= self.crashed
         return [results[row] for row in range(count)]
 
@@ -94,16 +95,25 @@ def retrying(rows: Sequence[int], attempt: Callable[[Sequence[int]], Sequence[in
             return
 
 
-def read_each(rows: Sequence[int], read: Callable[[int], _T]) -> dict[int, _T | Rejection]:
+def read_each(rows: Sequence[int], read: Callable[[int], _T], location: str) -> dict[int, _T | Rejection]:
     results: dict[int, _T | Rejection] = {}
 
     def attempt(rows: Sequence[int]) -> list[int]:
-        for row in rows:
-            try:
-                results[row] = read(row)
-            except Rejection as rejection:
-                results[row] = rejection.with_traceback(None)  # its frames would keep the samples alive
+        results.update(read_once(rows, read, location))
         return [row for row in rows if isinstance(why := results[row], Rejection) and why.reason == READ_ERROR]
 
     retrying(rows, attempt)
     return results
+
+
+def read_once(rows: Sequence[int], read: Callable[[int], _T], location: str) -> dict[int, _T | Rejection]:
+    """From an object store, several rows are read at once."""
+
+    def one(row: int) -> _T | Rejection:
+        try:
+            return read(row)
+        except Rejection as rejection:
+            rejection.__context__ = None
+            return rejection.with_traceback(None)  # its frames would keep the samples alive
+
+    return dict(zip(rows, in_threads(one, rows, location), strict=True))

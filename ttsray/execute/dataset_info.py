@@ -1,51 +1,62 @@
 """Describe a finished plan as ``dataset.json`` will."""
 
+import functools
 import hashlib
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from ttsray.core.rows import REJECTED_COLUMNS
+from ttsray.core.rows import REJECTED_COLUMNS, ROW_SCHEMA
+from ttsray.core.scratch import Scratch
+from ttsray.core.tasks import Tasks
+from ttsray.plan.blocks import Block
 from ttsray.plan.plan import Plan
 from ttsray.plan.spec import Spec
 from ttsray.recipes.node import Node
 from ttsray.steps.step import FittedStep
-from ttsray.store.dataset import Counts, DatasetInfo, ModelRecord, PartRecord, Shard, StoredFile
-from ttsray.store.files import parquet_bytes
+from ttsray.store.dataset import DatasetInfo, ModelRecord, PartRecord, Shard, StoredFile
+from ttsray.store.files import find_damage, parquet_writer, write_file
 from ttsray.store.workspace import FITTED, REJECTED_NAME, SCHEMA_KEY, Workspace, asset_name
 
-
-def rejected_rows(plan: Plan) -> pa.Table:
-    return plan.clips.select(REJECTED_COLUMNS).filter(~plan.usable).combine_chunks()
+_GROUP_ROWS = 65_536
 
 
-def count(plan: Plan) -> Counts:
-    rejected = plan.clips.select(["reason", "duration_s"]).filter(~plan.usable)
-    groups = rejected.group_by("reason").aggregate([([], "count_all"), ("duration_s", "sum")])
-    reasons = groups.sort_by([("count_all", "descending"), ("reason", "ascending")]).to_pylist()
-    recording_of = plan.clips["_row"].to_numpy()
-    recordings, recordings_kept = int(recording_of[-1]) + 1, len(np.unique(recording_of[plan.usable]))
-    return Counts(
-        rows_in=len(plan.clips),
-        rows_kept=int(plan.usable.sum()),
-        rows_rejected=len(rejected),
-        recordings_in=recordings,
-        recordings_kept=recordings_kept,
-        recordings_rejected=recordings - recordings_kept,
-        audio_s=round(pc.sum(plan.clips["duration_s"].filter(plan.usable), min_count=0).as_py(), 3),
-        rejected_by_reason={row["reason"]: row["count_all"] for row in reasons},
-        rejected_s_by_reason={row["reason"]: round(s, 3) for row in reasons if (s := row["duration_s_sum"])},
-    )
+def write_rejected(plan: Plan, workspace: Workspace, tasks: Tasks, name: str | None = None) -> StoredFile:
+    """As an asset, unless a name is given. The bytes do not depend on how the rows were in blocks."""
+    workspace.require_lock()
+    write = functools.partial(_write_rejected, tasks.scratch, workspace.out, name)
+    blocks = [block for block in plan.blocks if block.tally.rejected]
+    (file,) = tasks.map(write, [blocks]) if blocks else [write(blocks)]
+    return file
+
+
+def _write_rejected(scratch: Scratch, out: str, name: str | None, blocks: list[Block]) -> StoredFile:
+    sink, rows = pa.BufferOutputStream(), ROW_SCHEMA.empty_table().select(REJECTED_COLUMNS)
+    with parquet_writer(sink, rows.schema) as writer:
+        for block in blocks:
+            clips = block.read(scratch, REJECTED_COLUMNS).select(REJECTED_COLUMNS)
+            rows = pa.concat_tables([rows, clips.filter(clips["reason"].is_valid())])
+            while len(rows) > _GROUP_ROWS:
+                writer.write_table(rows.slice(0, _GROUP_ROWS).combine_chunks())
+                rows = rows.slice(_GROUP_ROWS)
+        writer.write_table(rows.combine_chunks())
+    sha256 = hashlib.sha256(data := sink.getvalue()).hexdigest()
+    file = StoredFile(name=name or asset_name(REJECTED_NAME, sha256), bytes=len(data), sha256=sha256)
+    return write_file(out, file.name, data) if find_damage(out, file) else file
 
 
 def describe(
-    plan: Plan, shards: list[Shard], spec: Spec, workspace: Workspace, speakers: list[str | None], pt: list[str]
+    plan: Plan,
+    shards: list[Shard],
+    rejected: StoredFile,
+    spec: Spec,
+    workspace: Workspace,
+    speakers: list[str | None],
+    pt: list[str],
 ) -> DatasetInfo:
     """Also stores the assets that the description names."""
     parts = {name: _record(node, spec.fingerprints[name], workspace) for name, node in spec.graph.nodes.items()}
     columns = list(spec.graph.columns.values())
-    counts = count(plan)
+    counts = plan.tally.counts()
     assert sum(shard.rows for shard in shards) == counts.rows_kept, "every kept row is in exactly one shard"
     counts.audio_s = round(sum(sorted(shard.audio_s for shard in shards)), 3)  # as decoded, not as the headers had it
     return DatasetInfo(
@@ -59,7 +70,7 @@ def describe(
         speakers=speakers,
         pt=pt,
         counts=counts,
-        rejected=_store(workspace, REJECTED_NAME, parquet_bytes(rejected_rows(plan))),
+        rejected=rejected,
         shards=shards,
     )
 

@@ -12,7 +12,9 @@ from ttsray.core import storage
 from ttsray.core.digest import digest
 from ttsray.core.errors import Rejection
 from ttsray.core.model_files import ModelFinder
+from ttsray.core.scratch import Scratch
 from ttsray.core.tables import with_columns
+from ttsray.core.threads import in_threads
 from ttsray.execute import gpu
 from ttsray.execute.crashes import CrashGuard, read_each
 from ttsray.execute.pipeline import pool_for
@@ -20,6 +22,7 @@ from ttsray.execute.pool import ACTOR_CPUS, Pool, Request
 from ttsray.execute.reading import ClipReader, rejected_by
 from ttsray.execute.stages import Job
 from ttsray.execute.workers import Workers
+from ttsray.plan.blocks import Block
 from ttsray.plan.inventory import Inventory
 from ttsray.plan.plan import Plan
 from ttsray.plan.stamps import stamp
@@ -28,7 +31,8 @@ from ttsray.recipes.node import Node
 from ttsray.recipes.section import SEGMENTER
 from ttsray.steps.step import FittedStep
 from ttsray.store.files import find_damage
-from ttsray.store.workspace import FITTED, Commit, Verdict, Workspace, asset_name
+from ttsray.store.journal import Commit, Verdict
+from ttsray.store.workspace import FITTED, Workspace, asset_name
 
 _MAX_SAMPLE_CLIPS = 20_000
 
@@ -43,7 +47,7 @@ def unfitted(graph: Graph) -> list[Node]:
 
 def with_fitted_files(graph: Graph, workspace: Workspace) -> Graph:
     """Take up the files that earlier runs fitted with the same settings and weights."""
-    published = workspace.published.info.parts if workspace.published else {}
+    published = workspace.last.parts if workspace.last else {}
     recorded = {file.name: file for part in published.values() for file in part.assets.values()}
     for node in unfitted(graph):
         name = _stored_name(graph, node)
@@ -56,16 +60,14 @@ def with_fitted_files(graph: Graph, workspace: Workspace) -> Graph:
 
 def fit(job: Job, node: Node, plan: Plan, inventory: Inventory, request: Request, workers: Workers) -> Graph:
     """If no clip of the sample can be used, they are rejected, and the graph comes back unfitted."""
-    graph, ids = job.spec.graph, plan.clips.select(["id"]).filter(plan.usable)
-    draws = stamp(with_columns(ids, seed=pa.repeat(node.part(FittedStep).seed, len(ids))), ["id", "seed"])
-    drawn = np.flatnonzero(plan.usable)[pc.sort_indices(draws)[:_MAX_SAMPLE_CLIPS]]
-    sample = plan.rows(np.sort(drawn)).take(np.argsort(np.argsort(drawn)))
+    graph, share = job.spec.graph, 1.2 * _MAX_SAMPLE_CLIPS / plan.tally.rows["kept"]
+    sample = list(workers.map(functools.partial(_draw, job.scratch, node.part(FittedStep).seed, share), plan.blocks))
     pool = pool_for([node], replace(request, actors=1), workers)
     pool = replace(pool, threads=max(pool.threads - 1, 1))  # on every core, threads stall whenever Ray takes one
     task = functools.partial(_fit, job, node, pool)
     (data,) = workers.map(task, [sample], spread=True, num_cpus=ACTOR_CPUS, num_gpus=pool.gpus or None, max_calls=1)
     if not isinstance(data, bytes):
-        inventory.commit(Commit(fingerprints={}, verdicts=data), sample)
+        inventory.commit(Commit(fingerprints={}, verdicts=data))
         return graph
     storage.write_bytes(location := f"{job.out}/{_stored_name(graph, node)}", data)
     return _with_file(graph, node, location)
@@ -82,14 +84,24 @@ def _with_file(graph: Graph, node: Node, location: str) -> Graph:
     return graph.with_node(node.with_files({**node.files, **fitted}))
 
 
-def _fit(job: Job, node: Node, pool: Pool, sample: pa.Table) -> bytes | list[Verdict]:
+def _draw(scratch: Scratch, seed: int, share: float, block: Block) -> str:
+    """The usable clips whose draws lie in the lowest share. A little more than the sample's share holds all of it."""
+    clips = block.read(scratch)
+    draws = stamp(with_columns(clips, seed=pa.repeat(seed, len(clips))), ["id", "seed"])
+    low = pc.less_equal(pc.utf8_slice_codeunits(draws, 0, 12), f"{int(min(share, 1) * 0xFFFF_FFFF_FFFF):012x}")
+    return scratch.put(with_columns(clips, _draw=draws).filter(pc.and_(low, clips["reason"].is_null())))
+
+
+def _fit(job: Job, node: Node, pool: Pool, drawn: list[str]) -> bytes | list[Verdict]:
+    sample = pa.concat_tables(in_threads(job.scratch.get, drawn, job.scratch.folder))
+    sample = sample.sort_by("_draw").slice(0, _MAX_SAMPLE_CLIPS)
     step, reader = node.part(FittedStep), ClipReader(job.spec.graph, sample, [node])
     rejected: dict[int, Rejection] = {}
 
     def waves(guard: CrashGuard) -> Iterator[np.ndarray]:
         total_s = 0.0
         for row in (row for rows in guard.batches(len(sample)) for row in rows):
-            clip = read_each([row], reader.read)[row]
+            clip = read_each([row], reader.read, "")[row]
             if isinstance(clip, Rejection):
                 rejected[row] = clip  # the main pass records it, if there is one
                 continue
@@ -101,7 +113,7 @@ def _fit(job: Job, node: Node, pool: Pool, sample: pa.Table) -> bytes | list[Ver
             raise _NothingToFitOn
 
     device, _ = pool.enter_device()
-    with CrashGuard(f"{job.scratch}/fit-{node.name}") as guard:
+    with CrashGuard(f"{job.scratch.folder}/fit-{node.name}") as guard:
         try:
             with node.section.answering("failed to fit"), gpu.explaining_faults():
                 return step.fit(node.files, waves(guard), device)

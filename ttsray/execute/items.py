@@ -1,14 +1,14 @@
 """The start of every Ray Data job: a block for each piece of work."""
 
 import functools
-import pickle
 from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
-import ray.cloudpickle
 from ray.data import Datasource, ReadTask
 from ray.data.block import BlockMetadata
+
+from ttsray.execute.workers import pack
 
 
 class Items(Datasource):
@@ -24,14 +24,6 @@ class Items(Datasource):
     def get_read_tasks(self, parallelism: int, *args: Any, **options: Any) -> list[ReadTask]:
         metadata = BlockMetadata(num_rows=1, size_bytes=8, input_files=None, exec_stats=None)
         return [ReadTask(functools.partial(_read, *item), metadata) for item in enumerate(self._items)]
-
-
-def pack(number: int, item: object) -> pa.Table:
-    return pa.table({"number": [number], "item": pa.array([ray.cloudpickle.dumps(item)], pa.large_binary())})
-
-
-def unpack(block: pa.Table) -> list[tuple[int, Any]]:
-    return [(row["number"], pickle.loads(row["item"])) for row in block.to_pylist()]
 
 
 def _read(number: int, item: object) -> list[pa.Table]:

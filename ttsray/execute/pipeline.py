@@ -5,20 +5,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from ttsray.core.errors import TtsrayError, UsageError
-from ttsray.execute import ray_output, stages
+from ttsray.execute import bundles, ray_output, stages
 from ttsray.execute.pool import ACTOR_CPUS, Pool, Request, choose_pool
 from ttsray.execute.progress import Progress
-from ttsray.execute.workers import TASK_CPUS, Workers
+from ttsray.execute.workers import TASK_CPUS, Workers, unpack
 from ttsray.plan.inventory import Inventory
-from ttsray.plan.parcels import Parcel, write_parcels
+from ttsray.plan.parcels import Sizes, make_parcels
 from ttsray.plan.plan import Plan
 from ttsray.plan.schedule import Schedule
 from ttsray.recipes.node import Node
 from ttsray.steps.step import Step
-from ttsray.store.workspace import Commit
 
 # Seconds of audio in a parcel. The least keeps a device's matrix products full. The most bounds a task's memory and
 # what a crash costs: about a minute of a core's work.
@@ -27,12 +24,14 @@ _GPU_PARCEL_S: tuple[float, float] = (200, 1800)
 _USUAL_RATE = 16_000  # a parcel that carries more samples a second is that much shorter
 _MAX_STORED_BYTES = 38_000_000
 _PARCELS_QUEUED_PER_ACTOR = 3
+_WRITER_CPUS = TASK_CPUS - 0.01  # with the same request Ray would fuse it with the decoding, and gather tickets
 
 
 @dataclass
 class Encoded:
     rows: int = 0
     notes: dict[str, None] = field(default_factory=dict)
+    heard: list[tuple[int, str]] = field(default_factory=list)
 
 
 def pool_for(nodes: Iterable[Node], request: Request, workers: Workers) -> Pool:
@@ -40,46 +39,55 @@ def pool_for(nodes: Iterable[Node], request: Request, workers: Workers) -> Pool:
 
 
 def encode(
-    job: stages.Job, plan: Plan, inventory: Inventory, request: Request, workers: Workers, progress: Progress
+    job: stages.Job, plan: Plan, inventory: Inventory, request: Request | None, workers: Workers, progress: Progress
 ) -> Encoded:
-    spec, todo = job.spec, plan.where(lambda need: not job.spec.is_quick(need))
-    schedules = [Schedule.of(spec.graph, plan.needs[need]) for need in np.unique(plan.need[todo])]
+    """With no ``request``, the clips of which nothing is known are only decoded, for their hashes."""
+    spec = job.spec
+    schedules = [Schedule.of(spec.graph, need) for need in plan.tally.needs] if request else []
     pooled = {node.name: node for schedule in schedules for node in schedule.pool}
-    pool = pool_for(pooled.values(), request if pooled else Request("cpu"), workers)
+    pool = pool_for(pooled.values(), request if request and pooled else Request("cpu"), workers)
     least_s, most_s = _GPU_PARCEL_S if pool.gpus else _CPU_PARCEL_S
     rate = max(sum({node.audio.rate for node in pooled.values() if node.audio}), _USUAL_RATE)
     most_s = min(most_s * _USUAL_RATE / rate, _MAX_STORED_BYTES / max(spec.bytes_per_s, 1))
-    count = write_parcels(job.scratch, plan, todo, pool.size, least_s, most_s)
-    pool = replace(pool, size=min(pool.size, count), max_size=min(pool.max_size, count))
-    label = f"Encoding on {pool.describe()}" if pooled else "Computing"
-    progress.begin(label, int(todo.sum()), float(plan.clips["duration_s"].to_numpy()[todo].sum()))
+    tickets = make_parcels(plan, spec, Sizes(pool.size, least_s, most_s), workers, listen=not request)
+    job = replace(job, clips=sum(t.clips for t in tickets), known_audio=plan.known_audio, only_listen=not request)
+    pool = replace(pool, size=min(pool.size, len(tickets)), max_size=min(pool.max_size, len(tickets)))
+    label = f"Encoding on {pool.describe()}" if pooled else "Computing" if request else "Looking for known audio"
+    progress.begin(label, job.clips, sum(ticket.audio_s for ticket in tickets))
 
     encoded = Encoded()
     with contextlib.ExitStack() as starting:
         starting.enter_context(ray_output.no_native_noise())
-        parcels = workers.read([None] * count)
-        _limit_memory(parcels, pool, parcel_bytes=max(round(most_s * rate * 4), _MAX_STORED_BYTES))
-        for block in workers.results(build(job, parcels, list(pooled), pool)):
-            starting.close()
-            parcel = Parcel.from_block(block)
-            if parcel.failure:
-                status, message = parcel.failure
-                raise (UsageError if status == UsageError.exit_status else TtsrayError)(message)
-            # A copy, since the receipt's own memory belongs to Ray.
-            keys = parcel.rows.take(np.arange(len(parcel.rows)))
-            inventory.commit(Commit.model_validate_json(block["commit"][0].as_py()), keys)
-            encoded.rows += parcel.encoded
-            encoded.notes |= dict.fromkeys(parcel.notes)
-            progress.advance(parcel.planned_clips, parcel.planned_s)
+        parcels = workers.read(tickets)
+        _limit_memory(parcels, pool, max(round(most_s * rate * 4), _MAX_STORED_BYTES), job.shard_bytes)
+        with contextlib.closing(workers.results(build(job, parcels, list(pooled), pool))) as blocks:
+            for _, receipt in (item for block in blocks for item in unpack(block)):
+                starting.close()
+                _accept(receipt, inventory, encoded, progress)
+    workers.scratch.drop({ticket.table for ticket in tickets})
     return encoded
 
 
-def build(job: stages.Job, parcels: Any, sections: list[str], pool: Pool) -> Any:
-    import ray.data
+def _accept(receipt: stages.Receipt, inventory: Inventory, encoded: Encoded, progress: Progress) -> None:
+    for status, message in filter(None, (parcel.failure for parcel in receipt.parcels)):
+        raise (UsageError if status == UsageError.exit_status else TtsrayError)(message)
+    if receipt.commit:
+        inventory.commit(receipt.commit)
+        tickets = [parcel.ticket for parcel in receipt.parcels]
+        progress.advance(sum(ticket.clips for ticket in tickets), sum(ticket.audio_s for ticket in tickets))
+    for parcel in receipt.parcels:
+        encoded.rows += parcel.encoded
+        encoded.notes |= dict.fromkeys(parcel.notes)
+        encoded.heard += parcel.heard
 
-    one_parcel: dict[str, Any] = {"batch_size": 1, "batch_format": "pyarrow"}
-    parcels = parcels.map_batches(stages.decode, fn_args=[job], num_cpus=TASK_CPUS, **one_parcel | {"batch_size": None})
+
+def build(job: stages.Job, parcels: Any, sections: list[str], pool: Pool) -> Any:
+    parcels = parcels.map_batches(
+        stages.decode, fn_args=[job, bool(sections)], num_cpus=TASK_CPUS, batch_size=None, batch_format="pyarrow"
+    )
     if sections:
+        import ray.data
+
         parcels = parcels.map_batches(
             stages.Encode,
             fn_constructor_args=[job, sections, pool],
@@ -92,14 +100,17 @@ def build(job: stages.Job, parcels: Any, sections: list[str], pool: Pool) -> Any
             num_cpus=ACTOR_CPUS,
             num_gpus=pool.gpus or None,
             memory=pool.memory_bytes or None,
-            **one_parcel,
+            batch_size=1,
+            batch_format="pyarrow",
         )
-    return parcels.map_batches(stages.write, fn_args=[job], num_cpus=TASK_CPUS, **one_parcel | {"batch_size": None})
+    return parcels.map_batches(
+        stages.write, fn_args=[job], num_cpus=_WRITER_CPUS, batch_size=bundles.FULL, batch_format="pyarrow"
+    )
 
 
-def _limit_memory(parcels: Any, pool: Pool, parcel_bytes: int) -> None:
+def _limit_memory(parcels: Any, pool: Pool, parcel_bytes: int, shard_bytes: int) -> None:
     if pool.size == pool.max_size:
         # Left alone, decoding runs ahead of the models until the object store is full.
-        limit = parcel_bytes * _PARCELS_QUEUED_PER_ACTOR * (pool.size + 1)
+        limit = parcel_bytes * _PARCELS_QUEUED_PER_ACTOR * (pool.size + 1) + 4 * shard_bytes
         options = parcels.context.execution_options
         options.resource_limits = options.resource_limits.copy(object_store_memory=limit)

@@ -14,10 +14,10 @@ from ttsray.execute.stages import io_fault
 from ttsray.execute.summary import Summary
 from ttsray.execute.workers import Workers
 from ttsray.manifests import SourceOptions, read_sources
-from ttsray.plan.clips import fit_to_graph
+from ttsray.plan.naming import Naming
 from ttsray.recipes.graph import Graph
 from ttsray.recipes.load import load_recipe
-from ttsray.store.dataset import find_dataset
+from ttsray.store.dataset import StoredDataset, find_dataset
 from ttsray.store.pt import FOLDERS
 from ttsray.store.workspace import Workspace, check_ownership
 
@@ -61,8 +61,8 @@ def prepare(
     if not 0 < shard_mb <= 1000:
         raise UsageError(f"--shard-mb cannot be {shard_mb:g}. Give a size above 0 and up to 1000.")
     request = Request(device, actors, gpus_per_actor)
-    options = Options(request, frozenset([pt] if pt else []), max(int(shard_mb * 1e6), 1), allow_shrink, began)
     root = None if audio_root is None else os.fspath(audio_root)
+    options = Options(request, frozenset([pt] if pt else []), max(int(shard_mb * 1e6), 1), allow_shrink, root, began)
     reading = SourceOptions(format, columns, root, tuple(_strings(replace_prefix)), encoding)
     if cluster.cluster_address(address):
         os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "false")  # a cluster's nodes may have a role to assume
@@ -72,8 +72,11 @@ def prepare(
         with contextlib.ExitStack() as stack:
             bar = stack.enter_context(Progress(progress))
             check_ownership(location)
-            graph = Graph.of(load_recipe(_default_recipe(location) if recipe is None else recipe, _strings(settings)))
+            published = find_dataset(location)
+            graph = Graph.of(load_recipe(_default_recipe(published) if recipe is None else recipe, _strings(settings)))
             workers = stack.enter_context(Workers(location, address, bar, writes=not dry_run))
+            if published:
+                workers.expect(published.info.counts.recordings_in)
             bar.status("Reading the sources")
             if any(map(cluster.in_job_folder, sources := _strings(sources))):
                 bar.notice("A relative source lies in the job's temporary folder, so a rerun may encode it all again.")
@@ -81,16 +84,14 @@ def prepare(
             notes = [f"{reading.source}: {note}" for reading in corpus.readings for note in reading.notes]
             for note in notes[:_NOTES_SHOWN]:
                 bar.notice(note)
-            rows, carried = fit_to_graph(corpus.rows, graph)
-            corpus.rows = rows
+            Naming.of(corpus.schema, graph, lambda _: True)  # for its refusals, ahead of any download
             bar.status("Finding the model files")
             graph = graph.with_files(models)
             workspace = Workspace(location)
             if not dry_run:
                 workspace = stack.enter_context(Workspace.locked(location, workers.scratch.folder))
                 stack.push(workers)  # they stop before the lock is given up
-            run = Run(corpus, graph, carried, options, workspace, workers, bar)
-            del corpus, rows
+            run = Run(corpus, graph, options, workspace, workers, bar)
             summary = run.dry() if dry_run else run.carry_out()
     except OSError as error:
         raise TtsrayError(io_fault(error)) from error
@@ -111,12 +112,11 @@ def check_rejected(summary: Summary, max_rejected: float | None) -> None:
         )
 
 
-def _default_recipe(location: str) -> str:
+def _default_recipe(published: StoredDataset | None) -> str:
     """A forgotten ``--recipe`` must not replace the columns of a dataset that another recipe made."""
-    published = find_dataset(location)
     if published and (name := published.info.recipe["name"]) != _DEFAULT_RECIPE:
         raise UsageError(
-            f"{location} was made with the recipe {name}. Give --recipe: that one, or another to change it."
+            f"{published.location} was made with the recipe {name}. Give --recipe: that one, or another to change it."
         )
     return _DEFAULT_RECIPE
 

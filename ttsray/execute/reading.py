@@ -1,6 +1,8 @@
 """Read what steps take from the corpus: each clip is decoded once, and resampled once for each rate."""
 
-from collections.abc import Sequence
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -20,6 +22,33 @@ def audio_refs(rows: pa.Table) -> list[AudioRef]:
     return list(map(AudioRef, *(rows[name].to_pylist() for name in AUDIO_REF_COLUMNS)))
 
 
+def sidecars(graph: Graph) -> list[Sidecar]:
+    return [signal for node in graph.nodes.values() for signal in node.signals if isinstance(signal, Sidecar)]
+
+
+@contextlib.contextmanager
+def as_stamped(location: str, sidecars: Sequence[Sidecar], file_stamp: str) -> Iterator[None]:
+    """Reject what the block reads unless the files are the planned ones throughout: it is stored under their stamp.
+
+    An object on S3 cannot be given back its old time, so the next run sees the change there.
+    """
+    files = [] if storage.is_remote(location) else [location, *(location + sidecar.suffix for sidecar in sidecars)]
+    before = _states(files)
+    try:
+        yield
+    finally:
+        if before and (before != _states(files) or "+".join(stamp for stamp, _ in before) != file_stamp):
+            raise Rejection(READ_ERROR, f"{location} changed during the run")
+
+
+def _states(files: list[str]) -> list[tuple[str, int]]:
+    try:
+        return [(f"{stat.st_size}:{stat.st_mtime_ns}", stat.st_ctime_ns) for stat in map(os.stat, files)]
+    except OSError as error:
+        reason = "audio_missing" if isinstance(error, FileNotFoundError | NotADirectoryError) else READ_ERROR
+        raise Rejection(reason, f"{error.filename}: {error.strerror}") from error
+
+
 class _TooShort(Rejection):
     def __init__(self, section: str, audio: Audio) -> None:
         super().__init__("too_short", f"the step {section} needs {audio.min_samples / audio.rate:g} s")
@@ -36,10 +65,18 @@ class ClipReader:
         self._segmenter = graph.segmenter.part(Segmenter)
         self._refs = audio_refs(rows)
         self._cuts = list(map(Cut, rows["_offset_s"].to_pylist(), rows["duration_s"].to_pylist()))
+        self._file_stamps, self._faults = rows["file_stamp"].to_pylist(), rows["_fault"].to_pylist()
+        self._sidecars = sidecars(graph)
         self._takers = {signal: node.name for node in steps for signal in node.signals}
 
     def read(self, row: int) -> tuple[dict[Signal, Any], dict[str, Any]]:
         """The clip's signals, and its values for the segmenter's columns. Raises ``Rejection``."""
+        if fault := self._faults[row]:
+            raise Rejection(READ_ERROR, fault)  # a stored row stands in for it, and its file may be another by now
+        with as_stamped(self._refs[row].location, self._sidecars, self._file_stamps[row]):
+            return self._read(row)
+
+    def _read(self, row: int) -> tuple[dict[Signal, Any], dict[str, Any]]:
         clip = self._segmenter.read(self._refs[row], self._cuts[row])
         by_rate: dict[int, Any] = {}
         signals: dict[Signal, Any] = {}

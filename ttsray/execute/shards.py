@@ -1,5 +1,6 @@
 """Make one shard from a group of clips: their fresh columns, and those that other shards hold for them."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -7,61 +8,84 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.errors import Rejection
+from ttsray.core.scratch import Parts, Scratch, row_of
 from ttsray.core.tables import with_columns
+from ttsray.core.threads import in_threads
 from ttsray.execute import loaded
 from ttsray.execute.worksheet import Worksheet
-from ttsray.plan.inventory import shard_keys
-from ttsray.plan.plan import Need
+from ttsray.plan.blocks import by_need
+from ttsray.plan.matching import held_in
 from ttsray.plan.schedule import Schedule
 from ttsray.plan.spec import LIMITS, Spec
-from ttsray.store.files import read_rows, write_shard
-from ttsray.store.workspace import STAGED, Commit, Verdict
+from ttsray.store.files import read_stored, write_shard
+from ttsray.store.journal import Commit, Verdict
+from ttsray.store.workspace import STAGED
 
 
 def with_held(out: str, spec: Spec, rows: pa.Table, need: Collection[str], *, inputs_only: bool = False) -> pa.Table:
     """Add the columns that need no computing, or just those of them that the needed steps read."""
-    graph = spec.graph
+    graph, together = spec.graph, defaultdict[bytes, list[str]](list)
     read = {column for name in need for column in graph.nodes[name].reads}
-    held = spec.computed.difference(need)
-    columns = [name for name in graph.columns if graph.makers[name] in held and (name in read or not inputs_only)]
-    if not (columns and len(rows)):
-        return rows
-    shards = rows["_shard"].combine_chunks().dictionary_encode()
-    shard_of, row_of = shards.indices.to_numpy(), rows["_shard_row"].to_numpy()
-    names = enumerate(shards.dictionary.to_pylist())
-    table = pa.concat_tables(read_rows(f"{out}/{name}", row_of[shard_of == shard], columns) for shard, name in names)
-    table = table.take(np.argsort(np.argsort(shard_of, kind="stable")))
-    return with_columns(rows, **{name: table[name] for name in columns})
+    for name in graph.columns if len(rows) else ():
+        if (
+            (section := graph.makers[name]) in spec.computed
+            and section not in need
+            and (name in read or not inputs_only)
+        ):
+            together[rows[held_in(section)].to_numpy().tobytes()].append(name)
+    for columns in together.values():
+        table = _read_held(out, rows, held_in(graph.makers[columns[0]]), columns)
+        rows = with_columns(rows, **{name: table[name] for name in columns})
+    return rows
 
 
-def rewrite(out: str, spec: Spec, needs: Sequence[Need], rows: pa.Table) -> tuple[Commit, pa.Table]:
+def _read_held(out: str, rows: pa.Table, address: str, columns: list[str]) -> pa.Table:
+    files = rows[f"{address}_file"].combine_chunks().dictionary_encode()
+    file_of, places = files.indices.to_numpy(), row_of(rows[address].to_numpy())
+    order = np.argsort(file_of, kind="stable")
+    wanted = zip(
+        files.dictionary.to_pylist(), np.split(places[order], np.cumsum(np.bincount(file_of))[:-1]), strict=True
+    )
+    tables = in_threads(lambda file: read_stored(out, file[0], file[1], columns), list(wanted), out)
+    return pa.concat_tables(tables).take(np.argsort(order))
+
+
+def rewrite(out: str, scratch: Scratch, spec: Spec, sent: Sequence[Parts], group: int) -> Commit:
     """For clips that lack nothing, or only the columns of quick steps."""
-    tables, verdicts = [], []
-    for number in pc.unique(rows["_need"]).to_pylist():
-        sheet = Worksheet(with_held(out, spec, rows.filter(pc.equal(rows["_need"], number)), needs[number]))
-        for node in Schedule.of(spec.graph, needs[number]).before:
+    rows, tables, verdicts = scratch.gather(sent, group), [], []
+    for need, which in by_need(rows, spec):
+        sheet = Worksheet(with_held(out, spec, rows.filter(which), need))
+        for node in Schedule.of(spec.graph, need).before:
             sheet.run(node, loaded.load(node), range(len(sheet.rows)))
         table, rejected = sheet.finish(spec)
         tables.append(table)
         verdicts += rejected
-    return store(out, spec, tables, verdicts)
+    return store(out, spec, tables, verdicts, are_new=False)
 
 
-def store(out: str, spec: Spec, tables: Sequence[pa.Table], verdicts: list[Verdict]) -> tuple[Commit, pa.Table]:
-    """Write rows that have all their columns. Returns the commit that would make the shard count, and its keys."""
-    stored = [spec.schema.empty_table()]
+def store(out: str, spec: Spec, tables: Sequence[pa.Table], verdicts: list[Verdict], *, are_new: bool) -> Commit:
+    """Write rows that have all their columns. Returns the commit that would make them count.
+
+    New rows that a limit rejects get a shard of their own, which ends in the attic: the limit may be lifted.
+    """
+    kept, refused, places = [], [], []
     for rows in filter(len, tables):
-        sheet = Worksheet(rows)
-        sheet.reject(_over_limits(rows, spec), LIMITS)
-        rows, rejected = sheet.finish(spec)
-        verdicts = verdicts + rejected
+        faults = _over_limits(rows, spec)
+        verdicts = verdicts + [spec.verdict(rows.slice(row, 1), fault, LIMITS) for row, fault in faults.items()]
+        passes = ~np.isin(np.arange(len(rows)), list(faults))
+        places.append(rows["_at"].to_numpy()[passes])
         if spec.graph.splits:
             start_s = pc.add(rows["start_s"].fill_null(0.0), rows["_offset_s"])
             rows = with_columns(rows, start_s=start_s, end_s=pc.add(start_s, rows["duration_s"]))
-        stored.append(rows.select(spec.schema.names).cast(spec.schema))
-    table = pa.concat_tables(stored)
-    shards = [write_shard(out, STAGED, table)] if len(table) else []
-    return Commit(fingerprints=spec.fingerprints, shards=shards, verdicts=verdicts), shard_keys(table)
+        rows = rows.select(spec.schema.names).cast(spec.schema)
+        kept.append(rows.filter(passes) if faults else rows)
+        refused += [rows.filter(~passes)] if faults and are_new else []
+    table = pa.concat_tables([spec.schema.empty_table(), *kept])
+    if len(kept) > 1:
+        table = table.take(np.argsort(np.concatenate(places)))  # the sources' order
+    stored = filter(len, [table, *([pa.concat_tables(refused)] if refused else [])])
+    shards = [write_shard(out, STAGED, rows, spec.fingerprints) for rows in stored]
+    return Commit(fingerprints=spec.fingerprints, shards=shards, verdicts=verdicts)
 
 
 def _over_limits(rows: pa.Table, spec: Spec) -> dict[int, Rejection]:

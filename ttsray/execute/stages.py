@@ -2,34 +2,44 @@
 
 import contextlib
 import itertools
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from ttsray.core import storage
 from ttsray.core.errors import Rejection, TtsrayError
 from ttsray.core.rows import READ_ERROR
+from ttsray.core.scratch import Scratch, table_of
 from ttsray.core.tables import with_columns
 from ttsray.execute import loaded, shards
 from ttsray.execute.allocator import keep_freed_memory
-from ttsray.execute.crashes import CrashGuard, counting_deaths, retrying
+from ttsray.execute.bundles import from_bundle, to_bundle
+from ttsray.execute.crashes import CrashGuard, counting_deaths, read_once, retrying
 from ttsray.execute.pool import Pool
 from ttsray.execute.reading import ClipReader, rejected_by
 from ttsray.execute.waves import Waves, take_waves
-from ttsray.execute.workers import not_shared
+from ttsray.execute.workers import not_shared, pack, unpack
 from ttsray.execute.worksheet import Signals, Worksheet
-from ttsray.plan.parcels import Parcel, read_parcel
+from ttsray.plan.known_audio import may_be_known
+from ttsray.plan.parcels import Parcel, Ticket
 from ttsray.plan.schedule import Schedule
 from ttsray.plan.spec import Spec
 from ttsray.recipes.node import Node
-from ttsray.recipes.section import SEGMENTER
+from ttsray.recipes.section import MEASURES, SEGMENTER
 from ttsray.steps.step import Signal, Step
-from ttsray.store.workspace import Verdict
+from ttsray.store.journal import Commit, Verdict
 
 _BATCH_S = 40  # of audio, for steps in the decoding task: it is still in the processor's cache
+_REMOTE_BATCH_S = 240  # enough clips to keep many requests under way
+_NO_ROWS = pa.table({"id": pa.array([], pa.string())})
+
+
+class _SetAside(Rejection):
+    """No fault: the plan may find this clip's values by its hash, which is the detail."""
 
 
 @dataclass(frozen=True)
@@ -37,19 +47,40 @@ class Job:
     """All that a worker needs to know. It holds paths, never weights."""
 
     out: str
-    scratch: str
+    scratch: Scratch
     spec: Spec
+    shard_bytes: int
+    clips: int = 0
+    """In all parcels."""
+    known_audio: list[str] = field(default_factory=list)
+    only_listen: bool = False
 
     @contextlib.contextmanager
     def working_on(self, parcel: Parcel, stage: str) -> Iterator[tuple[Worksheet, CrashGuard]]:
         """The parcel takes over the worksheet's results at the end."""
-        sheet = Worksheet(parcel.rows)
-        with CrashGuard(f"{self.scratch}/{stage}-{parcel.number}") as guard:
+        sheet, began = Worksheet(parcel.rows), time.monotonic()
+        with CrashGuard(f"{self.scratch.folder}/{stage}-{parcel.name}") as guard:
             yield sheet, guard
         sheet.reject(guard.crashed, SEGMENTER)
-        parcel.rows, verdicts = sheet.finish(self.spec)
-        parcel.verdicts += [verdict.model_dump() for verdict in verdicts]
+        heard = {row: why.detail for row, (why, _) in sheet.rejected.items() if isinstance(why, _SetAside)}
+        if heard:
+            hashes = pa.table({"_at": sheet.rows["_at"].take(list(heard)), "_hash": list(heard.values())})
+            parcel.heard.append((int(table_of(hashes["_at"].to_numpy())[0]), self.scratch.put(hashes)))
+        faults = ((row, fault) for row, fault in sheet.rejected.items() if row not in heard)
+        parcel.verdicts += [self.spec.verdict(sheet.rows.slice(row, 1), *fault).model_dump() for row, fault in faults]
+        parcel.rows = sheet.kept()
         parcel.encoded = max(parcel.encoded, len(sheet.encoded))  # a later stage sees no row that an earlier did not
+        parcel.work_s += time.monotonic() - began
+
+    def for_writer(self, parcel: Parcel) -> pa.Table:
+        return to_bundle(parcel, self.shard_bytes, self.clips)
+
+
+class Receipt(NamedTuple):
+    parcels: list[Parcel]
+    """Without their rows."""
+    commit: Commit | None
+    """For the driver to make, unless a parcel failed."""
 
 
 @contextlib.contextmanager
@@ -67,39 +98,46 @@ def io_fault(error: OSError) -> str:
     return f"Reading or writing failed: {error}. Finished work is kept: mend the cause and run the command again."
 
 
-def decode(numbers: pa.Table, job: Job) -> pa.Table:
+def decode(block: pa.Table, job: Job, to_actors: bool) -> pa.Table:
     keep_freed_memory()
-    parcel = Parcel(numbers["number"][0].as_py(), [], pa.table({"id": pa.array([], pa.string())}))
+    ((_, ticket),) = unpack(block)
+    parcel = Parcel(ticket, _NO_ROWS)
     with _reporting(parcel):
-        if not storage.is_folder(job.scratch):
-            raise not_shared(job.scratch)  # a node that joined after the first check
-        vars(parcel).update(vars(read_parcel(job.scratch, parcel.number)))
+        try:
+            parcel.rows = job.scratch.get(ticket.table, part=ticket.part)
+        except FileNotFoundError:
+            raise not_shared(job.scratch.folder) from None  # a node that joined after the first check
         _decode(parcel, job)
-    return parcel.to_block()
+    return parcel.to_block() if to_actors else job.for_writer(parcel)
 
 
 def _decode(parcel: Parcel, job: Job) -> None:
     graph, schedule = job.spec.graph, Schedule.of(job.spec.graph, parcel.need)
-    durations_s = parcel.rows["duration_s"].to_numpy()
+    durations_s, place = parcel.rows["duration_s"].to_numpy(), parcel.rows["audio"][0].as_py()
     reader = ClipReader(graph, parcel.rows, [*schedule.before, *schedule.pool])
     sent = {node.audio.rate: node.audio for node in schedule.pool if node.audio}
     waves = {audio: Waves(durations_s, rate) for rate, audio in sent.items()}
     parcel.rows = shards.with_held(job.out, job.spec, parcel.rows, parcel.need, inputs_only=True)
+    measures = [node for node in schedule.before if node.name == MEASURES]
+    steps = [node for node in schedule.before if node.name != MEASURES]
+    hash_known = parcel.rows["hash_known"].to_numpy()
     _load(schedule.before, job)
+
+    def read_clip(row: int) -> tuple[dict[Signal, Any], dict[str, Any]]:
+        found, own = reader.read(row)
+        for audio, slots in waves.items():
+            slots.keep(row, found[audio])
+        return found, own
 
     def read(rows: list[int]) -> Signals:
         signals: dict[Signal, dict[int, Any]] = defaultdict(dict)
         values = {}
-        for row in rows:
+        for row, clip in read_once(rows, read_clip, place).items():
             sheet.rejected.pop(row, None)  # of an earlier try
-            try:
-                found, own = reader.read(row)
-                for audio, slots in waves.items():
-                    slots.keep(row, found[audio])
-            except Rejection as rejection:
-                sheet.reject({row: rejection}, rejected_by(rejection))
+            if isinstance(clip, Rejection):
+                sheet.reject({row: clip}, rejected_by(clip))
                 continue
-            values[row] = own
+            found, values[row] = clip
             for signal, value in found.items():
                 signals[signal][row] = value
         if SEGMENTER in parcel.need:
@@ -107,9 +145,22 @@ def _decode(parcel: Parcel, job: Job) -> None:
             sheet.put(graph.segmenter, list(values), {name: [own[name] for own in values.values()] for name in names})
         return signals
 
+    def set_aside_known(rows: list[int]) -> None:
+        rows = [row for row in rows if row not in sheet.rejected and not hash_known[row]]
+        hashes = [sheet.column("audio_hash")[row] for row in rows]
+        known = [True] * len(rows) if job.only_listen else may_be_known(job.scratch, job.known_audio, hashes)
+        sheet.reject(
+            {row: _SetAside("", hash) for row, hash, is_known in zip(rows, hashes, known, strict=True) if is_known},
+            MEASURES,
+        )
+
     def attempt(rows: Sequence[int]) -> list[int]:
-        for batch in _in_batches(rows, durations_s):
-            _run(sheet, schedule.before, batch, read(batch), parcel)
+        for batch in _in_batches(rows, durations_s, _REMOTE_BATCH_S if storage.is_remote(place) else _BATCH_S):
+            signals = read(batch)
+            _run(sheet, measures, batch, signals, parcel)
+            if measures and (job.only_listen or job.known_audio):
+                set_aside_known(batch)
+            _run(sheet, steps, batch, signals, parcel)
         return [row for row in rows if row in sheet.rejected and sheet.rejected[row][0].reason == READ_ERROR]
 
     with job.working_on(parcel, "decode") as (sheet, guard):
@@ -122,16 +173,16 @@ def _decode(parcel: Parcel, job: Job) -> None:
             sheet.rows = with_columns(sheet.rows, **slots.columns())
 
 
-def _in_batches(rows: Sequence[int], durations_s: Sequence[float]) -> Iterator[list[int]]:
+def _in_batches(rows: Sequence[int], durations_s: Sequence[float], batch_s: float) -> Iterator[list[int]]:
     starts_s = itertools.accumulate((durations_s[row] for row in rows), initial=0)
-    for _, batch in itertools.groupby(zip(rows, starts_s, strict=False), key=lambda pair: pair[1] // _BATCH_S):
+    for _, batch in itertools.groupby(zip(rows, starts_s, strict=False), key=lambda pair: pair[1] // batch_s):
         yield [row for row, _ in batch]
 
 
 def _load(nodes: Sequence[Node], job: Job, device: str = "cpu") -> None:
     """Ahead of the rows, so that none of them is blamed for a worker that dies of a model."""
     if waiting := [node for node in nodes if not loaded.has(node, device)]:
-        with counting_deaths(f"{job.scratch}/loading"):
+        with counting_deaths(f"{job.scratch.folder}/loading"):
             for node in waiting:
                 loaded.load(node, device)
 
@@ -151,10 +202,10 @@ class Encode:
     def __init__(self, job: Job, sections: list[str], pool: Pool) -> None:
         keep_freed_memory()
         self._job = job
-        self._setup = Parcel(0, [], pa.table({}))
+        self._setup = Parcel(Ticket("", 0, [], 0, 0, 0), _NO_ROWS)
         with _reporting(self._setup):
             nodes = [job.spec.graph.nodes[name] for name in sections]
-            with counting_deaths(f"{job.scratch}/loading"):
+            with counting_deaths(f"{job.scratch.folder}/loading"):
                 for node in nodes:
                     node.part(Step)  # imports it: a module that sets torch's threads must not have the last word
                 self._device, self._setup.notes = pool.enter_device()
@@ -173,23 +224,24 @@ class Encode:
                 with self._job.working_on(parcel, "encode") as (sheet, guard):
                     for rows in guard.batches(len(parcel.rows)):
                         _run(sheet, nodes, rows, signals, parcel, self._device)
-        return parcel.to_block()
+        return self._job.for_writer(parcel)
 
 
 def write(block: pa.Table, job: Job) -> pa.Table:
-    """Returns the receipt: the parcel with only its keys left, and a commit for the driver to make."""
-    parcel = Parcel.from_block(block)
-    if not parcel.failure:
-        with _reporting(parcel):
-            if nodes := Schedule.of(job.spec.graph, parcel.need).after:
-                _load(nodes, job)
-                with job.working_on(parcel, "after") as (sheet, guard):
-                    for rows in guard.batches(len(parcel.rows)):
-                        _run(sheet, nodes, rows, {}, parcel)
-            with CrashGuard(f"{job.scratch}/write-{parcel.number}"):  # here it only bounds the number of tries
-                table = shards.with_held(job.out, job.spec, parcel.rows, parcel.need)
-                verdicts = [Verdict(**verdict) for verdict in parcel.verdicts]
-                commit, parcel.rows = shards.store(job.out, job.spec, [table], verdicts)
-            return parcel.to_block(commit=commit.model_dump_json())
-    parcel.rows = parcel.rows.select(["id"])
-    return parcel.to_block(commit="")
+    """Store a bundle of parcels as one shard, and return the receipt."""
+    parcels, commit = from_bundle(block), None
+    if parcels and not any(parcel.failure for parcel in parcels):
+        with _reporting(parcels[0]):
+            for parcel in parcels:
+                if nodes := Schedule.of(job.spec.graph, parcel.need).after:
+                    _load(nodes, job)
+                    with job.working_on(parcel, "after") as (sheet, guard):
+                        for rows in guard.batches(len(parcel.rows)):
+                            _run(sheet, nodes, rows, {}, parcel)
+            with CrashGuard(f"{job.scratch.folder}/write-{parcels[0].name}"):  # here it only bounds the tries
+                tables = [shards.with_held(job.out, job.spec, parcel.rows, parcel.need) for parcel in parcels]
+                verdicts = [Verdict(**verdict) for parcel in parcels for verdict in parcel.verdicts]
+                commit = shards.store(job.out, job.spec, tables, verdicts, are_new=True)
+    for parcel in parcels:
+        parcel.rows, parcel.verdicts = _NO_ROWS, []
+    return pack(0, Receipt(parcels, commit))

@@ -1,19 +1,15 @@
 """What a run reports."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from ttsray.core.tasks import Tasks
-from ttsray.core.wording import counted
+from ttsray.core.wording import counted, format_size, printable
 from ttsray.execute.progress import format_duration
+from ttsray.plan.blocks import Tally
 from ttsray.plan.plan import Plan
 from ttsray.plan.spec import Spec
 from ttsray.recipes.section import MEASURES
-from ttsray.report import coverage
-from ttsray.store import pt
+from ttsray.store import attic, pt
 from ttsray.store.dataset import Counts, StoredDataset
 from ttsray.store.workspace import REJECTED_NAME
 
@@ -46,57 +42,72 @@ def summarise(counts: Counts, rows_encoded: int, elapsed_s: float, lines: list[s
     return Summary(**figures, rows_encoded=rows_encoded, elapsed_s=round(elapsed_s, 2), _text="\n".join(lines))
 
 
-def rejection_lines(plan: Plan, counts: Counts) -> list[str]:
+def rejection_lines(tally: Tally) -> list[str]:
+    counts = tally.counts()
     lines = [f"Rejected {counted(counts.rows_rejected, 'row')}:"] if counts.rows_rejected else []
     for reason, rows in counts.rejected_by_reason.items():
-        first = pc.index(plan.clips["reason"], reason).as_py()
-        source, line, detail = (plan.clips[name][first].as_py() for name in ("source", "line", "detail"))
-        where = source.rsplit("/", 1)[-1] + (f" line {line}" if line else "")
-        example = "".join(char if char.isprintable() else " " for char in f"{where}: {detail}"[:240])
-        lines.append(f"  {rows:>7,} {reason}, such as {example}")
+        lines.append(f"  {rows:>7,} {reason}, such as {_example(tally.examples[reason], 'detail')}")
+    if standing := tally.rows["standing"]:
+        lines.append(
+            f"Warning: {counted(standing, 'row')} stayed as published, since the audio could not be read this time, "
+            f"such as {_example(tally.examples['standing'], '_fault')}"
+        )
     return lines
 
 
-def finished_lines(plan: Plan, dataset: StoredDataset, rows_encoded: int, elapsed_s: float, changed: bool) -> list[str]:
+def _example(row: dict[str, Any], cause: str) -> str:
+    where = row["source"].rsplit("/", 1)[-1] + (f" line {row['line']}" if row["line"] else "")
+    return "".join(char if char.isprintable() else " " for char in f"{where}: {row[cause]}"[:240])
+
+
+def finished_lines(
+    tally: Tally, dataset: StoredDataset, rows_encoded: int, elapsed_s: float, changed: bool
+) -> list[str]:
     counts = dataset.info.counts
     kept = f"Kept {counts.rows_kept:,} of {counted(counts.rows_in, 'clip')} ({format_duration(counts.audio_s)})"
     if "recording" in dataset.schema().names:
         kept += f", from {counts.recordings_kept:,} of {counted(counts.recordings_in, 'recording')}"
     work = f"Encoded {rows_encoded:,}" if changed else "Nothing had changed. Checked"
-    return [f"{kept}. {work} in {format_duration(max(elapsed_s, 1))}.", *rejection_lines(plan, counts)]
+    return [f"{kept}. {work} in {format_duration(max(elapsed_s, 1))}.", *rejection_lines(tally)]
 
 
-def coverage_lines(dataset: StoredDataset, spec: Spec, tasks: Tasks) -> list[str]:
-    return coverage.coverage_lines(dataset, spec.graph.limited, tasks)
+def audit_failure(dataset: StoredDataset, error: Exception) -> str:
+    cause = printable(" ".join(f"{type(error).__name__}: {error}".split())[-240:])
+    return f"Warning: the dataset is whole, but its audit failed ({cause}). Try: ttsray report {dataset.location}"
 
 
-def file_lines(dataset: StoredDataset, flags: dict[str, int]) -> list[str]:
+def file_lines(dataset: StoredDataset, flags: dict[str, int] | None) -> list[str]:
     info = dataset.info
     places = {"data/": f"{counted(len(info.shards), 'Parquet shard')}"}
     places |= {f"{pt.FOLDERS[mode]}/": f"a .pt file per {mode.removesuffix('s')}" for mode in info.pt}
     places |= {REJECTED_NAME: "each rejected row, with its line and reason"} if info.counts.rows_rejected else {}
-    flagged = ", ".join(f"{rows:,} {flag}" for flag, rows in flags.items() if rows)
-    places["report.html"] = f"flagged: {flagged}" if flagged else "charts, and clips to listen to"
+    if flags is not None:
+        flagged = ", ".join(f"{rows:,} {flag}" for flag, rows in flags.items() if rows)
+        places["report.html"] = f"flagged: {flagged}" if flagged else "charts, and clips to listen to"
+    if size := sum(file.bytes for file, _ in attic.contents(dataset.location)):
+        what = f"{format_size(size)} of values that left, kept for {attic.KEPT_DAYS} days or until ttsray prune"
+        places[f"{attic.FOLDER}/"] = what
     width = max(map(len, places))
     return [f"In {dataset.location}:", *(f"  {name:<{width}}  {what}" for name, what in places.items())]
 
 
-def plan_lines(plan: Plan, spec: Spec, counts: Counts, lost: int, damaged: int) -> list[str]:
+def plan_lines(plan: Plan, spec: Spec, lost: int, damaged: int) -> list[str]:
     """For a dry run."""
-    lines = [f"Dry run: {counts.rows_kept:,} of {counted(counts.rows_in, 'clip')} look usable."]
-    durations_s = plan.clips["duration_s"].cast(pa.float64()).to_numpy()
-    heavy = plan.where(lambda need: not spec.is_quick(need))
-    for need in np.unique(plan.need[heavy]):
-        which = plan.need == need
-        sections = ", ".join(name for name in spec.graph.nodes if name in plan.needs[need]).replace(
-            f"audio, {MEASURES}", "audio"
-        )
-        lines.append(f"  {which.sum():>7,} to compute ({format_duration(durations_s[which].sum())}): {sections}")
+    tally = plan.tally
+    lines = [f"Dry run: {tally.rows['kept']:,} of {counted(tally.rows['in'], 'clip')} look usable."]
+    costly = {need: rows for need, rows in tally.needs.items() if not spec.is_quick(need)}
+    for need, rows in costly.items():
+        sections = ", ".join(name for name in spec.graph.nodes if name in need).replace(f"audio, {MEASURES}", "audio")
+        lines.append(f"  {rows:>7,} to compute ({format_duration(tally.needs_s[need])}): {sections}")
     others = {
-        "to update from stored columns, with no audio read": int((plan.usable & ~plan.current & ~heavy).sum()),
-        "up to date": int(plan.current.sum()),
+        "to update from stored columns, with no audio read": tally.rows["kept"]
+        - tally.rows["current"]
+        - sum(costly.values()),
+        "up to date": tally.rows["current"],
         "to remove": lost,
         "damaged or missing shard(s) to rebuild": damaged,
     }
     lines += [f"  {rows:>7,} {what}" for what, rows in others.items() if rows]
-    return lines + rejection_lines(plan, counts)
+    if plan.known_audio and tally.rows["unheard"]:
+        lines.append("A clip that was only moved, copied or touched would be known by its sound, and not be encoded.")
+    return lines + rejection_lines(tally)

@@ -1,6 +1,7 @@
 """Ray, started only once the work turns out to need it, and the Ray Data job that calls a function on each item."""
 
 import contextlib
+import pickle
 import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -87,8 +88,6 @@ class Workers(Tasks):
         self.wait_for("CPU")
         import ray
 
-        from ttsray.execute.items import unpack
-
         markers = f"{self.scratch.folder}/task-{uuid.uuid4().hex[:12]}"
         calls = self.read(items).map_batches(
             _call,
@@ -148,14 +147,23 @@ class _Failure:
         self.error = error
 
 
+def pack(number: int, item: object) -> pa.Table:
+    """Anything, as a block of one row."""
+    import ray.cloudpickle
+
+    return pa.table({"number": [number], "item": pa.array([ray.cloudpickle.dumps(item)], pa.large_binary())})
+
+
+def unpack(block: pa.Table) -> list[tuple[int, Any]]:
+    return [(row["number"], pickle.loads(row["item"])) for row in block.to_pylist()]
+
+
 def _sees(location: str | None) -> bool:
     return location is not None and storage.stat(location) is not None
 
 
 def _call(block: pa.Table, function: list[Any], markers: str) -> pa.Table:
     import ray
-
-    from ttsray.execute.items import pack, unpack
 
     ((number, item),) = unpack(block)
     try:

@@ -18,7 +18,7 @@ from ttsray.execute import gpu
 from ttsray.plan.spec import Spec
 from ttsray.recipes.node import Node
 from ttsray.steps.step import Run, Signal
-from ttsray.store.workspace import Verdict
+from ttsray.store.journal import Verdict
 
 Signals = Mapping[Signal, Mapping[int, Any] | Sequence[Any]]
 """What was read from the corpus, by input and row."""
@@ -45,7 +45,7 @@ class Worksheet:
         if node.audio:
             self.encoded.update(rows)
         inputs = {signal.key: (signals or {})[signal] for signal in node.signals}
-        self._run(node, run, rows, inputs | {name: self._column(name) for name in node.reads})
+        self._run(node, run, rows, inputs | {name: self.column(name) for name in node.reads})
 
     def put(self, node: Node, rows: Sequence[int], outputs: Any) -> None:
         """Take a part's values for these rows."""
@@ -114,13 +114,13 @@ class Worksheet:
                 )
         return dict(outputs)
 
-    def _column(self, name: str) -> list[Any]:
+    def column(self, name: str) -> list[Any]:
         if name not in self._values:
             self._values[name] = to_rows(self.rows[name])
         return self._values[name]
 
     def _id(self, row: int) -> str:
-        return printable(self._column("id")[row])
+        return printable(self.column("id")[row])
 
 
 @gpu.explaining_faults()

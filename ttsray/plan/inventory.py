@@ -1,133 +1,115 @@
-"""What a dataset's folder already holds: published shards, those of interrupted runs, and remembered rejections."""
+"""What a dataset's folder already holds: shards of every age, and remembered rejections. Their rows stay on disk."""
 
-import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ttsray.core import storage
 from ttsray.core.rows import WORKER_CRASH
-from ttsray.core.tables import Cells
-from ttsray.plan.spec import Scope, Spec
-from ttsray.plan.stamps import stamp
-from ttsray.store.dataset import INFO_NAME, Shard
-from ttsray.store.files import find_damage, read_table
-from ttsray.store.workspace import SCHEMA_KEY, Commit, Verdict, Workspace
+from ttsray.core.scratch import Scratch
+from ttsray.core.threads import in_threads
+from ttsray.store import attic, memos
+from ttsray.store.dataset import INFO_NAME, Shard, StoredFile
+from ttsray.store.files import read_footer
+from ttsray.store.journal import Commit, Verdict
+from ttsray.store.workspace import SCHEMA_KEY, Workspace, unlisted_shards
 
-ReadShards = Callable[[Callable[[Shard], Any], Sequence[Shard]], Iterable[Any]]
-"""Calls a function on each shard, here or in tasks."""
-
-_MEMO = "verdicts"
-_VERDICT_SCHEMA = pa.schema(dict.fromkeys(Verdict.model_fields, pa.string()))
-_KEY_SCHEMA = pa.schema({"recording": pa.string(), "audio_stamp": pa.string(), "row_stamp": pa.string()})
+VERDICT_SCHEMA = pa.schema(dict.fromkeys(Verdict.model_fields, pa.string()))
 ALWAYS_CHECKSUM_BYTES = 1 << 30
-"""In a larger dataset, a run checksums only the shards written since it was published. ``verify`` reads all."""
+"""In a larger dataset, a run checksums only the shards written to since it was published, and the suspected ones."""
+
+_VERDICTS_PER_TABLE = 20_000
 
 
 @dataclass(frozen=True)
 class Held:
     shard: Shard
     fingerprints: dict[str, str]
-    published: bool
-    keys: pa.Table
-    """Each row's recording (its id, unless recordings are sliced) and stamps."""
+    place: Literal["published", "staged", "unlisted", "attic"]
+    """An unlisted shard lies in ``data/`` with no record of its checksum. Like the attic's, its rows are copied."""
+    trusted_before_ns: float = 0
+    """If it was last written to before this time, it is not read through for its checksum."""
+    since_s: int | None = None
 
-
-def shard_keys(table: pa.Table) -> pa.Table:
-    recording = "recording" if "recording" in table.column_names else "id"
-    return table.select([recording, "audio_stamp", "row_stamp"]).rename_columns(_KEY_SCHEMA.names)
+    @property
+    def can_stay(self) -> bool:
+        return self.place in ("published", "staged")
 
 
 class Inventory:
-    def __init__(self, workspace: Workspace, read_shards: ReadShards) -> None:
-        self._workspace, self._read_shards = workspace, read_shards
-        self._stamps: dict[tuple[str, tuple[str, ...]], Cells] = {}
-        self.shards: list[Held] = []
-        self.damaged: list[Shard] = []
-        self._remembered = pa.concat_tables([_VERDICT_SCHEMA.empty_table(), *workspace.recall(_MEMO)])
-        self._verdicts = [self._remembered]
+    """A shard goes by its position in ``held``, for the whole run."""
 
-        found: dict[str, tuple[Shard, dict[str, str], bool]] = {}
-        for commit in workspace.journal():
-            found |= {shard.name: (shard, commit.fingerprints, False) for shard in commit.shards}
+    def __init__(self, workspace: Workspace, scratch: Scratch, suspects: Collection[str]) -> None:
+        self._workspace, self._scratch = workspace, scratch
+        self.lost: set[int] = set()
+        """Those that turned out to be damaged or missing, or were deleted."""
+        self.verdict_files = memos.names(workspace.out, memos.VERDICTS)
+        self._new_verdicts: list[Verdict] = []
+        self._verdict_tables: list[str] = []
+
+        found: dict[str, Held] = {}
+        for commit in workspace.interrupted():
+            found |= {shard.name: Held(shard, commit.fingerprints, "staged") for shard in commit.shards}
             # If crashes kept a run from publishing, the machine is likelier at fault than the clips.
             self._add_verdicts([verdict for verdict in commit.verdicts if verdict.reason != WORKER_CRASH])
-        trusted_before_ns = 0
-        if dataset := workspace.published:
-            fingerprints = {name: part.fingerprint for name, part in dataset.info.parts.items()}
-            fingerprints[SCHEMA_KEY] = dataset.info.layout_fingerprint
-            found |= {shard.name: (shard, fingerprints, True) for shard in dataset.info.shards}
-            info_stat = storage.stat(f"{workspace.out}/{INFO_NAME}")
-            if info_stat and sum(shard.bytes for shard in dataset.info.shards) > ALWAYS_CHECKSUM_BYTES:
-                trusted_before_ns = info_stat.mtime_ns
-        read = functools.partial(_read_keys, workspace.out, trusted_before_ns)
-        all_keys = read_shards(read, [shard for shard, _, _ in found.values()])
-        for (shard, fingerprints, published), keys in zip(found.values(), all_keys, strict=True):
-            if keys is not None:
-                self.shards.append(Held(shard, fingerprints, published, keys))
-            elif published:
-                self.damaged.append(shard)
+        kept = attic.contents(workspace.out)
+        stored = [*(workspace.last.shards if workspace.last else ()), *(file for file, _ in kept)]
+        info_stat = storage.stat(f"{workspace.out}/{INFO_NAME}")
+        is_large = sum(file.bytes for file in stored) > ALWAYS_CHECKSUM_BYTES
 
-    def commit(self, commit: Commit, keys: pa.Table) -> None:
-        """Make a worker's result count. It has one shard at most, whose rows these keys describe."""
-        self._workspace.commit(commit)
-        self.shards += [Held(shard, commit.fingerprints, False, keys) for shard in commit.shards]
+        def trusted(file: StoredFile) -> int:
+            return info_stat.mtime_ns if info_stat and is_large and file.name not in suspects else 0
+
+        if info := workspace.last:
+            prints = {name: part.fingerprint for name, part in info.parts.items()} | {
+                SCHEMA_KEY: info.layout_fingerprint
+            }
+            found |= {shard.name: Held(shard, prints, "published", trusted(shard)) for shard in info.shards}
+        unlisted = [name for name in unlisted_shards(workspace.out) if name not in found] if not info_stat else []
+        self.held = [
+            *found.values(),
+            *in_threads(self._unlisted, unlisted, workspace.out),
+            *in_threads(lambda one: self._in_attic(one, trusted(one.file)), kept, workspace.out),
+        ]
+
+    @property
+    def damaged(self) -> list[Shard]:
+        return [self.held[number].shard for number in sorted(self.lost) if self.held[number].place == "published"]
+
+    def commit(self, commit: Commit) -> None:
+        """Make a worker's result count."""
+        if commit.shards or commit.verdicts:
+            self._workspace.journal.add(commit)
+        self.held += [Held(shard, commit.fingerprints, "staged", float("inf")) for shard in commit.shards]
         self._add_verdicts(commit.verdicts)
 
-    def stamps(self, shards: Sequence[Shard], columns: tuple[str, ...]) -> list[Cells]:
-        """For each shard, a stamp of each row's stored values in these columns."""
-        unread = [shard for shard in shards if (shard.name, columns) not in self._stamps]
-        found = self._read_shards(functools.partial(_read_stamps, self._workspace.out, columns), unread)
-        self._stamps |= {(shard.name, columns): stamps for shard, stamps in zip(unread, found, strict=True)}
-        return [self._stamps[shard.name, columns] for shard in shards]
+    def discard(self, numbers: Collection[int]) -> None:
+        """Delete staged shards whose rows are all committed elsewhere."""
+        self._workspace.delete([self.held[number].shard.name for number in numbers])
+        self.lost.update(numbers)
 
-    def verdicts(self, spec: Spec) -> Iterator[tuple[Scope, pa.Table]]:
-        """Those that the recipe still gives reason for, by scope."""
-        table = pa.concat_tables(self._verdicts)
-        for scope in dict.fromkeys(spec.scopes.values()) if len(table) else ():
-            retried = pc.is_in(table["reason"], pa.array(scope.retried, pa.string()))
-            holds = pc.and_not(pc.equal(table["scope"], scope.id), retried)
-            if len(own := table.filter(holds)):
-                yield scope, own
+    def take_verdicts(self) -> list[str]:
+        """Those from the journal that were not taken yet, as tables in the scratch space."""
+        self._add_verdicts([], at_least=1)
+        tables, self._verdict_tables = self._verdict_tables, []
+        return tables
 
-    def remember_verdicts(self, spec: Spec, clips: pa.Table) -> None:
-        """Keep those that still bear on a clip, beyond the journal's end."""
-        lasting = ((scope, own) for scope, own in self.verdicts(spec) if scope.id != spec.run_id)
-        kept = (own.filter(pc.is_in(own["stamp"], scope.stamps(clips))) for scope, own in lasting)
-        table = pa.concat_tables([_VERDICT_SCHEMA.empty_table(), *kept])
-        if table != self._remembered:
-            self._workspace.note(_MEMO, table, replace=True)
+    def _add_verdicts(self, verdicts: list[Verdict], at_least: int = _VERDICTS_PER_TABLE) -> None:
+        self._new_verdicts += verdicts
+        if len(self._new_verdicts) >= at_least:
+            table = pa.Table.from_pylist([verdict.model_dump() for verdict in self._new_verdicts], VERDICT_SCHEMA)
+            self._verdict_tables.append(self._scratch.put(table))
+            self._new_verdicts = []
 
-    def _add_verdicts(self, verdicts: list[Verdict]) -> None:
-        if verdicts:
-            self._verdicts.append(pa.Table.from_pylist([v.model_dump() for v in verdicts], _VERDICT_SCHEMA))
+    def _unlisted(self, name: str) -> Held:
+        stat = storage.stat(location := f"{self._workspace.out}/{name}")
+        rows, fingerprints = read_footer(location)
+        shard = Shard(name=name, bytes=stat.size if stat else 0, sha256="", rows=rows, audio_s=0)
+        return Held(shard, fingerprints, "unlisted")
 
-
-def join_keys(shards: list[Held]) -> tuple[pa.Table, np.ndarray, np.ndarray]:
-    """The keys of all these shards, with each row's shard and its place in that shard."""
-    sizes = np.array([len(held.keys) for held in shards], np.int64)
-    shard_of = np.repeat(np.arange(len(shards), dtype=np.int32), sizes)
-    row_of = (np.arange(sizes.sum()) - (np.cumsum(sizes) - sizes)[shard_of]).astype(np.int32)
-    return pa.concat_tables([_KEY_SCHEMA.empty_table(), *(held.keys for held in shards)]), shard_of, row_of
-
-
-def _read_keys(out: str, trusted_before_ns: int, shard: Shard) -> pa.Table | None:
-    """None for a damaged shard."""
-    stat = storage.stat(f"{out}/{shard.name}")
-    if stat is None or stat.size != shard.bytes or (stat.mtime_ns > trusted_before_ns and find_damage(out, shard)):
-        return None
-    try:
-        return shard_keys(read_table(f"{out}/{shard.name}", ["id", *_KEY_SCHEMA.names]))
-    except (pa.ArrowInvalid, OSError):
-        if find_damage(out, shard):
-            return None
-        raise
-
-
-def _read_stamps(out: str, columns: tuple[str, ...], shard: Shard) -> Cells:
-    table = read_table(f"{out}/{shard.name}", list(columns))
-    return stamp(table, columns) if table.num_columns == len(columns) else pa.chunked_array([[""] * shard.rows])
+    def _in_attic(self, kept: attic.Kept, trusted_before_ns: int) -> Held:
+        rows, fingerprints = read_footer(f"{self._workspace.out}/{kept.file.name}")
+        shard = Shard(**kept.file.model_dump(), rows=rows, audio_s=0)
+        return Held(shard, fingerprints, "attic", trusted_before_ns, kept.since_s)

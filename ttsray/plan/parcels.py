@@ -1,93 +1,146 @@
-"""The parcel: a few minutes of clips that need the same steps, and are computed and committed together."""
+"""The parcel: a few minutes of clips that need the same steps, and are computed together."""
 
+import functools
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ttsray.core import storage
+from ttsray.core.scratch import Scratch, table_of
+from ttsray.core.tasks import Tasks
+from ttsray.plan.blocks import Block, Need, by_need, is_unheard, with_files
+from ttsray.plan.matching import held_in
 from ttsray.plan.plan import Plan
+from ttsray.plan.spec import Spec
+from ttsray.recipes.section import MEASURES, SEGMENTER
+
+LISTEN: Need = frozenset({SEGMENTER, MEASURES})
+"""The need of a clip that is only decoded, to learn its hash."""
 
 _MAX_CLIPS = 2000
-_PARCELS_PER_FILE = 20
+
+
+class Ticket(NamedTuple):
+    """Where a parcel's rows lie in the scratch space, and what is planned for them."""
+
+    table: str
+    part: int
+    need: list[str]
+    clips: int
+    audio_s: float
+    held_bytes: float
+    """What the columns that are copied for them take."""
+    may_wait: bool = False
+    """The first parcels are written at once, for an early result."""
 
 
 @dataclass
 class Parcel:
     """It travels as a block of one row. Ray then neither merges nor splits it, so a retry gets the same clips."""
 
-    number: int
-    need: list[str]
+    ticket: Ticket
     rows: pa.Table
-    planned_clips: int = 0
-    planned_s: float = 0
     encoded: int = 0
+    work_s: float = 0
     verdicts: list[dict[str, Any]] = field(default_factory=list)
-    """One for each clip that left ``rows``."""
+    """One for each clip that left ``rows`` as rejected."""
+    heard: list[tuple[int, str]] = field(default_factory=list)
+    """A block's number and a table, with the hashes of the clips that left because their values may be held."""
     notes: list[str] = field(default_factory=list)
     failure: tuple[int, str] | None = None
     """The exit status and message of an error that ends the run."""
 
-    def to_block(self, **more: object) -> pa.Table:
+    @property
+    def name(self) -> str:
+        return f"{self.ticket.table}-{self.ticket.part}"
+
+    @property
+    def need(self) -> list[str]:
+        return self.ticket.need
+
+    def to_block(self) -> pa.Table:
         columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in self.rows]
         rows = pa.StructArray.from_arrays(columns, self.rows.column_names)
         header = {name: value for name, value in vars(self).items() if name != "rows"}
-        cells = {"header": json.dumps(header), **more}
-        return pa.table(
-            {"rows": pa.LargeListArray.from_arrays([0, len(rows)], rows)} | {k: [v] for k, v in cells.items()}
-        )
+        return pa.table({"rows": pa.LargeListArray.from_arrays([0, len(rows)], rows), "header": [json.dumps(header)]})
 
     @classmethod
     def from_block(cls, block: pa.Table) -> "Parcel":
-        return cls(rows=pa.Table.from_struct_array(block["rows"][0].values), **json.loads(block["header"][0].as_py()))
+        header = json.loads(block["header"][0].as_py())
+        header["ticket"] = Ticket(*header["ticket"])
+        return cls(rows=pa.Table.from_struct_array(block["rows"][0].values), **header)
 
 
-def split(durations_s: np.ndarray, actors: int, least_s: float, most_s: float) -> Iterator[slice]:
-    """Parcels start with one clip, for an early result, grow, and shrink again so that all actors end together."""
-    ends_s = np.cumsum(durations_s)
-    start = 0
-    for number in itertools.count():
+class Sizes(NamedTuple):
+    actors: int
+    least_s: float
+    most_s: float
+
+
+def split(durations_s: np.ndarray, sizes: Sizes, before_s: float = 0, after_s: float = 0) -> Iterator[slice]:
+    """Parcels start with one clip, for an early result, grow, and shrink again so that all actors end together.
+
+    ``before_s`` and ``after_s`` are the work in the other blocks.
+    """
+    (actors, least_s, most_s), ends_s, start = sizes, np.cumsum(durations_s), 0
+    for number in itertools.count(0 if before_s < actors * least_s else 9 * actors):
         if start == len(ends_s):
             return
         done_s = ends_s[start] - durations_s[start]
-        wave = number // actors
-        size_s = min(most_s, least_s * 3 ** min(wave, 9), max(least_s, (ends_s[-1] - done_s) / (3 * actors)))
+        wave, left_s = number // actors, ends_s[-1] - done_s + after_s
+        size_s = min(most_s, least_s * 3 ** min(wave, 9), max(least_s, left_s / (3 * actors)))
         end = int(np.searchsorted(ends_s, done_s + size_s, side="right")) if wave else 0
         end = min(max(end, start + 1), start + _MAX_CLIPS)
         yield slice(start, end)
         start = end
 
 
-def write_parcels(folder: str, plan: Plan, todo: np.ndarray, actors: int, least_s: float, most_s: float) -> int:
-    """Store the parcels for the workers to fetch by number, and count them. Clips stay in source order, which keeps
-    the spans of one recording, and the members of one archive, together."""
-    durations_s = plan.clips["duration_s"].to_numpy()
+def make_parcels(plan: Plan, spec: Spec, sizes: Sizes, tasks: Tasks, *, listen: bool) -> list[Ticket]:
+    """Clips stay in source order, which keeps the spans of one recording, and the members of one archive, together.
 
-    def parcels() -> Iterator[pa.RecordBatch]:
-        number = itertools.count()
-        for need in np.unique(plan.need[todo]):
-            positions = np.flatnonzero(plan.need == need)
-            for part in split(durations_s[positions], actors, least_s, most_s):
-                at, sections = positions[part], sorted(plan.needs[need])
-                parcel = Parcel(next(number), sections, plan.rows(at), len(at), float(durations_s[at].sum()))
-                yield parcel.to_block().to_batches()[0]
-
-    count, stream = 0, parcels()
-    while batches := list(itertools.islice(stream, _PARCELS_PER_FILE)):
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_file(sink, batches[0].schema) as writer:
-            for batch in batches:
-                writer.write_batch(batch)
-        storage.write_bytes(f"{folder}/parcels-{count // _PARCELS_PER_FILE}", sink.getvalue(), durable=False)
-        count += len(batches)
-    return count
+    With ``listen``, the parcels hold the clips whose hash is not known.
+    """
+    work = []
+    for block in plan.blocks:
+        tally, costly = block.tally, [need for need in block.tally.needs if not spec.is_quick(need)]
+        if tally.rows["unheard"] if listen else costly:
+            work.append(
+                (block, tally.rows["unheard seconds"] if listen else sum(map(tally.needs_s.__getitem__, costly)))
+            )
+    ends_s = np.cumsum([seconds for _, seconds in work])
+    items = [(block, end_s - seconds, ends_s[-1] - end_s) for (block, seconds), end_s in zip(work, ends_s, strict=True)]
+    row_bytes = np.array([*(held.shard.bytes / max(held.shard.rows, 1) for held in plan.held), 0])
+    pack = functools.partial(_pack, tasks.scratch, spec, sizes, plan.files, row_bytes, listen)
+    tickets = (ticket for tickets in tasks.map(pack, items) for ticket in tickets)
+    return [ticket._replace(may_wait=number >= 2 * sizes.actors) for number, ticket in enumerate(tickets)]
 
 
-def read_parcel(folder: str, number: int) -> Parcel:
-    with storage.open_file(f"{folder}/parcels-{number // _PARCELS_PER_FILE}") as file:
-        batch = pa.ipc.open_file(file).get_batch(number % _PARCELS_PER_FILE)
-    return Parcel.from_block(pa.Table.from_batches([batch]))
+def _pack(
+    scratch: Scratch,
+    spec: Spec,
+    sizes: Sizes,
+    files: Sequence[str],
+    row_bytes: np.ndarray,
+    listen: bool,
+    item: tuple[Block, float, float],
+) -> list[Ticket]:
+    block, before_s, after_s = item
+    clips, tickets = block.read(scratch), []
+    for need, which in [(LISTEN, is_unheard(clips))] if listen else by_need(clips, spec):
+        if spec.is_quick(need):
+            continue
+        rows = with_files(clips.filter(which), spec, files)
+        durations_s = rows["duration_s"].to_numpy()
+        held_bytes = row_bytes[table_of(rows[held_in(SEGMENTER)].to_numpy())]
+        parts = list(split(durations_s, sizes, before_s, after_s))
+        counts = [part.stop - part.start for part in parts]
+        table = scratch.scatter(rows, np.repeat(np.arange(len(parts)), counts)).name
+        tickets += [
+            Ticket(table, number, sorted(need), count, float(durations_s[part].sum()), float(held_bytes[part].sum()))
+            for number, (part, count) in enumerate(zip(parts, counts, strict=True))
+        ]
+    return tickets

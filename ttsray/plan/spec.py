@@ -13,10 +13,13 @@ from ttsray.core.digest import digest
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import AUDIO_REF_COLUMNS, LABELS, PASSING, ROW_SCHEMA, STAMPS, WORKER_CRASH
 from ttsray.core.tables import Cells
+from ttsray.plan.naming import Naming
 from ttsray.plan.stamps import stamp
 from ttsray.recipes.graph import Graph
 from ttsray.recipes.section import MEASURES, SEGMENTER
-from ttsray.store.workspace import SCHEMA_KEY, Verdict
+from ttsray.steps.step import Sidecar
+from ttsray.store.journal import Verdict
+from ttsray.store.workspace import SCHEMA_KEY
 
 LIMITS = "limits"
 _RUN, _RECIPE, _FIRST_RELEASE = "this run", "the recipe", "the first release"
@@ -44,7 +47,7 @@ class Spec:
     """Everything is worked out by ``of``, on the driver, so that a worker needs no step's code to use it."""
 
     graph: Graph
-    carried: pa.Schema
+    naming: Naming
     run_id: str
     schema: pa.Schema
     fingerprints: dict[str, str]
@@ -52,8 +55,8 @@ class Spec:
     """By who rejects: a section, or the limits."""
 
     @classmethod
-    def of(cls, graph: Graph, carried: pa.Schema, run_id: str) -> "Spec":
-        schema, limits = _schema(graph, carried), graph.recipe.limits.to_dict()
+    def of(cls, graph: Graph, naming: Naming, run_id: str) -> "Spec":
+        schema, limits = _schema(graph, naming.carried), graph.recipe.limits.to_dict()
         reject_lost, reject_over = limits.pop("reject_lost"), limits.pop("reject_over")
         lengths = [limit if name in conventions.LIMITED else [name, limit] for name, limit in limits.items()]
         rejects = [reject_lost, reject_over and lengths]
@@ -61,22 +64,50 @@ class Spec:
 
         by_audio, by_row = ("audio_stamp",), ("row_stamp",)
         limited = [prints[graph.makers[name]] for name in (*limits, "lost_chars") if name in graph.makers]
-        scopes = {name: Scope(prints[name], (*by_audio, *graph.source_columns(name))) for name in graph.nodes} | {
+        scopes = {name: Scope(prints[name], (*by_audio, *_row_key(graph, name))) for name in graph.nodes} | {
             SEGMENTER: Scope(graph.segmenter.settings_digest(), by_audio),
             LIMITS: Scope(digest(rejects, limited), by_row),
             _RUN: Scope(run_id, by_row),
             _RECIPE: Scope(digest({name: value for name, value in prints.items() if name != MEASURES}), by_row),
             _FIRST_RELEASE: Scope(_first_audio_scope(graph), by_audio, retried=("audio_unreadable",)),
         }
-        return cls(graph, carried, run_id, schema, prints, scopes)
+        return cls(graph, naming, run_id, schema, prints, scopes)
 
     def with_graph(self, graph: Graph) -> "Spec":
-        return self.of(graph, self.carried, self.run_id)
+        return self.of(graph, self.naming, self.run_id)
+
+    @property
+    def carried(self) -> pa.Schema:
+        return self.naming.carried
 
     @functools.cached_property
     def computed(self) -> frozenset[str]:
         """The sections that workers compute. The others' columns come with the plan."""
         return frozenset(name for name, node in self.graph.nodes.items() if node.place != "plan")
+
+    @functools.cached_property
+    def reads(self) -> dict[str, tuple[str, ...]]:
+        """The source's columns that some costly step depends on, by the name of the column that holds their stamp."""
+        keys = ((key, name) for name in sorted(self.computed) for key in self.row_key(name) if key != "row_stamp")
+        return {key: self.graph.source_columns(name) for key, name in keys}
+
+    def row_key(self, section: str) -> tuple[str, ...]:
+        """What must be equal, beside the audio, for a held row to have this section's values for a clip."""
+        return _row_key(self.graph, section)
+
+    @functools.cached_property
+    def by_content(self) -> list[str]:
+        """The sections whose values are found again by the audio's samples, wherever the file now lies."""
+        beside: set[str] = set()
+        for name, node in self.graph.nodes.items():
+            if any(isinstance(s, Sidecar) for s in node.signals) or beside.intersection(self.graph.parents(name)):
+                beside.add(name)
+        return [name for name in sorted(self.computed - beside) if "row_stamp" not in self.row_key(name)]
+
+    def paid(self, stored: Mapping[str, str]) -> dict[str, str]:
+        """Those of a shard's fingerprints whose columns cost more than decoding does."""
+        free = {name for name, node in self.graph.nodes.items() if node.place in ("quick", "plan")}
+        return {name: value for name, value in stored.items() if name not in (*free, SEGMENTER, MEASURES, SCHEMA_KEY)}
 
     @functools.cached_property
     def bytes_per_s(self) -> float:
@@ -112,7 +143,15 @@ class Spec:
         """Nobody knows which step killed a worker, so that rejection lasts until anything changes."""
         reason = rejection.reason
         scope = self.scopes[_RUN if reason in PASSING else _RECIPE if reason == WORKER_CRASH else by]
-        return Verdict(stamp=scope.stamps(row)[0].as_py(), scope=scope.id, reason=reason, detail=rejection.detail)
+        own, audio = scope.stamps(row)[0].as_py(), row["audio_stamp"][0].as_py()
+        return Verdict(stamp=own, scope=scope.id, reason=reason, detail=rejection.detail, audio_stamp=audio)
+
+
+def _row_key(graph: Graph, section: str) -> tuple[str, ...]:
+    """A quick step runs again on any edit of its row, which spares every run the stamping of all transcripts."""
+    if not (columns := graph.source_columns(section)):
+        return ()
+    return ("row_stamp",) if graph.nodes[section].place in ("quick", "plan") else (f"_reads_{digest(columns)}",)
 
 
 def _schema(graph: Graph, carried: pa.Schema) -> pa.Schema:

@@ -1,0 +1,51 @@
+"""Ray Data's part played in this process, for tests of what a run decides. They then take milliseconds."""
+
+import contextlib
+import pickle
+from types import SimpleNamespace
+
+import pyarrow as pa
+
+from ttsray.core import tasks
+from ttsray.execute import pipeline, workers
+from ttsray.execute.pool import Pool
+
+
+class Dataset:
+    def __init__(self, blocks):
+        self.blocks = blocks
+        self.context = SimpleNamespace(execution_options=SimpleNamespace(resource_limits=SimpleNamespace(copy=dict)))
+
+    def map_batches(self, function, *, batch_size, fn_args=(), **_):
+        arguments = pickle.loads(pickle.dumps(fn_args))
+        return Dataset(function(block, *arguments) for block in _gathered(self.blocks, batch_size or 1))
+
+
+def _gathered(blocks, rows):
+    waiting = []
+    for block in blocks:
+        waiting.append(block)
+        if sum(map(len, waiting)) >= rows:
+            yield pa.concat_tables(waiting)
+            waiting = []
+    if waiting:
+        yield pa.concat_tables(waiting)
+
+
+def run_in_process(monkeypatch):
+    def read(self, items):
+        return Dataset(workers.pack(*item) for item in enumerate(items))
+
+    monkeypatch.setattr(workers.Workers, "start", lambda self: self.scratch.share())
+    monkeypatch.setattr(workers.Workers, "map", lambda self, function, items, **_: map(function, list(items)))
+    monkeypatch.setattr(workers.Workers, "read", read)
+    monkeypatch.setattr(workers.Workers, "results", lambda self, dataset: dataset.blocks)
+    monkeypatch.setattr(pipeline, "choose_pool", lambda *_: Pool(1, 1))
+    monkeypatch.setattr(pipeline.ray_output, "no_native_noise", contextlib.nullcontext)
+    monkeypatch.setattr("ttsray.execute.stages.keep_freed_memory", lambda: None)
+    monkeypatch.setattr("ttsray.execute.crashes.READ_PAUSES_S", (0, 0))
+
+
+def use_tiny_partitions(monkeypatch):
+    monkeypatch.setattr(tasks, "PARTITION_ROWS", 4)
+    monkeypatch.setattr(tasks, "BLOCK_ROWS", 5)

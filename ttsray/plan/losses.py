@@ -1,0 +1,126 @@
+"""What becomes of held rows whose audio no usable clip has: they are lost, stand in, or show a wrong folder."""
+
+import posixpath
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ttsray.core.rows import OUT_OF_MEMORY, READ_ERROR
+from ttsray.core.scratch import Parts, Scratch, partition_of, table_of
+from ttsray.core.tables import is_null, positions_in, with_columns
+from ttsray.plan.blocks import Block
+from ttsray.plan.matching import ORPHANS
+from ttsray.plan.places import Shift, former_paths
+from ttsray.store import memos
+
+STAND_INS = pa.schema({"_at": pa.int64(), "_held": pa.int64()})
+_GONE = pa.schema({"recording": pa.string()})
+_LISTED = pa.schema(
+    dict.fromkeys(["recording", "id", "reason", "former", "source", "audio"], pa.string())
+    | {"_at": pa.int64(), "duration_s": pa.float64(), "hash_known": pa.bool_(), "may_stand": pa.bool_()}
+)
+_OTHER_LENGTH_S = 0.25  # a header's length and the decoded one differ by less
+
+
+class Elsewhere(NamedTuple):
+    """A clip that is now taken from another folder, where it has other content."""
+
+    source: str
+    id: str
+    stored_audio: str
+
+
+class Losses(NamedTuple):
+    lost: int = 0
+    """Published recordings that would leave. One that was only renamed or moved does not."""
+    gone_before: int = 0
+    """Those that left in earlier runs, are still listed, and still lack their audio."""
+    unverified: int = 0
+    """Clips that are now taken from another folder, and whose content is not known yet."""
+    elsewhere: Elsewhere | None = None
+    gone_changed: bool = False
+    gone: tuple[str, ...] = ()
+    """The tables that are to become the memo."""
+    stand_ins: tuple[Parts, ...] = ()
+
+    def plus(self, other: "Losses") -> "Losses":
+        return Losses(
+            self.lost + other.lost,
+            self.gone_before + other.gone_before,
+            self.unverified + other.unverified,
+            self.elsewhere or other.elsewhere,
+            self.gone_changed or other.gone_changed,
+            self.gone + other.gone,
+            self.stand_ins + other.stand_ins,
+        )
+
+
+def send_listed(scratch: Scratch, shifts: Mapping[str, Shift], partitions: int, block: Block) -> Parts:
+    clips = block.read(scratch, ["recording", "id", "source", "audio", "duration_s", "_fault"])
+    passing = pc.is_in(clips["reason"], pa.array([READ_ERROR, OUT_OF_MEMORY]))
+    former = former_paths(clips, shifts)
+    shifted = {name: pc.if_else(former.is_valid(), clips[name], None) for name in ("source", "audio")}
+    clips = with_columns(clips, may_stand=pc.and_(passing, clips["_fault"].is_null()), former=former, **shifted)
+    return scratch.scatter(clips.select(_LISTED.names), partition_of(clips["recording"], partitions))
+
+
+def send_gone(scratch: Scratch, out: str, partitions: int, name: str) -> Parts:
+    table = memos.recall(out, name)
+    table = table if table.schema == _GONE else _GONE.empty_table()
+    return scratch.scatter(table, partition_of(table["recording"], partitions))
+
+
+class Sent(NamedTuple):
+    listed: Sequence[Parts]
+    orphans: Sequence[Parts]
+    gone: Sequence[Parts]
+
+
+def find_losses(scratch: Scratch, sent: Sent, published: np.ndarray, comparable: np.ndarray, partition: int) -> Losses:
+    """The arrays say of each held shard whether it is published, and whether it was cut as the recipe now cuts."""
+    clips = scratch.gather(sent.listed, partition, _LISTED)
+    orphans = scratch.gather(sent.orphans, partition, ORPHANS)
+    shards = table_of(orphans["_held"].to_numpy())
+    unverified, elsewhere = _taken_elsewhere(clips.filter(is_null(clips["reason"])), orphans.filter(comparable[shards]))
+    orphans = orphans.filter(published[shards])
+
+    # A fault is of one clip or, if it came before the cutting, of its whole recording.
+    faulty = clips.filter(clips["may_stand"])
+    found = positions_in(orphans["id"], faulty["id"])
+    whole = pc.if_else(pc.equal(faulty["id"], faulty["recording"]), faulty["id"], None)
+    found = np.where(found < 0, positions_in(orphans["recording"], whole), found)
+    stand_ins = pa.table([faulty["_at"].take(found[found >= 0]), orphans["_held"].filter(found >= 0)], schema=STAND_INS)
+
+    def listed_with(recordings: pa.Array, *reasons: str | None) -> np.ndarray:
+        own = clips["recording"].filter(pc.is_in(clips["reason"], pa.array(reasons, pa.string())))
+        return positions_in(recordings, own) >= 0
+
+    lost = pc.unique(orphans["recording"])
+    lost = lost.filter(~listed_with(lost, None))
+    remembered = scratch.gather(sent.gone, partition, _GONE)["recording"]
+    before = pc.unique(remembered)
+    before = before.filter(listed_with(before, "audio_missing", READ_ERROR) & (positions_in(before, lost) < 0))
+    new = lost.filter(listed_with(lost, "audio_missing"))
+    gone = scratch.put(pa.table([pa.concat_arrays([before, new])], schema=_GONE))
+    changed = len(new) > 0 or len(before) != len(remembered)
+    back = (scratch.scatter(stand_ins, table_of(stand_ins["_at"].to_numpy())),) if len(stand_ins) else ()
+    return Losses(len(lost), len(before), unverified, elsewhere, changed, (gone,), back)
+
+
+def _taken_elsewhere(clips: pa.Table, orphans: pa.Table) -> tuple[int, Elsewhere | None]:
+    """A row whose samples any clip was found to have is no orphan, so a known hash here is another one."""
+    clips = clips.filter(clips["former"].is_valid())
+    found = positions_in(clips["id"], orphans["id"])
+    unverified = 0
+    for clip, stored in zip(
+        clips.filter(found >= 0).to_pylist(), orphans.take(found[found >= 0]).to_pylist(), strict=True
+    ):
+        was, former, now = (posixpath.splitext(path)[0] for path in (stored["audio"], clip["former"], clip["audio"]))
+        if was.endswith(former) and was != now:
+            if clip["hash_known"] or abs(clip["duration_s"] - stored["duration_s"]) > _OTHER_LENGTH_S:
+                return unverified, Elsewhere(clip["source"], clip["id"], stored["audio"])
+            unverified += 1
+    return unverified, None
