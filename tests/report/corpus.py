@@ -17,8 +17,10 @@ from ttsray.audio.measure import measure
 from ttsray.audio.resample import resample
 from ttsray.core.arrays import to_column
 from ttsray.core.model_files import ModelFinder
-from ttsray.report.audit import audit
+from ttsray.core.tasks import Tasks
 from ttsray.steps.speaker.voice import Voice
+from ttsray.store.audit import audit
+from ttsray.store.audit.findings import FLAGS, bit
 
 SAMPLE = Path(ttsray.__file__).parent / "sample"
 
@@ -101,11 +103,13 @@ def trials(clean: list[dict], seeds: int, scratch: Path) -> Counter:
             | {name: clip[name] for name in ("id", "text", "speaker", "language")}
             for clip in clips
         ]
-        findings = audit(store(scratch / str(seed), rows, shard_rows=1000)).findings
+        tasks = Tasks()
+        with audit(store(scratch / str(seed), rows, shard_rows=1000), tasks) as result:
+            bits = np.concatenate([notes.read(tasks.scratch, "flags")["flags"] for notes in result.notes])
         labels = Counter(row["speaker"] for row in rows)
         spoilt = {row["speaker"] for row in rows if planted.get(row["id"]) == "wrong_speaker"}
         for number, row in enumerate(rows):
-            flags = {flag for flag, finding in findings.items() if number in finding.rows}
+            flags = {flag for flag in FLAGS if bits[number] & bit(flag)}
             if fault := planted.get(row["id"]):
                 for name in (fault, "any"):
                     totals["planted", name] += 1

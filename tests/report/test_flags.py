@@ -8,8 +8,8 @@ import pytest
 
 from tests.report.corpus import demo_clips, encode, plant, read_clip, read_clips, store, trials
 from ttsray.audio.resample import resample
-from ttsray.report import voices, write_report
-from ttsray.report.groups import medians
+from ttsray.report import write_report
+from ttsray.store.audit import voices
 from ttsray.store.select import Selection, selected_ids
 
 REAL = Path(__file__).parents[3] / "shared" / "corpus"
@@ -193,10 +193,3 @@ def test_lost_characters_and_the_trainers_limits(tmp_path):
         "text": "The trainer keeps 4 of its 5 text tokens.",
         "speech": "The trainer keeps 9 of its 10 speech tokens.",
     }
-
-
-def test_group_medians_agree_with_numpy():
-    rng = np.random.default_rng(0)
-    values, groups = rng.normal(size=100), rng.integers(0, 40, 100)
-    expected = [np.median(values[groups == group]) if group in groups else np.nan for group in range(41)]
-    np.testing.assert_allclose(medians(values, groups, 41), expected)

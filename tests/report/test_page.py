@@ -127,9 +127,10 @@ def test_a_dataset_on_s3(s3_bucket, demo):
 
 def test_histograms_count_every_row_and_keep_their_scale():
     values = np.append(np.random.default_rng(0).uniform(1, 10, 500), 600)
-    chart = histogram("Duration", "s", values)
+    chart = histogram("Duration", "s", [values[:200].copy, values[200:].copy])
     edges = [*np.arange(len(chart.counts)) * chart.step, np.inf]
     assert chart.counts == np.histogram(values, edges)[0].tolist()
+    assert chart.summary == (values.min(), np.median(values), 600)
     assert chart.open_ended and chart.step <= 1
 
 

@@ -1,12 +1,14 @@
-"""The audit of a finished dataset, and its page."""
+"""The flags of a finished dataset, and its page."""
+
+import functools
 
 from ttsray.core import storage
+from ttsray.core.scratch import Scratch
 from ttsray.core.tasks import Tasks
-from ttsray.report.audit import audit
-from ttsray.report.findings import flags_parquet
 from ttsray.report.page import render_page
+from ttsray.store.audit import Audit, audit, in_this_process
 from ttsray.store.dataset import StoredDataset
-from ttsray.store.select import FLAGS_NAME
+from ttsray.store.flags import FLAGS_NAME, has_current_flags, write_flags
 
 REPORT_NAME = "report.html"
 
@@ -16,8 +18,23 @@ def write_report(dataset: StoredDataset, tasks: Tasks | None = None, *, read_aud
 
     Without ``read_audio`` the corpus is left alone, and only clips that the last page could play get a button.
     """
-    result = audit(dataset)
-    flags = flags_parquet(result.findings.values(), result.rows.ids, dataset.content_key)
-    storage.write_bytes(f"{dataset.location}/{FLAGS_NAME}", flags)
-    storage.write_bytes(f"{dataset.location}/{REPORT_NAME}", render_page(dataset, result, read_audio).encode())
-    return {flag: len(finding.rows) for flag, finding in result.findings.items() if len(finding.rows)}
+    if tasks is None:
+        with in_this_process(dataset) as tasks:
+            return write_report(dataset, tasks, read_audio=read_audio)
+    with audit(dataset, tasks) as result:
+        list(tasks.map(functools.partial(_write, dataset, tasks.scratch, read_audio), [result]))
+    return {flag: rows for flag, rows in result.counts.items() if rows}
+
+
+def has_current_report(dataset: StoredDataset) -> bool:
+    """False after an audit that failed or was interrupted."""
+    return has_current_flags(dataset) and storage.stat(f"{dataset.location}/{REPORT_NAME}") is not None
+
+
+def _write(dataset: StoredDataset, scratch: Scratch, read_audio: bool, result: Audit) -> None:
+    """The flags come first, since readers may be waiting for them. They never lie beside another state's page."""
+    page = f"{dataset.location}/{REPORT_NAME}"
+    if not has_current_flags(dataset):
+        storage.delete(page)
+    write_flags(dataset, scratch, result.runs, f"{dataset.location}/{FLAGS_NAME}")
+    storage.write_bytes(page, render_page(dataset, scratch, result, read_audio).encode())

@@ -16,8 +16,8 @@ from ttsray.audio.resample import resample
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import AUDIO_REF_COLUMNS, RESERVED_COLUMNS
-from ttsray.report.findings import shorten
-from ttsray.report.rows import fetch
+from ttsray.store.audit.findings import shorten
+from ttsray.store.blocks import fetch
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.workspace import STATE
 
@@ -45,7 +45,8 @@ def load_clips(dataset: StoredDataset, shown: Sequence[int], read_audio: bool) -
     scalars = [name for name, column in dataset.columns.items() if not column.shape and name not in RESERVED_COLUMNS]
     wanted = ("id", "speaker", "text", "duration_s", "audio_stamp", *AUDIO_REF_COLUMNS, *scalars[:_VALUES_SHOWN])
     rows: dict[int, dict[str, Any]] = {}
-    for numbers, table in fetch(dataset, np.array(shown), [name for name in dataset.schema().names if name in wanted]):
+    columns = [name for name in dataset.schema().names if name in wanted]
+    for numbers, table in fetch(dataset, dataset.info.shards, np.array(shown, np.int64), columns):
         rows.update(zip(numbers.tolist(), table.to_pylist(), strict=True))
     memo = f"{dataset.location}/{STATE}/excerpts"
     if read_audio:
@@ -56,7 +57,7 @@ def load_clips(dataset: StoredDataset, shown: Sequence[int], read_audio: bool) -
     else:
         by_stamp = json.loads(storage.read_bytes(memo)) if storage.stat(memo) else {}
         unread = "", "The last run read no audio. To listen to this clip, run ttsray report."
-        excerpts = {number: by_stamp.get(row["audio_stamp"], unread) for number, row in rows.items()}
+        excerpts = {number: by_stamp.get(row.get("audio_stamp"), unread) for number, row in rows.items()}
 
     clips, room = {}, _BUDGET_BYTES
     for number in dict.fromkeys(shown):

@@ -1,5 +1,6 @@
 """``report.html``: one file, with no script and nothing to fetch. Every list and every string in it has a limit."""
 
+import functools
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,14 +9,17 @@ from typing import Any
 import jinja2
 import numpy as np
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
+from ttsray.core import storage
 from ttsray.core.columns import Column
+from ttsray.core.scratch import Scratch
 from ttsray.report import charts
-from ttsray.report.audit import Audit
-from ttsray.report.findings import Finding, shorten
 from ttsray.report.listen import load_clips
-from ttsray.report.rates import letters_per_s
-from ttsray.report.voices import MAX_COMPARED, MAX_SPEAKERS, voice_column
+from ttsray.store.audit import Audit
+from ttsray.store.audit.findings import FLAGS, shorten, speaker_name, worst
+from ttsray.store.audit.rows import Notes, chart_name, charted
+from ttsray.store.audit.voices import MAX_COMPARED, MAX_SPEAKERS, voice_column
 from ttsray.store.dataset import StoredDataset
 
 _WORST = 5
@@ -42,49 +46,57 @@ class _Case:
     other: int | None
 
 
-def render_page(dataset: StoredDataset, audit: Audit, read_audio: bool) -> str:
-    rows = audit.rows
-    flagged = np.zeros(len(rows), bool)
-    for finding in audit.findings.values():
-        flagged[finding.rows] = True
-    cases = {flag: _worst(finding, audit) for flag, finding in audit.findings.items() if len(finding.rows)}
-    speakers = charts.largest_speakers(rows)
-    samples = _samples(audit, flagged, speakers)
+def render_page(dataset: StoredDataset, scratch: Scratch, audit: Audit, read_audio: bool) -> str:
+    """Goes through the audit's notes a block at a time."""
+    flagged_rows, flagged_s = 0, 0.0
+    for notes in audit.notes:
+        rows = notes.read(scratch, "flags", "duration_s")
+        durations_s = rows["duration_s"][rows["flags"] > 0]
+        flagged_rows, flagged_s = flagged_rows + len(durations_s), flagged_s + float(durations_s.sum(dtype=np.float64))
+    found = _worst(scratch, audit)
+    cases = {flag: listed[:_WORST] for flag, listed in found.items()}
+    samples = _samples(scratch, audit)
 
     # Should the audio not all fit, each flag keeps its worst clips.
-    by_rank = [worst[rank] for rank in range(_WORST) for worst in cases.values() if rank < len(worst)]
+    by_rank = [listed[rank] for rank in range(_WORST) for listed in cases.values() if rank < len(listed)]
     shown = [case.row for case in by_rank] + samples + [case.other for case in by_rank if case.other is not None]
+
+    def read(name: str, notes: Notes) -> np.ndarray:
+        return notes.read(scratch, name)[name]
+
+    def histogram(title: str, unit: str, name: str, limit: int | None = None) -> charts.Histogram | None:
+        return charts.histogram(title, unit, [functools.partial(read, name, notes) for notes in audit.notes], limit)
 
     limits = dataset.info.recipe.get("limits") or {}
     histograms = [
-        charts.histogram("Duration", "s", rows.values["duration_s"]),
-        charts.histogram("Speaking rate", "letters/s", letters_per_s(rows)),
+        histogram("Duration", "s", "duration_s"),
+        histogram("Speaking rate", "letters/s", "letters_per_s"),
         *(
-            charts.histogram(_title(column), "per clip" if column.shape else "", values, limits.get(column.name))
-            for column, values in rows.charted.items()
+            histogram(_title(column), "per clip" if column.shape else "", chart_name(column), limits.get(column.name))
+            for column in charted(dataset)
         ),
     ]
-    wrong = audit.findings["wrong_speaker"].rows if "wrong_speaker" in audit.findings else np.empty(0, int)
+    wrong = [case.row for case in found.get("wrong_speaker", [])]
     return _template().render(
         name=dataset.location.rsplit("/", 1)[-1],
         info=dataset.info,
         columns=dataset.columns,
         titles=_TITLES,
-        findings=audit.findings,
-        flagged_rows=int(flagged.sum()),
-        flagged_s=float(rows.values["duration_s"][flagged].sum(dtype=np.float64)),
+        flags=audit.counts,
+        flagged_rows=flagged_rows,
+        flagged_s=flagged_s,
         cases=cases,
         samples=samples,
         clips=load_clips(dataset, shown, read_audio),
         histograms=[histogram for histogram in histograms if histogram],
-        speakers=speakers,
-        labels=len(rows.speakers.names),
-        named_labels=len(rows.speakers.names) - rows.speakers.names.null_count,
+        speakers=audit.census.largest,
+        labels=audit.census.labels,
+        named_labels=audit.census.named_labels,
         max_speakers=MAX_SPEAKERS,
         max_compared=MAX_COMPARED,
         colours=charts.COLOURS,
-        points=charts.voice_map(dataset, rows, speakers, wrong) if voice_column(dataset) else [],
-        codebook=charts.codebook(dataset, rows),
+        points=charts.voice_map(dataset, scratch, audit, wrong) if voice_column(dataset) else [],
+        codebook=charts.codebook(dataset, scratch, audit),
         rejections=_rejections(dataset),
     )
 
@@ -94,25 +106,29 @@ def _title(column: Column) -> str:
     return f"{words}, frames" if column.shape and not column.holds_integers else words
 
 
-def _worst(finding: Finding, audit: Audit) -> list[_Case]:
-    places = np.arange(len(finding.rows))
-    if finding.flag == "same_voice":  # one clip stands for its label
-        places = np.sort(np.unique(audit.rows.speakers.numbers[finding.rows], return_index=True)[1])
-    rows, others = finding.rows[places[:_WORST]].tolist(), finding.others[places[:_WORST]].tolist()
-    return [
-        _Case(row, finding.describe(row), None if other < 0 or finding.flag == "duplicate_audio" else other)
-        for row, other in zip(rows, others, strict=True)
-    ]
+def _worst(scratch: Scratch, audit: Audit) -> dict[str, list[_Case]]:
+    cases: dict[str, list[_Case]] = {}
+    for found in worst(scratch, audit.runs).select(["flag", "row", "detail", "other_row"]).to_pylist():
+        flag = FLAGS[found["flag"]]
+        other = None if flag == "duplicate_audio" else found["other_row"]
+        cases.setdefault(flag, []).append(_Case(found["row"], found["detail"], other))
+    return cases
 
 
-def _samples(audit: Audit, flagged: np.ndarray, speakers: list[charts.Speaker]) -> list[int]:
+def _samples(scratch: Scratch, audit: Audit) -> list[int]:
     """Unflagged clips of the largest speakers, taken in turn. They go by id, so that a rerun picks the same."""
-    choices = []
-    for speaker in speakers[:_SAMPLES]:
-        clean = (audit.rows.speakers.numbers == speaker.number) & ~flagged
-        first = pc.bottom_k_unstable(audit.rows.ids.filter(clean), _SAMPLES).to_pylist() if clean.any() else []
-        choices.append(np.flatnonzero(clean)[first].tolist())
-    return [rows[turn] for turn in range(_SAMPLES) for rows in choices if turn < len(rows)][:_SAMPLES]
+    choices: dict[str | None, list[tuple[str, int]]] = {one.label: [] for one in audit.census.largest[:_SAMPLES]}
+    for notes in audit.notes:
+        rows = notes.read(scratch, "id", "speaker", "flags")
+        labels = rows.table["speaker"]
+        for label, least in choices.items():
+            own = labels.is_null() if label is None else pc.equal(labels, label).fill_null(False)
+            clean = np.flatnonzero(own.to_numpy() & (rows["flags"] == 0))
+            if len(clean):
+                first = clean[pc.bottom_k_unstable(rows.table["id"].take(clean), _SAMPLES).to_numpy()]
+                more = zip(rows.table["id"].take(first).to_pylist(), rows.numbers(first).tolist(), strict=True)
+                least[:] = sorted([*least, *more])[:_SAMPLES]
+    return [least[turn][1] for turn in range(_SAMPLES) for least in choices.values() if turn < len(least)][:_SAMPLES]
 
 
 def _rejections(dataset: StoredDataset) -> list[dict[str, Any]]:
@@ -120,9 +136,13 @@ def _rejections(dataset: StoredDataset) -> list[dict[str, Any]]:
     counts = dataset.info.counts.rejected_by_reason
     if not counts:
         return []
-    table = dataset.rejected()
-    places = [pc.index(table["reason"], reason).as_py() for reason in sorted(counts, key=counts.__getitem__)[::-1]]
-    return [table.slice(place, 1).to_pylist()[0] for place in places[:_REASONS] if place >= 0]
+    reasons, firsts = sorted(counts, key=counts.__getitem__)[::-1][:_REASONS], {}
+    with storage.open_file(dataset.locate(dataset.info.rejected)) as file:
+        for batch in pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False).iter_batches():
+            for reason in reasons:
+                if reason not in firsts and (place := pc.index(batch["reason"], reason).as_py()) >= 0:
+                    firsts[reason] = batch.slice(place, 1).to_pylist()[0]
+    return [firsts[reason] for reason in reasons if reason in firsts]
 
 
 def _template() -> jinja2.Template:
@@ -133,7 +153,8 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(shorten=shorten, number=_number, time=_time, plural=_plural, setting=_setting)
+    environment.filters.update(shorten=shorten, speaker_name=speaker_name)
+    environment.filters.update(number=_number, time=_time, plural=_plural, setting=_setting)
     return environment.get_template("page.html.jinja")
 
 

@@ -47,7 +47,8 @@ def fetch(
     dataset: StoredDataset, shards: Sequence[Shard], rows: np.ndarray, columns: Sequence[str]
 ) -> Iterator[tuple[np.ndarray, pa.Table]]:
     """Some rows of these shards, once each and in stored order, with their numbers. Other shards are not read."""
-    rows = np.unique(rows)
+    rows = np.sort(rows)
+    rows = rows[np.diff(rows, prepend=-1) > 0]
     for shard, place in with_places(shards):
         held = rows[slice(*np.searchsorted(rows, [place.start, place.stop]))]
         if len(held):

@@ -7,28 +7,17 @@ from numbers import Real
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from ttsray.core import storage
 from ttsray.core.errors import UsageError
+from ttsray.store.audit.findings import FLAGS
 from ttsray.store.blocks import count_rows, with_places
 from ttsray.store.dataset import StoredDataset
+from ttsray.store.flags import FLAGS_NAME as FLAGS_NAME
+from ttsray.store.flags import flagged_hashes
 from ttsray.store.hashes import hashed, places_in
 from ttsray.store.split import SIDES, draw_sides, given_column
 from ttsray.store.where import Condition, parse_condition
 
-FLAGS_NAME = "flags.parquet"
-FLAGS = (
-    "speaking_rate",
-    "wrong_speaker",
-    "same_voice",
-    "duplicate_audio",
-    "clipping",
-    "low_level",
-    "long_silence",
-    "unknown_chars",
-    "over_limit",
-)
 _EXAMPLES = 5
 
 
@@ -132,28 +121,8 @@ def _holds(dataset: StoredDataset, condition: Condition, keep: np.ndarray) -> tu
 
 
 def _unflagged(dataset: StoredDataset, names: Sequence[str]) -> np.ndarray:
-    flagged = _flagged_hashes(dataset, names)
+    flagged = flagged_hashes(dataset, names)
     unflagged = np.ones(count_rows(dataset.info.shards), bool)
     for shard, place in with_places(dataset.info.shards) if len(flagged) else ():
         unflagged[place] = places_in(hashed(dataset.read_shard(shard, ["id"])["id"]), flagged) < 0
     return unflagged
-
-
-def _flagged_hashes(dataset: StoredDataset, names: Sequence[str]) -> np.ndarray:
-    location = f"{dataset.location}/{FLAGS_NAME}"
-    fix = f"Run: ttsray report {dataset.location}"
-    if not storage.stat(location):
-        raise UsageError(f"{location} is missing, so rows cannot be left out by flag. {fix}")
-    hashes = [np.zeros(0, np.uint64)]
-    try:
-        with storage.open_file(location) as file:
-            flags = pq.ParquetFile(file, page_checksum_verification=True)
-            key = (flags.schema_arrow.metadata or {}).get(b"content_key")
-            for batch in flags.iter_batches(columns=["id", "flag"]):
-                ids = batch["id"] if "all" in names else batch["id"].filter(pc.is_in(batch["flag"], pa.array(names)))
-                hashes.append(hashed(ids))
-    except (pa.ArrowInvalid, OSError) as error:
-        raise UsageError(f"{location} cannot be read ({error}). {fix}") from error
-    if key != dataset.content_key.encode():
-        raise UsageError(f"{location} was made for another state of the dataset. {fix}")
-    return np.sort(np.concatenate(hashes))
