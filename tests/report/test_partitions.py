@@ -50,13 +50,7 @@ def faulty_dataset(out, count, speakers, shard_rows):
 
 def report(out, dataset, tasks):
     counts = write_report(dataset, tasks)
-    flags = pq.read_table(out / "flags.parquet").to_pydict()
-    return counts, flags.pop("score"), flags, (out / "report.html").read_text()
-
-
-def assert_same(found, expected):
-    assert found[1] == pytest.approx(expected[1], abs=1e-5)
-    assert (found[0], *found[2:]) == (expected[0], *expected[2:])
+    return counts, pq.read_table(out / "flags.parquet").to_pydict(), (out / "report.html").read_text()
 
 
 @pytest.mark.parametrize("speakers", [0, 1, 8, 200])
@@ -64,10 +58,10 @@ def test_tiny_partitions_give_what_one_does(tmp_path, speakers):
     dataset, tasks = faulty_dataset(tmp_path, 600, speakers, 45), Tasks()
     expected = report(tmp_path, dataset, Tasks())
     assert speakers != 8 or tuple(expected[0]) == FLAGS
-    order = [(FLAGS.index(flag), -score) for flag, score in zip(expected[2]["flag"], expected[1], strict=True)]
+    order = [(FLAGS.index(flag), -score) for flag, score in zip(expected[1]["flag"], expected[1]["score"], strict=True)]
     assert order == sorted(order)
     tasks.partition_rows, tasks.block_rows = 100, 70
-    assert_same(report(tmp_path, dataset, tasks), expected)
+    assert report(tmp_path, dataset, tasks) == expected
 
 
 class Apart(Tasks):
@@ -88,7 +82,7 @@ def test_tasks_share_only_files_and_return_only_summaries(tmp_path, speakers):
     tasks = Apart(Scratch(str(tmp_path / "scratch")))
     tasks.scratch.share()
     tasks.partition_rows = tasks.driver_rows = 4000
-    assert_same(report(tmp_path / "out", dataset, tasks), report(tmp_path / "out", dataset, Tasks()))
+    assert report(tmp_path / "out", dataset, tasks) == report(tmp_path / "out", dataset, Tasks())
     assert tasks.is_large and tasks.largest < 4000
     assert not list((tmp_path / "scratch").iterdir())
 

@@ -137,7 +137,7 @@ def _rejections(dataset: StoredDataset) -> list[dict[str, Any]]:
     if not counts:
         return []
     reasons, firsts = sorted(counts, key=counts.__getitem__)[::-1][:_REASONS], {}
-    with storage.open_file(dataset.locate(dataset.info.rejected)) as file:
+    with storage.open_file(dataset.check(dataset.info.rejected)) as file:
         for batch in pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False).iter_batches():
             for reason in reasons:
                 if reason not in firsts and (place := pc.index(batch["reason"], reason).as_py()) >= 0:

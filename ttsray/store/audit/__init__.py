@@ -6,7 +6,7 @@ It lies beside the store because a reader that finds no current flags audits the
 import contextlib
 import functools
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ttsray.core.scratch import Parts, Scratch
@@ -53,7 +53,7 @@ def audit(dataset: StoredDataset, tasks: Tasks) -> Iterator[Audit]:
     notes, by_speaker, by_language, by_pair = unzipped(
         tasks, functools.partial(_scan, dataset, scratch, partitions), blocks
     )
-    reducers = [
+    reducers: list[Callable[[int], object]] = [
         functools.partial(speakers.tally, scratch, by_speaker, voices.speakers_checked(dataset)),
         *(functools.partial(medians.answer, scratch, sent, tasks.partition_rows) for sent in (by_language, by_pair)),
     ]

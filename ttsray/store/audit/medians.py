@@ -56,7 +56,7 @@ def answer(scratch: Scratch, sent: Sequence[Parts], chunk_rows: int, partition: 
     chunk_of = (np.cumsum(by_block) - by_block) // chunk_rows
 
     def read(chunk: int) -> tuple[np.ndarray, np.ndarray]:
-        senders, own = [sent[block] for block in np.flatnonzero(chunk_of == chunk)], chunk_of[blocks] == chunk
+        senders, own = [sent[block] for block in np.flatnonzero(chunk_of == chunk).tolist()], chunk_of[blocks] == chunk
         values = scratch.gather(senders, partition, _VALUES)["values"].combine_chunks().flatten()
         return np.repeat(groups.numbers[own], sizes[own]), values.to_numpy()
 

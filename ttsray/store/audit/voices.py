@@ -141,20 +141,26 @@ def check_voices(scratch: Scratch, rows: Rows, heard: Heard, clipping: Finding |
 
 
 class _Sums:
-    """Of the given speakers, in ascending order."""
+    """Of the given speakers, in ascending order.
+
+    They are kept in double precision and used in single, so the order of adding leaves no trace. The two clips of a
+    small speaker are equally typical, and the last bit would choose between them.
+    """
 
     def __init__(self, speakers: np.ndarray) -> None:
         self.speakers, self.clips = speakers, np.zeros(len(speakers), np.int64)
-        self.sums = np.zeros((len(speakers), 0), np.float32)
+        self.sums = np.zeros((len(speakers), 0))
 
     def add(self, speakers: np.ndarray, clips: np.ndarray, vectors: np.ndarray) -> None:
+        width = vectors.shape[1]
         if not self.sums.size:
-            self.sums = np.zeros((len(self.speakers), vectors.shape[1]), np.float32)
-        order = np.argsort(speakers, kind="stable")
-        distinct, starts = np.unique(speakers[order], return_index=True)
-        places = np.searchsorted(self.speakers, distinct)
-        self.sums[places] += vectors[order] if len(distinct) == len(order) else np.add.reduceat(vectors[order], starts)
-        self.clips[places] += np.add.reduceat(clips[order], starts)
+            self.sums = np.zeros((len(self.speakers), width))
+        for start in range(0, len(speakers), _CHUNK_ROWS):
+            chunk = slice(start, start + _CHUNK_ROWS)
+            places, group = np.unique(np.searchsorted(self.speakers, speakers[chunk]), return_inverse=True)
+            cells = group[:, None] * width + np.arange(width)
+            self.sums[places] += np.bincount(cells.ravel(), vectors[chunk].ravel()).reshape(-1, width)
+            self.clips[places] += np.bincount(group, clips[chunk]).astype(np.int64)
 
     def put(self, scratch: Scratch) -> str:
         """Gives no name if nothing was added."""
@@ -184,7 +190,7 @@ def _add_up(scratch: Scratch, pieces: list[str]) -> str:
     count = 1 + max(scratch.get(piece, ["speaker"])["speaker"].to_numpy().max() for piece in pieces)
     total = _Sums(np.arange(count))
     for table in map(scratch.get, pieces):
-        total.add(table["speaker"].to_numpy(), table["clips"].to_numpy(), _matrix(table["sum"]))
+        total.add(table["speaker"].to_numpy(), table["clips"].to_numpy(), _matrix(table["sum"], np.float64))
     return total.put(scratch)
 
 
@@ -278,9 +284,9 @@ def _groups(ranks: np.ndarray) -> Labels:
     return Labels(groups.names.cast(pa.large_string()), groups.numbers)
 
 
-def _matrix(cells: pa.ChunkedArray) -> np.ndarray:
+def _matrix(cells: pa.ChunkedArray, dtype: type = np.float32) -> np.ndarray:
     whole = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
-    return np.asarray(whole.flatten().to_numpy().reshape(len(cells), -1), np.float32)
+    return np.asarray(whole.flatten().to_numpy().reshape(len(cells), -1), dtype)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
