@@ -76,6 +76,9 @@ class Listing:
     least_rows: int = 0
     """How many rows are known of without reading."""
 
+    records: Callable[[], Iterator[object]] | None = None
+    """Something for each row, at a small part of the cost of ``rows``."""
+
     size: int = 0
     """The file's bytes."""
 

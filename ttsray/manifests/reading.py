@@ -73,6 +73,10 @@ def _read_all(
 ) -> tuple[list[Block], list[_Found]]:
     read = functools.partial(_read, tasks.scratch, options, need_text, tasks.block_rows)
     whole = [_Piece(at, each, None, max(each.size / _ROW_BYTES, each.least_rows)) for at, each in enumerate(listings)]
+    if not tasks.is_large and sum(each.size for each in listings) > tasks.driver_rows * _ROW_BYTES:
+        # What the driver reads of a large corpus is thrown away, so a count is cheaper.
+        records = itertools.chain.from_iterable(each.records() for each in listings if each.records)
+        tasks.expect(sum(1 for _ in itertools.islice(records, tasks.driver_rows + 1)))
     if not tasks.is_large:
         try:
             return read(whole, tasks.driver_rows)

@@ -16,12 +16,13 @@ from ttsray.core.wording import counted
 from ttsray.manifests.blocks import LISTING, Block, Blocks, per_partition, send, send_keys
 from ttsray.manifests.finding.walk import Folders, walk_in_tasks
 from ttsray.manifests.names import folded, is_media
-from ttsray.manifests.sharing import each_with_tasks
+from ttsray.manifests.sharing import alone, each_with_tasks, map_runs, runs
 from ttsray.manifests.sources import Group
 
 _FILES = pa.schema({"key": pa.uint64(), "place": pa.binary()})
 """``place`` is a path that sorts as a walk goes. It is null for a file that a listing names."""
 
+_FOLDERS_PER_TASK = 128
 _T = TypeVar("_T")
 
 
@@ -44,9 +45,16 @@ def note_unlisted(tasks: Tasks, store: Blocks, blocks: list[Block], groups: Sequ
             own = [pair for listing in listings for pair in shares[listing]]
             distinct = {block.number: block for block, _ in own}
             folders.append(_Folder(group.folder, listings, list(distinct.values()), sum(rows for _, rows in own)))
-    notes = each_with_tasks(tasks, functools.partial(_note, store), folders)
-    for group, note in zip((group for group in groups if group.folder), notes, strict=True):
-        group.listings[0].notes[:0] = [note] if note else []
+    small = [folder for folder in folders if tasks.partitions(folder.rows) == 1]
+    batches = runs(
+        small, [max(folder.rows, tasks.block_rows / _FOLDERS_PER_TASK) for folder in small], tasks.block_rows
+    )
+    notes = list(map_runs(tasks, functools.partial(_note, store, alone(tasks)), batches))
+    large = [folder for folder in folders if tasks.partitions(folder.rows) > 1]
+    notes += each_with_tasks(tasks, functools.partial(_note, store), large)
+    everything = [listing for group in groups for listing in group.listings]
+    for folder, note in zip(small + large, notes, strict=True):
+        everything[folder.listings.start].notes[:0] = [note] if note else []
 
 
 def _note(store: Blocks, tasks: Tasks, folder: _Folder) -> str | None:

@@ -25,13 +25,17 @@ _T = TypeVar("_T")
 
 def entries(folder: str) -> tuple[list[str], list[str]]:
     """The names of the subfolders and of the files, sorted."""
+    folders: list[str] = []
+    files: list[str] = []
     if storage.is_remote(folder):
-        found = [(info.base_name, not info.is_file) for info in storage.list_infos(folder)]
+        for info in storage.list_infos(folder):
+            (files if info.is_file else folders).append(info.base_name)
     else:
         with os.scandir(folder) as scan:
-            found = [(entry.name, os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()) for entry in scan]
-    found.sort()
-    return [name for name, is_folder in found if is_folder], [name for name, is_folder in found if not is_folder]
+            for entry in scan:
+                is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+                (folders if is_folder else files).append(entry.name)
+    return sorted(folders), sorted(files)
 
 
 @dataclass
@@ -71,12 +75,10 @@ def walk(root: str) -> Folders:
 def walk_in_tasks(tasks: Tasks, root: str, visit: Callable[[Folders], _T]) -> Iterator[_T]:
     """What ``visit`` makes of each stretch of the walk, in order. This process walks until the work is large."""
     own = _Walk([root])
-    while True:
+    while own.pending and not tasks.is_large:
         yield visit(own.folders(tasks.block_rows))
-        if not own.pending:
-            return
-        if tasks.is_large:
-            break
+    if not own.pending:
+        return
     found: dict[tuple[int, ...], _T] = {}
     left: dict[tuple[int, ...], list[str]] = {(): own.pending}
     tops = own.links + ([] if os.path.islink(root) else [os.path.realpath(root)])

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator
 
 from ttsray.manifests.listing import Listing, NotAManifest, Request, Row
-from ttsray.manifests.readers.json_records import json_kind, read_records
+from ttsray.manifests.readers.json_records import json_kind, read_records, record_lines
 from ttsray.manifests.readers.lhotse import is_lhotse, open_lhotse
 from ttsray.manifests.readers.transcripts import read_named_transcript
 from ttsray.manifests.tables.fields import Fields, choices_by_name, span_choices
@@ -42,6 +42,12 @@ def open_json(request: Request) -> Listing:
                 read_named_transcript(row, path, location, options)
             yield row
 
-    kind = json_kind(location, options) or "jsonl"
-    boundary = any_line if kind == "jsonl" else None
-    return Listing(location, kind, usual.describe(), rows, least_rows=len(sample), boundary=boundary)
+    return Listing(
+        location,
+        kind := json_kind(location, options) or "jsonl",
+        usual.describe(),
+        rows,
+        least_rows=len(sample),
+        records=functools.partial(record_lines, location, options),
+        boundary=any_line if kind == "jsonl" else None,
+    )

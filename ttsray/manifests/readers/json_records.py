@@ -36,6 +36,11 @@ def record_boundary(location: str, options: SourceOptions) -> Boundary | None:
     return None if json_kind(location, options) == "json" else any_line
 
 
+def record_lines(location: str, options: SourceOptions) -> Iterator[object]:
+    """The lines that are each a record. An array has none."""
+    return iter(()) if json_kind(location, options) == "json" else read_lines(location, options)
+
+
 def read_records(location: str, options: SourceOptions, span: Span | None = None) -> Iterator[Record]:
     if span is None and json_kind(location, options) == "json":
         return array_items(location, options)

@@ -1,14 +1,12 @@
 """A Kaldi data folder: ``wav.scp``, ``text``, and perhaps ``segments``, ``utt2spk``, ``utt2lang``, ``spk2gender``."""
 
 import functools
-import itertools
 import posixpath
 import re
 from collections.abc import Callable, Iterator
 
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
-from ttsray.core.tasks import DRIVER_ROWS
 from ttsray.manifests.listing import Listing, NotAManifest, Request, Row, shorten
 from ttsray.manifests.readers.lookup import Lookup
 from ttsray.manifests.tables.fields import set_span
@@ -35,10 +33,8 @@ def open_kaldi(request: Request) -> Listing:
             key, value, *_ = *line.split(None, 1), ""
             yield number, key, value.strip() or None
 
-    # The other files are all read before the first row, so the driver must know beforehand if they are long.
-    lines = itertools.islice(read_lines(f"{folder}/{main}", request.options), DRIVER_ROWS + 1)
-    rows = functools.partial(_rows, entries, main)
-    return Listing(f"{folder}/{main}", "kaldi", ", ".join(present), rows, least_rows=sum(1 for _ in lines))
+    rows, records = functools.partial(_rows, entries, main), functools.partial(entries, main)
+    return Listing(f"{folder}/{main}", "kaldi", ", ".join(present), rows, records=records)
 
 
 def _rows(entries: Callable[[str], Iterator[_Entry]], main: str) -> Iterator[Row]:

@@ -1,19 +1,17 @@
 """Lhotse cuts, or recordings with their supervisions. Each supervision is a clip."""
 
 import functools
-import itertools
 import posixpath
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
-from ttsray.core.tasks import DRIVER_ROWS
 from ttsray.manifests.listing import Listing, NotAManifest, Request, Row, shorten
-from ttsray.manifests.readers.json_records import read_records, record_boundary
+from ttsray.manifests.readers.json_records import read_records, record_boundary, record_lines
 from ttsray.manifests.readers.lookup import Lookup
 from ttsray.manifests.tables.fields import Fields, seconds, set_span
-from ttsray.manifests.tables.lines import Span, read_lines
+from ttsray.manifests.tables.lines import Span
 
 _FIELDS = Fields(["id", "audio", "text", "speaker", "language", "gender"], {})
 _COLUMNS = "each supervision's id, span, channel, text, speaker, language"
@@ -44,11 +42,9 @@ def open_lhotse(request: Request) -> Listing:
         rows, boundary = functools.partial(_cut_rows, request), record_boundary(location, request.options)
         return Listing(location, "lhotse (cuts)", _COLUMNS, rows, ids_are_keys=False, boundary=boundary)
     joined = request._replace(location=location)
-    # All recordings are read before the first row, so the driver must know beforehand if the rows are many.
-    lines = read_lines(location, request.options) if record_boundary(location, request.options) else iter(())
-    count = sum(1 for _ in itertools.islice(lines, DRIVER_ROWS + 1))
     rows = functools.partial(_supervision_rows, joined, recordings)
-    return Listing(location, "lhotse (supervisions)", _COLUMNS, rows, least_rows=count)
+    records = functools.partial(record_lines, location, request.options)
+    return Listing(location, "lhotse (supervisions)", _COLUMNS, rows, records=records)
 
 
 def _twin(location: str, kind: str, other: str) -> str:

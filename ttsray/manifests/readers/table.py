@@ -91,6 +91,7 @@ def open_table(request: Request) -> Listing:
         notes + guess.notes,
         lacks_text=bool(no_text),
         least_rows=len(rows),
+        records=lambda: table.dialect.records(lines()),
         boundary=lambda lines: table.dialect.boundary(list(restored(lines))),
     )
 
