@@ -87,6 +87,13 @@ def test_tasks_share_only_files_and_return_only_summaries(tmp_path, speakers):
     assert not list((tmp_path / "scratch").iterdir())
 
 
+def test_few_rows_leave_a_shared_scratch_space_alone(tmp_path):
+    tasks = Tasks(Scratch(str(tmp_path / "scratch")))
+    tasks.scratch.share()
+    assert write_report(faulty_dataset(tmp_path / "out", 100, 3, 50), tasks)
+    assert not (tmp_path / "scratch").exists()
+
+
 @pytest.mark.parametrize("chunks", [1, 2, 9])
 @pytest.mark.parametrize("levels", [1, 3, 10**9])
 def test_values_at_ranks_agree_with_sorting(chunks, levels):

@@ -1,5 +1,6 @@
 """The flags of a finished dataset, and its page."""
 
+import contextlib
 import functools
 
 from ttsray.core import storage
@@ -7,6 +8,7 @@ from ttsray.core.scratch import Scratch
 from ttsray.core.tasks import Tasks
 from ttsray.report.page import render_page
 from ttsray.store.audit import Audit, audit, in_this_process
+from ttsray.store.blocks import count_rows
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.flags import FLAGS_NAME, has_current_flags, write_flags
 
@@ -18,17 +20,23 @@ def write_report(dataset: StoredDataset, tasks: Tasks | None = None, *, read_aud
 
     Without ``read_audio`` the corpus is left alone, and only clips that the last page could play get a button.
     """
-    if tasks is None:
-        with in_this_process(dataset) as tasks:
-            return write_report(dataset, tasks, read_audio=read_audio)
-    with audit(dataset, tasks) as result:
-        list(tasks.map(functools.partial(_write, dataset, tasks.scratch, read_audio), [result]))
+    with _tasks_for(dataset, tasks) as used, audit(dataset, used) as result:
+        list(used.map(functools.partial(_write, dataset, used.scratch, read_audio), [result]))
     return {flag: rows for flag, rows in result.counts.items() if rows}
 
 
 def has_current_report(dataset: StoredDataset) -> bool:
     """False after an audit that failed or was interrupted."""
     return has_current_flags(dataset) and storage.stat(f"{dataset.location}/{REPORT_NAME}") is not None
+
+
+def _tasks_for(dataset: StoredDataset, given: Tasks | None) -> contextlib.AbstractContextManager[Tasks]:
+    """Few rows stay in memory, though the run's scratch space may by now be on an object store."""
+    if given:
+        given.expect(count_rows(dataset.info.shards))
+        if given.is_large or not given.scratch.is_shared:
+            return contextlib.nullcontext(given)
+    return in_this_process(dataset)
 
 
 def _write(dataset: StoredDataset, scratch: Scratch, read_audio: bool, result: Audit) -> None:
