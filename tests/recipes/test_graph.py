@@ -5,6 +5,7 @@ import pytest
 import yaml
 
 from ttsray import UsageError
+from ttsray.execute import loaded
 from ttsray.plan.schedule import Schedule
 from ttsray.recipes.graph import Graph
 from ttsray.recipes.load import load_recipe
@@ -68,11 +69,13 @@ from ttsray.steps import Audio, Column, Step
 class Mine(Step):
     def inputs(self): return {inputs}
     def outputs(self): return {outputs}
+    def load(self, files, device): self.model = 1
+    {more}
 """
 
 
-def step_source(inputs="[Audio(8000)]", outputs="[Column('x', 'bool')]"):
-    return STEP.format(inputs=inputs, outputs=outputs)
+def step_source(inputs="[Audio(8000)]", outputs="[Column('x', 'bool')]", more=""):
+    return STEP.format(inputs=inputs, outputs=outputs, more=more)
 
 
 def test_an_outside_steps_fingerprint_covers_its_file_and_its_base_classes(graph, tmp_path):
@@ -126,13 +129,26 @@ def test_a_wrong_graph_gets_a_sentence_that_names_the_step(graph, sections, mess
         (step_source(inputs="[Audio(8000), Audio(9000)]"), "two rates"),
         (step_source(inputs="1 / 0"), r"in inputs\n(.*\n)*ZeroDivisionError"),
         (textwrap.dedent(step_source()).replace("def inputs", "def input"), "no method inputs"),
+        (step_source().replace("def load", "def run"), "no method load"),
+        (step_source().replace(", files, device", ""), r"no method load\(self, files, device\)"),
+        (step_source(), "It sets self.model, and its settings are frozen"),
+        (step_source(more="size = 3"), r"class Mine\(Step\):\n.*non-annotated attribute"),
+        (step_source(more="size: object = print"), "Unable to serialize"),
+        (step_source(more="size: int = 3; not_fingerprinted = ['sise']"), r"not_fingerprinted is \['sise'\]"),
+        (step_source(more="memory_bytes = '2 GB'"), "memory_bytes is '2 GB'"),
+        (step_source(more="def model_files(self): return ['a.pt']"), "Return a dict"),
+        (step_source(inputs="[Audio(8000, min_samples=0.5)]"), "min_samples=0.5"),
+        (step_source(outputs="[Column('x', 'float32', (None,), pad_id=-11.5)]"), "the pad_id -11.5"),
+        (step_source(outputs="[Column('x', 'int32', (None,), special_ids=3)]"), "the special_ids 3"),
+        (step_source(outputs="[Column('x', 'int32', (None,), frames_per_s='50')]"), "the frames_per_s '50'"),
+        (step_source(outputs="[Column('x', 'int32', (None,), pt_dtype='int16')]"), "the pt_dtype 'int16'"),
     ],
-    ids=range(10),
+    ids=range(23),
 )
 def test_a_faulty_module_gets_a_message_with_only_its_own_frames(graph, tmp_path, source, message):
     (tmp_path / "mine.py").write_text(source)
     with pytest.raises(UsageError, match=message) as caught:
-        graph(own={"kind": "mine:Mine"})
+        loaded.load(graph(own={"kind": "mine:Mine"}).with_files(None).nodes["own"])
     assert "The step own (mine:Mine)" in str(caught.value) and "ttsray/" not in str(caught.value)
 
 

@@ -1,8 +1,10 @@
 """A column's declaration: all that the store, the loader and the report know of it."""
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from numbers import Integral, Real
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
@@ -60,6 +62,24 @@ class Column:
             raise self._refusal("the role voice", "That takes floats of one fixed size, such as (256,)")
         if self.vocab_size is not None and not (_is_count(self.vocab_size) and self.holds_integers):
             raise self._refusal(f"the vocab_size {self.vocab_size!r}", "That takes whole numbers, and a size from 1")
+        self._check_readers_facts()
+
+    def _check_readers_facts(self) -> None:
+        """A run first needs these when it publishes, with all the work done."""
+        if not isinstance(self.pad_id, Integral | None):
+            raise self._refusal(f"the pad_id {self.pad_id!r}", "Give a whole number")
+        ids = self.special_ids
+        if not (isinstance(ids, tuple | list) and all(isinstance(id, Integral) and id >= 0 for id in ids)):
+            raise self._refusal(f"the special_ids {ids!r}", "Give a tuple of ids, such as (0, 1)")
+        object.__setattr__(self, "special_ids", tuple(map(int, ids)))
+        rate = self.frames_per_s
+        if rate is not None and not (isinstance(rate, Real) and 0 < rate < math.inf):
+            raise self._refusal(f"the frames_per_s {rate!r}", "Give a number above 0")
+        if self.pt_dtype not in ("int32", "int64"):
+            raise self._refusal(f"the pt_dtype {self.pt_dtype!r}", "Choose int32 or int64")
+        for name, plain in (("vocab_size", int), ("pad_id", int), ("frames_per_s", float)):
+            if isinstance(value := getattr(self, name), np.generic):  # JSON has no NumPy numbers
+                object.__setattr__(self, name, plain(value))
 
     @classmethod
     def of(cls, field: pa.Field) -> Self | None:

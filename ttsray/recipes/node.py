@@ -1,5 +1,6 @@
 """A section with what its part declares, checked and kept as plain data."""
 
+import inspect
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -37,8 +38,7 @@ class Node:
                 return cls(section, (), (), outputs, "cpu")
             assert isinstance(part, Step)
             signals, reads = _checked_inputs(part.inputs())
-            if part.runs_on not in (None, "device", "cpu"):
-                raise UsageError(f"Its runs_on is {part.runs_on!r}. Give 'device' or 'cpu'.")
+            _check_members(part)
         usual = "device" if any(isinstance(signal, Audio) for signal in signals) else "cpu"
         place = "plan" if isinstance(part, NumberingStep) else "quick" if part.is_quick else part.runs_on or usual
         return cls(section, signals, reads, outputs, place)
@@ -82,6 +82,28 @@ class Node:
 
 def _is_set(value: object) -> bool:
     return isinstance(value, set | frozenset)
+
+
+def _check_members(step: Step) -> None:
+    """What would otherwise show only in a worker, or never."""
+    if step.runs_on not in (None, "device", "cpu"):
+        raise UsageError(f"Its runs_on is {step.runs_on!r}. Give 'device' or 'cpu'.")
+    if not isinstance(step.memory_bytes, int | float):
+        raise UsageError(f"Its memory_bytes is {step.memory_bytes!r}. Give a number.")
+    names = step.not_fingerprinted
+    if isinstance(names, str) or not set(names) <= set(type(step).model_fields):
+        raise UsageError(f"Its not_fingerprinted is {names!r}. Give a list of the names of its settings.")
+    step.model_dump(mode="json")  # dataset.json will hold the settings
+    if not (isinstance(step, NumberingStep) or _can_load(step)):
+        raise UsageError("It has no method load(self, files, device), to give the function that computes its columns.")
+
+
+def _can_load(step: Step) -> bool:
+    try:
+        inspect.signature(step.load).bind({}, "cpu")
+    except TypeError:
+        return False
+    return type(step).load is not Step.load
 
 
 def _checked_inputs(inputs: Any) -> tuple[tuple[Signal, ...], tuple[str, ...]]:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
+import pydantic
 from pydantic import BaseModel, ValidationError
 
 from ttsray.core.errors import TtsrayError, UsageError
@@ -105,9 +106,8 @@ def validated(section: str, model: type[_M], fields: Mapping[str, Any]) -> _M:
 
 
 def _own_traceback(error: BaseException) -> str:
-    """Without the frames of the engine that called the step."""
-    frames = error.__traceback__
-    engine = (f"{_PACKAGE}execute", f"{_PACKAGE}recipes", "<frozen ")
-    while frames and frames.tb_frame.f_code.co_filename.startswith(engine):
-        frames = frames.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+    """Without the frames of the engine that called the step, or of pydantic, which builds its class."""
+    engine = (f"{_PACKAGE}execute", f"{_PACKAGE}recipes", "<frozen ", os.path.dirname(pydantic.__file__) + os.sep)
+    shown = traceback.TracebackException.from_exception(error)
+    shown.stack[:] = [frame for frame in shown.stack if not frame.filename.startswith(engine)]
+    return "".join(shown.format()).rstrip()

@@ -35,6 +35,8 @@ class Audio:
     def __post_init__(self) -> None:
         if not isinstance(self.rate, int) or not 1_000 <= self.rate <= 192_000:
             raise UsageError(f"Audio({self.rate!r}) needs a whole number of samples a second, from 1000 to 192000.")
+        if not isinstance(self.min_samples, int):
+            raise UsageError(f"Audio cannot have min_samples={self.min_samples!r}. Give a whole number.")
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,11 @@ class Part(Config):
     earlier_values: ClassVar[Mapping[str, Any]] = {}
     """For a setting added later, the value that does what the code did before. With it, nothing is computed again."""
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):
+            raise UsageError(f"It sets self.{name}, and its settings are frozen. Keep that in a variable of load.")
+        super().__setattr__(name, value)
+
     def outputs(self) -> Sequence[Column]:
         raise UsageError("It has no method outputs, to declare the columns that it makes.")
 
@@ -85,7 +92,9 @@ class Part(Config):
 
     def find_files(self, finder: ModelFinder) -> Files:
         """Runs before Ray starts, so this is the place to refuse a wrong file or a missing package, without torch."""
-        return {role: finder.file(str(reference)) for role, reference in self.model_files().items()}
+        if not isinstance(references := self.model_files(), Mapping):
+            raise UsageError(f'Its model_files are {references!r:.200}. Return a dict, such as {{"weights": PATH}}.')
+        return {role: finder.file(str(reference)) for role, reference in references.items()}
 
     def final_outputs(self, files: Files) -> Sequence[Column]:
         """``outputs``, with the sizes that only the model files can tell."""
@@ -128,7 +137,7 @@ class Step(Part):
         A row's values must not depend on its batch-mates. A ``Rejection`` in place of a value rejects the row. A batch
         may hold many minutes of audio. The result may have ``notes``, a list of sentences for the run's summary.
         """
-        raise UsageError("It has no method load, to give the function that computes its columns.")
+        raise NotImplementedError
 
 
 class FittedStep(Step):
