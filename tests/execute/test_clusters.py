@@ -2,6 +2,7 @@ import fnmatch
 import json
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from typer.main import get_command
 import ttsray
 from tests.ports import free_port
 from tests.projects import ROOT, Project, by_id, wait_until
+from tests.toy_steps import toy_value
 from ttsray.cli.app import app
 from ttsray.core import storage
 from ttsray.execute import cluster, find_clips
@@ -36,6 +38,12 @@ def test_ray_job_submit(tmp_path, small_chatterbox_models):
     ports = {name: free_port() for name in ("port", "dashboard-port", "dashboard-agent-listen-port")}
     bin_folder = Path(sys.executable).parent
     manifest = "ttsray/sample/metadata.csv"  # relative, so it is read from the uploaded folder
+    job = tmp_path / "job"  # a checkout, with a step of the user's that imports its neighbour
+    for name in ("ttsray", "jobs"):
+        shutil.copytree(ROOT / name, job / name, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(ROOT / "tests/toy_steps.py", job / "neighbour.py")
+    (job / "my_steps.py").write_text("import neighbour\nclass Mine(neighbour.Toy): pass\n")
+    own = [f"--set=own.{setting}" for setting in ("kind=my_steps:Mine", "makes=heard", "rate=22050")]
     with cluster.loopback_home() as home:
         env = os.environ | {"HOME": home, "PATH": f"{bin_folder}:{os.environ['PATH']}"}
         env["RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S"] = "0"
@@ -46,21 +54,21 @@ def test_ray_job_submit(tmp_path, small_chatterbox_models):
         def submit(*arguments):
             address = f"http://127.0.0.1:{ports['dashboard-port']}"
             command = [bin_folder / "ray", "job", "submit", "--address", address, "--working-dir", ".", "--", "python"]
-            return subprocess.run(
-                [*command, *arguments], cwd=ROOT, env=env, capture_output=True, text=True, timeout=300
-            )
+            return subprocess.run([*command, *arguments], cwd=job, env=env, capture_output=True, text=True, timeout=300)
 
         with log.open("w") as file, subprocess.Popen(start, env=env, stdout=file, stderr=file) as head:
             try:
                 wait_until(lambda: "--block" in log.read_text() or head.poll() is not None)
-                prepare = ["jobs/prepare.py", manifest, "--models", small_chatterbox_models, "--json", "--out"]
+                prepare = ["jobs/prepare.py", manifest, *own, "--models", small_chatterbox_models, "--json", "--out"]
                 done = submit(*prepare, tmp_path / "out")
                 refused = submit(*prepare, "out")
             finally:
                 head.send_signal(signal.SIGTERM)
     assert done.returncode == 0, done.stdout + done.stderr + log.read_text()
     (figures,) = (json.loads(line) for line in done.stdout.splitlines() if line.startswith('{"rows_in"'))
-    assert figures["rows_encoded"] == len(pq.read_table(tmp_path / "out" / "data")) == 24
+    rows = pq.read_table(tmp_path / "out" / "data").to_pylist()
+    assert figures["rows_encoded"] == len(rows) == 24
+    assert [row["heard"] for row in rows] == [toy_value(0, [round(row["duration_s"] * 22_050)]) for row in rows]
     assert refused.returncode == 1 and "would vanish" in refused.stdout
 
 

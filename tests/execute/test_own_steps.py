@@ -1,48 +1,19 @@
-"""Steps from outside the package, from `prepare` to a batch."""
+"""Steps from outside the package. test_manual.py takes one from `prepare` to a batch."""
 
 import collections
 import random
 import sys
 
-import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import soundfile
-import torch
-import torchaudio
 
 import ttsray
+from tests.manual import blocks
 from tests.toy_steps import toy_value
-from ttsray.cli.app import main
 from ttsray.steps.measures import Measures
-from ttsray.train import SpeechDataset
 
-PEAKS = """
-import numpy as np
-from ttsray.steps import Audio, Column, Rejection, Step
-
-class Peaks(Step):
-    frame_s: float = 0.1
-
-    def inputs(self):
-        return [Audio(24_000), "text"]
-
-    def outputs(self):
-        return [Column("peaks", "float32", (2, None)), Column("note", "string"), Column("score", "float32")]
-
-    def load(self, files, device):
-        size = round(self.frame_s * 24_000)
-
-        def run(batch):
-            frames = [wave[: len(wave) // size * size].reshape(-1, size) for wave in batch["audio"]]
-            return {
-                "peaks": [np.stack([rows.min(1), rows.max(1)]) for rows in frames],
-                "note": [f"<b>{text}" for text in batch["text"]],
-                "score": [-len(wave) / 1000 for wave in batch["audio"]],
-            }
-
-        return run
-"""
+(PEAKS,) = (block.text for block in blocks("docs/extending.md") if block.name == "my_steps.py")
 
 
 @pytest.fixture
@@ -57,45 +28,8 @@ def rows_of(project):
     return {row["id"]: row for row in pq.read_table(project.out / "data").to_pylist()}
 
 
-def test_a_users_columns_work_everywhere_and_readers_never_import_the_step(project, module):
-    project.samples = 9000
-    longest = project.add(score="from the source")
-    module.write_text(PEAKS)
-    settings = ["peaks.frame_s=0.05", "peaks.kind=my_steps:Peaks", "speech=null", "speaker=null"]
-    assert project.prepare(settings=settings, pt="clips").rows_encoded == 13
-    module.write_text("raise SystemExit('a reader imported the step')")
-
-    for id, row in rows_of(project).items():
-        wave = torchaudio.transforms.Resample(16_000, 24_000)(torch.from_numpy(project.waves[id])).numpy()
-        frames = wave[: len(wave) // 1200 * 1200].reshape(-1, 1200)
-        np.testing.assert_allclose(row["peaks"], [frames.min(1), frames.max(1)], atol=1e-6)
-        saved = torch.load(project.out / "pt" / f"{id}.pt", weights_only=True)
-        assert list(saved) == ["text_tokens", "peaks", "note", "score"]
-        assert (saved["peaks"].tolist(), saved["note"]) == (row["peaks"], f"<b>{row['text']}")
-    assert rows_of(project)[longest]["source_score"] == "from the source"
-
-    data = SpeechDataset(project.out)
-    batch = data.collate([data[0], data[12]])
-    assert data.lengths.tolist() == [25, *[26] * 11, 57]
-    assert (batch["peaks"].shape, batch["peaks_lengths"].tolist()) == ((2, 2, 11), [5, 11])
-    assert batch["peaks_mask"].sum(1).tolist() == [5, 11] and not batch["peaks"][0, :, 5:].any()
-    assert batch["score"].tolist() == [-6, -13.5] and batch["note"] == ["<b>text 4000.", "<b>text 9000."]
-    assert [item["id"] for item in SpeechDataset(project.out, where="score<-10")] == [longest]
-
-    for command in ("verify", "report"):
-        with pytest.raises(SystemExit, match=r"^0$"):
-            main([command, "out"])
-    page = (project.out / "report.html").read_text()
-    assert "Histogram: Score" in page and "float32 [2, any]" in page and "&lt;b&gt;text" in page
-
-    module.write_text(PEAKS.replace("(2, None))", "(2, None), is_length=True)").replace("<b>", "new "))
-    assert project.prepare(settings=settings).rows_encoded == 13
-    assert SpeechDataset(project.out).lengths.tolist() == [*[5] * 12, 11]
-    assert torch.load(project.out / "pt" / f"{longest}.pt", weights_only=True)["note"] == "new text 9000."
-
-
 def test_an_exception_shows_the_steps_own_traceback(project, module):
-    module.write_text(PEAKS.replace("rows.max(1)", "rows.maximum(1)"))
+    module.write_text(PEAKS.replace("np.ptp(wave)", "wave.swing()"))
     with pytest.raises(ttsray.TtsrayError) as caught:
         project.prepare(settings=["peaks=my_steps:Peaks", "speech=null", "speaker=null"], actors=1)
     heading, _, frame, *_, last = str(caught.value).splitlines()

@@ -1,9 +1,5 @@
-import difflib
 import functools
 import json
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +11,10 @@ import torchaudio
 
 import ttsray
 from tests.answers.upstream import PerFileLoop, read_audio
-from tests.projects import snapshot
 from tests.speech_models import load
 from ttsray.cli.app import main
 from ttsray.nets.device import Device
 from ttsray.steps.speech.s3 import S3
-from ttsray.store.dataset import open_dataset
 
 SAMPLE = Path(ttsray.__file__).with_name("sample")
 TEXTS = ["he said “no”; wait... what?", "At 10:30 — or later", "  two  spaces", "Plain text.", "ends with a dash -"]
@@ -88,48 +82,6 @@ def test_turbo_equals_the_upstream_loop_and_exports_the_same_files(tmp_path, ray
         exported = {path.name: path.read_bytes() for path in kit.iterdir() if path.name != "ttsray_export.json"}
         names = ["preprocess_meta.json", *(f"{id}.pt" for id in ids)]
         assert exported == {name: (out / "pt" / name).read_bytes() for name in names}
-
-
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory, ray_session):
-    out = tmp_path_factory.mktemp("demo") / "out"
-    with pytest.raises(SystemExit, match=r"^0$"):
-        main(["demo", str(out)])
-    return out
-
-
-def test_the_demos_embeddings_tell_voices_and_its_units_tell_sentences(demo):
-    rows = pd.read_parquet(demo / "data")
-    assert len(rows) == 24
-    embeddings = np.stack(rows["speaker_emb"])
-    nearest = (embeddings @ embeddings.T - 2 * np.eye(24)).argmax(1)
-    assert list(rows["speaker"][nearest]) == list(rows["speaker"])
-
-    units = [tokens[np.diff(tokens, prepend=-1) != 0].tolist() for tokens in rows["speech_tokens"]]
-    likeness = np.array([[difflib.SequenceMatcher(None, a, b, autojunk=False).ratio() for b in units] for a in units])
-    nearest = (likeness - 2 * np.eye(24)).argmax(1)
-    assert (rows["text"][nearest].to_numpy() == rows["text"].to_numpy()).sum() >= 20
-
-
-def test_the_codebook_is_kept_and_the_data_needs_no_ttsray(demo, forbid_ray, capsys, tmp_path):
-    forbid_ray()
-    before = snapshot(demo)
-    with pytest.raises(SystemExit, match=r"^0$"):
-        main(["demo", str(demo)])
-    assert snapshot(demo) == before and capsys.readouterr().out.count("padding") == 3
-    codebook = open_dataset(demo).info.parts["speech"].assets["codebook.npy"]
-    given = ttsray.prepare(SAMPLE / "metadata.csv", demo, "units", settings=f"speech.codebook={demo / codebook.name}")
-    assert given.rows_encoded == 0 and np.load(demo / codebook.name).shape == (256, 768)
-
-    ttsray.prepare(SAMPLE / "metadata.csv", shutil.copytree(demo, tmp_path / "copy"), "units", settings="speech=null")
-    assert (tmp_path / "copy" / codebook.name).exists()
-
-    code = (
-        "import sys; sys.modules.update(ttsray=None, ray=None); import pandas, pyarrow.parquet as pq\n"
-        "assert 'extension' not in str(pq.read_table(sys.argv[1]).schema); print(*pandas.read_parquet(sys.argv[1]))"
-    )
-    columns = subprocess.check_output([sys.executable, "-c", code, demo / "data"], text=True).split()
-    assert columns[:7] == ["id", "audio", "text", "speaker", "language", "duration_s", "text_tokens"]
 
 
 def test_a_corpus_with_nothing_to_fit_on_has_no_usable_row(tmp_path, ray_session):

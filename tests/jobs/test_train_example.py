@@ -6,11 +6,13 @@ from statistics import mean
 import pytest
 import torch
 
+from tests.manual import blocks
 from tests.token_data import token_row, write_tokens
 from ttsray.core.errors import UsageError
 from ttsray.train import LUTConditioner, SpeechDataset
 
 ROWS = [token_row(number) for number in range(101)]
+START, RESUME = next(b.text for b in blocks("docs/training.md") if "train_example.py" in b.text).splitlines()
 
 
 @pytest.fixture(scope="module")
@@ -21,22 +23,24 @@ def example():
 
 @pytest.fixture
 def out(tmp_path):
-    write_tokens(tmp_path / "out", ROWS, recipe={"text": {"kind": "test"}}, shard_rows=40)
-    return tmp_path / "out"
+    write_tokens(tmp_path / "ttsray-demo", ROWS, recipe={"text": {"kind": "test"}}, shard_rows=40)
+    return tmp_path / "ttsray-demo"
 
 
 @pytest.fixture
-def train(example, out, tmp_path):
-    def run(options):
-        result = example["train"](example["parse_arguments"]([str(out), f"--run={tmp_path}/run", *options.split()]))
+def train(example, out, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(command):
+        result = example["train"](example["parse_arguments"](command.split()[2:]))
         return json.loads(Path(result.checkpoint.path, "steps.json").read_text())
 
     return run
 
 
 def test_two_processes_stop_mid_epoch_and_one_resumes(ray_session, train):
-    first = train("--max-tokens 100 --epochs 4 --workers 2 --max-steps 14")
-    second = train("--max-tokens 100 --epochs 4 --workers 1 --loader-workers 1")
+    first = train(f"{START} --max-tokens 100 --epochs 4 --max-steps 14")
+    second = train(f"{RESUME} --max-tokens 100 --epochs 4 --loader-workers 1")
     assert (len(first), len(second)) == (2, 1)
     assert [step["loss"] for step in first[0]] == [step["loss"] for step in first[1]]
     assert first[0][-1]["epoch"] == second[0][0]["epoch"] == 1
@@ -51,9 +55,9 @@ def test_two_processes_stop_mid_epoch_and_one_resumes(ray_session, train):
 
 def test_wrong_use_is_refused_before_training(ray_session, train):
     with pytest.raises(UsageError, match="more than max_tokens=10"):
-        train("--max-tokens 10")
+        train(f"{START} --max-tokens 10")
     with pytest.raises(UsageError, match="3 workers need a CPU each"):
-        train("--workers 3")
+        train(f"{START} --workers 3")
 
 
 @pytest.mark.parametrize("speaker_dim", [8, None])

@@ -1,12 +1,9 @@
-import re
-from pathlib import Path
-
 import pytest
 
 from tests.corpora import read, write
+from tests.manual import blocks
 
-PAGE = (Path(__file__).parents[2] / "docs/formats.md").read_text("utf-8")
-EXAMPLES = re.findall(r"^```\w+ (\S+)\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)
+EXAMPLES = [(block.name, block.text) for block in blocks("docs/formats.md") if block.name]
 
 
 @pytest.mark.parametrize(("name", "content"), EXAMPLES, ids=[name for name, _ in EXAMPLES])
