@@ -138,3 +138,8 @@ def test_many_blocks_print_what_one_does(run, corpus, tmp_path, monkeypatch, opt
     monkeypatch.setattr(workers, "Workers", lambda *_: contextlib.nullcontext(tasks))
     assert run(corpus, gone, *options) == whole
     assert len(whole.splitlines()) == 47 if options else "For far/0.wav, this was tried" in whole
+
+
+def test_a_limit_is_checked_in_a_recipe_without_a_tokenizer(run, tmp_path):
+    write(tmp_path, {"clips/long.wav": 2, "clips/short.wav": 1, "r.yaml": "e: {kind: rms}\nlimits: {energy: 150}"})
+    assert "would cut 1 row at 150 energy frames: long (" in run(tmp_path / "clips", "--recipe", tmp_path / "r.yaml")

@@ -48,6 +48,8 @@ class Inspection:
         quick = [name for name, node in graph.nodes.items() if node.place == "quick" and not graph.parents(name)]
         self._graph = graph.with_files(models, only=[SEGMENTER, *quick])
         self._quick = [self._graph.nodes[name] for name in quick]
+        # A whole recording's length says nothing of its slices'.
+        self._estimated = [column for column in self._graph.limited if column.frames_per_s and not graph.splits]
         loaded.load(self._graph.segmenter)  # for its refusals
 
     def run(self, corpus: Corpus, tasks: Tasks, show: Callable[[pa.Table], None] | None) -> tuple[Summary, list[str]]:
@@ -61,8 +63,9 @@ class Inspection:
             if show and name:
                 show(tasks.scratch.get(name))
                 tasks.scratch.drop([name])
-        lines = coverage.lines() or ["The tokenizer covers every character, and no row is over a limit."]
-        return summary, ["", *lines] if self._quick else []
+        all_well = ["The tokenizer covers every character, and no row is over a limit."] if self._quick else []
+        lines = coverage.lines() or all_well
+        return summary, ["", *lines] if lines else []
 
     def _inspect(self, scratch: Scratch | None, block: pa.Table) -> tuple[Summary, Coverage, str | None]:
         summary, coverage, judged = Summary(), Coverage(self._graph.limited), []
@@ -88,17 +91,16 @@ class Inspection:
 
     def _cover(self, table: pa.Table, coverage: Coverage) -> None:
         """Rows whose audio is elsewhere count too: a tokenizer can be checked before the audio is copied."""
-        if not self._quick:
+        if not (self._quick or self._estimated):
             return
-        sheet, graph = Worksheet(with_transcripts(table)), self._graph
+        sheet, graph = Worksheet(with_transcripts(table) if self._quick else table), self._graph
         for node in self._quick:
             sheet.run(node, loaded.load(node), range(len(sheet.rows)))
         table = sheet.kept()
         durations_s = table["duration_s"].fill_null(0).to_numpy()
         estimates = {
             column.name: graph.nodes[graph.makers[column.name]].part(Step).estimate_frames(column, durations_s)
-            for column in graph.limited
-            if column.frames_per_s
+            for column in self._estimated
         }
         coverage.add(table, estimates)
 

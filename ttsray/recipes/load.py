@@ -15,7 +15,8 @@ from ttsray.recipes.recipe import Limits, Recipe
 from ttsray.recipes.section import SEGMENTER, Section, validated
 
 _LIMITS = "limits"
-_SECTION_NAME = re.compile(r"(?!name$|layout$)\w[\w-]*")
+_SECTION_NAME = re.compile(r"\w[\w-]*")
+_RESERVED = ("name", "layout")
 _OFF = ("", "null", "none", "off", "false")
 
 
@@ -29,6 +30,8 @@ def packaged_recipes() -> dict[str, str]:
 def load_recipe(name_or_file: str | os.PathLike[str], settings: Sequence[str] = ()) -> Recipe:
     name, written = _read(os.fspath(name_or_file))
     changes = [_split(setting) for setting in settings]
+    if taken := [section for section in (*written, *(change[0] for change in changes)) if section in _RESERVED]:
+        raise UsageError(f"A section cannot be called {taken[0]}, a word that datasets use. Choose another name.")
     # A new kind starts its section afresh, so kinds go first wherever they were typed.
     for section, key, value in sorted(changes, key=lambda change: change[1] != "kind"):
         written[section] = _apply(written, section, key, value)
