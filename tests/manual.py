@@ -29,7 +29,7 @@ NOT_RUN = {
     r"^python (-m )?benchmarks": "takes minutes",
     r"^python jobs/train_example": "test_train_example.py runs these lines, on data whose loss it can predict",
 }
-_NEEDS_STAND_INS = re.compile(r"--(recipe (chatterbox|rvc)|layout (rvc|applio))\b")
+_NEEDS_STAND_INS = re.compile(r"^ttsray (prepare|check|export) .*--(recipe|layout) (chatterbox|rvc|applio)")
 _FENCE = re.compile(r"^```(\w*) ?(\S*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -57,7 +57,7 @@ def commands(block):
 def follow(page, folder):
     """Files for the package itself are left to `test_a_reader_and_an_export`."""
     printed = ""
-    with contextlib.chdir(folder), mock.patch.object(sys, "path", [str(folder), *sys.path]):
+    with _working_in(folder):
         for block in blocks(page):
             try:
                 if block.language == "output":
@@ -69,6 +69,17 @@ def follow(page, folder):
             except BaseException as error:
                 error.add_note(f"In the block at {page}:{block.line}")
                 raise
+
+
+@contextlib.contextmanager
+def _working_in(folder):
+    """What a page imports from its folder must not stand in for a later test's file of that name."""
+    try:
+        with contextlib.chdir(folder), mock.patch.object(sys, "path", [str(folder), *sys.path]):
+            yield
+    finally:
+        for file in folder.glob("*.py"):
+            sys.modules.pop(file.stem, None)
 
 
 def _run(block, page):

@@ -40,6 +40,7 @@ def after_readme(tmp_path_factory, ray_session, small_chatterbox_models):
     """A folder with the corpora and the models that the manual speaks of, in which the README has been followed."""
     folder = tmp_path_factory.mktemp("readme")
     listed = (SAMPLE / "metadata.csv").read_text().replace("\naudio/", f"\n{SAMPLE}/audio/")
+    listed = listed.replace("oranges", "crêpes")  # a letter to extend a tokenizer with
     write(folder, {"corpus/metadata.csv": listed, "recordings/lj.flac": (SAMPLE / "audio/lj_8.flac").read_bytes()})
     characters = random.Random(0).choices([chr(0x4E00 + 37 * number) for number in range(500)], k=2000)
     for number in range(2):
@@ -85,10 +86,10 @@ def test_a_users_columns_work_everywhere_and_readers_never_import_the_step(follo
         samples, rate = soundfile.read(path, dtype="float32")
         frames = torchaudio.transforms.Resample(rate, 24_000)(torch.from_numpy(samples)).split(1200)
         expected[path.name] = torch.stack([torch.stack(frame.aminmax()) for frame in frames], 1)
-    loud = {name: peaks for name, peaks in expected.items() if peaks.max() - peaks.min() >= 0.5}
+    loud = {name: peaks for name, peaks in expected.items() if peaks.max() - peaks.min() >= 1}
     data = SpeechDataset(out)
-    assert 12 < len(data) == len(loud) < 24
-    assert data.info.counts.rejected_by_reason == {"too_faint": 24 - len(loud)}
+    assert len(data) == len(loud) == 23
+    assert data.info.counts.rejected_by_reason == {"too_faint": 1}
     for item, length in zip(data, data.lengths, strict=True):
         torch.testing.assert_close(item["peaks"], loud[item["audio"].rpartition("/")[2]])
         saved = torch.load(out / "pt" / f"{item['id']}.pt", weights_only=True)
