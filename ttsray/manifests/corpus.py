@@ -19,7 +19,7 @@ from ttsray.manifests.batches import STATED_ID, CarriedTypes, settle_types, tabl
 from ttsray.manifests.blocks import BLOCK_BYTES, Block, Blocks
 from ttsray.manifests.carried import with_typed_lists
 from ttsray.manifests.duplicates import drop_overlap, settle_ids
-from ttsray.manifests.finding.locator import ASKED, EXACT, Locator
+from ttsray.manifests.finding.locator import ASKED, EXACT
 from ttsray.manifests.listing import Listing
 from ttsray.manifests.options import SourceOptions
 from ttsray.manifests.path_rules import choose_rules, exact_spellings
@@ -43,7 +43,7 @@ class Reading(NamedTuple):
     """Its place among the corpus's rows."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Corpus:
     """The rows lie in the scratch space of the tasks that read them. The usable rows' ids are unique."""
 
@@ -89,25 +89,6 @@ class Corpus:
         answers = itertools.chain(self._exact, self._store.dropped, *self._store.verdicts)
         self._store.scratch.drop([*answers, *(block.name for block in self._blocks)])
         return names
-
-    @functools.cached_property
-    def rows(self) -> pa.Table:
-        """All the rows, in this process."""
-        return self.take(range(self.count))
-
-    @functools.cached_property
-    def locator(self) -> Callable[[pa.Table], pa.Table]:
-        """Locates any slice of ``rows``."""
-        asked = [_asked(self._store, self._exact, block) for block in self._blocks] if self._exact else []
-        exact = pa.array(
-            {path for rows in asked for path in rows["audio"].filter(rows[EXACT]).to_pylist()}, pa.string()
-        )
-        rules = {source: rule for block in self._blocks for source, rule in block.locator.rules.items()}
-        return functools.partial(_locate_slice, Locator(rules), exact)
-
-
-def _locate_slice(locator: Locator, exact: pa.Array, rows: pa.Table) -> pa.Table:
-    return locator(rows.append_column(EXACT, pc.is_in(rows["audio"], exact))).drop_columns(EXACT)
 
 
 def _asked(store: Blocks, exact: list[Parts], block: Block) -> pa.Table:
