@@ -136,7 +136,7 @@ def _replace(entries: pa.Table, rows: np.ndarray, new: pa.Table) -> pa.Table:
 def _sync_lists(dataset: StoredDataset, workspace: Workspace, tasks: Tasks, heavy: bool, suspects: set[str]) -> None:
     """A shard never changes, so the file named after it is right unless it has been harmed."""
     folder, memo = f"{dataset.location}/{pt.FOLDERS['shards']}", f"{dataset.location}/{pt_memo.LISTS}"
-    present = {name: look if look[0] else pt_memo.look(f"{folder}/{name}") for name, *look in pt_memo.listing(folder)}
+    present = pt_memo.looks(folder)
     shards, before = {pt.list_name(shard): shard for shard in dataset.info.shards}, pt_memo.read(memo)
     noted = {} if before is None else {entry["name"]: entry for entry in before.to_pylist()}
     entries = {name: noted.get(name, {"name": name, "checksum": None}) for name in shards}
@@ -145,7 +145,7 @@ def _sync_lists(dataset: StoredDataset, workspace: Workspace, tasks: Tasks, heav
         for name, shard in shards.items()
         if f"{pt.FOLDERS['shards']}/{name}" in suspects
         or name not in noted
-        or tuple(present.get(name, ())) != (noted[name]["size"], noted[name]["time"])
+        or present.get(name) != (noted[name]["size"], noted[name]["time"])
     ]
     workspace.require_lock()
     unlisted = present.keys() - shards

@@ -42,10 +42,15 @@ def file_names(ids: Cells) -> pa.Array:
     ``%`` and ``~`` are escaped with the unsafe characters, so no id can spell another one's name. A name depends only
     on the ids with the same ``folded`` value.
     """
+    ids = (ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids).cast(pa.string())
     keys = folded(ids)
     counts = pc.value_counts(keys)
     clashes = pc.is_in(keys, counts.field("values").filter(pc.greater(counts.field("counts"), 1)))
-    return pa.array(map(_file_name, ids.to_pylist(), clashes.to_pylist()), pa.string(), size=len(ids))
+    is_long = pc.greater(pc.binary_length(ids), _MAX_STEM_BYTES)
+    special = np.asarray(pc.or_(pc.or_(clashes, is_long), pc.match_substring_regex(ids, _UNSAFE.pattern)), bool)
+    names = map(_file_name, ids.filter(special).to_pylist(), clashes.filter(special).to_pylist())
+    plain = pc.binary_join_element_wise(ids, ".pt", "")
+    return pc.replace_with_mask(plain, special, pa.array(list(names), pa.string()))
 
 
 def _file_name(id: str, clashes: bool) -> str:

@@ -8,6 +8,7 @@
 An entry counts only while the file has its size and time, or its checksum, so an outdated one misleads nobody.
 """
 
+import itertools
 import os
 import stat
 from collections.abc import Iterator
@@ -26,6 +27,8 @@ SCHEMA = pa.schema(
     {"name": pa.string(), "stamp": pa.string(), "size": pa.int64(), "time": pa.int64(), "checksum": pa.uint64()}
 )
 """An entry with nothing but a name says only that the file is ours."""
+
+LISTED = pa.schema({"name": pa.string(), "size_now": pa.int64(), "time_now": pa.int64()})
 
 Look = tuple[int, int] | tuple[None, None]
 """A file's size and time, if there is one."""
@@ -67,20 +70,45 @@ def look(location: str) -> Look:
     if storage.is_remote(location):
         found = storage.stat(location)
         return _in_seconds(*found) if found else (None, None)
+    return _look_on_disk(location, None)
+
+
+def looks_on_disk(folder: str, names: list[str]) -> list[Look]:
+    if not names:
+        return []
+    descriptor = os.open(folder, os.O_RDONLY)
     try:
-        status = os.stat(location)
+        return [_look_on_disk(name, descriptor) for name in names]
+    finally:
+        os.close(descriptor)
+
+
+def _look_on_disk(path: str, folder: int | None) -> Look:
+    try:
+        status = os.stat(path, dir_fd=folder)
     except FileNotFoundError:
         return None, None
     return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else (None, None)
 
 
-def listing(folder: str) -> Iterator[tuple[str, int | None, int | None]]:
-    """Each name, with the size and time where an object store gives them along. On a disk, ``look`` does."""
+def listing(folder: str, block_rows: int) -> Iterator[pa.Table]:
+    """The names, with the size and time where an object store gives them along. On a disk they cost a call each."""
     if storage.is_remote(folder):
-        infos = storage.list_infos(folder)
-        yield from ((info.base_name, *_in_seconds(info.size, info.mtime_ns)) for info in infos if info.is_file)
-    else:  # a name that is not text is none of ours, and only has to be shown
-        yield from ((name.encode(errors="replace").decode(), None, None) for name in storage.list_names(folder))
+        files = ((i.base_name, *_in_seconds(i.size, i.mtime_ns)) for i in storage.list_infos(folder) if i.is_file)
+        while block := list(itertools.islice(files, block_rows)):
+            yield pa.table(list(zip(*block, strict=True)), schema=LISTED)
+        return
+    entries = storage.list_names(folder)
+    while names := list(itertools.islice(entries, block_rows)):
+        # A name that is not text is none of ours, and only has to be shown.
+        names = "/".join(names).encode(errors="replace").decode().split("/")
+        yield pa.table([names, *[pa.nulls(len(names), pa.int64())] * 2], schema=LISTED)
+
+
+def looks(folder: str) -> dict[str, Look]:
+    """For a folder that has a file for each shard."""
+    files = [tuple(file.values()) for block in listing(folder, 10_000) for file in block.to_pylist()]
+    return {name: look(f"{folder}/{name}") if size is None else (size, time) for name, size, time in files}
 
 
 def _in_seconds(size: int, time_ns: int) -> tuple[int, int]:

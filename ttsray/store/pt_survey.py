@@ -1,7 +1,6 @@
 """Bring together, a partition of the names at a time, what ``pt/`` should hold, what it holds, and the memo."""
 
 import functools
-import itertools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,7 +20,6 @@ from ttsray.store.dataset import Shard, StoredDataset
 _IDS = pa.schema({"id": pa.string(), "row_stamp": pa.string(), "place": pa.int64()})
 _WANTED = pa.schema({"name": pa.string(), "row_stamp": pa.string(), "place": pa.int64()})
 _NOTED = pt_memo.SCHEMA.append(pa.field("noted_at", pa.int64()))
-_LISTED = pa.schema({"name": pa.string(), "size_now": pa.int64(), "time_now": pa.int64()})
 _ELSEWHERE = -1
 
 
@@ -42,7 +40,7 @@ class Survey:
         ``place`` is the address of the row in its shard, and ``noted_at`` that of the entry in a current shard's memo.
         """
         wanted = self.scratch.gather(self.wanted, partition, _WANTED)
-        listed = self.scratch.gather(self.listed, partition, _LISTED)
+        listed = self.scratch.gather(self.listed, partition, pt_memo.LISTED)
         noted = self.scratch.gather(self.noted, partition, _NOTED)
         # After a crash a name has several entries. A current shard's counts, else one that vouches for least.
         rank = 2 * (noted["noted_at"].to_numpy() == _ELSEWHERE) + ~is_null(noted["stamp"])
@@ -50,8 +48,8 @@ class Survey:
         others = listed.select(["name"]).filter(positions_in(listed["name"], wanted["name"]) < 0)
         files = pa.concat_tables([wanted, others], promote_options="default")
         if not storage.is_remote(self.folder):
-            looks = [pt_memo.look(f"{self.folder}/{name}") for name in listed["name"].to_pylist()]
-            listed = pa.table([listed["name"], *([look[i] for look in looks] for i in range(2))], schema=_LISTED)
+            looks = pt_memo.looks_on_disk(self.folder, listed["name"].to_pylist())
+            listed = pa.table([listed["name"], *([look[i] for look in looks] for i in range(2))], schema=pt_memo.LISTED)
         for table in (noted, listed):
             at = positions_in(files["name"], table["name"])
             files = with_columns(files, **{name: take_or_null(table[name], at) for name in table.column_names[1:]})
@@ -98,10 +96,7 @@ def _name(scratch: Scratch, partitions: int, ids: list[Parts], partition: int) -
 
 
 def _list(folder: str, scratch: Scratch, partitions: int, block_rows: int) -> tuple[list[Parts], bool]:
-    entries, sent = pt_memo.listing(folder), []
-    while block := list(itertools.islice(entries, block_rows)):
-        sent.append(_by_name(scratch, partitions, pa.table(list(zip(*block, strict=True)), schema=_LISTED)))
-    return sent, True
+    return [_by_name(scratch, partitions, block) for block in pt_memo.listing(folder, block_rows)], True
 
 
 def _read_memos(

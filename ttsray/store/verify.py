@@ -161,7 +161,7 @@ def _check_clips(out: str, clips: Survey, all_ids_known: bool, partition: int) -
 def _check_lists(dataset: StoredDataset, tasks: Tasks) -> _Folder:
     out, folder = dataset.location, f"{dataset.location}/{pt.FOLDERS['shards']}"
     wanted = set(map(pt.list_name, dataset.info.shards))
-    present = {name for name, *_ in pt_memo.listing(folder) if name.endswith(".pt")}
+    present = {name for name in pt_memo.looks(folder) if name.endswith(".pt")}
     memo = pt_memo.read(f"{out}/{pt_memo.LISTS}")
     checksums = {} if memo is None else {entry["name"]: entry["checksum"] for entry in memo.to_pylist()}
     entries = [(name, checksums.get(name)) for name in sorted(wanted & present)]
