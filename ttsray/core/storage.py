@@ -31,6 +31,7 @@ _MAY_PASS = re.compile(  # pyarrow's errors carry no code but in their text
     r"AWS Error (SLOW_DOWN|THROTTLING|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|NETWORK_CONNECTION|REQUEST_TIMEOUT)"
     r"|\(HTTP status (408|429|50[0234])\)|Please (try again|reduce your request rate)"
 )
+_GONE = re.compile(r"AWS Error (NO_SUCH_KEY|RESOURCE_NOT_FOUND during GetObject)")  # a read's 404 comes as either
 _JITTER = random.SystemRandom()  # a seeded or forked process must not pause in step with the others
 _OUTAGES: dict[str, tuple[float, float]] = {}
 """By bucket: the first and the last failure since its last answer."""
@@ -106,7 +107,7 @@ def _call(location: str, function: Callable[[pyarrow.fs.FileSystem, str], _T]) -
         except OSError as error:
             if not _MAY_PASS.search(str(error)):
                 _OUTAGES.pop(bucket, None)
-                if "AWS Error NO_SUCH_KEY" in str(error):
+                if _GONE.search(str(error)):
                     raise FileNotFoundError(f"{location} does not exist") from error
                 raise
             failing_s = max(time.monotonic() - began, _outage_s(bucket))
