@@ -3,11 +3,11 @@ import operator
 import random
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.datasets import write_dataset
 from ttsray.core.errors import UsageError
-from ttsray.store.files import parquet_bytes
 from ttsray.store.select import Selection, selected_ids, selected_mask, selected_tables
 
 
@@ -120,7 +120,7 @@ def test_flags_leave_rows_out(tmp_path):
     dataset = store(tmp_path, make_rows(4))
     flags = pa.table({"id": ["c0", "c1", "c1"], "flag": ["clipping", "low_level", "over_limit"]})
     flags = flags.replace_schema_metadata({"content_key": dataset.content_key})
-    (tmp_path / "flags.parquet").write_bytes(parquet_bytes(flags))
+    pq.write_table(flags, tmp_path / "flags.parquet")
     assert chosen(dataset, without_flags="clipping") == ids(1, 2, 3)
     assert chosen(dataset, without_flags="same_voice") == ids(0, 1, 2, 3)
     assert chosen(dataset, without_flags="Clipping, low-level") == chosen(dataset, without_flags=["all"]) == ids(2, 3)

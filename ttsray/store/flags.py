@@ -88,9 +88,8 @@ def _read(dataset: StoredDataset, location: str, names: Sequence[str]) -> np.nda
     try:
         with storage.open_file(location) as file:
             flags = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
-            found = {b"settings": stamp[b"settings"]} | (
-                flags.schema_arrow.metadata or {}
-            )  # the first release's lack it
+            # A file of the first release names no settings.
+            found = {b"settings": stamp[b"settings"]} | (flags.schema_arrow.metadata or {})
             if any(found.get(key) != value for key, value in stamp.items()):
                 return None
             for batch in flags.iter_batches(columns=["id", "flag"]) if names else ():
