@@ -1,26 +1,31 @@
-"""How a run grows with its rows, using free encoders on quarter-second clips. Needs 2 GB of scratch space.
+"""How a run grows with its rows, using free encoders on quarter-second clips. Needs 5 GB of scratch space.
 
-python -m benchmarks.scale
+python -m benchmarks.scale [FOLDER]      the corpus is kept in FOLDER, if one is given
 """
 
+import contextlib
 import json
-import statistics
+import shutil
+import subprocess
+import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import soundfile
 
-from benchmarks.contenders import race
 from tests import free_steps
 
 FILES = 200_000
 TEXT = "Row {} of a long list, in which each transcript is about as long as one of a real corpus would be."
+RECIPE = {"recipe": "units", "settings": free_steps.SETTINGS}
 
 
 def write_audio(folder: Path) -> None:
     rng = np.random.default_rng(0)
-    for number in range(FILES):
+    for number in range(FILES) if not (folder / "0").exists() else ():
         if number % 1000 == 0:
             (folder / str(number // 1000)).mkdir()
         soundfile.write(folder / f"{number // 1000}/{number}.wav", rng.uniform(-0.5, 0.5, 4000), 16_000)
@@ -28,45 +33,88 @@ def write_audio(folder: Path) -> None:
 
 def write_manifest(folder: Path, rows: int) -> Path:
     """Rows beyond the number of files are further spans of the same files."""
-    path = folder / f"{rows}.jsonl"
+    path = folder / "list.jsonl"
     with path.open("w") as file:
         for row in range(rows):
             copy, number = divmod(row, FILES)
-            fields = {"id": f"clip-{row}", "audio_filepath": f"{number // 1000}/{number}.wav", "offset": copy / 100}
+            fields = {"id": f"clip-{row}", "audio_filepath": f"{number // 1000}/{number}.wav", "offset": copy / 500}
             print(json.dumps(fields | {"text": TEXT.format(row), "speaker": f"s{row % 500}"}), file=file)
     return path
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        write_audio(folder)
-        sources = {rows: write_manifest(folder, rows) for rows in (13_100, 20_000, FILES, 1_000_000)}
+def sizes(out: Path) -> dict[str, tuple[int, int]]:
+    found = {}
+    with contextlib.suppress(OSError):  # files come and go
+        for path in out.rglob("*"):
+            with contextlib.suppress(OSError):
+                if path.is_file():
+                    found[str(path)] = path.stat().st_size, path.stat().st_mtime_ns
+    return found
 
-        def prepare(rows: int, **options) -> dict:
-            paths = {"source": sources[rows], "out": folder / f"out-{rows}"}
-            return race("prepare", **paths, recipe="units", settings=free_steps.SETTINGS, **options)
 
-        def show(measure: str, seconds: float, run: dict | None = None) -> None:
-            print(
-                f"| {measure} | {seconds:.1f} | {run['driver_bytes'] / 1e9:.2f} |"
-                if run
-                else f"| {measure} | {seconds:.1f} | |"
-            )
+def watch(source: Path, out: Path, **options) -> dict:
+    """Run `prepare` in a process of its own, and look at all its processes and files twice a second."""
+    arguments = json.dumps({"source": source, "out": out} | RECIPE | options, default=str)
+    command = [sys.executable, "-m", "benchmarks.contenders", "prepare", arguments]
+    before, began = sizes(out), time.monotonic()
+    cpu_s, peaks, shards, disk = {}, {}, {}, 0
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as driver:
+        while driver.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                for process in psutil.Process(driver.pid).children(recursive=True):
+                    with contextlib.suppress(psutil.Error, OSError, IndexError):
+                        cpu_s[process] = sum(process.cpu_times()[:2])
+                        status = Path(f"/proc/{process.pid}/status").read_text()
+                        peaks[process] = int(status.split("VmHWM:")[1].split()[0]) * 1024
+            files = sizes(out)
+            disk = max(disk, sum(size for size, _ in files.values()))
+            shards |= {Path(name).name: size for name, (size, _) in files.items() if "/part-" in name}
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                driver.wait(0.5)
+        output = driver.communicate()[0]
+    if driver.returncode:
+        raise SystemExit("prepare failed")
+    run, after = json.loads(output.splitlines()[-1]), sizes(out)
+    stored = sum(size for size, _ in after.values())
+    return run | {
+        "wall_s": time.monotonic() - began,
+        "all_cpu_s": run["driver_cpu_s"] + sum(cpu_s.values()),
+        "largest_bytes": max([run["driver_bytes"], *peaks.values()]),
+        "stored_bytes": stored,
+        "disk": max(disk, stored) / max(stored, 1),
+        "shards_written": sum(shards.values()) / max(sum(s for name, (s, _) in after.items() if "/part-" in name), 1),
+        "changed": sum(file[0] for name, file in after.items() if before.get(name) != file) / max(stored, 1),
+    }
 
-        print("| Measure | Seconds | Driver's peak memory, GB |\n|---|---:|---:|")
-        for rows in (13_100, 20_000, FILES):
-            run = prepare(rows)
-            assert run["rows"] == rows
-            show(f"First run, {rows:,} rows", run["process_s"], run)
-        run = prepare(1_000_000, stop_at_first_commit=True)
-        show("Planning 1,000,000 rows, up to the first commit", run["first_s"], run)
-        turns = [(prepare(13_100), race("bare_ray", actor=False)) for _ in range(3)]
-        assert not any(rerun["encoded"] for rerun, _ in turns)
-        rerun_s, empty_s = (statistics.median(run["process_s"] for run in runs) for runs in zip(*turns, strict=True))
-        show("Unchanged rerun, 13,100 rows", rerun_s, turns[0][0])
-        show("An empty Ray Data job, start to stop", empty_s)
+
+def show(measure: str, run: dict, *notes: str) -> None:
+    memory = f"{run['driver_bytes'] / 1e6:,.0f} | {run['largest_bytes'] / 1e6:,.0f}"
+    times = f"{run['wall_s']:,.1f} | {run['all_cpu_s']:,.1f} | {run['driver_cpu_s'] / run['all_cpu_s']:.1%}"
+    print(f"| {measure} | {times} | {memory} | {'; '.join(notes)} |", flush=True)
+
+
+def main(folder: Path) -> None:
+    write_audio(folder)
+    print("| Run | Seconds | CPU seconds | The driver's share | Driver, MB | Largest process, MB | |")
+    print("|---|---:|---:|---:|---:|---:|---|")
+    for rows in (100_000, 1_000_000):
+        source, out = write_manifest(folder, rows), folder / f"out-{rows}"
+        shutil.rmtree(out, ignore_errors=True)
+        run = watch(source, out)
+        assert run["rows"] == run["encoded"] == rows
+        stored = f"{run['stored_bytes'] / 1e6:,.0f} MB stored, {run['disk']:.2f} times that at the peak"
+        show(f"First run, {rows:,} rows", run, stored, f"rows written {run['shards_written']:.2f} times")
+        run = watch(source, out)
+        assert run["encoded"] == run["changed"] == 0
+        show("Unchanged rerun", run)
+    run = watch(write_manifest(folder, rows + 1000), out)
+    assert run["encoded"] == 1000
+    show("1,000 rows added", run, f"{run['changed']:.1%} of the stored bytes written")
+    run = watch(write_manifest(folder, 10_000_000), folder / "dry", dry_run=True)
+    assert run["rows"] == 10_000_000
+    show("Dry run, 10,000,000 rows", run)
 
 
 if __name__ == "__main__":
-    main()
+    with contextlib.nullcontext(sys.argv[1]) if sys.argv[1:] else tempfile.TemporaryDirectory() as name:
+        main(Path(name).absolute())

@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 import ray
 from ray.cluster_utils import Cluster
@@ -14,6 +15,7 @@ from ray.core.generated.autoscaler_pb2 import ClusterConfig, NodeGroupConfig
 
 import ttsray
 from tests.projects import ROOT, Project, wait_until
+from ttsray.core import tasks
 from ttsray.execute import cluster, gpu, pipeline
 
 
@@ -30,6 +32,9 @@ def main(folder):
         could_add = ClusterConfig(node_group_configs=[NodeGroupConfig(resources={"CPU": 2, "GPU": 1}, max_count=2)])
         ray._private.worker.global_worker.gcs_client.report_cluster_config(could_add.SerializeToString())
         hold = project.cue("speech-waits", list(project.rows)[3])
+        twin = project.rows["twin"] = project.rows[first_id := next(iter(project.rows))] | {"id": "twin"}
+        project.waves["twin"] = project.waves[first_id]
+        project.rows["lost"] = twin | {"id": "lost", "path": "lost.wav"}
         project.save()
         said, encoded = io.StringIO(), []
         with contextlib.redirect_stderr(said), ThreadPoolExecutor() as threads:
@@ -52,8 +57,21 @@ def main(folder):
                 nodes.remove_node(first, allow_graceful=False)
             finally:
                 hold.unlink()
-            assert run.result(timeout=240).rows_kept == 60
-        project.check()
+            assert run.result(timeout=240).rows_kept == 61
+        project.check({"lost": "audio_missing"})
+
+        # The same dataset from tiny partitions, with every stage spread over two nodes.
+        nodes.add_node(num_cpus=1, **small)
+        project.on_device = False
+        project.save()
+        with pytest.MonkeyPatch.context() as patch:
+            for name, rows in {"PARTITION_ROWS": 25, "BLOCK_ROWS": 32, "DRIVER_ROWS": 10}.items():
+                patch.setattr(tasks, name, rows)
+            ttsray.prepare(project.manifest, folder / "parted", folder / "recipe.yaml", progress=False)
+        for name in ("data", "rejected.parquet", "flags.parquet"):
+            one, parted = (pq.read_table(out / name).sort_by("id") for out in (project.out, folder / "parted"))
+            names = [column for column in one.column_names if column != "score"]  # a sum's last bits may differ
+            assert len(one) and one.select(names).to_pylist() == parted.select(names).to_pylist(), name
 
         # This path names another folder in each process, as a node's own disk would.
         os.chdir(folder)

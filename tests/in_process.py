@@ -36,8 +36,14 @@ def run_in_process(monkeypatch):
     def read(self, items):
         return Dataset(workers.pack(*item) for item in enumerate(items))
 
+    def each(self, function, items, **_):
+        if self.is_large:
+            self.start()
+            function, items = workers.unpack(workers.pack(0, (function, list(items))))[0][1]
+        return map(function, list(items))
+
     monkeypatch.setattr(workers.Workers, "start", lambda self: self.scratch.share())
-    monkeypatch.setattr(workers.Workers, "map", lambda self, function, items, **_: map(function, list(items)))
+    monkeypatch.setattr(workers.Workers, "map", each)
     monkeypatch.setattr(workers.Workers, "read", read)
     monkeypatch.setattr(workers.Workers, "results", lambda self, dataset: dataset.blocks)
     monkeypatch.setattr(pipeline, "choose_pool", lambda *_: Pool(1, 1))
@@ -46,6 +52,7 @@ def run_in_process(monkeypatch):
     monkeypatch.setattr("ttsray.execute.crashes.READ_PAUSES_S", (0, 0))
 
 
-def use_tiny_partitions(monkeypatch):
-    monkeypatch.setattr(tasks, "PARTITION_ROWS", 4)
-    monkeypatch.setattr(tasks, "BLOCK_ROWS", 5)
+def use_tiny_partitions(monkeypatch, spread=False):
+    monkeypatch.setattr(tasks, "DRIVER_ROWS", 3 if spread else tasks.DRIVER_ROWS)
+    monkeypatch.setattr(tasks, "PARTITION_ROWS", 6)
+    monkeypatch.setattr(tasks, "BLOCK_ROWS", 7)

@@ -16,11 +16,11 @@ def quick_project(request, tmp_path, monkeypatch):
     run_in_process(monkeypatch)
     monkeypatch.setattr("ttsray.execute.run.write_report", lambda *_, **__: {})
     if request.param == "tiny partitions":
-        use_tiny_partitions(monkeypatch)
+        use_tiny_partitions(monkeypatch, spread=True)
     return Project(tmp_path, on_device=False)
 
 
 @pytest.fixture
 def forbid_ray(monkeypatch):
-    """Call it to make any later use of Ray fail the test."""
-    return lambda: monkeypatch.setattr(Workers, "start", lambda self: pytest.fail("the run started Ray"))
+    """Call it to make any later Ray Data job fail the test."""
+    return lambda: monkeypatch.setattr(Workers, "read", lambda *_: pytest.fail("the run used Ray"))

@@ -21,7 +21,7 @@ from tests.projects import ROOT, Project, by_id, wait_until
 from tests.toy_steps import toy_value
 from ttsray.cli.app import app
 from ttsray.core import storage
-from ttsray.execute import cluster, find_clips
+from ttsray.execute import cluster
 from ttsray.store.dataset import open_dataset
 from ttsray.store.verify import find_problems
 
@@ -72,25 +72,28 @@ def test_ray_job_submit(tmp_path, small_chatterbox_models):
     assert refused.returncode == 1 and "would vanish" in refused.stdout
 
 
-def test_sources_audio_and_dataset_on_s3(tmp_path, ray_session, s3_bucket, monkeypatch, forbid_ray):
-    project = Project(tmp_path, clips=20, on_device=False)
+def test_sources_audio_and_dataset_on_a_store_that_refuses_three_requests_in_ten(
+    tmp_path, ray_session, s3_bucket, s3_proxy, forbid_ray
+):
+    project = Project(tmp_path, clips=8, on_device=False)
     corpus, out = f"{s3_bucket}/corpus", f"{s3_bucket}/dataset"
 
-    def prepare(*changed):
+    def prepare(*changed, throttled=0):
         project.save()
         for path in changed:
             storage.write_bytes(f"{corpus}/{path.name}", path.read_bytes())
-        summary = ttsray.prepare(f"{corpus}/list.jsonl", out, tmp_path / "recipe.yaml", pt="clips", progress=False)
+        s3_proxy.throttle(throttled)
+        options = {"pt": "clips", "allow_shrink": True, "progress": False}
+        summary = ttsray.prepare(f"{corpus}/list.jsonl", out, tmp_path / "recipe.yaml", **options)
+        s3_proxy.throttle(0)
         fs, path = storage.filesystem(f"{out}/data")
         assert by_id(pq.read_table(path, filesystem=fs)) == project.expected()
         assert set(storage.list_names(f"{out}/pt")) == {f"{id}.pt" for id in project.rows}
-        assert find_problems(open_dataset(out)) == []
+        assert find_problems(open_dataset(out)) == [] and "Warning" not in str(summary)
         return summary
 
-    with monkeypatch.context() as patch:  # so few files count as many, and tasks look at them
-        patch.setitem(find_clips._MANY_FILES, "remote", 4)
-        patch.setitem(find_clips._FILES_PER_TASK, "remote", 4)
-        assert prepare(project.manifest, *map(project.audio, project.rows)).rows_encoded == 20
+    assert prepare(project.manifest, *map(project.audio, project.rows), throttled=0.3).rows_encoded == 8
+    assert {"GET", "HEAD", "PUT"} <= set(+s3_proxy.refused)
     forbid_ray()
     edited, removed, *_ = project.rows
     project.rows[edited]["text"] = "edited."

@@ -150,8 +150,11 @@ _KILL_AT_EVERY_STEP = """
 import itertools, os, pickle, shutil, sys
 import torch
 from tests import rigged
-from ttsray.core import storage
-from ttsray.execute import prepare
+from ttsray.core import storage, tasks
+from ttsray.execute import prepare, run
+
+tasks.PARTITION_ROWS, tasks.BLOCK_ROWS = 6, 7
+run.write_report = lambda *_, **__: {}
 
 project, before = pickle.load(sys.stdin.buffer)
 shutil.copytree(project.out, project.folder / "saved")
