@@ -31,12 +31,13 @@ def write_audio(folder: Path) -> None:
         soundfile.write(folder / f"{number // 1000}/{number}.wav", rng.uniform(-0.5, 0.5, 4000), 16_000)
 
 
-def write_manifest(folder: Path, rows: int) -> Path:
-    """Rows beyond the number of files are further spans of the same files."""
+def write_manifest(folder: Path, rows: int, together: int = 1) -> Path:
+    """Rows beyond the number of files are further spans of the same files. ``together`` of them follow one another."""
     path = folder / "list.jsonl"
     with path.open("w") as file:
         for row in range(rows):
-            copy, number = divmod(row, FILES)
+            copy, number = divmod(row // together, FILES)
+            copy = copy * together + row % together
             fields = {"id": f"clip-{row}", "audio_filepath": f"{number // 1000}/{number}.wav", "offset": copy / 500}
             print(json.dumps(fields | {"text": TEXT.format(row), "speaker": f"s{row % 500}"}), file=file)
     return path
@@ -110,7 +111,7 @@ def main(folder: Path) -> None:
     run = watch(write_manifest(folder, rows + 1000), out)
     assert run["encoded"] == 1000
     show("1,000 rows added", run, f"{run['changed']:.1%} of the stored bytes written")
-    run = watch(write_manifest(folder, 10_000_000), folder / "dry", dry_run=True)
+    run = watch(write_manifest(folder, 10_000_000, together=50), folder / "dry", dry_run=True)
     assert run["rows"] == 10_000_000
     show("Dry run, 10,000,000 rows", run)
 

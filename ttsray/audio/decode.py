@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
@@ -44,9 +44,20 @@ class Header(NamedTuple):
 
 
 def read_header(ref: AudioRef) -> Header:
-    with _open(ref) as reader:
+    with headers_of(ref) as header:
+        return header(ref)
+
+
+@contextmanager
+def headers_of(file: AudioRef) -> Iterator[Callable[[AudioRef], Header]]:
+    """Open a file once, for the headers of any of its spans."""
+
+    def header(ref: AudioRef) -> Header:
         span = _span(ref, reader)
         return Header(reader.sample_rate, reader.channels, len(span), int(reader.is_revised(span)))
+
+    with _open(file) as reader:
+        yield header
 
 
 def decode(ref: AudioRef, start: int = 0, frames: int | None = None) -> tuple[np.ndarray, int]:

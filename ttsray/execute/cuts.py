@@ -1,15 +1,16 @@
 """Learn each recording's length, or where it is cut: from the memo if its file is unchanged, else from the audio."""
 
 import functools
+import itertools
 import operator
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ttsray.audio.decode import read_header
+from ttsray.audio.decode import AudioRef, Header, headers_of
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import AUDIO_REF_COLUMNS, PASSING, WORKER_CRASH
@@ -141,26 +142,42 @@ def _cut(
     rows = asked.take(distinct := np.unique(first))
     refs, file_stamps, beside = audio_refs(rows), rows["file_stamp"].to_pylist(), sidecars(graph)
     cutter, revisions = loaded.load(graph.segmenter), [0] * len(refs)
+    files = [list(own) for _, own in itertools.groupby(range(len(refs)), lambda row: refs[row][:2])]
 
-    def cuts(row: int) -> list[Cut]:
-        with as_stamped(refs[row].location, beside, file_stamps[row]):
+    def cuts(row: int, read_header: Callable[[AudioRef], Header]) -> list[Cut]:
+        try:
             header = read_header(refs[row])
             revisions[row] = header.revision
             return cutter(refs[row], header)
+        except Rejection as rejection:
+            if rejection.reason in PASSING:
+                raise
+            return _refused(rejection)
+
+    def cut_file(file: int) -> list[list[Cut]]:
+        row = files[file][0]
+        with as_stamped(refs[row].location, beside, file_stamps[row]), headers_of(refs[row]) as read_header:
+            return [cuts(row, read_header) for row in files[file]]
 
     place = "" if graph.splits else refs[0].location  # whole recordings are read one at a time
     if scratch.is_shared:
         with CrashGuard(f"{scratch.folder}/cut-{piece[0]}-{piece[1]}") as guard:
-            results = guard.each(len(refs), cuts, place)
+            results = guard.each(len(files), cut_file, place)
     else:
-        results = list(read_each(range(len(refs)), cuts, place).values())
-    lists = [[(None, None, r.reason, r.detail)] if isinstance(r, Rejection) else r for r in results]
+        results = list(read_each(range(len(files)), cut_file, place).values())
+    lists: list[list[Any]] = []
+    for own, result in zip(files, results, strict=True):
+        lists += [_refused(result)] * len(own) if isinstance(result, Rejection) else result
     noted = pa.table([rows["audio_stamp"], lists, revisions], schema=_NOTED)
     if out:
         _note(out, scope, noted, (*PASSING, WORKER_CRASH))
     answers = with_columns(noted.take(np.searchsorted(distinct, first)), _at=asked["_at"])
     crashed = any(isinstance(result, Rejection) and result.reason == WORKER_CRASH for result in results)
     return scratch.scatter(answers, table_of(asked["_at"].to_numpy())), _count_clips(answers), crashed
+
+
+def _refused(rejection: Rejection) -> list[Any]:
+    return [(None, None, rejection.reason, rejection.detail)]
 
 
 def _count_clips(answers: pa.Table) -> int:

@@ -21,6 +21,7 @@ from ttsray.store.suspects import report_damage
 
 FORMAT_VERSION = 1
 INFO_NAME = "dataset.json"
+_REBUILD = "If ttsray wrote it, delete it and run the same prepare command again to rebuild it."
 _SMALL_SHARD_BYTES = 4 << 20
 
 
@@ -205,7 +206,7 @@ def find_dataset(out: str | os.PathLike[str]) -> StoredDataset | None:
     try:
         fields = json.loads(storage.read_bytes(path))
     except ValueError as error:
-        raise UsageError(f"{path} is not valid JSON ({error}). Restore it, or prepare into a new folder.") from error
+        raise UsageError(f"{path} is not valid JSON ({error}). {_REBUILD}") from error
     if not isinstance(fields, dict) or "format_version" not in fields:
         raise UsageError(f"{path} was not written by ttsray. Choose another folder.")
     if fields["format_version"] != FORMAT_VERSION:
@@ -217,11 +218,16 @@ def find_dataset(out: str | os.PathLike[str]) -> StoredDataset | None:
         return StoredDataset(location, DatasetInfo.model_validate(fields))
     except ValidationError as error:
         problem = error.errors()[0]
-        raise UsageError(f"{path} is damaged: {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from error
+        raise UsageError(
+            f"{path} is damaged: {'.'.join(map(str, problem['loc']))}: {problem['msg']}. {_REBUILD}"
+        ) from error
 
 
 def open_dataset(out: str | os.PathLike[str]) -> StoredDataset:
     dataset = find_dataset(out)
     if dataset is None:
-        raise UsageError(f"{os.fspath(out)} holds no {INFO_NAME}. Give the --out folder of a finished ttsray prepare.")
+        raise UsageError(
+            f"{os.fspath(out)} holds no {INFO_NAME}. "
+            "Give the --out folder of a finished ttsray prepare, or run that command again."
+        )
     return dataset
