@@ -27,12 +27,11 @@ from ttsray.plan.places import Places
 from ttsray.plan.plan import Plan, Planner
 from ttsray.plan.spec import Spec
 from ttsray.recipes.graph import Graph
-from ttsray.report import REPORT_NAME, write_report
+from ttsray.report import REPORT_NAME, has_current_report, write_report
 from ttsray.report.coverage import coverage_lines
 from ttsray.steps.step import FittedStep
 from ttsray.store import attic, pt
 from ttsray.store.dataset import INFO_NAME, StoredDataset
-from ttsray.store.select import FLAGS_NAME
 from ttsray.store.suspects import suspects
 from ttsray.store.workspace import REJECTED_NAME, Workspace
 
@@ -205,14 +204,16 @@ class Run:
         self, dataset: StoredDataset, changed: bool, read_audio: bool
     ) -> tuple[list[str], dict[str, int] | None]:
         """Lines for the summary, and the count of each flag. The dataset is committed, so no fault ends the run."""
-        if not changed and all(storage.stat(f"{dataset.location}/{name}") for name in (REPORT_NAME, FLAGS_NAME)):
+        if not changed and has_current_report(dataset):
             return [], {}
         self._progress.status("Writing the report")
         try:
             lines = coverage_lines(dataset, self._spec.graph.limited, self._workers) if changed else []
             return lines, write_report(dataset, self._workers, read_audio=read_audio)
         except Exception as error:  # noqa: BLE001
-            self._workspace.delete([REPORT_NAME, FLAGS_NAME])  # they tell of an older state
+            self._workspace.delete(
+                [REPORT_NAME]
+            )  # it may tell of an older state; readers know stale flags by themselves
             return [summary.audit_failure(dataset, error)], None
 
     def _elapsed_s(self) -> float:

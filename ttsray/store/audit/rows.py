@@ -134,7 +134,7 @@ def charted(dataset: StoredDataset) -> list[Column]:
 
     def is_charted(column: Column) -> bool:
         if not column.shape:
-            return column.dtype != "string" and column.name not in (*_MEASURES, "sample_rate", "speaker_id")
+            return column.dtype != "string" and column.name not in (*_MEASURES, "peak", "sample_rate", "speaker_id")
         tells = not column.frames_per_s or (column.is_length and column.holds_integers)
         return column.frame_axis is not None and bool(limits.get(column.name) or (column.role == "value" and tells))
 
