@@ -4,6 +4,7 @@ import pyarrow as pa
 
 from ttsray.store.dataset import Counts, DatasetInfo, open_dataset
 from ttsray.store.files import parquet_bytes, write_file, write_shard
+from ttsray.store.select import selected_mask
 
 
 def write_dataset(out, table, *, shard_rows=1000, rejected=(), **info):
@@ -27,3 +28,9 @@ def write_dataset(out, table, *, shard_rows=1000, rejected=(), **info):
     fields = {"recipe": {"name": "test"}, "parts": {}, "counts": counts, "rejected": file, "shards": shards} | info
     write_file(out, "dataset.json", DatasetInfo(**fields).model_dump_json().encode())
     return open_dataset(out)
+
+
+def selected_ids(dataset, selection):
+    """In stored order, or None if the selection asks for everything."""
+    keep = selected_mask(dataset, selection)
+    return None if keep is None else dataset.read(["id"])["id"].filter(keep)

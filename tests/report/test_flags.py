@@ -6,11 +6,12 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from tests.datasets import selected_ids
 from tests.report.corpus import demo_clips, encode, plant, read_clip, read_clips, store, trials
 from ttsray.audio.resample import resample
 from ttsray.report import write_report
 from ttsray.store.audit import voices
-from ttsray.store.select import Selection, selected_ids
+from ttsray.store.select import Selection
 
 REAL = Path(__file__).parents[3] / "shared" / "corpus"
 

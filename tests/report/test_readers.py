@@ -6,13 +6,13 @@ import pyarrow as pa
 import pytest
 
 import ttsray.report
-from tests.datasets import write_dataset
+from tests.datasets import selected_ids, write_dataset
 from ttsray.core import storage, tasks
 from ttsray.report import has_current_report, write_report
 from ttsray.store import flags
 from ttsray.store.dataset import DatasetChanged, open_dataset
 from ttsray.store.files import write_shard
-from ttsray.store.select import Selection, selected_ids
+from ttsray.store.select import Selection
 from ttsray.store.workspace import PUBLISHING, STAGED, Workspace
 
 pytestmark = pytest.mark.usefixtures("own_cache")

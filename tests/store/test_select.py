@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.datasets import write_dataset
+from tests.datasets import selected_ids, write_dataset
 from ttsray.core.errors import UsageError
-from ttsray.store.select import Selection, selected_ids, selected_mask, selected_tables
+from ttsray.store.select import Selection, selected_mask, selected_tables
 
 
 def make_rows(count, **columns):

@@ -45,6 +45,7 @@ class Scratch:
         kept, self._kept = self._kept or {}, None
         while kept:
             self._write(*kept.popitem())
+        pa.default_memory_pool().release_unused()
 
     def put(self, table: pa.Table) -> str:
         return self._write(uuid.uuid4().hex, [table])

@@ -20,12 +20,12 @@ _SAMPLE_BYTES = 500_000
 
 
 def to_bundle(parcel: Parcel, shard_bytes: int, all_clips: int) -> pa.Table:
-    """It does not wait if it cost much, or if the whole run is too small to fill shards."""
+    """It does not wait if it cost much, or if the whole run is too small to fill a shard."""
     ticket, rows, share = parcel.ticket, parcel.rows, 1.0
     if not parcel.failure and ticket.may_wait and parcel.work_s < _WORK_AT_RISK_S:
         sample = rows.slice(0, math.ceil(len(rows) * _SAMPLE_BYTES / max(rows.nbytes, 1)))
         size = ticket.held_bytes + (len(parquet_bytes(sample)) * len(rows) / len(sample) if len(sample) else 0)
-        if size / ticket.clips * all_clips >= 2 * shard_bytes:
+        if size / ticket.clips * all_clips >= shard_bytes:
             share = min(max(size / shard_bytes, parcel.work_s / _WORK_AT_RISK_S), 1)
     cells = [pickle.dumps(parcel), *[None] * (math.ceil(share * FULL) - 1)]
     return pa.table({"parcel": pa.array(cells, pa.large_binary())})

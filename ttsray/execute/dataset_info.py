@@ -13,8 +13,8 @@ from ttsray.plan.plan import Plan
 from ttsray.plan.spec import Spec
 from ttsray.recipes.node import Node
 from ttsray.steps.step import FittedStep
-from ttsray.store.dataset import DatasetInfo, ModelRecord, PartRecord, Shard, StoredFile
-from ttsray.store.files import find_damage, parquet_writer, write_file
+from ttsray.store.dataset import DatasetInfo, ModelRecord, PartRecord, Shard, StoredFile, damage_in
+from ttsray.store.files import parquet_writer, write_file
 from ttsray.store.workspace import FITTED, REJECTED_NAME, SCHEMA_KEY, Workspace, asset_name
 
 _GROUP_ROWS = 65_536
@@ -41,7 +41,7 @@ def _write_rejected(scratch: Scratch, out: str, name: str | None, blocks: list[B
         writer.write_table(rows.combine_chunks())
     sha256 = hashlib.sha256(data := sink.getvalue()).hexdigest()
     file = StoredFile(name=name or asset_name(REJECTED_NAME, sha256), bytes=len(data), sha256=sha256)
-    return write_file(out, file.name, data) if find_damage(out, file) else file
+    return write_file(out, file.name, data) if damage_in(out, file) else file
 
 
 def describe(

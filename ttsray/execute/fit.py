@@ -30,7 +30,7 @@ from ttsray.recipes.graph import Graph
 from ttsray.recipes.node import Node
 from ttsray.recipes.section import SEGMENTER
 from ttsray.steps.step import FittedStep
-from ttsray.store.files import find_damage
+from ttsray.store.dataset import damage_in
 from ttsray.store.journal import Commit, Verdict
 from ttsray.store.workspace import FITTED, Workspace, asset_name
 
@@ -52,7 +52,7 @@ def with_fitted_files(graph: Graph, workspace: Workspace) -> Graph:
     for node in unfitted(graph):
         name = _stored_name(graph, node)
         if storage.stat(f"{workspace.out}/{name}") and not (
-            name in recorded and find_damage(workspace.out, recorded[name])
+            name in recorded and damage_in(workspace.out, recorded[name])
         ):
             graph = _with_file(graph, node, f"{workspace.out}/{name}")
     return graph

@@ -135,6 +135,8 @@ class Run:
 
     def _encode(self, plan: Plan, *, listen: bool) -> Plan:
         self._workers.start()
+        # Beside so much work the other stages' jobs cost little, and the driver stays small.
+        self._workers.is_large |= plan.count(self._is_costly) > self._workers.block_rows
         request = None if listen else self._options.request
         encoded = encode(self._job(), plan, self._inventory, request, self._workers, self._progress)
         self._encoded.rows += encoded.rows
@@ -211,9 +213,7 @@ class Run:
             lines = coverage_lines(dataset, self._spec.graph.limited, self._workers) if changed else []
             return lines, write_report(dataset, self._workers, read_audio=read_audio)
         except Exception as error:  # noqa: BLE001
-            self._workspace.delete(
-                [REPORT_NAME]
-            )  # it may tell of an older state; readers know stale flags by themselves
+            self._workspace.delete([REPORT_NAME])  # it may be of an older state; readers notice stale flags
             return [summary.audit_failure(dataset, error)], None
 
     def _elapsed_s(self) -> float:

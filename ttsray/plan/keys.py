@@ -14,7 +14,8 @@ from ttsray.plan.inventory import VERDICT_SCHEMA, Held
 from ttsray.plan.spec import Spec
 from ttsray.plan.stamps import stamp
 from ttsray.store import memos
-from ttsray.store.files import find_damage, read_table
+from ttsray.store.dataset import damage_in
+from ttsray.store.files import read_table
 
 SENT_VERDICTS = VERDICT_SCHEMA.append(pa.field("remembered", pa.bool_()))
 _FILES_PER_TASK = 500
@@ -110,10 +111,10 @@ def _sound_keys(out: str, spec: Spec, number: int, held: Held) -> pa.Table | Non
     try:
         if not shard.sha256:
             read_table(f"{out}/{shard.name}")  # for its pages' checksums
-        elif stat.mtime_ns > held.trusted_before_ns and find_damage(out, shard):
+        elif stat.mtime_ns > held.trusted_before_ns and damage_in(out, shard):
             return None
         return read_keys(out, spec, number, held)
     except (pa.ArrowInvalid, OSError):
-        if find_damage(out, shard):
+        if damage_in(out, shard):
             return None
         raise

@@ -85,12 +85,3 @@ def write_file(out: str, name: str, data: bytes | pa.Buffer) -> StoredFile:
 def write_shard(out: str, folder: str, table: pa.Table, fingerprints: Mapping[str, str] | None = None) -> Shard:
     file = write_file(out, f"{folder}/part-{uuid.uuid4().hex[:20]}.parquet", parquet_bytes(table, fingerprints))
     return Shard(**file.model_dump(), rows=len(table), audio_s=pc.sum(table["duration_s"]).as_py())
-
-
-def find_damage(out: str, file: StoredFile) -> str | None:
-    """What is wrong with a stored file, if anything."""
-    try:
-        data = storage.read_bytes(f"{out}/{file.name}")
-    except FileNotFoundError:
-        return "is missing"
-    return None if hashlib.sha256(data).hexdigest() == file.sha256 else "does not match its checksum"

@@ -79,12 +79,6 @@ def selected_mask(dataset: StoredDataset, selection: Selection) -> np.ndarray | 
     return keep
 
 
-def selected_ids(dataset: StoredDataset, selection: Selection) -> pa.Array | None:
-    """The ids in stored order, or None if the selection asks for everything."""
-    keep = selected_mask(dataset, selection)
-    return None if keep is None else pa.concat_tables(_kept_tables(dataset, keep, ["id"]))["id"].combine_chunks()
-
-
 def selected_tables(
     dataset: StoredDataset, selection: Selection, columns: Sequence[str] | None = None
 ) -> Iterator[pa.Table]:

@@ -21,8 +21,8 @@ from ttsray.core import storage
 from ttsray.core.errors import UsageError
 from ttsray.core.threads import in_threads
 from ttsray.store import journal, lock
-from ttsray.store.dataset import INFO_NAME, DatasetInfo, Shard, StoredDataset, StoredFile, find_dataset
-from ttsray.store.files import find_damage, write_file
+from ttsray.store.dataset import INFO_NAME, DatasetInfo, Shard, StoredDataset, StoredFile, damage_in, find_dataset
+from ttsray.store.files import write_file
 
 STATE = ".ttsray"
 STAGED = f"{STATE}/staged"
@@ -95,7 +95,7 @@ class Workspace:
             yield commit
 
     def store_asset(self, file: StoredFile, data: bytes | pa.Buffer) -> None:
-        if find_damage(self.out, file):
+        if damage_in(self.out, file):
             self.write(file.name, data)
 
     @contextlib.contextmanager
@@ -118,7 +118,7 @@ class Workspace:
         for folder in ("data", "assets"):
             unlisted = (name for name in self._names(folder) if name not in listed and f"{out}/{name}" not in keep)
             self.delete([name for name in unlisted if is_own_name(name)])
-        if find_damage(out, info.rejected.model_copy(update={"name": REJECTED_NAME})):
+        if damage_in(out, info.rejected.model_copy(update={"name": REJECTED_NAME})):
             self.write(REJECTED_NAME, storage.read_bytes(f"{out}/{info.rejected.name}"))
         for folder in (journal.FOLDER, STAGED):
             self.require_lock()
