@@ -69,6 +69,22 @@ def test_audio_of_the_same_names_from_elsewhere_is_refused(project, monkeypatch,
     assert project.prepare().rows_encoded == 0
 
 
+@pytest.mark.parametrize("remembered", [True, False])
+def test_audio_from_elsewhere_that_could_not_be_read_at_first_is_refused_later(project, monkeypatch, remembered):
+    project.prepare()
+    if not remembered:
+        (project.out / ".ttsray" / "places.json").unlink()
+    hide(project, project.rows)
+    monkeypatch.chdir(project.folder)
+    id = next(iter(project.rows))
+    soundfile.write(project.rows[id]["path"], project.waves[id][::-1], 16_000, subtype="FLOAT")
+    cue = project.cue("unreachable", id)
+    assert "1 row stayed as published" in str(project.prepare())
+    cue.unlink()
+    with pytest.raises(ttsray.TtsrayError, match="would now be taken from"):
+        project.prepare()
+
+
 def test_the_same_audio_from_elsewhere_and_other_paths_in_the_manifest_are_not_refused(project, monkeypatch):
     project.prepare()
     (other := project.folder / "elsewhere" / "new").mkdir(parents=True)
@@ -244,13 +260,25 @@ def test_a_row_that_a_limit_rejected_is_not_encoded_again_when_the_limit_is_lift
     project.check()
 
 
-def test_a_damaged_file_in_the_attic_costs_only_its_rows(project):
+def test_speakers_keep_their_numbers_while_their_step_is_off(project):
+    project.more = {"numbers": {"kind": "ids"}}
+    project.prepare()
+    project.add(speaker="aaron")
+    for settings in ([], ["numbers=null"], []):
+        project.prepare(settings=settings)
+    rows = open_dataset(project.out).read(["speaker", "speaker_id"]).to_pylist()
+    assert {row["speaker"]: row["speaker_id"] for row in rows} == {"anna": 0, "aaron": 1}
+
+
+@pytest.mark.parametrize("damage", ["cut short", "in its footer"])
+def test_a_damaged_file_in_the_attic_costs_only_its_rows(project, damage):
     project.prepare()
     gone = [next(iter(project.rows))]
     hide(project, gone)
     project.prepare()
     (kept,) = attic(project)
-    kept.write_bytes(kept.read_bytes()[:100])
+    data = kept.read_bytes()
+    kept.write_bytes(data[:100] if damage == "cut short" else data[:-2008] + b"\xff" * 2000 + data[-8:])
     restore(project, gone)
     assert project.prepare().rows_encoded == 1 and attic(project) == []
     project.check()

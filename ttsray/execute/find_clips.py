@@ -41,9 +41,9 @@ def find_clips(located: list[str], count: int, spec: Spec, workspace: Workspace,
         blocks, count = blocks + own_blocks, count + own_count
         labels |= own_labels
     scratch.drop(rows)
-    if not (node := numbering(graph)):
-        return Clips(blocks, count, []), cuts
     known = workspace.last.speakers if workspace.last else []
+    if not (node := numbering(graph)):
+        return Clips(blocks, count, known), cuts  # for when the step is turned on again
     numbered = node.part(NumberingStep).number(pa.chunked_array([list(labels)], pa.string()), known)
     labelled = list(tasks.map(functools.partial(_label_block, scratch, spec, numbered), blocks))
     scratch.drop(blocks)

@@ -84,7 +84,7 @@ class Run:
         if (likely_moved or plan.losses.unverified) and not plan.losses.elsewhere:
             plan = self._encode(plan, listen=True)
         self._check(plan)
-        self._places.remember()
+        self._places.remember(but=self._planner.unsettled)
         if self._workspace.last and not self._workspace.published:
             self._progress.notice(f"{INFO_NAME} is missing. It is rebuilt from what is stored.")
         for shard in self._inventory.damaged:

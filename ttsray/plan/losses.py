@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ttsray.core.rows import OUT_OF_MEMORY, READ_ERROR
+from ttsray.core.rows import OUT_OF_MEMORY, PASSING, READ_ERROR
 from ttsray.core.scratch import Parts, Scratch, partition_of, table_of
 from ttsray.core.tables import is_null, positions_in, with_columns
 from ttsray.plan.blocks import Block
@@ -45,6 +45,8 @@ class Losses(NamedTuple):
     gone: tuple[str, ...] = ()
     """The tables that are to become the memo."""
     stand_ins: tuple[Parts, ...] = ()
+    unsettled: frozenset[str] = frozenset()
+    """Sources that are now taken from another folder, where a held row's audio could not be compared."""
 
     def plus(self, other: "Losses") -> "Losses":
         return Losses(
@@ -55,6 +57,7 @@ class Losses(NamedTuple):
             self.gone_changed or other.gone_changed,
             self.gone + other.gone,
             self.stand_ins + other.stand_ins,
+            self.unsettled | other.unsettled,
         )
 
 
@@ -85,6 +88,9 @@ def find_losses(scratch: Scratch, sent: Sent, published: np.ndarray, comparable:
     orphans = scratch.gather(sent.orphans, partition, ORPHANS)
     shards = table_of(orphans["_held"].to_numpy())
     unverified, elsewhere = _taken_elsewhere(clips.filter(is_null(clips["reason"])), orphans.filter(comparable[shards]))
+    unread = clips.filter(pc.and_(clips["former"].is_valid(), pc.is_in(clips["reason"], pa.array(PASSING))))
+    unread = unread.filter(positions_in(unread["recording"], orphans["recording"]) >= 0)
+    unsettled = frozenset(pc.unique(unread["source"]).to_pylist())
     orphans = orphans.filter(published[shards])
 
     # A fault is of one clip or, if it came before the cutting, of its whole recording.
@@ -107,7 +113,7 @@ def find_losses(scratch: Scratch, sent: Sent, published: np.ndarray, comparable:
     gone = scratch.put(pa.table([pa.concat_arrays([before, new])], schema=_GONE))
     changed = len(new) > 0 or len(before) != len(remembered)
     back = (scratch.scatter(stand_ins, table_of(stand_ins["_at"].to_numpy())),) if len(stand_ins) else ()
-    return Losses(len(lost), len(before), unverified, elsewhere, changed, (gone,), back)
+    return Losses(len(lost), len(before), unverified, elsewhere, changed, (gone,), back, unsettled)
 
 
 def _taken_elsewhere(clips: pa.Table, orphans: pa.Table) -> tuple[int, Elsewhere | None]:

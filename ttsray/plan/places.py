@@ -2,7 +2,7 @@
 
 import json
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -38,8 +38,11 @@ class Places:
             elif self._before is not None and (before := self._before.get(source, own)) != now:
                 self.shifts[source] = Shift(before, now)
 
-    def remember(self) -> None:
-        places = {**(self._before or {}), **self._now}
+    def remember(self, but: Collection[str]) -> None:
+        """The sources in ``but`` keep their old places, so that the next run compares their audio."""
+        if but and self._before is None:
+            return
+        places = (self._before or {}) | {source: now for source, now in self._now.items() if source not in but}
         places = {source: place for source, place in places.items() if place != posixpath.dirname(source)}
         if places != self._before:
             self._workspace.write(_NAME, json.dumps(places, indent=2).encode())

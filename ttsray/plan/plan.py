@@ -76,9 +76,12 @@ class Planner:
         self._last: list[str | Parts] = []
         self.used: set[int] = set()
         """The held shards that any plan took values from."""
+        self.unsettled: set[str] = set()
+        """As in ``Losses``, of any plan."""
 
     def plan(self, spec: Spec) -> Plan:
         plan = self._plan(spec)
+        self.unsettled |= plan.losses.unsettled
         if sent := plan.losses.stand_ins:
             out = self._workspace.out
             numbers = sorted({int(number) for parts in sent for number in parts.receivers})

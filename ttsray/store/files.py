@@ -1,5 +1,6 @@
 """Write and check the immutable files of a dataset."""
 
+import contextlib
 import hashlib
 import json
 import uuid
@@ -44,12 +45,17 @@ def parquet_bytes(table: pa.Table, fingerprints: Mapping[str, str] | None = None
 
 def read_footer(location: str) -> tuple[int, dict[str, str]]:
     """The number of rows and the fingerprints. A file that is damaged, or of the first release, has none of those."""
-    with storage.open_file(location) as file:
-        try:
-            footer = pq.read_metadata(file)
-            return footer.num_rows, json.loads((footer.metadata or {}).get(_FINGERPRINTS, "{}"))
-        except ValueError:
-            return 0, {}
+    with storage.open_file(location) as file, contextlib.suppress(ValueError, OSError):
+        return _footer(file)
+    data = storage.read_bytes(location)  # Arrow reports damage as a failed read too. Only a real one fails here
+    with contextlib.suppress(ValueError, OSError):
+        return _footer(pa.BufferReader(data))
+    return 0, {}
+
+
+def _footer(file: pa.NativeFile) -> tuple[int, dict[str, str]]:
+    footer = pq.read_metadata(file)
+    return footer.num_rows, json.loads((footer.metadata or {}).get(_FINGERPRINTS, "{}"))
 
 
 def read_table(location: str, columns: list[str] | None = None) -> pa.Table:
