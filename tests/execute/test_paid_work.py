@@ -85,6 +85,24 @@ def test_audio_from_elsewhere_that_could_not_be_read_at_first_is_refused_later(p
         project.prepare()
 
 
+def test_audio_from_elsewhere_is_refused_for_rows_that_have_left(project, monkeypatch):
+    project.prepare()
+    gone, recorded_anew = list(project.rows)[:2]
+    project.samples += 8000
+    project.record(recorded_anew)
+    hide(project, [gone])
+    project.prepare()
+
+    hide(project, set(project.rows) - {gone})
+    monkeypatch.chdir(project.folder)
+    soundfile.write(path := project.rows[gone]["path"], project.waves[gone][::-1], 16_000, subtype="FLOAT")
+    with pytest.raises(ttsray.TtsrayError, match=f"would now be taken from .*: {gone} was read"):
+        project.prepare()
+    soundfile.write(path, project.waves[gone], 16_000, subtype="FLOAT")
+    assert project.prepare().rows_encoded == 0, "the attic's earlier take of a row is no reason to refuse"
+    project.check()
+
+
 def test_the_same_audio_from_elsewhere_and_other_paths_in_the_manifest_are_not_refused(project, monkeypatch):
     project.prepare()
     (other := project.folder / "elsewhere" / "new").mkdir(parents=True)

@@ -12,8 +12,9 @@ from ttsray.core.rows import OUT_OF_MEMORY, PASSING, READ_ERROR
 from ttsray.core.scratch import Parts, Scratch, partition_of, table_of
 from ttsray.core.tables import is_null, positions_in, with_columns
 from ttsray.plan.blocks import Block
-from ttsray.plan.matching import ORPHANS
+from ttsray.plan.matching import ORPHANS, Offers, held_in
 from ttsray.plan.places import Shift, former_paths
+from ttsray.recipes.section import SEGMENTER
 from ttsray.store import memos
 
 STAND_INS = pa.schema({"_at": pa.int64(), "_held": pa.int64()})
@@ -21,6 +22,7 @@ _GONE = pa.schema({"recording": pa.string()})
 _LISTED = pa.schema(
     dict.fromkeys(["recording", "id", "reason", "former", "source", "audio"], pa.string())
     | {"_at": pa.int64(), "duration_s": pa.float64(), "hash_known": pa.bool_(), "may_stand": pa.bool_()}
+    | {held_in(SEGMENTER): pa.int64()}
 )
 _OTHER_LENGTH_S = 0.25  # a header's length and the decoded one differ by less
 
@@ -82,12 +84,13 @@ class Sent(NamedTuple):
     gone: Sequence[Parts]
 
 
-def find_losses(scratch: Scratch, sent: Sent, published: np.ndarray, comparable: np.ndarray, partition: int) -> Losses:
-    """The arrays say of each held shard whether it is published, and whether it was cut as the recipe now cuts."""
+def find_losses(scratch: Scratch, sent: Sent, published: np.ndarray, offers: Offers, partition: int) -> Losses:
+    """``published`` has an entry per held shard."""
     clips = scratch.gather(sent.listed, partition, _LISTED)
     orphans = scratch.gather(sent.orphans, partition, ORPHANS)
     shards = table_of(orphans["_held"].to_numpy())
-    unverified, elsewhere = _taken_elsewhere(clips.filter(is_null(clips["reason"])), orphans.filter(comparable[shards]))
+    comparable = with_columns(orphans, left=pa.array(offers.in_attic[shards])).filter(offers.has[SEGMENTER][shards])
+    unverified, elsewhere = _taken_elsewhere(clips.filter(is_null(clips["reason"])), comparable.sort_by("left"))
     unread = clips.filter(pc.and_(clips["former"].is_valid(), pc.is_in(clips["reason"], pa.array(PASSING))))
     unread = unread.filter(positions_in(unread["recording"], orphans["recording"]) >= 0)
     unsettled = frozenset(pc.unique(unread["source"]).to_pylist())
@@ -117,7 +120,10 @@ def find_losses(scratch: Scratch, sent: Sent, published: np.ndarray, comparable:
 
 
 def _taken_elsewhere(clips: pa.Table, orphans: pa.Table) -> tuple[int, Elsewhere | None]:
-    """A row whose samples any clip was found to have is no orphan, so a known hash here is another one."""
+    """A row whose samples any clip was found to have is no orphan, so a known hash here is another one.
+
+    A row that has ``left`` may be an earlier take, so it speaks only against samples that no held row has.
+    """
     clips = clips.filter(clips["former"].is_valid())
     found = positions_in(clips["id"], orphans["id"])
     unverified = 0
@@ -125,8 +131,9 @@ def _taken_elsewhere(clips: pa.Table, orphans: pa.Table) -> tuple[int, Elsewhere
         clips.filter(found >= 0).to_pylist(), orphans.take(found[found >= 0]).to_pylist(), strict=True
     ):
         was, former, now = (posixpath.splitext(path)[0] for path in (stored["audio"], clip["former"], clip["audio"]))
-        if was.endswith(former) and was != now:
-            if clip["hash_known"] or abs(clip["duration_s"] - stored["duration_s"]) > _OTHER_LENGTH_S:
+        if was.endswith(former) and was != now and not (stored["left"] and clip[held_in(SEGMENTER)] >= 0):
+            other_length = abs(clip["duration_s"] - stored["duration_s"]) > _OTHER_LENGTH_S
+            if clip["hash_known"] or (other_length and not stored["left"]):
                 return unverified, Elsewhere(clip["source"], clip["id"], stored["audio"])
             unverified += 1
     return unverified, None

@@ -19,7 +19,7 @@ from ttsray.recipes.section import SEGMENTER
 ORPHANS = pa.schema(
     {"_held": pa.int64(), "duration_s": pa.float64()} | dict.fromkeys(["id", "recording", "audio"], pa.string())
 )
-"""Rows outside the attic whose audio no usable clip has."""
+"""Rows whose audio no usable clip has. The attic's count only while a source's place has shifted."""
 
 
 def held_in(section: str) -> str:
@@ -50,9 +50,10 @@ class Offers:
     is_paid: np.ndarray
     """Whether a model made any of what it offers."""
     in_attic: np.ndarray
+    attic_has_orphans: bool
 
     @classmethod
-    def of(cls, inventory: Inventory, spec: Spec) -> "Offers":
+    def of(cls, inventory: Inventory, spec: Spec, *, shifted: bool) -> "Offers":
         held = inventory.held
         kinds = {frozenset(one.fingerprints.items()): one.fingerprints for one in held}
         judged = {kind: (spec.missing(prints), spec.matches(prints)) for kind, prints in kinds.items()}
@@ -68,7 +69,8 @@ class Offers:
         has = {name: np.array([name not in lacks for lacks in missing], bool) for name in spec.computed}
         paid = set(spec.paid(spec.fingerprints)).intersection(spec.by_content)
         is_paid = np.array([bool(paid - lacks) for lacks in missing], bool)
-        return cls(rank, has, np.array(matches, bool), is_paid, np.array([one.place == "attic" for one in held], bool))
+        in_attic = np.array([one.place == "attic" for one in held], bool)
+        return cls(rank, has, np.array(matches, bool), is_paid, in_attic, shifted)
 
 
 class Stamped(NamedTuple):
@@ -116,7 +118,7 @@ def match_stamps(scratch: Scratch, spec: Spec, offers: Offers, sent: Sent, parti
     claimed[same_row[current]] = True
     if not claimed.all():
         claimed = positions_in(held["audio_stamp"], clips["audio_stamp"].filter(usable)) >= 0
-    orphans = ~claimed & ~offers.in_attic[shard]
+    orphans = ~claimed & (offers.attic_has_orphans | ~offers.in_attic[shard])
     # Only an orphan's names are ever looked at.
     names = {name: pc.if_else(orphans, held[name], None) for name in ("id", "recording", "audio")}
     offered = with_columns(held, **names).select(_offered(spec).names)

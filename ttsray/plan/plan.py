@@ -21,7 +21,6 @@ from ttsray.plan.inventory import Held, Inventory
 from ttsray.plan.losses import Losses
 from ttsray.plan.places import Shift
 from ttsray.plan.spec import Spec
-from ttsray.recipes.section import SEGMENTER
 from ttsray.store import memos
 from ttsray.store.workspace import Workspace
 
@@ -177,7 +176,7 @@ class Planner:
             self._remembered += remembered
         self._sent_shards.update(number for number, _ in shards)
         self._unsent_memos = []
-        return matching.Offers.of(self._inventory, spec)
+        return matching.Offers.of(self._inventory, spec, shifted=bool(self._shifts))
 
     def _match_stamps(self, spec: Spec, offers: matching.Offers) -> list[matching.Stamped]:
         sent = matching.Sent([self._sent_clips[name] for name in self._blocks], self._sent_held, self._sent_verdicts)
@@ -191,7 +190,7 @@ class Planner:
         parts = list(self._tasks.map(operator.call, calls))
         sent = losses.Sent(parts[: len(blocks)], orphans, parts[len(blocks) :])
         published = np.array([held.place == "published" for held in self._inventory.held], bool)
-        find = call(losses.find_losses, scratch, sent, published, offers.has[SEGMENTER])
+        find = call(losses.find_losses, scratch, sent, published, offers)
         found = functools.reduce(Losses.plus, self._tasks.map(find, range(count)))
         scratch.drop([*parts, *orphans])
         return found
