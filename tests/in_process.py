@@ -16,7 +16,8 @@ class Dataset:
         self.blocks = blocks
         self.context = SimpleNamespace(execution_options=SimpleNamespace(resource_limits=SimpleNamespace(copy=dict)))
 
-    def map_batches(self, function, *, batch_size, fn_args=(), **_):
+    def map_batches(self, function, *, batch_size, fn_args=(), fn_constructor_args=None, **_):
+        function = function(*fn_constructor_args) if fn_constructor_args else function
         arguments = pickle.loads(pickle.dumps(fn_args))
         return Dataset(function(block, *arguments) for block in _gathered(self.blocks, batch_size or 1))
 
@@ -46,6 +47,7 @@ def run_in_process(monkeypatch):
     monkeypatch.setattr(workers.Workers, "map", each)
     monkeypatch.setattr(workers.Workers, "read", read)
     monkeypatch.setattr(workers.Workers, "results", lambda self, dataset: dataset.blocks)
+    monkeypatch.setattr("ttsray.execute.run.write_report", lambda *_, **__: {})
     monkeypatch.setattr(pipeline, "choose_pool", lambda *_: Pool(1, 1))
     monkeypatch.setattr(pipeline.ray_output, "no_native_noise", contextlib.nullcontext)
     monkeypatch.setattr("ttsray.execute.stages.keep_freed_memory", lambda: None)

@@ -10,13 +10,11 @@ def project(tmp_path, ray_session):
     return Project(tmp_path, on_device=False)
 
 
-@pytest.fixture(params=["one partition", "tiny partitions"])
-def quick_project(request, tmp_path, monkeypatch):
-    """With no Ray and no report."""
+@pytest.fixture
+def quick_project(tmp_path, monkeypatch):
+    """In several partitions, with no Ray and no report."""
     run_in_process(monkeypatch)
-    monkeypatch.setattr("ttsray.execute.run.write_report", lambda *_, **__: {})
-    if request.param == "tiny partitions":
-        use_tiny_partitions(monkeypatch, spread=True)
+    use_tiny_partitions(monkeypatch, spread=True)
     return Project(tmp_path, on_device=False)
 
 

@@ -109,7 +109,7 @@ class History:
         return table, {path.name: path.read_bytes() for path in project.out.glob("pt/*")}
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(3))
 def test_in_one_process(quick_project, monkeypatch, seed):
     """Here one parcel is in flight at a time, so all that came before a commit must be kept."""
     history, add = History(quick_project, monkeypatch, seed), Journal.add

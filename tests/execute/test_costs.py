@@ -16,7 +16,6 @@ SHARD_MB = 0.1
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     run_in_process(monkeypatch)
-    monkeypatch.setattr("ttsray.execute.run.write_report", lambda *_, **__: {})
     monkeypatch.setattr(pipeline, "_CPU_PARCEL_S", (8, 8))
     monkeypatch.setattr("ttsray.plan.merging._ALWAYS_MERGED_BYTES", 0)
     project = Project(tmp_path, clips=400, on_device=False)

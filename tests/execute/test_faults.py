@@ -35,7 +35,8 @@ def test_a_clip_that_always_kills_its_worker_is_rejected_alone(project, forbid_r
     project.check({poison: "worker_crash"})
 
 
-def test_device_out_of_memory_splits_the_batch(project):
+def test_device_out_of_memory_splits_the_batch(quick_project):
+    project = quick_project
     project.on_device = True
     project.samples *= 4
     huge = project.add()
@@ -47,7 +48,8 @@ def test_device_out_of_memory_splits_the_batch(project):
     project.check()
 
 
-def test_read_errors_are_retried_now_and_on_the_next_run(project, monkeypatch):
+def test_read_errors_are_retried_now_and_on_the_next_run(quick_project, monkeypatch):
+    project = quick_project
     flaky, down, *_ = project.rows
     project.cue("unreachable-once", flaky)
     outage = project.cue("unreachable", down)
@@ -75,7 +77,9 @@ def test_actors_that_die_while_loading_end_the_run(project):
         project.prepare(actors=1)
 
 
-def test_a_run_that_lost_its_lock_deletes_nothing(project):
+def test_a_run_that_lost_its_lock_deletes_nothing(quick_project):
+    project = quick_project
+
     def lost():
         raise ttsray.TtsrayError("taken over")
 

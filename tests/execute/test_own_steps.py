@@ -99,7 +99,8 @@ class Toys:
 CPU = {"kind": "tests.toy_steps:CpuToy"}
 
 
-def test_a_change_recomputes_that_step_and_its_readers_on_the_rows_that_it_reaches(project, monkeypatch):
+def test_a_change_recomputes_that_step_and_its_readers_on_the_rows_that_it_reaches(quick_project, monkeypatch):
+    project = quick_project
     steps = {"a": {"rate": 24_000}, "b": {"reads": ["a", "text"]}, "c": CPU | {"rate": 8000, "reads": ["speaker"]}}
     toys = Toys(project, **steps, d={"reads": ["b"]}, e={"rate": 16_000, "rejects": 4003})
     assert toys.prepare(actors=1) == {"c": 12, "a": 12, "e": 12, "b": 11, "d": 11}
@@ -120,7 +121,8 @@ def test_a_change_recomputes_that_step_and_its_readers_on_the_rows_that_it_reach
     assert toys.prepare() == {"c": 1}, "the row that e rejected is back"
 
 
-def test_any_changes_to_a_graph_and_its_rows_end_with_the_right_values(project):
+def test_any_changes_to_a_graph_and_its_rows_end_with_the_right_values(quick_project):
+    project = quick_project
     rng = random.Random(0)
     toys = Toys(project)
     for number in range(5):

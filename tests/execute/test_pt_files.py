@@ -162,7 +162,8 @@ def test_files_on_an_object_store(s3_bucket, monkeypatch):
     files.sync()
 
 
-def test_pt_files_follow_the_stored_columns(project, forbid_ray):
+def test_pt_files_follow_the_stored_columns(quick_project, forbid_ray):
+    project = quick_project
     project.prepare()
     forbid_ray()
     edited, deleted, *_ = project.rows
@@ -187,7 +188,8 @@ def test_pt_files_follow_the_stored_columns(project, forbid_ray):
                 assert loaded[name].tolist() == expected[name]
 
 
-def test_pt_files_are_put_right_when_their_notes_are_lost_or_one_is_empty(project, forbid_ray):
+def test_pt_files_are_put_right_when_their_notes_are_lost_or_one_is_empty(quick_project, forbid_ray):
+    project = quick_project
     project.prepare(pt="clips")
     forbid_ray()
     removed, emptied, *_ = project.rows

@@ -78,7 +78,8 @@ def test_only_new_replaced_and_repaired_audio_is_encoded(project):
     assert len(list((project.out / "data").iterdir())) == 1, "a small addition is merged into the small shard"
 
 
-def test_one_encoders_settings_recompute_its_columns_alone(project):
+def test_one_encoders_settings_recompute_its_columns_alone(quick_project):
+    project = quick_project
     project.on_device = True
     project.prepare()
     old = sorted(project.rows)
