@@ -14,7 +14,8 @@ import ttsray
 from tests.projects import by_id, snapshot
 from ttsray.cli.app import main
 from ttsray.execute.progress import Progress
-from ttsray.manifests.finding import locator
+from ttsray.manifests.finding import locator, paths
+from ttsray.steps import Rejection
 from ttsray.steps.segmenters.clips import WholeClips
 from ttsray.store.dataset import open_dataset
 
@@ -375,4 +376,49 @@ def test_an_audit_that_fails_leaves_the_commit_and_no_old_report(project, monkey
     monkeypatch.setattr("ttsray.execute.run.write_report", fail)
     assert "its audit failed (MemoryError: no room). Try: ttsray report" in str(project.prepare())
     assert not (project.out / "report.html").exists()
+    project.check()
+
+
+def test_a_fault_at_every_look_is_not_taken_for_missing_audio(project, monkeypatch):
+    (disk := project.folder / "disk").mkdir()
+    for id, row in project.rows.items():
+        project.audio(id).rename(disk / row["path"])
+    monkeypatch.chdir(disk)
+    project.prepare()
+
+    def look(location, real=paths.file_stamp):
+        if location.startswith(str(disk)):
+            raise OSError(errno.EIO, "I/O error")
+        return real(location)
+
+    for module in (locator, paths):
+        monkeypatch.setattr(module, "file_stamp", look)
+    monkeypatch.setattr(locator, "_PAUSES_S", ())
+    assert "12 rows stayed as published" in str(project.prepare())
+
+
+def test_a_row_stays_in_spite_of_a_fault_though_its_twin_could_be_read(project, monkeypatch):
+    first, twin, *_ = project.rows
+    shutil.copy(project.audio(first), project.audio(twin))
+    project.prepare()
+
+    def read(self, ref, cut, real=WholeClips.read):
+        if ref.location == str(project.audio(twin)):
+            raise Rejection("read_error", "the network is down")
+        return real(self, ref, cut)
+
+    monkeypatch.setattr(WholeClips, "read", read)
+    for id in (first, twin):
+        os.utime(project.audio(id), (1, 1))
+    assert project.prepare().rows_kept == 12
+
+
+def test_renamed_files_among_many_new_ones_are_not_taken_for_a_loss(project):
+    project.prepare()
+    for id in list(project.rows)[:2]:
+        project.audio(id).rename(project.manifest.parent / f"new-{id}.wav")
+        project.rows[f"new-{id}"] = project.rows.pop(id) | {"id": f"new-{id}", "path": f"new-{id}.wav"}
+        project.waves[f"new-{id}"] = project.waves.pop(id)
+    added = [project.add() for _ in range(5)]
+    assert project.prepare().rows_encoded == len(added)
     project.check()

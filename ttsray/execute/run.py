@@ -80,7 +80,9 @@ class Run:
         plan = self._planner.plan(self._spec)
         read_audio = bool(plan.count(self._spec.reads_corpus))
         # Where clips may well be old ones in a new place, no model is loaded until decoding has told.
-        likely_moved = plan.known_audio and 0 < plan.tally.rows["unheard"] <= 2 * plan.unclaimed
+        unheard = plan.tally.rows["unheard"] if plan.known_audio else 0
+        lost = guards.lost_recordings(plan, self._workspace, self._inventory)
+        likely_moved = 0 < unheard <= 2 * plan.unclaimed or (unheard > lost and self._refusal(plan))
         if (likely_moved or plan.losses.unverified) and not plan.losses.elsewhere:
             plan = self._encode(plan, listen=True)
         self._check(plan)

@@ -89,7 +89,8 @@ def find_losses(scratch: Scratch, sent: Sent, published: np.ndarray, offers: Off
     clips = scratch.gather(sent.listed, partition, _LISTED)
     orphans = scratch.gather(sent.orphans, partition, ORPHANS)
     shards = table_of(orphans["_held"].to_numpy())
-    comparable = with_columns(orphans, left=pa.array(offers.in_attic[shards])).filter(offers.has[SEGMENTER][shards])
+    comparable = offers.has[SEGMENTER][shards] & ~orphans["met"].to_numpy()
+    comparable = with_columns(orphans, left=pa.array(offers.in_attic[shards])).filter(comparable)
     unverified, elsewhere = _taken_elsewhere(clips.filter(is_null(clips["reason"])), comparable.sort_by("left"))
     unread = clips.filter(pc.and_(clips["former"].is_valid(), pc.is_in(clips["reason"], pa.array(PASSING))))
     unread = unread.filter(positions_in(unread["recording"], orphans["recording"]) >= 0)
@@ -107,7 +108,7 @@ def find_losses(scratch: Scratch, sent: Sent, published: np.ndarray, offers: Off
         own = clips["recording"].filter(pc.is_in(clips["reason"], pa.array(reasons, pa.string())))
         return positions_in(recordings, own) >= 0
 
-    lost = pc.unique(orphans["recording"])
+    lost = pc.unique(orphans["recording"].filter(pc.invert(orphans["met"])))
     lost = lost.filter(~listed_with(lost, None))
     remembered = scratch.gather(sent.gone, partition, _GONE)["recording"]
     before = pc.unique(remembered)
@@ -120,7 +121,7 @@ def find_losses(scratch: Scratch, sent: Sent, published: np.ndarray, offers: Off
 
 
 def _taken_elsewhere(clips: pa.Table, orphans: pa.Table) -> tuple[int, Elsewhere | None]:
-    """A row whose samples any clip was found to have is no orphan, so a known hash here is another one.
+    """No clip was found to have these rows' samples, so a known hash here is another one.
 
     A row that has ``left`` may be an earlier take, so it speaks only against samples that no held row has.
     """

@@ -17,9 +17,13 @@ from ttsray.plan.spec import Spec
 from ttsray.recipes.section import SEGMENTER
 
 ORPHANS = pa.schema(
-    {"_held": pa.int64(), "duration_s": pa.float64()} | dict.fromkeys(["id", "recording", "audio"], pa.string())
+    {"_held": pa.int64(), "duration_s": pa.float64(), "met": pa.bool_()}
+    | dict.fromkeys(["id", "recording", "audio"], pa.string())
 )
-"""Rows whose audio no usable clip has. The attic's count only while a source's place has shifted."""
+"""Rows whose stamp no usable clip has; ``met`` says that one has their samples.
+
+The attic's count only while a source's place has shifted.
+"""
 
 
 def held_in(section: str) -> str:
@@ -160,7 +164,9 @@ def match_content(
         rows = _find(joined(clips, ["_hash", *key]), held, ["audio_hash", *key], offers.has[name][shard])
         answer[held_in(name)] = pa.array(address[rows])
     orphans = held.filter(held["id"].is_valid())
-    orphans = orphans.filter(positions_in(orphans["audio_hash"], clips["_hash"]) < 0).select(ORPHANS.names)
+    orphans = with_columns(orphans, met=pa.array(positions_in(orphans["audio_hash"], clips["_hash"]) >= 0)).select(
+        ORPHANS.names
+    )
     return Recognised(
         scratch.scatter(pa.table(answer), table_of(clips["_at"].to_numpy())),
         scratch.scatter(orphans, partition_of(orphans["recording"], len(stamped))),

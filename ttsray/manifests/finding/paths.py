@@ -116,8 +116,9 @@ class PathFinder:
     ) -> tuple[PathRule, bool]:
         """The rule, and whether it finds any of the sample. ``keeps_apart`` vets a rule that drops folders."""
         rule, found = self._choose(source, sample, keeps_apart, self._is_file)
-        if not found and (other := self._choose(source, sample, keeps_apart, self._is_spelled_otherwise))[1]:
-            return other
+        for look in () if found else (self._is_spelled_otherwise, self._is_out_of_reach):
+            if (other := self._choose(source, sample, keeps_apart, look))[1]:
+                return other
         return rule, found
 
     def _choose(
@@ -169,6 +170,14 @@ class PathFinder:
 
     def _is_spelled_otherwise(self, location: str) -> bool:
         return any(map(file_stamp, self._spellings.of(location)))
+
+    def _is_out_of_reach(self, location: str) -> bool:
+        """Where looks fail, the rows must fail too, and not be taken for missing from another folder."""
+        try:
+            self._is_file(location)
+        except OSError:
+            return True
+        return False
 
     @staticmethod
     def _exists(look: Callable[[str], object], location: str) -> bool:
