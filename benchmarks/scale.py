@@ -5,6 +5,7 @@ python -m benchmarks.scale [FOLDER]      the corpus is kept in FOLDER, if one is
 
 import contextlib
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -33,7 +34,7 @@ def write_audio(folder: Path) -> None:
 
 def write_manifest(folder: Path, rows: int, together: int = 1) -> Path:
     """Rows beyond the number of files are further spans of the same files. ``together`` of them follow one another."""
-    path = folder / "list.jsonl"
+    path = folder / f"list-{together}.jsonl"
     with path.open("w") as file:
         for row in range(rows):
             copy, number = divmod(row // together, FILES)
@@ -45,16 +46,16 @@ def write_manifest(folder: Path, rows: int, together: int = 1) -> Path:
 
 def sizes(out: Path) -> dict[str, tuple[int, int]]:
     found = {}
-    with contextlib.suppress(OSError):  # files come and go
-        for path in out.rglob("*"):
-            with contextlib.suppress(OSError):
-                if path.is_file():
-                    found[str(path)] = path.stat().st_size, path.stat().st_mtime_ns
+    for folder, _, names in os.walk(out):
+        for path in (f"{folder}/{name}" for name in names):
+            with contextlib.suppress(OSError):  # files come and go
+                stat = os.stat(path)
+                found[path] = stat.st_size, stat.st_mtime_ns
     return found
 
 
 def watch(source: Path, out: Path, **options) -> dict:
-    """Run `prepare` in a process of its own, and look at all its processes and files twice a second."""
+    """Run `prepare` in a process of its own, and look at all its processes and files every second."""
     arguments = json.dumps({"source": source, "out": out} | RECIPE | options, default=str)
     command = [sys.executable, "-m", "benchmarks.contenders", "prepare", arguments]
     before, began = sizes(out), time.monotonic()
@@ -69,9 +70,9 @@ def watch(source: Path, out: Path, **options) -> dict:
                         peaks[process] = int(status.split("VmHWM:")[1].split()[0]) * 1024
             files = sizes(out)
             disk = max(disk, sum(size for size, _ in files.values()))
-            shards |= {Path(name).name: size for name, (size, _) in files.items() if "/part-" in name}
+            shards |= {name.rpartition("/")[2]: size for name, (size, _) in files.items() if "/part-" in name}
             with contextlib.suppress(subprocess.TimeoutExpired):
-                driver.wait(0.5)
+                driver.wait(1)
         output = driver.communicate()[0]
     if driver.returncode:
         raise SystemExit("prepare failed")

@@ -1,6 +1,9 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
+from tests.projects import wait_until
 from ttsray import UsageError
 from ttsray.execute.pool import Node, Pool, Request, size_pool
 from ttsray.plan import parcels
@@ -64,3 +67,16 @@ def test_decoding_runs_in_tasks_and_both_models_in_the_same_actors(project):
     project.prepare()
     pids = {step: {pid for _, pid, _ in entries} for step, entries in project.log().items()}
     assert pids["speech"] == pids["voice"] and not pids["decode"] & pids["speech"]
+
+
+def test_without_actors_every_core_decodes(project):
+    first, second, *_ = project.rows
+    holds = [project.cue("decode-waits", id) for id in (first, second)]
+    with ThreadPoolExecutor() as threads:
+        run = threads.submit(project.prepare)
+        try:
+            wait_until(lambda: len(list((project.control / "log").iterdir())) == 2, timeout_s=100)
+        finally:
+            for hold in holds:
+                hold.unlink()
+    assert run.result().rows_kept == 12

@@ -24,7 +24,8 @@ _GPU_PARCEL_S: tuple[float, float] = (200, 1800)
 _USUAL_RATE = 16_000  # a parcel that carries more samples a second is that much shorter
 _MAX_STORED_BYTES = 38_000_000
 _PARCELS_QUEUED_PER_ACTOR = 3
-_WRITER_CPUS = TASK_CPUS - 0.01  # with the same request Ray would fuse it with the decoding, and gather tickets
+_LIGHT_WRITER_CPUS = 0.001
+"""Ray Data keeps CPUs free for each stage. For a writer that runs no step, they would stand idle."""
 
 
 @dataclass
@@ -55,12 +56,12 @@ def encode(
     label = f"Encoding on {pool.describe()}" if pooled else "Computing" if request else "Looking for known audio"
     progress.begin(label, job.clips, sum(ticket.audio_s for ticket in tickets))
 
-    encoded = Encoded()
+    encoded, steps_after = Encoded(), any(schedule.after for schedule in schedules)
     with contextlib.ExitStack() as starting:
         starting.enter_context(ray_output.no_native_noise())
         parcels = workers.read(tickets)
         _limit_memory(parcels, pool, max(round(most_s * rate * 4), _MAX_STORED_BYTES), job.shard_bytes)
-        with contextlib.closing(workers.results(build(job, parcels, list(pooled), pool))) as blocks:
+        with contextlib.closing(workers.results(build(job, parcels, list(pooled), pool, steps_after))) as blocks:
             for _, receipt in (item for block in blocks for item in unpack(block)):
                 starting.close()
                 _accept(receipt, inventory, encoded, progress)
@@ -81,13 +82,13 @@ def _accept(receipt: stages.Receipt, inventory: Inventory, encoded: Encoded, pro
         encoded.heard += parcel.heard
 
 
-def build(job: stages.Job, parcels: Any, sections: list[str], pool: Pool) -> Any:
+def build(job: stages.Job, parcels: Any, sections: list[str], pool: Pool, steps_after: bool) -> Any:
+    import ray.data
+
     parcels = parcels.map_batches(
         stages.decode, fn_args=[job, bool(sections)], num_cpus=TASK_CPUS, batch_size=None, batch_format="pyarrow"
     )
     if sections:
-        import ray.data
-
         parcels = parcels.map_batches(
             stages.Encode,
             fn_constructor_args=[job, sections, pool],
@@ -103,9 +104,10 @@ def build(job: stages.Job, parcels: Any, sections: list[str], pool: Pool) -> Any
             batch_size=1,
             batch_format="pyarrow",
         )
-    return parcels.map_batches(
-        stages.write, fn_args=[job], num_cpus=_WRITER_CPUS, batch_size=bundles.FULL, batch_format="pyarrow"
-    )
+    writer: dict[str, Any] = {"num_cpus": TASK_CPUS}
+    if not steps_after:
+        writer = {"num_cpus": _LIGHT_WRITER_CPUS, "compute": ray.data.TaskPoolStrategy(size=pool.max_size)}
+    return parcels.map_batches(stages.write, fn_args=[job], batch_size=bundles.FULL, batch_format="pyarrow", **writer)
 
 
 def _limit_memory(parcels: Any, pool: Pool, parcel_bytes: int, shard_bytes: int) -> None:
