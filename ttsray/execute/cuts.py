@@ -94,7 +94,7 @@ class Cuts:
         for answers, clips, crashed in self._tasks.map(cut, pieces, spread=sum(work for _, work in found) > 1):
             self.answers.append(answers)
             self.clips += clips
-            self._is_untidy |= crashed  # a crash is remembered only by a run that goes on to publish
+            self._is_untidy |= crashed  # a crash is remembered only by a run that passes its guards
         scratch.drop(parts for parts, _ in found)
 
 

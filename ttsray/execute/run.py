@@ -87,6 +87,7 @@ class Run:
             plan = self._encode(plan, listen=True)
         self._check(plan)
         self._places.remember(but=self._planner.unsettled)
+        self._cuts.tidy()
         if self._workspace.last and not self._workspace.published:
             self._progress.notice(f"{INFO_NAME} is missing. It is rebuilt from what is stored.")
         for shard in self._inventory.damaged:
@@ -185,7 +186,6 @@ class Run:
         shards, rejected = [held[number].shard for number in kept], write_rejected(plan, workspace, workers)
         info = describe(plan, shards, rejected, spec, workspace, self._clips.numbered, self._pt_modes())
         self._planner.remember(plan, forgive=self._options.allow_shrink)
-        self._cuts.tidy()
         workers.scratch.drop(table for block in plan.blocks for table in (block.clips, block.plan))
 
         in_attic = {number for number, one in enumerate(held) if one.place == "attic"}

@@ -102,6 +102,7 @@ class Sent(NamedTuple):
 
 
 def match_stamps(scratch: Scratch, spec: Spec, offers: Offers, sent: Sent, partitions: int, partition: int) -> Stamped:
+    """``partitions`` are those of ``match_content``. With none, nothing is sent on to it."""
     clips = scratch.gather(sent.clips, partition, clip_keys(spec))
     clips, verdicts = _judge(clips, scratch.gather(sent.verdicts, partition, SENT_VERDICTS), spec)
     usable = is_null(clips["reason"])
@@ -127,14 +128,17 @@ def match_stamps(scratch: Scratch, spec: Spec, offers: Offers, sent: Sent, parti
     names = {name: pc.if_else(orphans, held[name], None) for name in ("id", "recording", "audio")}
     offered = with_columns(held, **names).select(_offered(spec).names)
 
+    if not partitions:
+        wanted, offered = wanted.slice(0, 0), offered.slice(0, 0)
+
     address = np.append(held["_held"].to_numpy(), -1)
     places = {held_in(name): pa.array(address[rows]) for name, rows in found.items()}
     answer = with_columns(clips, current=pa.array(current), hash_known=hashes.is_valid(), **places)
     remembered = pc.sum(verdicts["remembered"], min_count=0).as_py()
     return Stamped(
         scratch.scatter(answer.select(answers(spec).names), table_of(clips["_at"].to_numpy())),
-        scratch.scatter(wanted, partition_of(wanted["_hash"], partitions)),
-        scratch.scatter(offered, partition_of(offered["audio_hash"], partitions)),
+        scratch.scatter(wanted, partition_of(wanted["_hash"], partitions or 1)),
+        scratch.scatter(offered, partition_of(offered["audio_hash"], partitions or 1)),
         int(lacking.sum()),
         int(orphans.sum()),
         int((~claimed & offers.is_paid[shard]).sum()),

@@ -67,7 +67,7 @@ def _small_to_merge(
 
     So a small change writes little, and the small shards that remain at least double in size from one to the next.
     """
-    small = whole & (sizes < shard_bytes // 2)
+    small = whole & (sizes < shard_bytes // 4)
     merged = small & staged
     total = loose_bytes + sizes[merged].sum()
     cheap = max(_ALWAYS_MERGED_BYTES, sizes[whole].sum() * _ALWAYS_MERGED_SHARE)

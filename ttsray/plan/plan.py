@@ -120,17 +120,17 @@ class Planner:
         scratch, partitions = self._scratch, range(self._partitions)
         scratch.drop(self._last)
         offers = self._send(spec, attic=False)
-        stamped = self._match_stamps(spec, offers)
-        if any(one.lacking for one in stamped) and self._unsent(attic=True):  # an unchanged rerun reads no attic
-            scratch.drop(table for one in stamped for table in (one.answers, one.wanted, one.offered, one.verdicts))
-            offers = self._send(spec, attic=True)
-            stamped = self._match_stamps(spec, offers)
-
-        has_orphans, recognised = any(one.orphans for one in stamped), []
-        if has_orphans or (any(one.lacking for one in stamped) and (offers.rank >= 0).any()):
+        stamped, recognised = self._match_stamps(spec, offers, go_on=False), []
+        lacking, has_orphans = any(one.lacking for one in stamped), any(one.orphans for one in stamped)
+        if has_orphans or (lacking and len(self._inventory.held) > len(self._inventory.lost)):
+            # Only now is it worth reading the attic, and sending every held row's hash to its partition.
+            scratch.drop(table for one in stamped for table in (one.answers, one.verdicts))
+            offers = self._send(spec, attic=lacking)
+            stamped = self._match_stamps(spec, offers, go_on=True)
+            has_orphans = any(one.orphans for one in stamped)
             match = functools.partial(matching.match_content, scratch, spec, offers, stamped)
             recognised = list(self._tasks.map(match, partitions))
-        scratch.drop(table for one in stamped for table in (one.wanted, one.offered))
+            scratch.drop(table for one in stamped for table in (one.wanted, one.offered))
 
         answers = [one.answers for one in stamped], [one.answers for one in recognised]
         blocks = list(self._tasks.map(functools.partial(plan_block, scratch, spec, *answers), enumerate(self._blocks)))
@@ -178,9 +178,9 @@ class Planner:
         self._unsent_memos = []
         return matching.Offers.of(self._inventory, spec, shifted=bool(self._shifts))
 
-    def _match_stamps(self, spec: Spec, offers: matching.Offers) -> list[matching.Stamped]:
+    def _match_stamps(self, spec: Spec, offers: matching.Offers, *, go_on: bool) -> list[matching.Stamped]:
         sent = matching.Sent([self._sent_clips[name] for name in self._blocks], self._sent_held, self._sent_verdicts)
-        match = functools.partial(matching.match_stamps, self._scratch, spec, offers, sent, self._partitions)
+        match = functools.partial(matching.match_stamps, self._scratch, spec, offers, sent, self._partitions * go_on)
         return list(self._tasks.map(match, range(self._partitions)))
 
     def _find_losses(self, blocks: list[Block], orphans: list[Parts], offers: matching.Offers) -> Losses:
