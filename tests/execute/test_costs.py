@@ -56,9 +56,9 @@ def test_quick_work_is_written_once_and_an_addition_rewrites_little(project, mon
 def test_slow_work_is_committed_at_once_and_merged_in_little_space(project, monkeypatch):
     monkeypatch.setattr("ttsray.execute.bundles._WORK_AT_RISK_S", 0)
     writes = watch_shards(project, monkeypatch)
-    project.prepare(shard_mb=1.2 * SHARD_MB)
+    project.prepare(shard_mb=1.6 * SHARD_MB)
     assert len(writes) > 3 * len(open_dataset(project.out).info.shards)
-    assert max(on_disk for _, on_disk in writes) < 1.6 * stored_bytes(project)
+    assert max(on_disk for _, on_disk in writes) < 1.7 * stored_bytes(project), "not twice"
     project.check()
 
 

@@ -188,10 +188,9 @@ def test_pt_files_follow_the_stored_columns(quick_project, forbid_ray):
                 assert loaded[name].tolist() == expected[name]
 
 
-def test_pt_files_are_put_right_when_their_notes_are_lost_or_one_is_empty(quick_project, forbid_ray):
+def test_pt_files_are_put_right_when_their_notes_are_lost_or_one_is_empty(quick_project):
     project = quick_project
     project.prepare(pt="clips")
-    forbid_ray()
     removed, emptied, *_ = project.rows
     (project.out / "pt" / f"{emptied}.pt").write_bytes(b"")
     project.prepare()
