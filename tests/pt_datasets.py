@@ -4,9 +4,11 @@ import functools
 import io
 import os
 
+import pytest
 import torch
 
 from tests.projects import snapshot
+from tests.tiny_tasks import KINDS, make_tasks
 from tests.token_data import token_row, token_table, write_tokens
 from ttsray.core import storage
 from ttsray.execute import pt_files
@@ -83,3 +85,13 @@ class PtDataset:
     def _read(self, others, folder):
         names = set(storage.list_names(f"{self.out}/{folder}")).difference(others)
         return {name: storage.read_bytes(f"{self.out}/{folder}/{name}") for name in names}
+
+
+every_kind = pytest.mark.parametrize("files", KINDS, indirect=True)
+
+
+def synced_files(request, tmp_path):
+    """For the fixture `files`."""
+    files = PtDataset(tmp_path / "out", make_tasks(getattr(request, "param", "many"), tmp_path / "scratch"))
+    files.sync()
+    return files

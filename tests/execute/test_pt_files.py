@@ -11,22 +11,14 @@ import torch
 
 import ttsray
 from tests.projects import snapshot
-from tests.pt_datasets import PtDataset, flip, row, saved
-from tests.tiny_tasks import KINDS, make_tasks
+from tests.pt_datasets import PtDataset, every_kind, flip, row, saved, synced_files
 from ttsray.core import storage
 from ttsray.core.tasks import Tasks
 from ttsray.store.dataset import open_dataset
 from ttsray.store.suspects import report_damage
 from ttsray.store.verify import find_problems
 
-every_kind = pytest.mark.parametrize("files", KINDS, indirect=True)
-
-
-@pytest.fixture
-def files(request, tmp_path):
-    files = PtDataset(tmp_path / "out", make_tasks(getattr(request, "param", "many"), tmp_path / "scratch"))
-    files.sync()
-    return files
+files = pytest.fixture(synced_files, name="files")
 
 
 def hashed(id, start=None):

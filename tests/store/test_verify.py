@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from tests.projects import Project, snapshot
-from tests.pt_datasets import PtDataset, flip, row
-from tests.tiny_tasks import KINDS, make_tasks
+from tests.pt_datasets import PtDataset, every_kind, flip, row, synced_files
+from tests.tiny_tasks import make_tasks
 from tests.token_data import write_tokens
 from ttsray.cli.app import main
 from ttsray.core import storage
@@ -18,14 +18,7 @@ from ttsray.text.stored import dataset_encoder
 from ttsray.train import SpeechDataset
 
 RERUN = "Run the same prepare command again to rebuild it."
-every_kind = pytest.mark.parametrize("files", KINDS, indirect=True)
-
-
-@pytest.fixture
-def files(request, tmp_path):
-    files = PtDataset(tmp_path / "out", make_tasks(getattr(request, "param", "many"), tmp_path / "scratch"))
-    files.sync()
-    return files
+files = pytest.fixture(synced_files, name="files")
 
 
 def reported(out):
