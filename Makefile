@@ -24,7 +24,7 @@ test: lint
 # Only a weights file is read from Resemblyzer, so its own requirements, which need a compiler, are left out.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(INSTALL) --editable '.[rvc,train]'
+	$(INSTALL) --editable '.[rvc,train,transcribe]'
 	$(INSTALL) --no-deps resemblyzer
 	touch $@
 

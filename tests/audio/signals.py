@@ -13,7 +13,7 @@ from ttsray.core.errors import Rejection
 
 RATE = 24_000
 needs_ffmpeg = pytest.mark.skipif(
-    not shutil.which("ffmpeg") and "CI_NEEDS_FFMPEG" not in os.environ, reason="no ffmpeg"
+    not shutil.which("ffmpeg") and "CI_NEEDS_PROGRAMS" not in os.environ, reason="no ffmpeg"
 )
 
 

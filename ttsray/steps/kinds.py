@@ -1,18 +1,10 @@
-"""The built-in segmenters and steps, by the kind that a recipe names."""
+"""The built-in segmenters and steps, by the kind that a recipe names. Each folder lists its own."""
 
-from ttsray.steps.measures import Measures
-from ttsray.steps.prosody.energy import Energy
-from ttsray.steps.prosody.pitch import Fcpe
-from ttsray.steps.segmenters.clips import WholeClips
-from ttsray.steps.segmenters.slices import Slices
-from ttsray.steps.speaker.ids import SpeakerIds
-from ttsray.steps.speaker.voice import Voice
-from ttsray.steps.speech.content import Content
-from ttsray.steps.speech.melvq import MelVq
-from ttsray.steps.speech.s3 import S3
-from ttsray.steps.speech.units import Units
+from ttsray.steps import matching, measures, prosody, recognition, segmenters, speaker, speech
 from ttsray.steps.step import Part
 from ttsray.steps.text import TOKENIZERS
 
-_PARTS: list[type[Part]] = [WholeClips, Slices, Measures, Voice, SpeakerIds, S3, Units, Content, MelVq, Fcpe, Energy]
+_PARTS = [
+    part for group in (segmenters, measures, speaker, speech, prosody, recognition, matching) for part in group.PARTS
+]
 KINDS: dict[str, type[Part]] = {**{part.model_fields["kind"].default: part for part in _PARTS}, **TOKENIZERS}

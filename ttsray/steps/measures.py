@@ -2,7 +2,7 @@
 
 from ttsray.audio.measure import measure
 from ttsray.core.columns import Column
-from ttsray.steps.step import Batch, Files, Run, SourceAudio, Step
+from ttsray.steps.step import Batch, Files, Part, Run, SourceAudio, Step
 
 _NUMBERS = ("peak", "rms_db", "clipped_share", "leading_silence_s", "trailing_silence_s", "speaking_s")
 
@@ -27,3 +27,6 @@ class Measures(Step):
             return {name: [row[name] for row in rows] for name in names}
 
         return run
+
+
+PARTS: list[type[Part]] = [Measures]

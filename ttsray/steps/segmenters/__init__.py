@@ -1,1 +1,7 @@
 """The built-in segmenters."""
+
+from ttsray.steps.segmenters.clips import WholeClips
+from ttsray.steps.segmenters.slices import Slices
+from ttsray.steps.step import Part
+
+PARTS: list[type[Part]] = [WholeClips, Slices]

@@ -1,0 +1,5 @@
+"""Steps that find what was heard in a book or in subtitles."""
+
+from ttsray.steps.step import Part
+
+PARTS: list[type[Part]] = []
