@@ -1,7 +1,5 @@
 """A bad set-up raises one of these errors, a bad row raises a rejection, and a bug propagates."""
 
-import importlib.util
-
 
 class TtsrayError(Exception):
     """The work failed. The message is written for the user."""
@@ -22,12 +20,3 @@ class Rejection(Exception):
         super().__init__(reason, detail)
         self.reason = str(reason)
         self.detail = str(detail)
-
-
-def require_extra(module: str, extra: str) -> None:
-    """Check that an optional package is installed, without importing it."""
-    if importlib.util.find_spec(module) is None:
-        raise UsageError(
-            f"This needs the {module} package. In the ttsray checkout, run: pip install '.[{extra}]' "
-            f"(or add [{extra}] to the wheel or URL that you installed from)."
-        )

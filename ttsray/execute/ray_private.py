@@ -3,6 +3,7 @@
 import contextlib
 import subprocess
 from collections.abc import Iterator
+from typing import Any
 
 
 def ensure_token() -> None:
@@ -58,3 +59,27 @@ def no_death_notices() -> Iterator[None]:
         yield
     finally:
         worker._worker_logs_enabled = before
+
+
+@contextlib.contextmanager
+def scheduler_timeout(seconds: float) -> Iterator[None]:
+    """How long each round of Ray Data's scheduler waits for all its tasks to end. It is a constant there."""
+    from ray.data._internal.execution import streaming_executor_state as state
+
+    before, state.WAIT_FOR_TASK_COMPLETION_TIMEOUT_S = state.WAIT_FOR_TASK_COMPLETION_TIMEOUT_S, seconds
+    try:
+        yield
+    finally:
+        state.WAIT_FOR_TASK_COMPLETION_TIMEOUT_S = before
+
+
+def running_tasks(executor: Any) -> list[Any]:
+    """Those of a Ray Data job. Its callbacks are handed the executor, which tells nothing of them in public."""
+    return [task for operator in executor._topology for task in operator.get_active_tasks()]
+
+
+def callback_class() -> Any:
+    """The setting that takes callbacks is public, and their base class is not."""
+    from ray.data._internal.execution.execution_callback import ExecutionCallback
+
+    return ExecutionCallback

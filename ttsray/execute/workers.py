@@ -13,7 +13,7 @@ from ttsray.core import storage
 from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.core.scratch import Scratch
 from ttsray.core.tasks import Tasks
-from ttsray.execute import cluster, ray_output
+from ttsray.execute import cluster, ray_output, ray_private
 from ttsray.execute.crashes import CrashGuard
 from ttsray.execute.progress import Progress
 from ttsray.store.workspace import RUNS
@@ -112,17 +112,21 @@ class Workers(Tasks):
         import ray.data
 
         from ttsray.execute.items import Items
+        from ttsray.execute.pace import Pace
 
         with ray_output.ray_data():
             context = ray.data.DataContext.get_current()
             context.target_min_block_size = 1
+            context.custom_execution_callback_classes = [*context.custom_execution_callback_classes, Pace]
             if self.on_cluster:
                 context.execution_no_progress_timeout_s = -1  # waiting for a node is no fault
             return ray.data.read_datasource(Items(items), override_num_blocks=len(items), num_cpus=TASK_CPUS)
 
     def results(self, dataset: Any) -> Any:
         """Run a job, and yield its blocks as they come."""
-        with ray_output.ray_data():
+        from ttsray.execute.pace import ROUND_S
+
+        with ray_output.ray_data(), ray_private.scheduler_timeout(ROUND_S):
             yield from dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
 
     def _check_shared(self) -> None:

@@ -1,14 +1,11 @@
 """Pitch at 100 frames a second, in Hz and on RVC's coarse scale, from the FCPE model that torchfcpe ships."""
 
-import importlib.util
-from pathlib import Path
-
 import numpy as np
 from pydantic import Field
 
 from ttsray.core.columns import Column
-from ttsray.core.errors import require_extra
 from ttsray.core.model_files import ModelFinder
+from ttsray.core.packages import require
 from ttsray.nets.shapes import RATE
 from ttsray.steps.step import Audio, Batch, Files, Run, Step
 
@@ -31,10 +28,8 @@ class Fcpe(Step):
         return [Column(name, dtype, (None,), frames_per_s=100) for name, dtype in dtypes.items()]
 
     def find_files(self, finder: ModelFinder) -> Files:
-        require_extra("torchfcpe", "rvc")
-        spec = importlib.util.find_spec("torchfcpe")
-        assert spec and spec.origin
-        return {"weights": finder.file(str(Path(spec.origin).parent / "assets" / "fcpe_c_v001.pt"))}
+        package = require("torchfcpe", "The pitch step", "torchfcpe")
+        return {"weights": finder.file(str(package / "assets" / "fcpe_c_v001.pt"))}
 
     def load(self, files: Files, device: str) -> Run:
         import torch

@@ -1,13 +1,10 @@
 """Speaker embeddings from the voice encoder that Chatterbox and Resemblyzer share."""
 
-import importlib.util
-from pathlib import Path
-
 from pydantic import Field
 
 from ttsray.core.columns import Column
-from ttsray.core.errors import require_extra
 from ttsray.core.model_files import ModelFinder
+from ttsray.core.packages import require
 from ttsray.nets.shapes import EMBEDDING_WIDTH, RATE, voice_shapes
 from ttsray.steps.checkpoints import Checkpoint
 from ttsray.steps.step import Audio, Files, Run, Step
@@ -48,10 +45,7 @@ class Voice(Step):
 
 def _resemblyzer_weights() -> str:
     """Importing the package would load librosa and a compiled voice detector, which are not needed."""
-    require_extra("resemblyzer", "units")
-    spec = importlib.util.find_spec("resemblyzer")
-    assert spec is not None and spec.origin is not None
-    return str(Path(spec.origin).with_name("pretrained.pt"))
+    return str(require("resemblyzer", "The speaker encoder", "--no-deps resemblyzer") / "pretrained.pt")
 
 
 def _tensor_names(files: Files) -> dict[str, str]:
