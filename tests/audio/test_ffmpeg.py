@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.audio.signals import encoded, needs_ffmpeg, plainly_read, rejection, saved, sweep
+from ttsray.audio import ffmpeg, kept
 from ttsray.audio.containers import tar_member
 from ttsray.audio.decode import AudioRef, decode, read_header
 
@@ -87,3 +88,20 @@ def test_what_ffmpeg_writes_as_ogg_flac_or_bare_mp3_is_read_without_it(folder, m
     np.testing.assert_array_equal(decode(ref)[0], plainly_read(WAV))
     np.testing.assert_array_equal(decode(ref._replace(start_s=3))[0], plainly_read(WAV)[3 * RATE :])
     assert_holds_the_sound(decode(AudioRef(str(folder / "a.mp3")))[0])
+
+
+def test_the_spans_of_a_long_file_share_a_process_and_do_not_depend_on_their_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(ffmpeg, "_GRID_S", 10)
+    monkeypatch.setattr(kept, "_LONG_S", 5)
+    noise = "ffmpeg -v error -f lavfi -i anoisesrc=d=25:r=8000:a=0.3:seed=1 -b:a 16k book.m4b"
+    subprocess.run(noise.split(), cwd=tmp_path, check=True)
+    refs = [AudioRef(str(tmp_path / "book.m4b"), None, start_s, start_s + 2.5) for start_s in range(0, 22, 2)]
+    whole, _ = decode(AudioRef(refs[0].location))
+    started, start = [], ffmpeg._Pass.__init__
+    monkeypatch.setattr(ffmpeg._Pass, "__init__", lambda *arguments: started.append(start(*arguments)))
+
+    in_order = [decode(ref)[0] for ref in refs]
+    assert len(started) == 3
+    for number in (7, 3, 8, 6):
+        np.testing.assert_array_equal(decode(refs[number])[0], in_order[number])
+    assert [position(samples, whole[:131_072]) for samples in in_order[:7]] == list(range(0, 112_000, 16_000))

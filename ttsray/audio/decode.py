@@ -1,9 +1,7 @@
 """Audio files, or spans of them, to mono float32. Whatever is wrong with a file is raised as a ``Rejection``."""
 
-import os
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +9,10 @@ import soundfile
 
 from ttsray.audio.chain import Reader, check_missing, check_rate
 from ttsray.audio.channels import Mixer
-from ttsray.audio.readers import open_reader
+from ttsray.audio.kept import reader_of
 from ttsray.audio.sndfile import SYSTEM_ERROR
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import READ_ERROR
-from ttsray.core.storage import is_remote
 
 SPAN_SLACK_S = 0.1
 """How far a span may run past the end of its file: manifests round their times."""
@@ -74,12 +71,6 @@ def iter_blocks(ref: AudioRef, frames: int) -> Iterator[np.ndarray]:
         yield from _mono_blocks(ref, reader, _span(ref, reader), frames)
 
 
-_LONG_MP3_S = 60
-_MAX_OPEN_MP3S = 32
-_OPEN_MP3S: dict[tuple[int, str, int, int], tuple[Reader, ExitStack]] = {}
-_OPEN_MP3S_LOCK = threading.Lock()
-
-
 def _name(ref: AudioRef) -> str:
     return f"{ref.location} ({ref.member})" if ref.member else ref.location
 
@@ -110,9 +101,8 @@ def _mono_blocks(ref: AudioRef, reader: Reader, span: range, size: int) -> Itera
 @contextmanager
 def _open(ref: AudioRef, all_of_it: bool = False) -> Iterator[Reader]:
     try:
-        with ExitStack() as stack:
-            is_local_mp3 = ref.location[-4:].lower() == ".mp3" and not is_remote(ref.location)
-            yield stack.enter_context(_kept_open(ref)) if is_local_mp3 else _reader(ref, stack, all_of_it)
+        with reader_of(ref.location, ref.member, _name(ref), all_of_it) as reader:
+            yield reader
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
         raise Rejection("audio_missing", f"no file at {ref.location}") from error
     except OSError as error:
@@ -121,28 +111,3 @@ def _open(ref: AudioRef, all_of_it: bool = False) -> Iterator[Reader]:
         if error.code == SYSTEM_ERROR:
             raise Rejection(READ_ERROR, f"{_name(ref)}: {error.error_string}") from error
         raise Rejection("audio_unreadable", f"{_name(ref)} is damaged or cut short: {error.error_string}") from error
-
-
-@contextmanager
-def _kept_open(ref: AudioRef) -> Iterator[Reader]:
-    """An MP3 has no index, so a newly opened one is scanned up to each span. The last long ones stay open."""
-    info = os.stat(ref.location)
-    key = (os.getpid(), ref.location, info.st_size, info.st_mtime_ns)
-    with ExitStack() as stack:
-        with _OPEN_MP3S_LOCK:
-            kept = _OPEN_MP3S.pop(key, None)  # taken out, so that nobody else moves its position
-        if kept:
-            stack.push(kept[1])
-        reader = kept[0] if kept else _reader(ref, stack)
-        yield reader
-        if reader.frames > _LONG_MP3_S * reader.sample_rate:
-            with _OPEN_MP3S_LOCK:
-                if key not in _OPEN_MP3S:
-                    _OPEN_MP3S[key] = reader, kept[1] if kept else stack.pop_all()
-                    stack.pop_all()
-                if len(_OPEN_MP3S) > _MAX_OPEN_MP3S:
-                    _OPEN_MP3S.pop(next(iter(_OPEN_MP3S)))[1].close()
-
-
-def _reader(ref: AudioRef, stack: ExitStack, all_of_it: bool = False) -> Reader:
-    return open_reader(ref.location, ref.member, _name(ref), stack, all_of_it)

@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from array import array
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -20,7 +20,11 @@ from ttsray.core.rows import READ_ERROR
 HEAD_BYTES = 1024
 
 _PROBE_TIMEOUT_S = 120
-_SKIP_BYTES = 1 << 20
+_SKIP_FRAMES = 1 << 17
+_GRID_S = 120
+"""A span is decoded from the last multiple of this, so neighbours share one process. An AAC decoder draws noise, and
+only a fixed starting point gives a span the same samples whatever was read before it."""
+_TAIL_S = 2  # by which a span may overlap the one before it
 _MAX_SEEK_S = 100 * 3600  # a damaged header may claim years
 _CLOCK_SLACK_S = 0.03  # time stamps are rounded, and a codec's delay is counted in different ways
 _LATE_S, _MAX_LATE_S = 0.15, 600  # less is a codec's delay, and more a damaged time stamp
@@ -72,6 +76,12 @@ class FfmpegReader:
         late_s = self._clock[0] if self._clock else 0
         self._silence = round(late_s * self.sample_rate) if _LATE_S < late_s < _MAX_LATE_S else 0
         self.frames = self._silence + frames
+        self._pass: _Pass | None = None
+
+    def close(self) -> None:
+        if self._pass:
+            self._pass.close()
+            self._pass = None
 
     def is_revised(self, span: range) -> bool:
         needs_seek = span.start >= 2 * self.sample_rate
@@ -79,24 +89,57 @@ class FfmpegReader:
 
     def blocks(self, start: int, count: int, size: int) -> Iterator[np.ndarray]:
         silence, start = max(0, self._silence - start), max(0, start - self._silence)
+        rate = self.sample_rate
         # A whole second, and an early one: the first frames after a seek are wrong.
-        second = max(0, min(start // self.sample_rate, len(self._clock)) - 1)
-        seek = ("-ss", f"{self._clock[second]:.6f}") if second else ()
-        frame_bytes = 4 * self.channels
-        with _ffmpeg((*seek, *self._input), self.sample_rate, self.channels, "f32le", self._name) as output:
-            skip = (start - second * self.sample_rate) * frame_bytes
-            while skip and (skipped := len(output.read(min(skip, _SKIP_BYTES)))):
-                skip -= skipped
-            while count:
-                block = np.zeros((min(size, count), self.channels), np.float32)
-                frames = min(silence, len(block))
-                silence -= frames
-                frames += output.readinto(block[frames:]) // frame_bytes  # type: ignore[attr-defined]
-                if not frames:
-                    return
-                count -= frames
-                yield block[:frames]
-            output.close()  # the rest is not needed, and neither is ffmpeg's verdict on it
+        second = max(0, min(start // (_GRID_S * rate) * _GRID_S, len(self._clock)) - 1)
+        if not (self._pass and self._pass.second == second and self._pass.reaches(start)):
+            self.close()
+            seek = ("-ss", f"{self._clock[second]:.6f}") if second else ()
+            self._pass = _Pass((*seek, *self._input), second, rate, self.channels, self._name)
+        while count:
+            block = np.zeros((min(size, count), self.channels), np.float32)
+            silent = min(silence, len(block))
+            heard = self._pass.read(start, block[silent:])
+            if not silent + heard:
+                return
+            silence, start, count = silence - silent, start + heard, count - silent - heard
+            yield block[: silent + heard]
+
+
+class _Pass:
+    """One process, which decodes from a whole second on."""
+
+    def __init__(self, source: tuple[str, ...], second: int, rate: int, channels: int, name: str) -> None:
+        self.second, self._position, self._tail_frames = second, second * rate, _TAIL_S * rate
+        self._tail = np.empty((0, channels), np.float32)
+        self._stack = ExitStack()
+        self._output = self._stack.enter_context(_ffmpeg(source, rate, channels, "f32le", name))
+
+    def reaches(self, frame: int) -> bool:
+        return not self._output.closed and frame >= self._position - len(self._tail)
+
+    def read(self, start: int, block: np.ndarray) -> int:
+        """Returns the number of frames, which is short at the end of the file."""
+        while self._position < start:
+            if not self._advance(np.empty((min(start - self._position, _SKIP_FRAMES), block.shape[1]), np.float32)):
+                return 0
+        again = self._tail[len(self._tail) - (self._position - start) :][: len(block)]
+        block[: len(again)] = again
+        return len(again) + self._advance(block[len(again) :])
+
+    def close(self) -> None:
+        self._output.close()  # the rest is not needed, and neither is ffmpeg's verdict on it
+        self._stack.close()
+
+    def _advance(self, block: np.ndarray) -> int:
+        if self._output.closed or not len(block):
+            return 0
+        frames: int = self._output.readinto(block) // block[0].nbytes  # type: ignore[attr-defined]
+        self._position += frames
+        self._tail = np.concatenate([self._tail, block[:frames][-self._tail_frames :]])[-self._tail_frames :]
+        if frames < len(block):
+            self._stack.close()
+        return frames
 
 
 @functools.lru_cache(maxsize=1024)

@@ -5,7 +5,9 @@ import os
 import stat
 import tempfile
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack, closing
+from typing import NamedTuple
 
 import soundfile
 
@@ -24,7 +26,13 @@ _SEARCHES: dict[tuple[str, str | None], tuple[storage.FileStat | None, list[Link
 _SEARCHES_LOCK = threading.Lock()
 
 
-def open_reader(location: str, member: str | None, name: str, stack: ExitStack, all_of_it: bool = False) -> Reader:
+class Opened(NamedTuple):
+    reader: Reader
+    check: Callable[[], None]
+    """Raises the ``OSError`` of a failed read, which a decoder takes for the end of the file."""
+
+
+def open_reader(location: str, member: str | None, name: str, stack: ExitStack, all_of_it: bool = False) -> Opened:
     """Raises ``Rejection``, ``OSError`` or ``LibsndfileError``. ``stack`` closes the reader."""
     file = _File(location, member, name, stack, all_of_it)
     whole: SndfileReader | FfmpegReader | None
@@ -37,10 +45,10 @@ def open_reader(location: str, member: str | None, name: str, stack: ExitStack, 
         complaint = error.error_string
 
     if links := file.links(whole):
-        return Chain(links, file.open_stream, whole.frames if whole else 0, name, stack)
+        return Opened(Chain(links, file.open_stream, whole.frames if whole else 0, name, stack), file.check)
     if not whole:
         raise Rejection("audio_unreadable", f"{name} is not audio, or is damaged: {complaint}")
-    return whole
+    return Opened(whole, file.check)
 
 
 class _File:
@@ -63,6 +71,10 @@ class _File:
             self._source = Source(functools.partial(_read_aside, self._bytes), self._bytes.size, remote)
         if not self._source.size:
             raise Rejection("audio_empty", f"{name} has no bytes")
+
+    def check(self) -> None:
+        if self._bytes:
+            self._bytes.check()
 
     def open_sndfile(self) -> SndfileReader:
         try:
@@ -127,14 +139,15 @@ class _File:
 
     def _ffmpeg(self, stream: Stream, demuxer: str, stack: ExitStack) -> FfmpegReader:
         if not self._bytes and stream.pieces == (range(self._source.size),):
-            return FfmpegReader(self._location, demuxer, self._name)
+            return stack.enter_context(closing(FfmpegReader(self._location, demuxer, self._name)))
         file = StreamFile(self._source, stream)
-        copy = stack.enter_context(tempfile.NamedTemporaryFile(prefix="ttsray-"))  # noqa: SIM115
+        copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115  (with no name, it ends with the process)
         while chunk := file.read(1 << 20):
             copy.write(chunk)
         file.check()
         copy.flush()
-        return FfmpegReader(copy.name, demuxer, self._name)
+        path = f"/proc/{os.getpid()}/fd/{copy.fileno()}"
+        return stack.enter_context(closing(FfmpegReader(path, demuxer, self._name)))
 
 
 def _read_aside(data: ByteRange, offset: int, count: int) -> bytes:

@@ -1,0 +1,78 @@
+"""Long files that cost much to open stay open, so that the clips of a recording do not each pay for it.
+
+An MP3 has no index, and is scanned up to each span. ffmpeg's formats take a process, and from an object store a copy.
+"""
+
+import os
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
+
+from ttsray.audio.chain import Reader
+from ttsray.audio.readers import Opened, open_reader
+from ttsray.core import storage
+
+_INDEXED = (".wav", ".flac", ".ogg", ".opus", ".tar", ".parquet", ".arrow")
+_LONG_S = 60
+_MOST = {True: 32, False: 2}
+"""Of local MP3 files, and of the others."""
+
+_Key = tuple[int, str]
+
+
+class _Kept(NamedTuple):
+    opened: Opened
+    stack: ExitStack
+    stat: storage.FileStat | None
+
+
+class _Turn:
+    """Threads take turns at a file, so that they share its reader. One thread may open it twice."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+
+
+_KEPT: dict[bool, dict[_Key, _Kept]] = {True: {}, False: {}}
+_TURNS: weakref.WeakValueDictionary[_Key, _Turn] = weakref.WeakValueDictionary()
+_LOCK = threading.Lock()
+
+
+@contextmanager
+def reader_of(location: str, member: str | None, name: str, all_of_it: bool) -> Iterator[Reader]:
+    with ExitStack() as stack:
+        if member or all_of_it or location.lower().endswith(_INDEXED):
+            yield open_reader(location, member, name, stack, all_of_it).reader
+            return
+        key, is_light = (os.getpid(), location), location.lower().endswith(".mp3") and not storage.is_remote(location)
+        with _LOCK:
+            turn = _TURNS.setdefault(key, _Turn())
+        with turn.lock:
+            with _LOCK:
+                kept = _KEPT[is_light].pop(key, None)
+            if kept:
+                stack.push(kept.stack)
+                if kept.stat != storage.stat(location):
+                    stack.close()
+                    kept = None
+            if not kept:
+                own = stack.enter_context(ExitStack())
+                opened = open_reader(location, None, name, own)
+                is_long = opened.reader.frames > _LONG_S * opened.reader.sample_rate
+                kept = _Kept(opened, own, storage.stat(location) if is_long else None)
+            yield kept.opened.reader
+            kept.opened.check()
+            if kept.stat:
+                stack.pop_all()
+                _keep(key, kept, is_light)
+
+
+def _keep(key: _Key, kept: _Kept, is_light: bool) -> None:
+    with _LOCK:
+        files = _KEPT[is_light]
+        surplus = files.pop(key, None) or (files.pop(next(iter(files))) if len(files) == _MOST[is_light] else None)
+        files[key] = kept
+    if surplus:
+        surplus.stack.close()
