@@ -5,8 +5,8 @@ understood, and digits may still stand for words.
 """
 
 from ttsray.core.wordmatch.aligning import Difference, differences
-from ttsray.core.wordmatch.judging import Judgement, judge
+from ttsray.core.wordmatch.judging import MOST_CER, Judgement, judge
 from ttsray.core.wordmatch.splitting import comparable
 from ttsray.core.wordmatch.word import Word
 
-__all__ = ["Difference", "Judgement", "Word", "comparable", "differences", "judge"]
+__all__ = ["MOST_CER", "Difference", "Judgement", "Word", "comparable", "differences", "judge"]

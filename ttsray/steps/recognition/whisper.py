@@ -1,0 +1,136 @@
+"""What Whisper hears in each clip, and how sure it is. It never sees a transcript, and rejects nothing."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from pydantic import field_validator
+
+from ttsray.core.columns import Column
+from ttsray.core.languages import code_of
+from ttsray.core.model_files import ModelFinder
+from ttsray.nets.shapes import RATE
+from ttsray.nets.whisper_shapes import WINDOW
+from ttsray.steps.recognition.model import WhisperModel, find_whisper, language_code
+from ttsray.steps.step import Audio, Batch, Files, Run, Step
+
+if TYPE_CHECKING:
+    from ttsray.nets.whisper import Heard
+
+GPU_MODEL = "openai/whisper-large-v3-turbo"
+CPU_MODEL = "openai/whisper-small"
+
+_COLUMNS = [
+    Column("asr_text", "string", role="measure"),
+    Column("asr_language", "string", role="measure"),
+    Column("asr_logprob", "float32", role="measure"),
+    Column("asr_no_speech", "float32", role="measure"),
+    Column("asr_ended", "bool", role="measure"),
+]
+_UNSPACED = ("zh", "yue", "ja", "th", "lo", "km", "my", "bo")
+_HOP = RATE // 100
+_PAUSE_HOPS = 20
+_SHORTEST_WINDOW, _SHORTEST_REST = 15 * RATE, 5 * RATE
+_WINDOWS_FOR_LANGUAGE = 3
+_LABELS_NOTED = 5
+
+
+class Whisper(Step):
+    kind: str = "whisper"
+    model: str = "auto"
+    """A hub repository, a folder, or a size such as ``small``. ``auto`` goes by the device."""
+
+    language: str | None = None
+    """Overrides each row's. With neither, a clip's language is detected."""
+
+    precision: Literal["fp32", "tf32", "bf16"] = "fp32"
+
+    not_fingerprinted = ("model",)
+    memory_bytes = 1400 << 20
+
+    @field_validator("language", mode="before")
+    @classmethod
+    def _as_code(cls, label: Any) -> str | None:
+        label = "no" if label is False else label  # Norwegian, as YAML reads it
+        return None if label in (None, "", "auto") else language_code(str(label))
+
+    def for_device(self, has_gpu: bool) -> dict[str, Any]:
+        """The settings that were left to the device."""
+        return {"model": GPU_MODEL if has_gpu else CPU_MODEL} if self.model == "auto" else {}
+
+    def inputs(self) -> list[Audio | str]:
+        return [Audio(RATE)] if self.language else [Audio(RATE), "language"]
+
+    def outputs(self) -> list[Column]:
+        return _COLUMNS
+
+    def find_files(self, finder: ModelFinder) -> Files:
+        return find_whisper(CPU_MODEL if self.model == "auto" else self.model, finder, self.language)
+
+    def memory_needed(self, files: Files) -> int:
+        """The weights in float32, and the encoder's outputs for a batch."""
+        shapes = WhisperModel(files).shapes
+        return 4 * (sum(map(math.prod, shapes.values())) + 96 * math.prod(shapes["encoder.embed_positions.weight"]))
+
+    def load(self, files: Files, device: str) -> Run:
+        return _Recogniser(self, WhisperModel(files), device)
+
+
+def windows(wave: np.ndarray) -> list[np.ndarray]:
+    """The whole clip in pieces of at most 30 s, each ending in the quietest 0.2 s of its second half."""
+    pieces = []
+    while len(wave) > WINDOW:
+        end = min(WINDOW, len(wave) - _SHORTEST_REST) // _HOP * _HOP
+        energy = np.square(wave[_SHORTEST_WINDOW:end], dtype=np.float64).reshape(-1, _HOP).sum(1)
+        quietest = int(np.convolve(energy, np.ones(_PAUSE_HOPS), "valid").argmin())
+        piece, wave = np.split(wave, [_SHORTEST_WINDOW + (quietest + _PAUSE_HOPS // 2) * _HOP])
+        pieces.append(piece)
+    return [*pieces, wave]
+
+
+class _Recogniser:
+    def __init__(self, step: Whisper, model: WhisperModel, device: str) -> None:
+        from tokenizers.decoders import ByteLevel
+
+        self._step, self._model, self._net = step, model, model.load(device, step.precision)
+        self._pieces, self._bytes = model.pieces(), ByteLevel()
+        self._codes = {token: code for code, token in model.vocabulary.languages.items()}
+        self.notes: list[str] = []
+
+    def __call__(self, batch: Batch) -> Batch:
+        clips = [windows(wave) for wave in batch["audio"]]
+        labels = [self._step.language] * len(clips) if self._step.language else batch["language"]
+        languages = [self._language(label, clip) for label, clip in zip(labels, clips, strict=True)]
+        heard = iter(
+            self._net.recognise(
+                [window for clip in clips for window in clip],
+                [language for language, clip in zip(languages, clips, strict=True) for _ in clip],
+            )
+        )
+        rows = [self._row([next(heard) for _ in clip]) for clip in clips]
+        return {column.name: [row[at] for row in rows] for at, column in enumerate(_COLUMNS)}
+
+    def _language(self, label: str | None, clip: list[np.ndarray]) -> int | None:
+        """Its token. For a clip of one window, the pass that recognises it also finds its language."""
+        code = code_of(label)
+        if code not in self._model.languages:
+            if label:
+                self._note_unknown(label)
+            code = self._model.likeliest_language(self._net, clip[:_WINDOWS_FOR_LANGUAGE]) if clip[1:] else None
+        return self._model.vocabulary.languages.get(code or "")
+
+    def _note_unknown(self, label: str) -> None:
+        note = (
+            f"This Whisper model knows no language {label!r}, so it chose one for each of those clips, and asr_text "
+            f"may be wrong. If that is another name for a language that it knows, set asr.language."
+        )
+        if note not in self.notes and len(self.notes) < _LABELS_NOTED:
+            self.notes.append(note)
+
+    def _row(self, parts: Sequence["Heard"]) -> tuple[str, str, float, float, bool]:
+        code = self._codes.get(parts[0].language, "en")
+        texts = [self._bytes.decode([self._pieces[token] for token in part.tokens]).strip() for part in parts]
+        text = ("" if code in _UNSPACED else " ").join(filter(None, texts))
+        logprob = sum(part.logprob for part in parts) / sum(len(part.tokens) + part.ended for part in parts)
+        return text, code, logprob, min(part.no_speech for part in parts), all(part.ended for part in parts)
