@@ -68,3 +68,9 @@ class LayerNorm:
 
     def __call__(self, rows: Tensor) -> Tensor:
         return F.layer_norm(rows, self._weight.shape, self._weight, self._bias, self._eps)
+
+
+def rotated(rows: Tensor, turns: Tensor) -> Tensor:
+    """Rotary positions. A head's channels come out in another order, the same for queries and keys."""
+    real, imaginary = rows.float().unflatten(1, (-1, 2, turns.shape[-1])).unbind(2)
+    return torch.view_as_real(torch.complex(real, imaginary).mul_(turns)).flatten(2).to(rows.dtype)

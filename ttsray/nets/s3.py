@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ttsray.nets import mel
 from ttsray.nets.device import Device, float32_mode
-from ttsray.nets.layers import LayerNorm, Linear, Weights
+from ttsray.nets.layers import LayerNorm, Linear, Weights, rotated
 from ttsray.nets.packing import Packing, as_image_kernel, gather, join_windows, positions, taps
 
 _BANDS = 128
@@ -59,16 +59,10 @@ class _Block:
     def __call__(self, x: Tensor, turns: Tensor, packing: Packing, batch: Mapping[str, Tensor]) -> None:
         """Add the block's output to ``x``, which stays float32 at every precision."""
         h = self._attention_norm(x).to(self._memory.dtype)
-        q, k, v = _rotated(self._query(h), turns), _rotated(self._key(h), turns), self._value(h)
+        q, k, v = rotated(self._query(h), turns), rotated(self._key(h), turns), self._value(h)
         x += self._out(packing.attend(q, k, v.unflatten(1, (-1, _HEAD_WIDTH)), batch))
         x += packing.convolve(v, self._memory, None, batch)
         x += self._down(self._up(self._mlp_norm(x), gelu=True))
-
-
-def _rotated(rows: Tensor, turns: Tensor) -> Tensor:
-    """Rotary positions. A head's channels come out in another order, the same for queries and keys."""
-    real, imaginary = rows.float().unflatten(1, (-1, 2, _HEAD_WIDTH // 2)).unbind(2)
-    return torch.view_as_real(torch.complex(real, imaginary).mul_(turns)).flatten(2).to(rows.dtype)
 
 
 class S3Net:

@@ -1,0 +1,171 @@
+"""From 24 kHz audio to Mimi's codes.
+
+Clips lie on one tape, each in whole frames and after a spare one. Every convolution is causal and takes only the rows
+that it is given, so its padding is made by clearing the rows just before each clip.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ttsray.nets.device import Device, Tape
+from ttsray.nets.layers import Linear, Weights
+from ttsray.nets.mimi.transformer import Transformer
+from ttsray.nets.packing import as_image_kernel, common_size, convolve_rows, gather, positions, spans, taps
+from ttsray.nets.shapes import MIMI_FRAME, MIMI_STRIDES, MimiSize, mimi_codebook
+
+_LEAD = 1400  # the samples before a frame that reach its last strided convolution
+_CPU_FRAMES = 128  # in the convolutions at a time, which bounds a long clip's memory
+_CPU_TILE = 1 << 18  # values of a stage's input at a time, so that its passes stay in the cache
+
+
+def entries(weights: Weights, codebook: int) -> Tensor:
+    name = mimi_codebook(codebook)
+    return weights[f"{name}.embed_sum"] / weights[f"{name}.cluster_usage"].clamp(min=1e-5)[:, None]
+
+
+def _elu(x: Tensor) -> Tensor:
+    """On a CPU, torch's own goes through ``expm1`` and takes longer than these four passes."""
+    if not x.is_cpu:
+        return F.elu(x)
+    low = x.clamp(max=0).exp_().sub_(1)
+    return torch.maximum(x, low, out=low)
+
+
+class _Convolution:
+    """Over ``[time, channels]``, with no padding. On a CPU the weights are put in oneDNN's order once, not each call."""
+
+    def __init__(self, weights: Weights, name: str, device: Device, stride: int = 1) -> None:
+        self._weight = as_image_kernel(weights[f"{name}.conv.weight"]).to(device.where)
+        self._bias = weights[f"{name}.conv.bias"].to(device.where)
+        self._stride = stride
+        self._layout = ([0, 0], [1, stride], [1, 1], 1)
+        if not device.wide and torch.backends.mkldnn.is_available():
+            typical = [1, self._weight.shape[1], 1, 128 * stride]
+            self._weight = torch.ops.mkldnn._reorder_convolution_weight(self._weight, *self._layout, typical)
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        if not self._weight.is_mkldnn:
+            return convolve_rows(rows, self._weight, self._bias, self._stride)
+        image = rows[None, None].permute(0, 3, 1, 2)
+        result = torch.ops.mkldnn._convolution_pointwise(image, self._weight, self._bias, *self._layout, "none", [], "")
+        return result[0, :, 0].T
+
+
+class _Starts(NamedTuple):
+    """Where clips begin, in rows, on the host and on the device."""
+
+    known: np.ndarray
+    sent: Tensor
+
+    def within(self, first: int, end: int) -> "_Starts":
+        a, b = np.searchsorted(self.known, [first, end])
+        return _Starts(self.known[a:b] - first, self.sent[a:b] - first)
+
+    def at(self, scale: int, offset: int) -> "_Starts":
+        return _Starts(self.known * scale + offset, self.sent * scale + offset)
+
+    def clear(self, x: Tensor, count: int) -> Tensor:
+        if len(self.known):
+            rows = self.sent[:, None] - torch.arange(1, count + 1, device=x.device)
+            x.index_fill_(0, rows.flatten().clamp_(min=0), 0)
+        return x
+
+
+class _Stage:
+    """A residual block and a strided convolution. The first stage also has the convolution of the samples."""
+
+    def __init__(self, weights: Weights, number: int, channels: int, device: Device) -> None:
+        self.stride = MIMI_STRIDES[number]
+        self._first = None if number else _Convolution(weights, "encoder.layers.0", device)
+        self._narrow = _Convolution(weights, f"encoder.layers.{3 * number + 1}.block.1", device)
+        widen = f"encoder.layers.{3 * number + 1}.block.3.conv"
+        self._widen = Linear(weights[f"{widen}.weight"][..., 0], weights[f"{widen}.bias"], device.where)
+        self._down = _Convolution(weights, f"encoder.layers.{3 * number + 3}", device, self.stride)
+        self._lead = self.stride + 2 + (0 if number else 6)
+        # The later stages' weights outweigh their input, and are best read once.
+        self._tile = None if device.wide or number > 1 else _CPU_TILE // channels // self.stride * self.stride
+
+    def __call__(self, x: Tensor, starts: _Starts) -> Tensor:
+        rows = len(x) - self._lead
+        if self._tile is None:
+            return self._forward(x, starts)
+        ends = [(first, first + self._lead + self._tile) for first in range(0, rows, self._tile)]
+        return torch.cat([self._forward(x[first:end], starts.within(first + 1, end).at(1, 1)) for first, end in ends])
+
+    def _forward(self, x: Tensor, starts: _Starts) -> Tensor:
+        if self._first:
+            x, starts = self._first(x), starts.at(1, -6)
+        starts.clear(x, 2)
+        x = self._widen(_elu(self._narrow(_elu(x)))).add_(x[2:])
+        return self._down(starts.at(1, -2).clear(_elu(x), self.stride))
+
+
+class MimiEncoder:
+    def __init__(
+        self, weights: Weights, size: MimiSize, codebooks: int, window: int | None, device: Device
+    ) -> None:
+        where = device.where
+        self._device = device
+        self._stages = [_Stage(weights, number, size.filters << number, device) for number in range(4)]
+        self._last, self._halve = (
+            Linear(weights[f"{name}.weight"].transpose(1, 2).flatten(1), weights.get(f"{name}.bias"), where)
+            for name in ("encoder.layers.14.conv", "downsample.conv")
+        )
+        self._transformer = Transformer(weights, "encoder_transformer", size, window, where)
+        self._projections = [
+            Linear(weights[f"quantizer.{kind}_residual_vector_quantizer.input_proj.weight"][..., 0], None, where)
+            for kind in ("semantic", "acoustic")
+        ]
+        self._entries = [entries(weights, number).to(where) for number in range(codebooks)]
+        self._nearness = [Linear(table, table.square().sum(1) / -2, where) for table in self._entries]
+        # A CPU gains nothing from a batch. With each clip alone, not even its rounding depends on the others.
+        self.batch_frames = device.budget(on_cpu=1, most=4096, bytes_each=2 << 20)
+        self._frames_at_once = 2 * self.batch_frames if device.wide else _CPU_FRAMES
+
+    def encode(self, waves: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Each clip's codes, as int16 ``[codebooks, frames]``. Its last frame is filled up with silence."""
+        frames = [-(-len(wave) // MIMI_FRAME) for wave in waves]
+        codes = self._device.map(lambda batch: self._forward([waves[i] for i in batch]), frames, self.batch_frames)
+        return [np.ascontiguousarray(rows.T) for rows in codes]
+
+    def _forward(self, waves: Sequence[np.ndarray]) -> Tensor:
+        frames = np.array([-(-len(wave) // MIMI_FRAME) for wave in waves])
+        starts = np.cumsum(frames + 1) - frames - 1
+        total = int(starts[-1] + frames[-1])
+        total = common_size(total) if self._device.wide else total
+        lengths = 2 * frames
+        firsts = np.repeat(np.cumsum(lengths) - lengths, frames)[:, None]
+        batch = self._device.upload(
+            Tape([np.zeros(0), *waves], np.array([0, *(starts * MIMI_FRAME + _LEAD)]), total * MIMI_FRAME + _LEAD),
+            starts=starts,
+            last=np.append(spans(2 * starts, lengths), 2 * total)[taps(lengths, lengths, size=3, stride=1, left=2)],
+            halve=firsts + np.maximum(2 * positions(frames)[:, None] + np.arange(-2, 2), 0),  # repeats the first row
+            positions=positions(lengths),
+        )
+        x = self._convolved(batch["samples"], _Starts(starts, batch["starts"]), total)
+        x = self._transformer(self._last(gather(_elu(x), batch["last"]).flatten(1)), lengths, batch)
+        return self._quantised(self._halve(gather(x, batch["halve"]).flatten(1)))
+
+    def _convolved(self, samples: Tensor, starts: _Starts, frames: int) -> Tensor:
+        parts = []
+        for first in range(0, frames, self._frames_at_once):
+            end = min(first + self._frames_at_once, frames)
+            x, per_frame = samples[first * MIMI_FRAME : end * MIMI_FRAME + _LEAD, None], MIMI_FRAME
+            for stage in self._stages:
+                x = stage(x, starts.within(first, end).at(per_frame, len(x) - (end - first) * per_frame))
+                per_frame //= stage.stride
+            parts.append(x)
+        return torch.cat(parts)
+
+    def _quantised(self, x: Tensor) -> Tensor:
+        semantic, rest = (project(x) for project in self._projections)
+        codes = [self._nearness[0](semantic).argmax(1)]
+        for table, nearness in zip(self._entries[1:], self._nearness[1:], strict=True):
+            codes.append(nearness(rest).argmax(1))
+            rest -= table.index_select(0, codes[-1])
+        return torch.stack(codes, 1).to(torch.int16)
