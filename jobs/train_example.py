@@ -9,7 +9,7 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,29 +33,42 @@ Batch = dict[str, Any]
 
 
 class TextToTokens(nn.Module):
-    """A causal transformer over the speaker, the text and then the speech tokens."""
+    """A causal transformer over the speaker, the text and then the speech.
 
-    def __init__(self, text: LUTConditioner, num_tokens: int, speaker_dim: int | None) -> None:
+    A frame of several codebooks is embedded as the sum of its codes, and they are predicted side by side.
+    """
+
+    def __init__(self, text: LUTConditioner, num_tokens: int, speaker_dim: int | None, codebooks: int = 1) -> None:
         super().__init__()
         self.text = text
         self.speaker = nn.Linear(speaker_dim, text.dim) if speaker_dim else None
         self.start_id = num_tokens
-        self.speech = nn.Embedding(num_tokens + 1, text.dim)
+        self.speech = nn.Embedding(codebooks * (num_tokens + 1), text.dim)
         layer = nn.TransformerEncoderLayer(text.dim, 4, 4 * text.dim, batch_first=True, norm_first=True)
         self.layers = nn.TransformerEncoder(layer, 2, nn.LayerNorm(text.dim), enable_nested_tensor=False)
-        self.head = nn.Linear(text.dim, num_tokens)
+        self.head = nn.Linear(text.dim, codebooks * num_tokens)
 
     def forward(self, batch: Batch) -> torch.Tensor:
-        """The cross-entropy, summed over the real speech tokens."""
-        targets, real = batch["speech_tokens"], batch["speech_tokens_mask"]
+        """The cross-entropy, averaged over the codebooks and summed over the real frames."""
+        name = speech_column(batch)
+        real = batch[f"{name}_mask"]
+        targets = batch[name].view(len(real), -1, real.shape[1]).transpose(1, 2)
+        codebooks = targets.shape[2]
         text, text_real = self.text(batch)
-        previous = nn.functional.pad(targets.masked_fill(~real, 0), (1, -1), value=self.start_id)
+        previous = nn.functional.pad(targets.masked_fill(~real[..., None], 0), (0, 0, 1, -1), value=self.start_id)
+        speech = self.speech(previous + torch.arange(codebooks, device=real.device) * (self.start_id + 1)).sum(2)
         voice = self.speaker(batch["speaker_emb"])[:, None] if self.speaker else torch.zeros_like(text[:, :1])
-        inputs = torch.cat([voice, add_positions(text), add_positions(self.speech(previous))], dim=1)
+        inputs = torch.cat([voice, add_positions(text), add_positions(speech / codebooks**0.5)], dim=1)
         padding = ~torch.cat([torch.ones_like(real[:, :1]), text_real, real], dim=1)
         future = padding.new_ones(inputs.shape[1], inputs.shape[1]).triu(1)
         hidden = self.layers(inputs, mask=future, src_key_padding_mask=padding)[:, -targets.shape[1] :]
-        return nn.functional.cross_entropy(self.head(hidden[real]), targets[real], reduction="sum")
+        scores = self.head(hidden[real]).view(-1, self.start_id)
+        return nn.functional.cross_entropy(scores, targets[real].flatten(), reduction="sum") / codebooks
+
+
+def speech_column(names: Collection[str]) -> str:
+    """A codec's ``[codebooks, frames]``, or else one token a frame."""
+    return "speech_codes" if "speech_codes" in names else "speech_tokens"
 
 
 def add_positions(inputs: torch.Tensor) -> torch.Tensor:
@@ -75,7 +88,9 @@ def train_worker(config: dict[str, Any]) -> None:
     device = ray.train.torch.get_device()
     speaker_dim = len(data[0]["speaker_emb"]) if has_speaker else None
     text = LUTConditioner.from_dataset(args.out, dim=64)
-    model = TextToTokens(text, data.info.vocab_sizes["speech_tokens"], speaker_dim).to(device)
+    speech = speech_column(args.columns)
+    codebooks = len(torch.atleast_2d(data[0][speech]))
+    model = TextToTokens(text, data.info.vocab_sizes[speech], speaker_dim, codebooks).to(device)
     optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)
     step = 0
     if checkpoint := ray.train.get_checkpoint():
@@ -113,7 +128,7 @@ def take_step(model: nn.Module, optimizer: torch.optim.Optimizer, batch: Batch, 
     batch = {name: value.to(device) for name, value in batch.items() if isinstance(value, torch.Tensor)}
     loss = model(batch)
     # Ranks hold different numbers of tokens. Dividing by the step's total gives every token the same weight.
-    totals = torch.stack([loss.detach(), batch["speech_tokens_lengths"].sum()])
+    totals = torch.stack([loss.detach(), batch[f"{speech_column(batch)}_lengths"].sum()])
     dist.all_reduce(totals)
     optimizer.zero_grad()
     (loss * dist.get_world_size() / totals[1]).backward()
@@ -167,10 +182,12 @@ class LoopbackConfig(ray.train.torch.TorchConfig):
 
 def train(args: argparse.Namespace) -> ray.train.Result:
     stored = open_dataset(args.out).schema().names
-    if "text_tokens" not in stored or "speech_tokens" not in stored:
-        raise UsageError(f"{args.out} needs text_tokens and speech_tokens. Prepare it with a token recipe.")
+    if "text_tokens" not in stored or speech_column(stored) not in stored:
+        raise UsageError(
+            f"{args.out} needs text_tokens, and speech_tokens or speech_codes. Use a recipe that makes them."
+        )
     BucketSampler(SpeechDataset(args.out, columns=[]).lengths, args.max_tokens)  # refuses a budget that is too small
-    columns = [name for name in ("id", "text_tokens", "speech_tokens", "speaker_emb") if name in stored]
+    columns = [name for name in ("id", "text_tokens", speech_column(stored), "speaker_emb") if name in stored]
     parent, _, name = args.run.rpartition("/")
     with connect():
         local = ipaddress.ip_address(ray.util.get_node_ip_address()).is_loopback
@@ -209,7 +226,7 @@ def parse_arguments(argv: Sequence[str] | None = None) -> argparse.Namespace:
     parser.add_argument("--gpu", action=argparse.BooleanOptionalAction, help="default: if Ray has a GPU now")
     parser.add_argument("--epochs", type=positive, default=10, help="default: 10")
     parser.add_argument("--max-steps", type=positive, help="stop once the run has taken this many steps in all")
-    parser.add_argument("--max-tokens", type=positive, default=2000, help="speech tokens per batch (default: 2000)")
+    parser.add_argument("--max-tokens", type=positive, default=2000, help="speech frames per batch (default: 2000)")
     parser.add_argument("--checkpoint-every", type=positive, default=500, help="in steps (default: 500)")
     parser.add_argument("--loader-workers", type=int, default=0, help="DataLoader workers per process (default: 0)")
     return parser.parse_args(argv)

@@ -50,6 +50,7 @@ def hub_file(repo, name):
 
 
 def loaded(kind, model, **settings):
+    settings = {"cangjie": None, "language": "en"} | settings if kind == "chatterbox_multilingual" else settings
     part = TOKENIZERS[kind](kind=kind, model=str(model), **settings)
     return part, part.find_files(ModelFinder())
 
@@ -57,7 +58,7 @@ def loaded(kind, model, **settings):
 def encode(kind, model, texts, **settings):
     """The ids and the lost characters of each text."""
     part, files = loaded(kind, model, **settings)
-    made = part.load(files, "cpu")({"text": texts})
+    made = part.load(files, "cpu")({"text": texts} | dict.fromkeys(["language", "speaker"], [None] * len(texts)))
     return [[] if isinstance(ids, Rejection) else ids.tolist() for ids in made["text_tokens"]], made["lost_chars"]
 
 

@@ -1,20 +1,50 @@
-"""Look into a weights file without torch, to refuse a wrong one before any worker starts."""
+"""Look into a model's files without torch, to refuse a wrong one before any worker starts."""
 
 import pickle
 import zipfile
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
+from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 
 from ttsray.core.errors import UsageError
-from ttsray.core.model_files import ModelFile
+from ttsray.core.model_files import MissingModelFile, ModelFile, ModelFinder, within
 from ttsray.nets.shapes import Shapes
 
 _OLD_FORMAT_HEADERS = 3  # before torch 1.6, a file began with this many small pickles
 _ITEM_BYTES = {"HalfStorage": 2, "BFloat16Storage": 2, "FloatStorage": 4, "DoubleStorage": 8, "LongStorage": 8}
+_Json = TypeVar("_Json", bound=BaseModel)
+
+
+def find_saved_model(model: str, finder: ModelFinder, schema: type[BaseModel], wanted: str) -> dict[str, ModelFile]:
+    """The ``config`` and the ``weights`` in a folder or a hub repository. ``wanted`` says what it should hold."""
+    advice = f"speech.model takes a folder or hub repository with {wanted}."
+    try:
+        config = finder.file(within(model, "config.json"))
+    except MissingModelFile as error:
+        raise MissingModelFile(f"{error} {advice}") from error
+    read_config(schema, config, wanted)  # before a large download
+    for name in ("model.safetensors", "pytorch_model.bin"):
+        if weights := finder.optional(within(model, name)):
+            return {"config": config, "weights": weights}
+    place = model if finder.folder is None or not finder.by_name else f"--models {finder.folder}"
+    raise MissingModelFile(f"{place} has no model.safetensors or pytorch_model.bin. {advice}")
+
+
+def read_config(schema: type[_Json], file: ModelFile, wanted: str) -> _Json:
+    try:
+        return schema.model_validate_json(file.path().read_bytes())
+    except ValidationError as error:
+        first = error.errors()[0]
+        setting = f"{'.'.join(map(str, first['loc']))}: " if first["loc"] else ""
+        value = f", not {first['input']!r}" if first["loc"] and first["type"] != "missing" else ""
+        raise UsageError(
+            f"{file.reference} does not describe {wanted} ({setting}{first['msg']}{value}). "
+            f"Choose another speech.model."
+        ) from error
 
 
 class Checkpoint:

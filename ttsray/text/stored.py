@@ -17,5 +17,7 @@ def dataset_encoder(out: str | os.PathLike[str]) -> TextEncoder:
     if not section or settings["kind"] not in TOKENIZERS:
         raise UsageError(f"{dataset.location} has no text tokens from a built-in tokenizer: its recipe names none.")
     step = TOKENIZERS[settings["kind"]](**settings)
-    location = dataset.check(dataset.info.parts[section].assets[step.asset_name])
-    return TextEncoder(step.clean, step.open(storage.read_bytes(location), location))
+    stored = dataset.info.parts[section].assets
+    assets = {name: storage.read_bytes(dataset.check(file)) for name, file in stored.items()}
+    tokenizer = step.open(assets[step.asset_name], dataset.locate(stored[step.asset_name]))
+    return TextEncoder(step.clean, tokenizer, step.label, step.rewriter(tokenizer, assets) if step.label else None)

@@ -44,6 +44,8 @@ def files(tmp_path_factory, turbo_folder):
     (folder / "sp.model").write_bytes(sentencepiece_bytes())
     return {
         "chatterbox": saved(voice_tokenizer("[START]", "[laugh]"), folder / "chatterbox.json"),
+        "chatterbox_multilingual": saved(voice_tokenizer("[START]", "[en]"), folder / "multilingual.json"),
+        "orpheus": hub_file(GPT2, "tokenizer.json"),
         "turbo": turbo_folder,
         "tokenizers": hub_file(GPT2, "tokenizer.json"),
         "voice_bpe": saved(voice_tokenizer(), folder / "voice.json"),
@@ -60,7 +62,7 @@ def test_contract(kind, files, tmp_path):
     assert all(row and max(row) < tokens.vocab_size for row in ids[:-2])
     assert lost[:4] == [""] * 4
     assert encode(kind, files[kind], AWKWARD[::-1])[0] == ids[-3::-1]
-    assert tokens.pt_dtype == ("int32" if kind == "chatterbox" else "int64")
+    assert tokens.pt_dtype == ("int32" if kind.startswith("chatterbox") else "int64")
     assert pickle.loads(pickle.dumps(part)).tokenizer(dict(found)) is part.tokenizer(found)
 
     stored = tmp_path / facts["tokenizer"]
@@ -72,8 +74,8 @@ def test_contract(kind, files, tmp_path):
 @pytest.mark.parametrize("content", [b"", b"{}", b"[1]", b'{"model": {"type": "BPE", "voc', b"\x80\x00\xff"])
 def test_damaged_file(kind, content, tmp_path):
     (tmp_path / "bad.json").write_bytes(content)
-    part, found = loaded(kind, tmp_path / "bad.json")
     with pytest.raises(UsageError, match=r"bad\.json is damaged"):
+        part, found = loaded(kind, tmp_path / "bad.json")
         part.final_outputs(found)
 
 

@@ -72,7 +72,7 @@ class _Starts(NamedTuple):
     def clear(self, x: Tensor, count: int) -> Tensor:
         if len(self.known):
             rows = self.sent[:, None] - torch.arange(1, count + 1, device=x.device)
-            x.index_fill_(0, rows.flatten().clamp_(min=0), 0)
+            x.index_fill_(0, rows.flatten(), 0)
         return x
 
 
@@ -91,11 +91,12 @@ class _Stage:
         self._tile = None if device.wide or number > 1 else _CPU_TILE // channels // self.stride * self.stride
 
     def __call__(self, x: Tensor, starts: _Starts) -> Tensor:
-        rows = len(x) - self._lead
         if self._tile is None:
             return self._forward(x, starts)
-        ends = [(first, first + self._lead + self._tile) for first in range(0, rows, self._tile)]
-        return torch.cat([self._forward(x[first:end], starts.within(first + 1, end).at(1, 1)) for first, end in ends])
+        # A CPU's tape has one clip, which starts well within the first tile.
+        tiles = [x[first : first + self._lead + self._tile] for first in range(0, len(x) - self._lead, self._tile)]
+        later = starts.within(0, 0)
+        return torch.cat([self._forward(tile, later if number else starts) for number, tile in enumerate(tiles)])
 
     def _forward(self, x: Tensor, starts: _Starts) -> Tensor:
         if self._first:
@@ -106,9 +107,7 @@ class _Stage:
 
 
 class MimiEncoder:
-    def __init__(
-        self, weights: Weights, size: MimiSize, codebooks: int, window: int | None, device: Device
-    ) -> None:
+    def __init__(self, weights: Weights, size: MimiSize, codebooks: int, window: int | None, device: Device) -> None:
         where = device.where
         self._device = device
         self._stages = [_Stage(weights, number, size.filters << number, device) for number in range(4)]
@@ -124,7 +123,7 @@ class MimiEncoder:
         self._entries = [entries(weights, number).to(where) for number in range(codebooks)]
         self._nearness = [Linear(table, table.square().sum(1) / -2, where) for table in self._entries]
         # A CPU gains nothing from a batch. With each clip alone, not even its rounding depends on the others.
-        self.batch_frames = device.budget(on_cpu=1, most=4096, bytes_each=2 << 20)
+        self.batch_frames = device.budget(on_cpu=1, most=4096, bytes_each=4 << 20)
         self._frames_at_once = 2 * self.batch_frames if device.wide else _CPU_FRAMES
 
     def encode(self, waves: Sequence[np.ndarray]) -> list[np.ndarray]:

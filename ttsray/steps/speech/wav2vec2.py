@@ -1,14 +1,14 @@
 """A wav2vec2, HuBERT or ContentVec checkpoint in the layout of the transformers library."""
 
 import math
-from typing import TYPE_CHECKING, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Literal, Self
 
-from pydantic import BaseModel, PositiveInt, ValidationError, model_validator
+from pydantic import BaseModel, PositiveInt, model_validator
 
 from ttsray.core.errors import UsageError
-from ttsray.core.model_files import MissingModelFile, ModelFile, ModelFinder, within
+from ttsray.core.model_files import ModelFile, ModelFinder
 from ttsray.nets.shapes import Shapes, layer_shapes
-from ttsray.steps.checkpoints import Checkpoint
+from ttsray.steps.checkpoints import Checkpoint, find_saved_model, read_config
 from ttsray.steps.step import Files
 
 if TYPE_CHECKING:
@@ -18,8 +18,7 @@ FRAMES_PER_S = 50
 MIN_SAMPLES = 400
 
 _POSITION = "encoder.pos_conv_embed"
-_WANTED = "speech.model takes a folder or hub repository with a wav2vec2 or HuBERT model saved by transformers."
-_Json = TypeVar("_Json", bound=BaseModel)
+_WANTED = "a plain wav2vec2 or HuBERT model"
 
 
 class _Architecture(BaseModel):
@@ -63,34 +62,11 @@ class _Preprocessor(BaseModel):
 
 
 def find_model(model: str, finder: ModelFinder) -> dict[str, ModelFile]:
-    """``model`` is a folder or a hub repository."""
-    try:
-        config = finder.file(within(model, "config.json"))
-    except MissingModelFile as error:
-        raise MissingModelFile(f"{error} {_WANTED}") from error
-    _read(_Architecture, config)  # before a large download
-    for name in ("model.safetensors", "pytorch_model.bin"):
-        if weights := finder.optional(within(model, name)):
-            return {"config": config, "weights": weights}
-    place = model if finder.folder is None or not finder.by_name else f"--models {finder.folder}"
-    raise MissingModelFile(f"{place} has no model.safetensors or pytorch_model.bin. {_WANTED}")
+    return find_saved_model(model, finder, _Architecture, _WANTED)
 
 
 def wants_normalizing(preprocessor: ModelFile) -> bool:
-    return _read(_Preprocessor, preprocessor).do_normalize
-
-
-def _read(schema: type[_Json], file: ModelFile) -> _Json:
-    try:
-        return schema.model_validate_json(file.path().read_bytes())
-    except ValidationError as error:
-        first = error.errors()[0]
-        setting = f"{first['loc'][0]}: " if first["loc"] else ""
-        value = f", not {first['input']!r}" if first["loc"] and first["type"] != "missing" else ""
-        raise UsageError(
-            f"{file.reference} does not describe a plain wav2vec2 or HuBERT model ({setting}{first['msg']}{value}). "
-            f"Choose another speech.model."
-        ) from error
+    return read_config(_Preprocessor, preprocessor, _WANTED).do_normalize
 
 
 class Wav2Vec2:
@@ -98,7 +74,7 @@ class Wav2Vec2:
 
     def __init__(self, files: Files, layer: int | None, final_proj: bool = False) -> None:
         self._weights = files["weights"]
-        self.config = _read(_Architecture, files["config"])
+        self.config = read_config(_Architecture, files["config"], _WANTED)
         depth = self.config.num_hidden_layers
         self.layer = depth if layer is None else layer
         if self.layer > depth:

@@ -1,7 +1,7 @@
 """What the text steps share: cleaning, then a tokenizer."""
 
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol
 
@@ -10,12 +10,16 @@ import pyarrow as pa
 from pydantic import BeforeValidator
 
 from ttsray.core.columns import Column
-from ttsray.core.errors import Rejection
+from ttsray.core.errors import Rejection, UsageError
 from ttsray.core.model_files import ModelFile
 from ttsray.steps.step import Batch, Files, Run, Step
 from ttsray.steps.text import cleaning
 
 TOKENS = "text_tokens"
+
+Label = Literal["language", "speaker"]
+Rewrite = Callable[[str, str | None], str]
+"""From a cleaned text and its row's label to what the tokenizer reads. It may raise a ``Rejection``."""
 
 
 class Tokens(NamedTuple):
@@ -35,9 +39,17 @@ class TextTokenizer(Protocol):
 class TextEncoder:
     steps: Sequence[str]
     tokenizer: TextTokenizer
+    label: Label | None = None
+    rewrite: Rewrite | None = None
 
-    def __call__(self, text: str) -> list[int]:
-        return self.tokenizer.encode(cleaning.clean_text(text, self.steps)).ids
+    def __call__(self, text: str, *, language: str | None = None, speaker: str | None = None) -> list[int]:
+        """``language`` and ``speaker`` count only for a tokenizer that reads that column."""
+        text = cleaning.clean_text(text, self.steps)
+        try:
+            text = self.rewrite(text, language if self.label == "language" else speaker) if self.rewrite else text
+        except Rejection as rejection:
+            raise UsageError(f"The text cannot be encoded: {rejection.detail}.") from rejection
+        return self.tokenizer.encode(text).ids
 
     def encode(self, rows: pa.Table) -> pa.Table:
         """``text_tokens`` and ``lost_chars`` for each row."""
@@ -56,7 +68,17 @@ class TextStep(Step):
     not_fingerprinted: ClassVar[Collection[str]] = ("model",)
 
     def inputs(self) -> list[str]:
-        return ["text", cleaning.PINYIN_COLUMN] if cleaning.CORPUS_PINYIN in self.clean else ["text"]
+        pinyin = [cleaning.PINYIN_COLUMN] if cleaning.CORPUS_PINYIN in self.clean else []
+        return ["text", *pinyin, *([self.label] if self.label else [])]
+
+    @property
+    def label(self) -> Label | None:
+        """The column that ``rewriter`` reads beside the text, if there is one."""
+        return None
+
+    def rewriter(self, tokenizer: TextTokenizer, assets: Mapping[str, bytes]) -> Rewrite:
+        """For a step with a ``label``. ``assets`` are its ``stored_assets``."""
+        raise NotImplementedError
 
     def outputs(self) -> list[Column]:
         return [
@@ -90,11 +112,19 @@ class TextStep(Step):
 
     def load(self, files: Files, device: str) -> Run:
         tokenizer, nothing = self.tokenizer(files), Rejection("empty_text", "the text gives no token")
+        rewrite = self.rewriter(tokenizer, self.stored_assets(files)) if self.label else None
+
+        def encode(text: str, label: str | None) -> tuple[np.ndarray | Rejection, str]:
+            try:
+                ids, lost = tokenizer.encode(rewrite(text, label) if rewrite else text) if text else ([], "")
+            except Rejection as rejection:
+                return rejection, ""
+            return np.array(ids, np.int32) if ids else nothing, lost
 
         def run(batch: Batch) -> Batch:
-            rows = [tokenizer.encode(text) for text in cleaning.clean_rows(batch, self.clean)]
-            ids = [np.array(row.ids, np.int32) if row.ids else nothing for row in rows]
-            return {TOKENS: ids, "lost_chars": [row.lost for row in rows]}
+            texts = cleaning.clean_rows(batch, self.clean)
+            rows = list(map(encode, texts, batch[self.label] if self.label else [None] * len(texts)))
+            return {TOKENS: [ids for ids, _ in rows], "lost_chars": [lost for _, lost in rows]}
 
         return run
 
