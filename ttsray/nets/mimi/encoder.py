@@ -37,7 +37,7 @@ def _elu(x: Tensor) -> Tensor:
 
 
 class _Convolution:
-    """Over ``[time, channels]``, with no padding. On a CPU the weights are put in oneDNN's order once, not each call."""
+    """Over ``[time, channels]``, with no padding. On a CPU the weights are put in oneDNN's order only once."""
 
     def __init__(self, weights: Weights, name: str, device: Device, stride: int = 1) -> None:
         self._weight = as_image_kernel(weights[f"{name}.conv.weight"]).to(device.where)
