@@ -26,7 +26,7 @@ def test_a_new_kind_starts_its_section_afresh_but_for_the_cleaning():
         ("layout: {kind: s3}", "cannot be called layout"),
         ("speech: s3", "indented"),
         ("speech: {prompt_s: 2}", "speech.kind is not set"),
-        ("speech: {kind: s4}", "s3, units.*module:Class"),
+        ("speech: {kind: s4}", "s3, .*units.*module:Class"),
         ("audio: {kind: s3}", "clips, slices"),
         ("speech: [", "not valid YAML"),
         ("", "is no recipe"),
