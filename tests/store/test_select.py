@@ -1,6 +1,7 @@
 import hashlib
 import operator
 import random
+import warnings
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -208,4 +209,20 @@ def test_a_filter_that_would_keep_the_wrong_rows_is_refused(tmp_path):
     for joint in (" and ", " OR ", " & ", ",", "; "):
         with pytest.raises(UsageError, match="several conditions"):
             chosen(dataset, where=f"speaker!=anna{joint}duration_s<3")
-    assert chosen(dataset, where="speaker!=Ben,Tom and Jo,nobody") == ids(0, 1)
+    assert chosen(dataset, where="speaker!=Ben,Tom and Jo") == ids(0, 1)
+
+
+def test_a_mistyped_name_is_reported_with_the_nearest(tmp_path):
+    rows = make_rows(4, speaker=["anna", "Lee, Kim"])
+    for row, id in zip(rows, ["LJ001-0010", "LJ001-0021", "LJ002-0021", "other"], strict=True):
+        row["id"] = id
+    dataset = store(tmp_path, rows, shard_rows=1)
+    with pytest.warns(UserWarning, match=r"No row has the id 'LJ010-0021' \(nearest: 'LJ001-0021'\)\.$"):
+        assert len(chosen(dataset, where="id!=other, 'LJ010-0021'")) == 3
+    with pytest.warns(UserWarning, match=r"'x4' \(nearest: .*\) and 2,995 more"):
+        assert len(chosen(dataset, where="id!=" + ",".join(f"x{n}" for n in range(3000)))) == 4
+    with pytest.raises(UsageError, match=r"No row is selected.* No row has the speaker 'ana' \(nearest: 'anna'\)"):
+        chosen(dataset, where="speaker=ana")
+    with warnings.catch_warnings(action="error"):
+        for where in ("speaker!=Lee, Kim", 'speaker="Lee, Kim"', "speaker!=", "id!='other',LJ001-0010,"):
+            chosen(dataset, where=where)

@@ -1,5 +1,6 @@
 """Choose rows of a stored dataset by filters, flags and split, without encoding anything again."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.errors import UsageError
+from ttsray.core.nearest import describe_unknown
 from ttsray.store.audit.findings import FLAGS
 from ttsray.store.blocks import count_rows, with_places
 from ttsray.store.dataset import StoredDataset
@@ -63,8 +65,13 @@ def selected_mask(dataset: StoredDataset, selection: Selection) -> np.ndarray | 
             raise UsageError(f"No row is selected: {cause} leaves none of {before:,} in {dataset.location}. {advice}")
 
     for condition in conditions:
+        mistyped = _mistyped(dataset, condition)
         holds, examples = _holds(dataset, condition, keep)
-        narrow(holds, f"the filter {condition.text!r}", f"That column holds values such as {examples}.")
+        narrow(
+            holds, f"the filter {condition.text!r}", f"That column holds values such as {examples}. {mistyped}".strip()
+        )
+        if mistyped:  # no error: a list of ids to leave out may well outlive its rows
+            warnings.warn(f"The filter {condition.text[:80]!r} may be mistyped. {mistyped}", stacklevel=1)
     if selection.without_flags:
         cause = f"leaving out the flags {', '.join(selection.without_flags)}"
         unflagged = _unflagged(dataset, selection.without_flags)
@@ -100,9 +107,18 @@ def _entries(entries: Sequence[str] | None, noun: str, example: str) -> tuple[st
     return tuple(listed)
 
 
+def _mistyped(dataset: StoredDataset, condition: Condition) -> str:
+    """A sentence on the names in a filter that no row has, or nothing."""
+
+    def column() -> Iterator[pa.ChunkedArray]:
+        return (table.column(0) for table in dataset.tables([condition.column]))
+
+    unknown = condition.unknown_names(column())
+    return f"No row has the {condition.column} {describe_unknown(unknown, column())}." if unknown else ""
+
+
 def _holds(dataset: StoredDataset, condition: Condition, keep: np.ndarray) -> tuple[np.ndarray, str]:
     """Which of the rows kept so far meet a condition, and some of their values."""
-    condition.check_spelling(table.column(0) for table in dataset.tables([condition.column]))
     holds = keep.copy()
     examples: dict[str, None] = {}
     for shard, place in with_places(dataset.info.shards):

@@ -35,25 +35,33 @@ class Condition:
         equal = self._is_among(cells, self._values())
         return pc.invert(equal) if self.operator == "!=" else equal
 
-    def check_spelling(self, column: Iterable[pa.ChunkedArray]) -> None:
-        """A name in the wrong letter case would match nothing, and ``!=`` would keep the rows meant to go."""
+    def unknown_names(self, column: Iterable[pa.ChunkedArray]) -> list[str]:
+        """The typed names that no cell holds. With ``!=`` they keep the rows that were meant to go.
+
+        One that differs from a cell only in letter case is refused.
+        """
         if not self.names_exactly:
-            return
+            return []
         values = self._values()
         names: dict[str, None] = {}
         for cells in column:
             near = cells.filter(pc.is_in(folded(cells), folded(pa.array(values))))
             names |= dict.fromkeys(pc.unique(near.cast(pa.string())).drop_null().to_pylist())
             if values <= names.keys():
-                return
+                return []
         for value in sorted(values - set(names)):
             if meant := [name for name in names if name.lower() == value.lower() and name not in values]:
                 raise UsageError(f"The filter {self.text!r} names {value!r}, which is spelt {meant[0]!r} here.")
+        if self.value in names or _unquoted(self.value) in names:
+            return []
+        typed = (value.strip() for value in self.value.split(","))
+        unknown = (_unquoted(value) for value in typed if value not in names)
+        return list(dict.fromkeys(value for value in unknown if value and value not in names))
 
     def _values(self) -> set[str]:
         """With and without quotes. The whole value counts too, so that a label may hold a comma."""
         typed = {self.value, *(value.strip() for value in self.value.split(","))}
-        return typed | {_QUOTED.sub(r"\2", value) for value in typed}
+        return typed | set(map(_unquoted, typed))
 
     def _is_among(self, cells: pa.ChunkedArray, values: set[str]) -> pa.ChunkedArray:
         if _is_numeric(cells.type):
@@ -113,6 +121,10 @@ def find_column(name: str, columns: Sequence[str]) -> str | None:
 def folded(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """As trimmed text in lower case, with "" for null."""
     return pc.utf8_lower(pc.utf8_trim_whitespace(pc.fill_null(cells.cast(pa.string()), "")))
+
+
+def _unquoted(value: str) -> str:
+    return _QUOTED.sub(r"\2", value)
 
 
 def _is_plain(type: pa.DataType) -> bool:
