@@ -143,3 +143,12 @@ def test_many_blocks_print_what_one_does(run, corpus, tmp_path, monkeypatch, opt
 def test_a_limit_is_checked_in_a_recipe_without_a_tokenizer(run, tmp_path):
     write(tmp_path, {"clips/long.wav": 2, "clips/short.wav": 1, "r.yaml": "e: {kind: rms}\nlimits: {energy: 150}"})
     assert "would cut 1 row at 150 energy frames: long (" in run(tmp_path / "clips", "--recipe", tmp_path / "r.yaml")
+
+
+def test_an_over_long_row_leads_to_transcribe(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path, {"list.txt": "a|One.\nchapter|Many words.", "a.wav": 2, "chapter.wav": 300})
+    output = run("list.txt")
+    assert "2 (1 usable, 1 over-long, 0 with problems)" in output and "such as chapter (300 s)" in output
+    assert output.endswith(": ttsray transcribe list.txt --out list-clips\n")
+    assert "transcribe" not in run("list.txt", "--recipe", "rvc")

@@ -37,7 +37,9 @@ def check(
     inspection = Inspection(recipe, settings or (), models)
     reading = SourceOptions(format, columns, audio_root, replace_prefix or (), encoding)
     with Workers(None, None, Progress(False)) as workers:
-        corpus = read_sources(sources, reading, need_text=inspection.needs_text, tasks=workers)
+        corpus = read_sources(
+            sources, reading, need_text=inspection.needs_text, recordings=inspection.recordings, tasks=workers
+        )
         if not rows:
             print(*reading_lines(corpus), sep="\n", flush=True)
         show = (lambda table: print(*json_lines(table), sep="\n")) if rows else None

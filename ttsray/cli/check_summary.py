@@ -9,10 +9,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from ttsray.core.text_files import TEXT_FILE
 from ttsray.core.wording import printable
 from ttsray.manifests import Corpus
 from ttsray.manifests.finding.advice import missing_audio_advice
 from ttsray.manifests.listing import shorten
+from ttsray.manifests.recordings import long_rows_advice
 
 ROW_KEYS = ("id", "audio", "text", "speaker", "language", "line", "reason")
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
@@ -36,6 +38,7 @@ def reading_lines(corpus: Corpus) -> list[str]:
         lines += [f"  Note:    {note}" for note in reading.notes]
         for row in corpus.take(reading.rows[:_ROWS_SHOWN]).to_pylist():
             shown = [f"{key}={shorten(row[key], 70)!r}" for key in ("id", "speaker", "language", "text") if row[key]]
+            shown += [f"{TEXT_FILE}={row[TEXT_FILE]!r}"] if row.get(TEXT_FILE) else []
             lines.append(f"  {'Line ' + str(row['line']) + ':' if row['line'] else 'Row:':8} {' '.join(shown)}")
     if (more := len(corpus.readings) - _READINGS_SHOWN) > 0:
         lines.append(f"and {more:,} more sources")
@@ -48,8 +51,9 @@ def reading_lines(corpus: Corpus) -> list[str]:
 class Summary:
     """Takes the corpus's rows in order, a table or another summary at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, long_s: float) -> None:
         self.usable = self._seen = 0
+        self._long_s, self._long, self._longest_id = long_s, 0, ""
         self._audio_s, self._shortest_s, self._longest_s = 0.0, float("inf"), 0.0
         self._values: dict[str, Counter[Any]] = {name: Counter() for name in ("speaker", "language", "sample_rate")}
         self._reasons: Counter[str] = Counter()
@@ -74,7 +78,8 @@ class Summary:
                 self.usable += 1
                 self._audio_s += row["duration_s"]
                 self._shortest_s = min(self._shortest_s, row["duration_s"])
-                self._longest_s = max(self._longest_s, row["duration_s"])
+                self._long += row["duration_s"] > self._long_s
+                self._longest_s, self._longest_id = max(self._longest(), (row["duration_s"], row["id"]))
         self._seen += len(table)
 
     def merge(self, later: "Summary") -> None:
@@ -89,13 +94,18 @@ class Summary:
         self.usable, self._seen = self.usable + later.usable, self._seen + later._seen
         self._audio_s += later._audio_s
         self._shortest_s = min(self._shortest_s, later._shortest_s)
-        self._longest_s = max(self._longest_s, later._longest_s)
+        self._longest_s, self._longest_id = max(self._longest(), later._longest())
+        self._long += later._long
+
+    def _longest(self) -> tuple[float, str]:
+        return self._longest_s, self._longest_id
 
     def reasons(self) -> str:
         return ", ".join(f"{count:,} {reason}" for reason, count in self._reasons.most_common())
 
     def lines(self, corpus: Corpus) -> list[str]:
-        lines = [f"Rows:         {self._seen:,} ({self.usable:,} usable, {self._seen - self.usable:,} with problems)"]
+        usable = f"{self.usable - self._long:,} usable" + f", {self._long:,} over-long" * bool(self._long)
+        lines = [f"Rows:         {self._seen:,} ({usable}, {self._seen - self.usable:,} with problems)"]
         if self.usable:
             clips = f"from {self._shortest_s:.2f} s to {self._longest_s:.2f} s a row"
             lines.append(f"Audio:        {self._audio_s / 3600:,.2f} hours ({self._audio_s:,.1f} s), {clips}")
@@ -108,6 +118,12 @@ class Summary:
             lines += ["", "Problems:"]
         for reason, count in self._reasons.most_common():
             lines += self._problem_lines(reason, count, len(corpus.readings) > 1)
+        if self._long:
+            lines += ["", long_rows_advice(self._long, self._longest_id, self._longest_s, corpus.transcribe_advice)]
+        elif self._reasons["too_long"]:
+            lines += ["", f"Some rows are too long to be clips. {corpus.transcribe_advice}"]
+        elif 2 * self._reasons["empty_text"] > self._seen:
+            lines += ["", f"Most rows have no text. {corpus.transcribe_advice}"]
         return list(map(printable, lines + self._advice(corpus)))
 
     def _problem_lines(self, reason: str, count: int, several: bool) -> list[str]:

@@ -1,6 +1,7 @@
 """What ``ttsray check`` finds out about each row. Its audio is judged by the code that plans ``prepare``."""
 
 import functools
+import math
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -16,11 +17,13 @@ from ttsray.core.scratch import Scratch
 from ttsray.core.storage import is_remote
 from ttsray.core.tables import in_slices, with_columns
 from ttsray.core.tasks import Tasks
+from ttsray.core.text_files import TEXT_FILE
 from ttsray.execute import loaded
 from ttsray.execute.find_clips import with_sidecars
 from ttsray.execute.reading import audio_refs, sidecars
 from ttsray.execute.worksheet import Worksheet
 from ttsray.manifests.corpus import Corpus, with_transcripts
+from ttsray.manifests.recordings import LONG_ROW_S
 from ttsray.plan.naming import Naming
 from ttsray.recipes.graph import Graph
 from ttsray.recipes.load import load_recipe
@@ -45,6 +48,8 @@ class Inspection:
         plain = Recipe("", {SEGMENTER: Section(SEGMENTER, "clips")}, Limits())
         graph = Graph.of(plain if recipe is None else load_recipe(recipe, settings))
         self.needs_text = recipe is None or graph.needs_text
+        self.recordings = any(TEXT_FILE in node.reads for node in graph.nodes.values())
+        self._long_s = LONG_ROW_S if self.needs_text and not graph.splits else math.inf
         quick = [name for name, node in graph.nodes.items() if node.place == "quick" and not graph.parents(name)]
         self._graph = graph.with_files(models, only=[SEGMENTER, *quick])
         self._quick = [self._graph.nodes[name] for name in quick]
@@ -55,7 +60,7 @@ class Inspection:
     def run(self, corpus: Corpus, tasks: Tasks, show: Callable[[pa.Table], None] | None) -> tuple[Summary, list[str]]:
         """The summary, and the lines on coverage. ``show`` gets the judged rows, in order."""
         Naming.of(corpus.schema, self._graph, lambda _: True)  # for its refusals
-        summary, coverage = Summary(), Coverage(self._graph.limited)
+        summary, coverage = Summary(self._long_s), Coverage(self._graph.limited)
         inspect = functools.partial(self._inspect, tasks.scratch if show else None)
         for counted, covered, name in corpus.map_located(tasks, inspect):
             summary.merge(counted)
@@ -68,7 +73,7 @@ class Inspection:
         return summary, ["", *lines] if lines else []
 
     def _inspect(self, scratch: Scratch | None, block: pa.Table) -> tuple[Summary, Coverage, str | None]:
-        summary, coverage, judged = Summary(), Coverage(self._graph.limited), []
+        summary, coverage, judged = Summary(self._long_s), Coverage(self._graph.limited), []
         for rows in in_slices(block, _BATCH_ROWS):
             table = self._with_headers(with_sidecars(rows, sidecars(self._graph)))
             self._cover(table, coverage)

@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 
 from ttsray.core.errors import UsageError
 from ttsray.core.rows import RESERVED_COLUMNS, ROW_SCHEMA
+from ttsray.core.text_files import TEXT_FILE
 from ttsray.manifests.carried import carried_column, common_type, has_numbers, rank_and_item, valid, weight
 from ttsray.manifests.listing import Listing, Row
 from ttsray.manifests.names import TRANSCRIPT_SUFFIXES, clip_id
 from ttsray.manifests.options import SourceOptions
-from ttsray.manifests.readers.transcripts import follow_path
+from ttsray.manifests.readers.transcripts import follow_path, read_named_transcript
 from ttsray.manifests.unspoken import drop_unspoken, may_hold_unspoken
 
 MAX_CARRIED_COLUMNS = 200
@@ -79,6 +80,8 @@ def tables(
     rows, stated, chars = [], [], 0
     for row in listing.rows() if part is None else listing.rows(part):
         stated.append(row.id is not None and listing.ids_are_keys)
+        if options.recordings and not listing.found_on_disk and (named := (row.carried or {}).get(TEXT_FILE)):
+            read_named_transcript(row, str(named).strip(), listing.source, options)
         if (text := row.text) and (text.endswith(TRANSCRIPT_SUFFIXES) or may_hold_unspoken(text)):
             verdict = row.reason, row.detail
             if text.endswith(TRANSCRIPT_SUFFIXES) and not listing.found_on_disk:

@@ -3,20 +3,22 @@
 import bisect
 import functools
 import itertools
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ttsray.core.errors import TtsrayError
+from ttsray.core import storage
+from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.core.rows import ROW_SCHEMA
 from ttsray.core.scratch import Parts
 from ttsray.core.tasks import Tasks
 from ttsray.manifests.batches import STATED_ID, CarriedTypes, settle_types, tables
-from ttsray.manifests.blocks import BLOCK_BYTES, Block, Blocks
+from ttsray.manifests.blocks import BLOCK_BYTES, LISTING, Block, Blocks
 from ttsray.manifests.carried import with_typed_lists
 from ttsray.manifests.duplicates import drop_overlap, settle_ids
 from ttsray.manifests.finding.locator import ASKED, EXACT
@@ -24,9 +26,11 @@ from ttsray.manifests.listing import Listing
 from ttsray.manifests.options import SourceOptions
 from ttsray.manifests.path_rules import choose_rules, exact_spellings
 from ttsray.manifests.prefixes import ANSWERS, find_by_listing
+from ttsray.manifests.readers.dataset import DATASET_FORMAT
 from ttsray.manifests.reading import read_listings
+from ttsray.manifests.recordings import COLUMNS, transcribe_advice, with_stamps
 from ttsray.manifests.sharing import alone, runs
-from ttsray.manifests.sources import Sources, open_sources
+from ttsray.manifests.sources import Sources, as_list, open_sources
 from ttsray.manifests.unlisted import note_unlisted
 
 _T = TypeVar("_T")
@@ -51,6 +55,13 @@ class Corpus:
     """``ROW_SCHEMA`` and the carried columns."""
 
     readings: list[Reading]
+    transcribe_advice: str
+    """A sentence with the command that would cut these sources into clips."""
+
+    _options: SourceOptions
+    _paired: list[int]
+    """The listings whose readers have looked beside the audio."""
+
     _store: Blocks
     _blocks: list[Block]
     _starts: list[int]
@@ -79,7 +90,8 @@ class Corpus:
         known = find_by_listing(tasks, self._blocks, functools.partial(_asked, self._store, self._exact))
         blocks = [block for block in self._blocks if self._starts[block.number] < self._starts[block.number + 1]]
         weights = [max(block.rows, block.nbytes / BLOCK_BYTES * tasks.block_rows) for block in blocks]
-        locate = functools.partial(_locate, self._store, self.schema, self._exact, known, function)
+        finish = functools.partial(_with_stamps, self._options, self._paired) if self._options.recordings else None
+        locate = functools.partial(_locate, self._store, self.schema, self._exact, known, finish, function)
         yield from tasks.map(locate, runs(blocks, weights, tasks.block_rows))
         tasks.scratch.drop(known)
 
@@ -96,18 +108,24 @@ def _asked(store: Blocks, exact: list[Parts], block: Block) -> pa.Table:
     return rows.append_column(EXACT, pa.array(store.marked(exact, block, rows)))
 
 
+def _with_stamps(options: SourceOptions, paired: list[int], rows: pa.Table) -> pa.Table:
+    return with_stamps(rows, options, pc.invert(pc.is_in(rows[LISTING], pa.array(paired, pa.int32()))))
+
+
 def _locate(
     store: Blocks,
     schema: pa.Schema,
     exact: list[Parts],
     known: list[Parts],
+    finish: Callable[[pa.Table], pa.Table] | None,
     function: Callable[[pa.Table], _T],
     blocks: list[Block],
 ) -> _T:
     def locate(block: Block) -> pa.Table:
         rows = store.load_as(block, schema)
         rows = rows.append_column(EXACT, pa.array(store.marked(exact, block, rows)))
-        return block.locator(rows, store.answers(known, ANSWERS, block, rows)).select([*schema.names, "file_stamp"])
+        rows = block.locator(rows, store.answers(known, ANSWERS, block, rows))
+        return (finish(rows) if finish else rows).select([*schema.names, "file_stamp"])
 
     return function(pa.concat_tables(map(locate, blocks)))
 
@@ -129,20 +147,33 @@ def with_transcripts(rows: pa.Table) -> pa.Table:
 
 
 def read_sources(
-    sources: Sources, options: SourceOptions, *, need_text: bool = True, tasks: Tasks | None = None
+    sources: Sources,
+    options: SourceOptions,
+    *,
+    need_text: bool = True,
+    recordings: bool = False,
+    language: str | None = None,
+    out: str | None = None,
+    tasks: Tasks | None = None,
 ) -> Corpus:
-    """Read all the rows. Only a sample of the audio is looked for: ``Corpus.located`` does the rest."""
+    """Read all the rows. Only a sample of the audio is looked for: ``Corpus.located`` does the rest.
+
+    With ``recordings`` a row needs no text, and names its book or subtitles: those in ``language``, if there are
+    several. ``out`` is the dataset that the rows are for.
+    """
+    options, need_text = replace(options, recordings=recordings, language=language), need_text and not recordings
     tasks = tasks or Tasks()
     store = Blocks(tasks.scratch)
     with _file_errors():
         groups = open_sources(sources, options, need_text, tasks)
         listings = [listing for group in groups for listing in group.listings]
+        _refuse_own_rows(listings, out)
         blocks, types = read_listings(tasks, listings, options, need_text)
         choose_rules(tasks, blocks, listings, options)
         exact = exact_spellings(tasks, blocks)
         dropped = drop_overlap(tasks, store, blocks, groups)
         note_unlisted(tasks, store, blocks, groups)
-    schema = _schema(types, listings[0])
+    schema = _schema([*types, dict.fromkeys(COLUMNS.names, pa.string())] if recordings else types, listings[0])
     settle_ids(tasks, store, blocks, [listing.source for listing in listings])
 
     in_block, in_listing = [0] * len(blocks), [0] * len(listings)
@@ -156,7 +187,18 @@ def read_sources(
         Reading(each.source, each.format, each.columns, each.notes, place)
         for each, place in zip(listings, places, strict=True)
     ]
-    return Corpus(schema, readings, store, blocks, list(itertools.accumulate(in_block, initial=0)), exact)
+    advice, starts = transcribe_advice(as_list(sources), options), list(itertools.accumulate(in_block, initial=0))
+    paired = [number for number, listing in enumerate(listings) if listing.found_on_disk]
+    return Corpus(schema, readings, advice, options, paired, store, blocks, starts, exact)
+
+
+def _refuse_own_rows(listings: list[Listing], out: str | None) -> None:
+    def real(location: str) -> str:
+        return location if storage.is_remote(location) else os.path.realpath(location)
+
+    own = out and real(storage.absolute(out))
+    if any(each.format.startswith(DATASET_FORMAT) and real(each.source) == own for each in listings):
+        raise UsageError(f"{out} cannot be made from itself. Give another --out.")
 
 
 def _schema(types: list[dict[str, pa.DataType]], first: Listing) -> pa.Schema:

@@ -5,18 +5,21 @@ import itertools
 import posixpath
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ttsray.core.errors import UsageError
 from ttsray.core.tasks import Tasks
 from ttsray.core.threads import in_threads
 from ttsray.manifests.finding.paths import PathFinder
+from ttsray.manifests.finding.texts import SUFFIXES, Texts
 from ttsray.manifests.finding.walk import Folders, walk_in_tasks
 from ttsray.manifests.formats import open_manifest
 from ttsray.manifests.listing import Listing, NotAManifest, Request, Row
 from ttsray.manifests.names import is_media, split_among
 from ttsray.manifests.readers.audio_files import AudioFiles, Sidecars, list_audio
 from ttsray.manifests.readers.known_corpus import KnownCorpus, known_corpora
+from ttsray.manifests.recordings import text_advice, transcribe_advice, unread_text
 from ttsray.manifests.tables.columns import is_prose, share
 
 _PREFERRED = ("wav.scp", "validated.tsv", "content.txt", *(f"metadata.{e}" for e in ("csv", "jsonl", "parquet")))
@@ -25,6 +28,7 @@ _PREFERRED = ("wav.scp", "validated.tsv", "content.txt", *(f"metadata.{e}" for e
 _CANDIDATE = re.compile(r".*\.(csv|tsv|psv|txt|list|jsonl?|ndjson|parquet|arrow|tar)(\.gz)?")
 _NEVER = re.compile(r"(readme|licen[cs]e|invalidated|other|reported)\..*|.*\.book\.tsv|cache-\w+\.arrow")
 _LIKELY = re.compile(r".*(metadata|filelist|manifest|transcript).*|.*\.(list|jsonl|parquet|arrow|tar)(\.gz)?")
+_MANIFEST = re.compile("metadata|filelist|manifest")
 _NUMBER = re.compile(r"[-\d.,]+")
 _SAMPLE_ROWS = 20
 _ERRORS_SHOWN = 3
@@ -41,10 +45,12 @@ class _Contents:
     loose: AudioFiles = field(default_factory=AudioFiles)
     least_loose_rows: int = 0
     paired: bool = False
+    unread_text: str | None = None
+    """A book or subtitles that belong to some audio, and are no clip's transcript."""
 
 
 def _look_through(request: Request, part_rows: int, walk: Folders) -> _Contents:
-    contents, sidecars = _Contents(), Sidecars(request.options)
+    contents, sidecars, texts = _Contents(), Sidecars(request.options), Texts(request.location)
     for folder, subfolders, files in walk:
         media = list(filter(is_media, files))
         here = any(sidecars.find(f"{folder}/{name}") for name in media)
@@ -60,25 +66,30 @@ def _look_through(request: Request, part_rows: int, walk: Folders) -> _Contents:
             subfolders.clear()
         elif media:
             clips = contents.loose.add_folder(folder, media, part_rows)
-            contents.least_loose_rows += sidecars.count_beside(folder, clips) if request.need_text else len(clips)
+            count = sidecars.count_beside(folder, clips) if request.need_text else len(clips)
+            contents.least_loose_rows += count
+            if count < len(clips) and not (contents.unread_text or contents.known):
+                bare = (path for name in clips[:_SAMPLE_ROWS] if not sidecars.find(path := f"{folder}/{name}"))
+                contents.unread_text = unread_text(bare, Texts() if here else texts)
             contents.paired |= here
     contents.loose.pack(part_rows)
     return contents
 
 
-def open_folder(request: Request, speaker: str | None, tasks: Tasks) -> list[Listing]:
-    """``speaker`` is for audio that lies right in the folder."""
+def open_folder(request: Request, speaker: str | None, texts: Sequence[str], tasks: Tasks) -> list[Listing]:
+    """``speaker`` is for audio that lies right in the folder, and ``texts`` for recordings that have none."""
     root, loose = request.location, AudioFiles()
     listings: list[Listing] = []
     known: list[Listing] = []
     passed_over: list[str] = []
-    listed_rows, loose_rows, paired = 0, 0, False
+    listed_rows, loose_rows, paired, unread = 0, 0, False, None
     for contents in walk_in_tasks(tasks, root, functools.partial(_look_through, request, tasks.block_rows)):
         listings += contents.listings
         known += contents.known
         passed_over += contents.passed_over
         loose.extend(contents.loose)
         paired |= contents.paired
+        unread = unread or contents.unread_text
         listed_rows += sum(listing.least_rows for listing in contents.listings + contents.known)
         loose_rows += contents.least_loose_rows
         tasks.expect(max(listed_rows, loose_rows))
@@ -86,7 +97,7 @@ def open_folder(request: Request, speaker: str | None, tasks: Tasks) -> list[Lis
     alone = []
     if loose.parts and (paired or not request.need_text):
         paired_only = bool(listings or known) and request.need_text
-        alone = [list_audio(request, loose, speaker=speaker, paired_only=paired_only)]
+        alone = [list_audio(request, loose, speaker=speaker, paired_only=paired_only, texts=texts)]
         alone[0].least_rows = loose_rows
     # The first to name a clip has it. What a user wrote into a corpus's folders outranks the corpus's own list.
     listings += alone + known if request.need_text else known + alone
@@ -94,11 +105,15 @@ def open_folder(request: Request, speaker: str | None, tasks: Tasks) -> list[Lis
         passed_over[_ERRORS_SHOWN:] = [f"{len(passed_over) - _ERRORS_SHOWN:,} more, not shown here"]
     if listings:
         listings[0].notes += [f"another file was passed over: {error}" for error in passed_over]
+        listings[0].notes += [text_advice(unread, [root], request.options)] if unread and not known else []
         return listings
     causes = "".join(f"\n  {error}" for error in passed_over)
+    if unread:
+        raise UsageError(f"{root} holds recordings, not clips: {text_advice(unread, [root], request.options)}")
     if loose.parts:
         raise UsageError(
-            f"{root} holds audio but no transcripts. Put a .txt or .lab file beside each clip, or give a manifest. "
+            f"{root} holds audio but no transcripts. {transcribe_advice([root], request.options)}\n"
+            "If you have transcripts, put a .txt or .lab file beside each clip, or give a manifest. "
             f"Audio alone suits voice conversion: --recipe rvc.{causes}"
         )
     raise UsageError(f"{root} holds no manifest and no audio, apart from prepared datasets and hidden files.{causes}")
@@ -127,6 +142,8 @@ def _manifests(request: Request, folder: str, files: list[str], paired: bool) ->
         ordered, map(opened, ordered) if preferred else in_threads(opened, ordered, folder), strict=True
     ):
         likely = name in preferred or _is_likely(name)
+        if name not in preferred and is_recordings_text(listing, name, request):
+            continue
         if isinstance(listing, UsageError):
             error = listing
             if likely and not isinstance(error, NotAManifest):
@@ -153,6 +170,16 @@ def _manifests(request: Request, folder: str, files: list[str], paired: bool) ->
         del listings[source]
         errors.append(f"{source} seems to hold numbers or labels. If they are transcripts, give it as the SOURCE.")
     return list(listings.values()), errors
+
+
+def is_recordings_text(listing: Listing | UsageError, name: str, request: Request) -> bool:
+    """Among recordings, a file is a book or Whisper's JSON unless most of its rows name audio that is there."""
+    if not request.options.recordings or not name.lower().endswith(SUFFIXES) or _MANIFEST.search(name.lower()):
+        return False
+    if isinstance(listing, UsageError):
+        return True
+    rows = list(itertools.islice(listing.rows(), _SAMPLE_ROWS))
+    return not _corpus(listing) and 2 * sum(_names_audio(listing, [row], request, True) for row in rows) <= len(rows)
 
 
 def _tables_of_labels(texts: dict[str, list[str]], paired: bool) -> list[str]:

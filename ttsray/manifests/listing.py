@@ -9,6 +9,8 @@ from ttsray.manifests.options import SourceOptions
 from ttsray.manifests.tables.lines import Span
 from ttsray.manifests.tables.spans import Boundary
 
+_MAX_NOTES = 40
+
 
 class NotAManifest(UsageError):
     """The file lists no clips. In a folder such a file is passed over; named as a SOURCE it is an error."""
@@ -90,7 +92,7 @@ class Listing:
 
     def note(self, text: str) -> None:
         """Once, however many rows give cause."""
-        if text not in self.notes:
+        if text not in self.notes and len(self.notes) < _MAX_NOTES:
             self.notes.append(text)
 
 

@@ -27,7 +27,7 @@ AUDIO_EXTENSIONS = frozenset(
 )
 """Ids leave these out, and datasets store ids: a further extension belongs below."""
 
-TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".TXT", ".LAB")
+TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".srt", ".vtt", ".TXT", ".LAB", ".SRT", ".VTT")
 
 _OTHER_SOUND = re.compile(
     r".+\.(mp4|m4v|mov|mkv|webm|avi|wmv|asf|flv|mpe?g|m2ts|mts|ts|vob|ogv|3gp|3g2|mxf"

@@ -1,6 +1,5 @@
 """The options that every command with a SOURCE takes."""
 
-import codecs
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ import webencodings
 
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
+from ttsray.core.text_files import codec
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,12 @@ class SourceOptions:
     home: str = field(default_factory=lambda: os.path.expanduser("~/"))
     """Those of whoever typed the values: a task on another node has its own."""
 
+    recordings: bool = False
+    """The rows are whole recordings, whose text stays in its file. ``read_sources`` sets this and the next."""
+
+    language: str | None = None
+    """Chooses among a recording's subtitles."""
+
     def __post_init__(self) -> None:
         prefixes = [self.replace_prefix] if isinstance(self.replace_prefix, str) else self.replace_prefix or ()
         object.__setattr__(self, "replace_prefix", tuple(prefixes))
@@ -31,14 +37,7 @@ class SourceOptions:
         object.__setattr__(self, "audio_root", self.audio_root and storage.absolute(self.audio_root))
 
     def codec(self) -> webencodings.Encoding:
-        try:
-            if not (known := webencodings.lookup(self.encoding)):
-                "a".encode(self.encoding)  # refuses the codecs that are not for text
-        except (LookupError, ValueError):
-            raise UsageError(
-                f"--encoding {self.encoding} is not a known text encoding. Try utf-8, cp1252, gbk or shift_jis."
-            ) from None
-        return known or webencodings.Encoding(self.encoding, codecs.lookup(self.encoding))
+        return codec(self.encoding)
 
     def prefixes(self) -> list[tuple[str, str]]:
         for entry in self.replace_prefix:

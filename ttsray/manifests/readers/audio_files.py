@@ -14,7 +14,9 @@ from typing import NamedTuple
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import READ_ERROR
+from ttsray.core.text_files import TEXT_FILE
 from ttsray.core.wording import counted
+from ttsray.manifests.finding.texts import Texts
 from ttsray.manifests.finding.walk import entries
 from ttsray.manifests.listing import Listing, Request, Row
 from ttsray.manifests.names import clips_among, is_audio, is_media, speaker_from_path, split_among
@@ -140,16 +142,29 @@ class AudioFiles:
 
 
 def list_audio(
-    request: Request, files: AudioFiles, *, speaker: str | None = None, paired_only: bool = False
+    request: Request,
+    files: AudioFiles,
+    *,
+    speaker: str | None = None,
+    paired_only: bool = False,
+    texts: Sequence[str] = (),
 ) -> Listing:
-    """``request.location`` is the folder that ids and speakers count from; ``speaker`` is for files right in it."""
-    root = request.location
+    """``request.location`` is the folder that ids and speakers count from; ``speaker`` is for files right in it.
+
+    ``texts`` are the books and subtitles that were named as sources beside these recordings.
+    """
+    root, options = request.location, request.options
+    is_single = sum(count for _, count in files.parts) == 1
+    # A folder of recordings is as often an episode's or a book's as a speaker's.
+    names_speakers = not options.recordings or options.column_choices().get("speaker", "").lower() == "folder"
 
     def row_for(pair: tuple[str, str | None]) -> Row:
         audio, sidecar = pair
         *folders, name = audio[len(root) :].lstrip("/").split("/")
         row = Row(None)
-        if sidecar and not _is_json(sidecar):
+        if options.recordings:
+            row.carried = {TEXT_FILE: sidecar}
+        elif sidecar and not _is_json(sidecar):
             read_transcript(row, sidecar, request.options)
         elif sidecar and request.need_text:
             row = _description(sidecar, request.options)
@@ -158,14 +173,19 @@ def list_audio(
         if not request.need_text:
             row.reason = row.detail = None
         row.audio, row.name = audio, None if is_audio(name) else audio.rpartition(".")[0]
-        row.speaker = row.speaker or speaker_from_path(folders, name) or speaker
+        if names_speakers:
+            row.speaker = row.speaker or speaker_from_path(folders, name) or speaker
+        elif folder := speaker_from_path(folders, name) or speaker:
+            row.carried = {"folder": folder} | (row.carried or {})
         row.carried = {"split": split_among(folders)} | (row.carried or {})
         return row
 
     def rows(part: tuple[Sequence[bytes], bool] = ([packed for packed, _ in files.parts], True)) -> Iterator[Row]:
         packs, is_last = part
-        sidecars = Sidecars(request.options)
-        found = ((audio, sidecars.find(audio)) for audio in clips(packs, is_last))
+        find = Sidecars(options).find
+        if options.recordings:
+            find = functools.partial(text_of, Texts(root, options.language, texts, is_single))
+        found = ((audio, find(audio)) for audio in clips(packs, is_last))
         pairs = (pair for pair in found if pair[1] or not paired_only)
         if not storage.is_remote(root):
             yield from map(row_for, pairs)
@@ -173,6 +193,12 @@ def list_audio(
         with ThreadPoolExecutor(16) as pool:
             while chunk := list(itertools.islice(pairs, 1024)):
                 yield from pool.map(row_for, chunk)
+
+    def text_of(finder: Texts, audio: str) -> str | None:
+        text, remark = finder.of(audio)
+        if remark:
+            listing.note(remark)
+        return text
 
     def clips(packs: Sequence[bytes], is_last: bool) -> Iterator[str]:
         for item in (item for packed in packs for item in pickle.loads(zlib.decompress(packed))):
@@ -186,5 +212,8 @@ def list_audio(
     count, first = files.passed_over, files.first_passed_over
     note = first and f"passed over {counted(count, 'file')} for audio of the same name, such as {first}"
     columns = "each audio file, with text from a .txt, .lab or .json beside it and its subfolder as the speaker"
+    if options.recordings:
+        columns = "each recording, with the book or subtitles beside it"
+        columns += " and its subfolder as the speaker" * names_speakers
     listing = Listing(root, "folder", columns, rows, found_on_disk=True, ids_are_keys=False, parts=parts)
     return listing

@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections.abc import Iterator
 
+from ttsray.core.text_files import TEXT_FILE
 from ttsray.manifests.listing import Listing, NotAManifest, Request, Row
 from ttsray.manifests.readers.json_records import json_kind, read_records, record_lines
 from ttsray.manifests.readers.lhotse import is_lhotse, open_lhotse
@@ -38,8 +39,11 @@ def open_json(request: Request) -> Listing:
             row = fields.row(line, list(record.values()))
             if "audio" in usual.at and "audio" not in fields.at:
                 row.id, row.audio = row.audio, None
-            if isinstance(path := record.get("text_filepath"), str) and not record.get("text") and request.need_text:
-                read_named_transcript(row, path, location, options)
+            if isinstance(path := record.get("text_filepath"), str) and not record.get("text"):
+                if options.recordings:
+                    row.carried = {TEXT_FILE: path} | (row.carried or {})
+                elif request.need_text:
+                    read_named_transcript(row, path, location, options)
             yield row
 
     return Listing(

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import READ_ERROR
+from ttsray.core.text_files import TEXT_FILE
 from ttsray.manifests.listing import Listing, Row
 from ttsray.manifests.names import is_absolute
 from ttsray.manifests.options import SourceOptions
@@ -28,7 +29,7 @@ def parse_transcript(data: bytes, name: str, options: SourceOptions) -> str:
         return lines[0][numbers.end() :] if (numbers := _SAMPLE_NUMBERS.match(lines[0])) else lines[0]
     timed = sum(bool(_TIMED_LABEL.match(line) or leading_stamp(line)) for line in lines)
     if 2 * timed > len(lines) or any(map(_SUBTITLE_TIMES.match, lines)):
-        raise Rejection("malformed_row", f"{name} holds timed labels or subtitles, not a transcript")
+        raise Rejection("malformed_row", f"{name} holds timed labels or subtitles, which are for ttsray transcribe")
     return " ".join(lines)
 
 
@@ -68,7 +69,10 @@ def read_named_transcript(row: Row, written: str, manifest: str, options: Source
         other = os.path.join(options.cwd, path)
         location = os.path.normpath(other) if os.path.isfile(other) else location
     row.text = None
-    read_transcript(row, location, options)
+    if options.recordings:
+        row.carried = {**(row.carried or {}), TEXT_FILE: location}
+    else:
+        read_transcript(row, location, options)
 
 
 def follow_path(row: Row, listing: Listing, options: SourceOptions) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from ttsray.core.errors import Rejection, UsageError
 from ttsray.manifests.listing import NotAManifest, Request, Row, shorten
+from ttsray.manifests.recordings import transcribe_advice
 
 ROLES = {
     "audio": (
@@ -76,7 +77,8 @@ class Fields:
                     if request.options.column_order()
                     else f"Name it with --columns {role}=NAME"
                 )
-                raise NotAManifest(f"{request.location} has no {role} column among: {known}. {fix}.")
+                other = f" Has it no text? {transcribe_advice([request.location], request.options)}" * (role == "text")
+                raise NotAManifest(f"{request.location} has no {role} column among: {known}. {fix}.{other}")
 
     def describe(self) -> str:
         roles = {index: role for role, index in self.at.items() if role != "duration"}

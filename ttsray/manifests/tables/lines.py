@@ -8,6 +8,7 @@ import webencodings
 
 from ttsray.core import storage
 from ttsray.core.errors import Rejection, UsageError
+from ttsray.core.text_files import not_decoded
 from ttsray.manifests.options import SourceOptions
 from ttsray.manifests.tables.gzipped import unpacked_chunks
 
@@ -50,7 +51,7 @@ def text_chunks(location: str, options: SourceOptions, span: Span | None = None)
             yield chunk
     except UnicodeDecodeError as error:
         line += error.object[: error.start].decode(error.encoding, "replace").count("\n")
-        raise UsageError(f"{location}, line {line}: {_not_decoded(error, options)}.") from None
+        raise UsageError(f"{location}, line {line}: {not_decoded(error, options.encoding)}.") from None
 
 
 def read_lines(location: str, options: SourceOptions, span: Span | None = None) -> Iterator[Line]:
@@ -87,11 +88,4 @@ def decode_small(data: bytes, name: str, options: SourceOptions) -> str:
     try:
         return str(webencodings.decode(data, options.codec(), errors="strict")[0])
     except UnicodeDecodeError as error:
-        raise Rejection("malformed_row", f"{name}: {_not_decoded(error, options)}") from None
-
-
-def _not_decoded(error: UnicodeDecodeError, options: SourceOptions) -> str:
-    return (
-        f"byte 0x{error.object[error.start]:02X} is not {options.encoding} text. "
-        "Name the file's encoding, such as --encoding cp1252 or --encoding gbk"
-    )
+        raise Rejection("malformed_row", f"{name}: {not_decoded(error, options.encoding)}") from None

@@ -1,0 +1,98 @@
+"""Rows that are whole recordings: the stamps of their files, and the advice that leads users to ``transcribe``."""
+
+import os
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+
+from ttsray.core import storage
+from ttsray.core.errors import Rejection
+from ttsray.core.rows import READ_ERROR
+from ttsray.core.tables import with_columns, with_rejections
+from ttsray.core.text_files import TEXT_FILE, TEXT_STAMP, read_text_file
+from ttsray.core.threads import in_threads
+from ttsray.core.wording import counted
+from ttsray.manifests.finding.texts import BOOKS, Texts
+from ttsray.manifests.options import SourceOptions
+
+RECORDING_STAMP = "recording_stamp"
+COLUMNS = pa.schema(dict.fromkeys((TEXT_FILE, TEXT_STAMP, RECORDING_STAMP), pa.string()))
+"""What every source of recordings gives, beside its own columns."""
+
+LONG_ROW_S = 30.0
+"""Trainers take about this much of a clip at most, and keep all of its text."""
+
+_PROBE_BYTES = 1 << 14
+_Stamped = tuple[str | None, str | None, str | None]  # the stamp, or a reason and its detail
+
+
+def with_stamps(rows: pa.Table, options: SourceOptions, unpaired: pa.Array) -> pa.Table:
+    """Fill ``COLUMNS`` for located rows. ``unpaired`` marks those whose reader could not look beside the audio."""
+
+    def text_stamp(location: str) -> _Stamped:
+        try:
+            return read_text_file(location, options.encoding).stamp, None, None
+        except Rejection as rejection:
+            return None, rejection.reason, rejection.detail
+
+    def audio_stamp(location: str) -> _Stamped:
+        try:
+            return recording_stamp(location), None, None
+        except OSError as error:
+            return None, READ_ERROR, f"{location}: {error}"
+
+    texts, bare = Texts(language=options.language), [rows[name].is_null() for name in ("reason", "text", TEXT_FILE)]
+    wanted = pc.if_else(pc.and_(pc.and_(bare[0], bare[1]), pc.and_(bare[2], unpaired)), rows["audio"], None).to_pylist()
+    beside = {audio: texts.of(audio).text for audio in sorted(set(filter(None, wanted)))}
+    rows = with_columns(rows, text_file=pc.coalesce(rows[TEXT_FILE], pa.array(map(beside.get, wanted), pa.string())))
+    for column, name, stamp in ((TEXT_FILE, TEXT_STAMP, text_stamp), ("audio", RECORDING_STAMP, audio_stamp)):
+        locations = pc.if_else(rows["reason"].is_null(), rows[column], None).to_pylist()
+        files = sorted(set(filter(None, locations)))
+        known = dict(zip(files, in_threads(stamp, files, files[-1] if files else ""), strict=True))
+        found = [known.get(location, (None, None, None)) for location in locations]
+        stamps, reasons, details = (pa.array([each[at] for each in found], pa.string()) for at in range(3))
+        rows = with_columns(with_rejections(rows, reasons, details), **{name: stamps})
+    return rows
+
+
+def recording_stamp(location: str) -> str:
+    """The size and three samples of the bytes: cheap at any length, and the same after a copy."""
+    with storage.open_file(location) as file:
+        size = file.size()
+        count = min(size, _PROBE_BYTES)
+        probes = [file.read_at(count, (size - count) * quarter // 4) for quarter in (1, 2, 3)] if size else []
+    return f"{size}:{xxhash.xxh3_64_hexdigest(b''.join(probes))}"
+
+
+def transcribe_advice(sources: Sequence[str], options: SourceOptions) -> str:
+    """A sentence with the whole command."""
+    shown = [os.path.relpath(at, options.cwd) if at.startswith(options.cwd + "/") else at for at in sources]
+    out = re.sub(r"[^\w-]+", "-", posixpath.basename(sources[0]).partition(".")[0]).strip("-") or "transcribed"
+    words = ["ttsray", "transcribe", *(f"./{at}" if at.startswith("-") else at for at in shown)]
+    named = [("--format", options.format), ("--columns", options.columns), ("--audio-root", options.audio_root)]
+    named += [("--replace-prefix", prefix) for prefix in options.replace_prefix]
+    named += [("--encoding", options.encoding)] * (options.encoding != "utf-8")
+    words += [word for flag, value in (*named, ("--out", f"{out}-clips")) if value for word in (flag, value)]
+    return f"Make transcribed clips first, and then give {out}-clips as the SOURCE: {shlex.join(words)}"
+
+
+def unread_text(recordings: Iterable[str], texts: Texts) -> str | None:
+    """The first book or subtitles that ``transcribe`` would use."""
+    return next(filter(None, (texts.of(audio).text for audio in recordings)), None)
+
+
+def text_advice(text: str, sources: Sequence[str], options: SourceOptions) -> str:
+    kind = "a book's text" if text.lower().endswith(BOOKS) else "subtitles"
+    return f"{text} holds {kind}, which ttsray transcribe can follow. {transcribe_advice(sources, options)}"
+
+
+def long_rows_advice(count: int, example: str, longest_s: float, advice: str) -> str:
+    return (
+        f"{counted(count, 'row')} {'is' if count == 1 else 'are'} over {LONG_ROW_S:g} s, such as {example} "
+        f"({longest_s:,.0f} s). A trainer would cut the speech and keep all of the text. {advice}"
+    )
