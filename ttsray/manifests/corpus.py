@@ -34,6 +34,7 @@ from ttsray.manifests.sources import Sources, as_list, open_sources
 from ttsray.manifests.unlisted import note_unlisted
 
 _T = TypeVar("_T")
+Edit = Callable[[pa.Table], pa.Table]
 
 
 class Reading(NamedTuple):
@@ -85,22 +86,33 @@ class Corpus:
         found = [self._store.load_as(block, self.schema).select(self.schema.names) for block in self._blocks[first:end]]
         return pa.concat_tables(found or [self.schema.empty_table()]).slice(rows.start - self._starts[first], len(rows))
 
-    def map_located(self, tasks: Tasks, function: Callable[[pa.Table], _T]) -> Iterator[_T]:
-        """Call a function on the rows, a block at a time and in order, with ``audio`` absolute and ``file_stamp``."""
+    def map_ids(self, tasks: Tasks, function: Callable[[pa.ChunkedArray], _T]) -> Iterator[_T]:
+        """Call a function on each block's ids, the rejected rows' too, without looking for any audio."""
+        return tasks.map(functools.partial(_on_ids, self._store, function), self._blocks)
+
+    def map_located(self, tasks: Tasks, function: Callable[[pa.Table], _T], before: Edit | None = None) -> Iterator[_T]:
+        """Call a function on the rows, a block at a time and in order, with ``audio`` absolute and ``file_stamp``.
+
+        ``before`` may change cells before the audio is looked for. It keeps all rows and columns, and their order.
+        """
         known = find_by_listing(tasks, self._blocks, functools.partial(_asked, self._store, self._exact))
         blocks = [block for block in self._blocks if self._starts[block.number] < self._starts[block.number + 1]]
         weights = [max(block.rows, block.nbytes / BLOCK_BYTES * tasks.block_rows) for block in blocks]
         finish = functools.partial(_with_stamps, self._options, self._paired) if self._options.recordings else None
-        locate = functools.partial(_locate, self._store, self.schema, self._exact, known, finish, function)
+        locate = functools.partial(_locate, self._store, self.schema, self._exact, known, (before, finish), function)
         yield from tasks.map(locate, runs(blocks, weights, tasks.block_rows))
         tasks.scratch.drop(known)
 
-    def located(self, tasks: Tasks) -> list[str]:
+    def located(self, tasks: Tasks, before: Edit | None = None) -> list[str]:
         """The located rows as tables in ``tasks.scratch``. The corpus gives up its own, so call this once and last."""
-        names = list(self.map_located(tasks, tasks.scratch.put))
+        names = list(self.map_located(tasks, tasks.scratch.put, before))
         answers = itertools.chain(self._exact, self._store.dropped, *self._store.verdicts)
         self._store.scratch.drop([*answers, *(block.name for block in self._blocks)])
         return names
+
+
+def _on_ids(store: Blocks, function: Callable[[pa.ChunkedArray], _T], block: Block) -> _T:
+    return function(store.load(block, ["id"])["id"])
 
 
 def _asked(store: Blocks, exact: list[Parts], block: Block) -> pa.Table:
@@ -117,12 +129,15 @@ def _locate(
     schema: pa.Schema,
     exact: list[Parts],
     known: list[Parts],
-    finish: Callable[[pa.Table], pa.Table] | None,
+    edits: tuple[Edit | None, Edit | None],
     function: Callable[[pa.Table], _T],
     blocks: list[Block],
 ) -> _T:
+    before, finish = edits
+
     def locate(block: Block) -> pa.Table:
         rows = store.load_as(block, schema)
+        rows = before(rows) if before else rows
         rows = rows.append_column(EXACT, pa.array(store.marked(exact, block, rows)))
         rows = block.locator(rows, store.answers(known, ANSWERS, block, rows))
         return (finish(rows) if finish else rows).select([*schema.names, "file_stamp"])

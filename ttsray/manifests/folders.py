@@ -108,8 +108,9 @@ def open_folder(request: Request, speaker: str | None, texts: Sequence[str], tas
         listings[0].notes += [text_advice(unread, [root], request.options)] if unread and not known else []
         return listings
     causes = "".join(f"\n  {error}" for error in passed_over)
-    if unread:
-        raise UsageError(f"{root} holds recordings, not clips: {text_advice(unread, [root], request.options)}")
+    if unread and not any(f"{unread} seems to hold" in error for error in passed_over):
+        advice = text_advice(unread, [root], request.options)
+        raise UsageError(f"{root} holds audio but no transcript for each clip. {advice}{causes}")
     if loose.parts:
         raise UsageError(
             f"{root} holds audio but no transcripts. {transcribe_advice([root], request.options)}\n"

@@ -19,6 +19,7 @@ DATASET_FORMAT = "ttsray dataset"
 _OURS = re.compile(rb'\s*\{\s*"format"\s*:\s*"ttsray"')
 _FIELDS = ("id", *AUDIO_REF_COLUMNS, *LABELS)
 _LEFT_OUT = {*ROW_COLUMNS, *conventions.MEASURES, *conventions.PT_ORDER, *COLUMNS.names} - {"recording"}
+_WORKING = {"recording_s", "cue_speaker"}
 
 
 def dataset_at(location: str, is_folder: bool) -> str | None:
@@ -59,8 +60,9 @@ def _useful_columns(dataset: StoredDataset, schema: pa.Schema) -> list[str]:
     """Plain values, but for measures, which are taken again, and the labels that a step has replaced."""
     made = dataset.columns
     measures = {name for name, column in made.items() if column.role == "measure"} - {"cer"}
-    unwanted = _LEFT_OUT | measures | {f"source_{name}" for name in LABELS if name in made}
-    return [field.name for field in schema if field.name not in unwanted and not pa.types.is_nested(field.type)]
+    unwanted = _LEFT_OUT | _WORKING | measures | {f"source_{name}" for name in LABELS if name in made}
+    plain = (field.name for field in schema if not pa.types.is_nested(field.type))
+    return [name for name in plain if name not in unwanted and not name.startswith("_")]
 
 
 def _stamp_now(audio: str) -> str | None:
