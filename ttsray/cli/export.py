@@ -7,6 +7,8 @@ from ttsray.cli import options
 from ttsray.targets import LAYOUTS
 
 _SELECTING = "Selecting rows"
+_CLIPS = "Layouts of clips"
+_ATTEMPTS = 5
 
 
 Layout = StrEnum("Layout", list(LAYOUTS))  # type: ignore[misc]
@@ -14,7 +16,7 @@ Layout = StrEnum("Layout", list(LAYOUTS))  # type: ignore[misc]
 
 def export(
     out: options.Dataset,
-    layout: Annotated[Layout, typer.Option(case_sensitive=False, help="The trainer to write for.")],
+    layout: Annotated[Layout, typer.Option(case_sensitive=False, metavar="NAME", help=f"{', '.join(LAYOUTS)}.")],
     to: Annotated[str, typer.Option(metavar="DIR", help="A local folder.")],
     models: options.Models = None,
     where: Annotated[
@@ -32,6 +34,18 @@ def export(
     split_by: Annotated[
         str, typer.Option(metavar="clip|speaker", help="What stays on one side.", rich_help_panel=_SELECTING)
     ] = "clip",
+    sample_rate: Annotated[
+        int | None, typer.Option(metavar="HZ", help="In place of the trainer's rate.", rich_help_panel=_CLIPS)
+    ] = None,
+    loudness: Annotated[
+        float | None, typer.Option(metavar="LUFS", help="Level each clip, such as to -23.", rich_help_panel=_CLIPS)
+    ] = None,
+    trim: Annotated[
+        bool, typer.Option("--trim", help="Cut the silence at either end to 0.1 s.", rich_help_panel=_CLIPS)
+    ] = False,
+    language: Annotated[
+        str | None, typer.Option(metavar="CODE", help="In place of the rows' own.", rich_help_panel=_CLIPS)
+    ] = None,
 ) -> None:
     """Write a dataset, or some of its rows, as a trainer's own files."""
     import pkgutil
@@ -39,11 +53,36 @@ def export(
 
     from ttsray.core import storage
     from ttsray.core.errors import UsageError
-    from ttsray.store.dataset import open_dataset
+    from ttsray.execute.progress import Progress
+    from ttsray.execute.workers import Workers
+    from ttsray.store.dataset import DatasetChanged, open_dataset
     from ttsray.store.select import Selection
+    from ttsray.targets.clips.export import export_clips
+    from ttsray.targets.clips.request import Request
 
     if storage.is_remote(to):
         raise UsageError(f"--to {to}: trainers read local files. Give a folder on this machine.")
     selection = Selection(where or (), without_flags or (), split, valid_fraction, split_by)
-    write = pkgutil.resolve_name(LAYOUTS[layout])
-    print("\n".join(write(open_dataset(out), selection, Path(storage.absolute(to)), models)))
+    target, folder = pkgutil.resolve_name(LAYOUTS[layout]), Path(storage.absolute(to))
+
+    def write() -> list[str]:
+        dataset = open_dataset(out)
+        with Progress(True) as progress, Workers(str(folder), None, progress) as workers:
+            request = Request(
+                dataset, selection, folder, progress, workers, models, sample_rate, loudness, trim, language
+            )
+            if isinstance(target, type):
+                return export_clips(target, request)
+        if request.shapes_audio or language:
+            raise UsageError(
+                f"--layout {layout} cuts no clips. Leave out --sample-rate, --loudness, --trim and --language."
+            )
+        return list(target(dataset, selection, folder, models))
+
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        try:
+            print("\n".join(write()))
+            return
+        except DatasetChanged:
+            if not attempts_left:
+                raise

@@ -5,8 +5,20 @@ LAYOUTS = {
     "ttts": "ttsray.targets.ttts:export",
     "rvc": "ttsray.targets.rvc.export:export_rvc",
     "applio": "ttsray.targets.rvc.export:export_applio",
+    "ljspeech": "ttsray.targets.ljspeech:LJSpeech",
+    "piper": "ttsray.targets.piper:Piper",
+    "xtts": "ttsray.targets.xtts:Xtts",
+    "gpt-sovits": "ttsray.targets.gpt_sovits:GptSovits",
+    "vits": "ttsray.targets.vits:Vits",
+    "styletts2": "ttsray.targets.styletts2:StyleTts2",
+    "f5": "ttsray.targets.f5:F5",
+    "audiofolder": "ttsray.targets.audiofolder:AudioFolder",
+    "nemo": "ttsray.targets.nemo:Nemo",
+    "lhotse": "ttsray.targets.lhotse:Lhotse",
+    "kaldi": "ttsray.targets.kaldi:Kaldi",
 }
-"""The function behind each ``--layout``, by name so that ``--help`` imports none of them.
+"""What is behind each ``--layout``, by name so that ``--help`` imports none of them.
 
-Each takes the dataset, a selection, the folder to write and ``--models``, and returns the lines to print.
+Each is a ``ClipLayout``, or a function that takes the dataset, a selection, the folder to write and ``--models``, and
+returns the lines to print.
 """

@@ -1,5 +1,6 @@
 """An export's folder. It may also hold the trainer's files, so a record there tells ours from theirs."""
 
+import contextlib
 import json
 import os
 from collections.abc import Collection
@@ -18,14 +19,18 @@ class ExportFolder:
 
     def __init__(self, path: Path, names: Collection[str], dataset: StoredDataset) -> None:
         self.path = path
-        self.names = set(names)
         _check_apart(path, dataset)
-        for folder in {parent for name in self.folders() for parent in (name, *name.parents)}:
+        self.claim(names)
+
+    def claim(self, names: Collection[str]) -> None:
+        """Name the files anew, if they were not known at first. This too only checks."""
+        path, self.names = self.path, set(names)
+        for folder in {parent for name in (path, *self.folders()) for parent in (name, *name.parents)}:
             if os.path.lexists(folder) and not folder.is_dir():
                 raise UsageError(f"{folder} is not a folder. Choose another --to.")
         self.earlier = recorded_names(path)
         for name in sorted(self.names - self.earlier):
-            if os.path.lexists(path / name):
+            if os.path.lexists(f"{path}/{name}"):
                 raise UsageError(f"{path / name} exists, and no export wrote it. Move it away, or choose another --to.")
 
     def folders(self) -> set[Path]:
@@ -39,10 +44,15 @@ class ExportFolder:
         """Trainers list whatever they find in a folder, so files that are no longer selected must go."""
         for name in self.earlier - self.names:
             (self.path / name).unlink(missing_ok=True)
+        for folder in {os.path.dirname(name) for name in self.earlier - self.names} - {""}:
+            with contextlib.suppress(OSError):  # it holds other files
+                (self.path / folder).rmdir()
         self._write_record(record | {"files": sorted(self.names)})
 
     def _write_record(self, record: dict[str, Any]) -> None:
-        storage.write_bytes(str(self.path / RECORD_NAME), json.dumps(record, indent=2).encode() + b"\n")
+        path, data = self.path / RECORD_NAME, json.dumps(record, indent=2).encode() + b"\n"
+        if not path.exists() or path.read_bytes() != data:
+            storage.write_bytes(str(path), data)
 
 
 def recorded_names(path: Path) -> set[str]:

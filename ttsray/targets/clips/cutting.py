@@ -1,0 +1,93 @@
+"""The work of a task: from the corpus's audio to 16-bit WAV files."""
+
+import functools
+import wave
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from ttsray.audio.loudness import gain_to
+from ttsray.audio.stored import StoredClip, Stretch
+from ttsray.core import storage
+from ttsray.core.errors import Rejection, UsageError
+from ttsray.targets.clips.written import Outcome, Written, publish
+from ttsray.targets.folder import RECORD_NAME
+
+VERSION = 1
+"""Raise it when a clip would get other samples."""
+
+_FULL_SCALE = 32_768
+_CEILING = 0.98
+_NOTABLY_QUIETER = 0.9
+
+
+class Order(NamedTuple):
+    file: str
+    source: StoredClip
+    trim_s: tuple[float, float]
+    rate: int
+    key: str
+    earlier: Written | None
+
+
+Job = list[list[Order]]
+"""Each inner list is one stretch of a file."""
+
+
+def in_jobs(orders: Sequence[Order], job_s: float) -> Iterator[Job]:
+    """A file's clips stay together, in order of time, and files keep their stored order."""
+    files: dict[object, dict[int, list[Order]]] = {}
+    for order in orders:
+        *file, stretch = order.source.stretch
+        files.setdefault(tuple(file), {}).setdefault(stretch, []).append(order)
+    job, length_s = [], 0.0
+    for stretches in files.values():
+        for number in sorted(stretches):
+            job.append(stretches[number])
+            length_s += sum(order.source.duration_s for order in job[-1])
+            if length_s >= job_s:
+                yield job
+                job, length_s = [], 0.0
+    if job:
+        yield job
+
+
+def cut(to: str, loudness: float | None, job: Job) -> dict[str, Outcome | Rejection]:
+    """By file."""
+    if not storage.stat(f"{to}/{RECORD_NAME}"):
+        raise UsageError(f"A worker cannot see {to}. Give a --to that all nodes share.")
+    outcomes: dict[str, Outcome | Rejection] = {}
+    for orders in job:
+        stretch = Stretch([order.source for order in orders])
+        for order in orders:
+            try:
+                samples = stretch.read(order.source)
+            except Rejection as rejection:
+                outcomes[order.file] = Rejection(rejection.reason, rejection.detail)  # its traceback holds audio
+                continue
+            start, end = (round(seconds * order.source.rate) for seconds in order.trim_s)
+            samples = order.source.at_rate(samples[start : len(samples) - end], order.rate)
+            pcm, note = _levelled(samples, order.rate, loudness)
+            outcome = publish(f"{to}/{order.file}", functools.partial(_write_wav, pcm, order.rate), order.earlier)
+            file = outcome.file._replace(key=order.key, frames=len(pcm), note=note)
+            outcomes[order.file] = outcome._replace(file=file)
+    return outcomes
+
+
+def _levelled(samples: np.ndarray, rate: int, loudness: float | None) -> tuple[np.ndarray, str]:
+    """A clip that would not fit in 16 bits is turned down as a whole."""
+    wanted = gain = 1.0 if loudness is None else gain_to(samples, rate, loudness)
+    low, high = float(samples.min()), float(samples.max())
+    if low * gain < -1 or round(high * gain * _FULL_SCALE) >= _FULL_SCALE:
+        gain = _CEILING / max(high, -low)
+    scaled = samples * np.float32(gain * _FULL_SCALE)
+    is_short = loudness is not None and gain < _NOTABLY_QUIETER * wanted
+    note = f"quieter than {loudness:g} LUFS, at which the peaks would clip" if is_short else ""
+    return np.rint(scaled, out=scaled).clip(None, _FULL_SCALE - 1, out=scaled).astype("<i2"), note
+
+
+def _write_wav(pcm: np.ndarray, rate: int, file: BinaryIO) -> None:
+    with wave.open(file, "wb") as wav:
+        wav.setparams((1, 2, rate, len(pcm), "NONE", ""))
+        wav.writeframes(pcm.data)

@@ -1,0 +1,60 @@
+"""What the user asked an export of clips for, and the means to do it."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from ttsray.core.errors import UsageError
+from ttsray.core.tasks import Tasks
+from ttsray.store.dataset import StoredDataset
+from ttsray.store.select import Selection
+
+_RATES = (8_000, 192_000)
+_LOUDNESS = (-60, -5)
+_REMOTE_THREADS = 16
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+
+
+class Progress(Protocol):
+    def begin(self, text: str, clips: int, audio_s: float) -> None: ...
+
+    def advance(self, clips: int, audio_s: float) -> None: ...
+
+
+@dataclass(frozen=True)
+class Request:
+    dataset: StoredDataset
+    selection: Selection
+    to: Path
+    progress: Progress
+    tasks: Tasks = field(default_factory=Tasks)
+    models: str | None = None
+    sample_rate: int | None = None
+    loudness: float | None = None
+    trim: bool = False
+    language: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.sample_rate is not None and not _RATES[0] <= self.sample_rate <= _RATES[1]:
+            raise UsageError(f"--sample-rate {self.sample_rate}: give {_RATES[0]} to {_RATES[1]} Hz, such as 22050.")
+        if self.loudness is not None and not _LOUDNESS[0] <= self.loudness <= _LOUDNESS[1]:
+            raise UsageError(f"--loudness {self.loudness:g}: give {_LOUDNESS[0]} to {_LOUDNESS[1]} LUFS, such as -23.")
+
+    @property
+    def shapes_audio(self) -> bool:
+        return self.sample_rate is not None or self.loudness is not None or self.trim
+
+    def map(self, function: Callable[[_In], _Out], items: Sequence[_In], *, waits: bool = False) -> Iterator[_Out]:
+        """In tasks if the work is large, else in a thread for each core: decoders, NumPy and programs free the GIL."""
+        if self.tasks.is_large:
+            yield from self.tasks.map(function, items)
+            return
+        threads = max(len(os.sched_getaffinity(0)), _REMOTE_THREADS if waits else 1)
+        with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
+            yield from pool.map(function, items)

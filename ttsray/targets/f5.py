@@ -1,0 +1,118 @@
+"""F5-TTS: a prepared dataset, as its ``prepare_csv_wavs.py`` would write it."""
+
+import functools
+import importlib.util
+import json
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from ttsray.core.errors import UsageError
+from ttsray.core.packages import require
+from ttsray.targets.clips.layout import ClipLayout, Content, one_line
+from ttsray.targets.clips.request import Request
+from ttsray.targets.clips.rows import Clip
+
+_SCHEMA = pa.schema({"audio_path": pa.string(), "text": pa.list_(pa.string()), "duration": pa.float64()})
+_BATCH_ROWS = 1000
+_PLAIN_MARKS = str.maketrans(";“”‘’", ",\"\"''")
+_VOCABULARY = "vocab.txt"
+
+
+class F5(ClipLayout):
+    trainer = "F5-TTS"
+    rate = 24_000
+    seconds = (0.3, 30)
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        require("rjieba", "The layout f5", "rjieba")
+        self._pretrained = _find_vocabulary(request.models)
+
+    def lists(self) -> dict[str, Content]:
+        return {
+            "raw.arrow": self._write_rows,
+            "duration.json": self._durations(),
+            _VOCABULARY: self._vocabulary_lines(),
+        }
+
+    def doubts(self, clip: Clip) -> Iterator[str]:
+        yield from super().doubts(clip)
+        if self._pretrained and any(token not in self._vocabulary for token in text_tokens(clip.text)):
+            yield "the pretrained vocabulary lacks some characters, which F5-TTS reads as spaces"
+
+    def settings(self) -> list[str]:
+        name = self.to.name.removesuffix("_pinyin")
+        command = f"  f5-tts_finetune-cli --dataset_name {shlex.quote(name)} --tokenizer pinyin"
+        lines = [f"F5-TTS looks for this folder at data/{name}_pinyin in its checkout. Link {self.to} there, then:"]
+        if self._pretrained:
+            return [*lines, f"{command} --finetune"]
+        advice = f"To fine-tune, export again with f5-tts installed, or with the model's {_VOCABULARY} in --models DIR."
+        return [f"{_VOCABULARY} holds only these texts' tokens, so it suits a new model.", advice, *lines, command]
+
+    @functools.cached_property
+    def _vocabulary(self) -> dict[str, None]:
+        if self._pretrained:
+            return dict.fromkeys(self._pretrained)
+        return dict.fromkeys([" ", *sorted({token for clip in self.clips for token in text_tokens(clip.text)})])
+
+    def _vocabulary_lines(self) -> Iterator[str]:
+        yield from (f"{token}\n" for token in self._pretrained or self._vocabulary)
+
+    def _durations(self) -> Iterator[str]:
+        yield json.dumps({"duration": [clip.duration_s for clip in self.clips]})
+
+    def _write_rows(self, file: BinaryIO) -> None:
+        with pa.ipc.new_stream(file, _SCHEMA) as writer:  # the loader cannot read Arrow's file format
+            for start in range(0, len(self.clips), _BATCH_ROWS):
+                clips = self.clips[start : start + _BATCH_ROWS]
+                rows = [(self.path(clip), text_tokens(clip.text), clip.duration_s) for clip in clips]
+                writer.write_batch(pa.record_batch(list(zip(*rows, strict=True)), _SCHEMA))
+
+
+def text_tokens(text: str) -> list[str]:
+    """A token for each character. A Chinese one is a space and its pinyin, and most ASCII words follow a space."""
+    import rjieba
+
+    tokens: list[str] = []
+    for word in rjieba.cut(one_line(text).translate(_PLAIN_MARKS)):
+        if word.isascii():
+            is_joined = len(word) > 1 and tokens and tokens[-1] not in (" ", ":", "'", '"')
+            tokens += f" {word}" if is_joined else word
+            continue
+        # Tone sandhi reaches across a word only if all of it is East Asian.
+        for part in [word] if len(word.encode()) == 3 * len(word) else word:
+            for char, sound in zip(part, _pinyin(part), strict=True):
+                tokens += [" ", sound] if "\u3100" <= char <= "\u9fff" else [sound if part == word else char]
+    return tokens
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _pinyin(word: str) -> list[str]:
+    if max(word) < "\u3000":
+        return list(word)
+    from pypinyin import Style, lazy_pinyin
+
+    return lazy_pinyin(word, style=Style.TONE3, tone_sandhi=True, errors=list)  # type: ignore[arg-type]
+
+
+def _find_vocabulary(models: str | None) -> list[str]:
+    """The pretrained models' tokens, from ``--models`` or from the installed trainer. Nothing if there is neither."""
+    if models:
+        paths = [Path(models).expanduser() / _VOCABULARY]
+    else:
+        spec = importlib.util.find_spec("f5_tts")
+        folders = spec.submodule_search_locations or () if spec else ()
+        paths = [path for folder in folders if (path := Path(folder, "infer/examples", _VOCABULARY)).is_file()]
+    if not paths:
+        return []
+    try:
+        tokens = paths[0].read_text("utf-8-sig").removesuffix("\n").split("\n")
+    except (OSError, UnicodeError) as error:
+        raise UsageError(f"{paths[0]} cannot be read as F5-TTS's vocabulary ({error}).") from error
+    if tokens[0] != " ":
+        raise UsageError(f"{paths[0]} is not a vocabulary of F5-TTS, whose first line is a space.")
+    return tokens

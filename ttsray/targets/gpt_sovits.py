@@ -1,0 +1,45 @@
+"""GPT-SoVITS: the list that its dataset formatting starts from."""
+
+from collections.abc import Iterator
+
+from ttsray.targets.clips.layout import ClipLayout, Content, split_line
+from ttsray.targets.clips.rows import Clip
+
+_LIST = "metadata.list"
+_LANGUAGES = ("zh", "ja", "en", "ko", "yue")
+_LONGEST_BUCKET_S = 38
+_PHONEMES_A_SECOND = (3, 25)
+
+
+class GptSovits(ClipLayout):
+    trainer = "GPT-SoVITS"
+    rate = 32_000
+    needs_language = True
+    splits_at_bars = True
+    seconds = (0.6, _LONGEST_BUCKET_S)
+    not_in_path = r"[|\n\r\t]"
+
+    def lists(self) -> dict[str, Content]:
+        return {_LIST: (split_line(self.path(clip), clip.speaker, clip.spoken, clip.text) for clip in self.clips)}
+
+    def doubts(self, clip: Clip) -> Iterator[str]:
+        yield from super().doubts(clip)
+        if clip.spoken not in _LANGUAGES:
+            yield f"GPT-SoVITS lacks the language {clip.spoken}, and skips the row"
+        elif not _PHONEMES_A_SECOND[0] <= _about_phonemes(clip) / clip.duration_s <= _PHONEMES_A_SECOND[1]:
+            yield "the GPT stage keeps 3 to 25 phonemes a second, and the letters suggest another pace"
+        if "%" in clip.text or "￥" in clip.text:
+            yield "GPT-SoVITS reads % as a hyphen and ￥ as a comma"
+
+    def settings(self) -> list[str]:
+        return [
+            "In the dataset formatting of GPT-SoVITS, give:",
+            f"  text labelling file (inp_text): {self.to / _LIST}",
+            f"  audio dataset folder (inp_wav_dir): {self.to / 'wavs'}",
+        ]
+
+
+def _about_phonemes(clip: Clip) -> float:
+    """A syllable sign is two phonemes or so."""
+    letters = [char for char in clip.text if char.isalnum()]
+    return sum(2 if char >= "\u3040" else 0.85 for char in letters)

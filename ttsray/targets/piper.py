@@ -1,0 +1,48 @@
+"""Piper: one list, from which it holds out clips itself."""
+
+import shlex
+from collections.abc import Iterator
+
+from ttsray.core.digest import digest
+from ttsray.targets.clips.layout import ClipLayout, Content, csv_line
+from ttsray.targets.clips.rows import Clip
+
+_VOICES = {"en": "en-us", "zh": "cmn"}
+_REGIONAL_VOICES = ("en-gb", "pt-br")
+
+
+class Piper(ClipLayout):
+    trainer = "Piper"
+    rate = 22_050
+    needs_language = True
+
+    def lists(self) -> dict[str, Content]:
+        return {"metadata.csv": map(self._line, self.clips)}
+
+    def doubts(self, clip: Clip) -> Iterator[str]:
+        yield from super().doubts(clip)
+        if clip.spoken != self.language:
+            yield f"Piper reads all text as {self.language}, and this is {clip.spoken}"
+
+    def settings(self) -> list[str]:
+        # Piper's cache goes by row number and text, and would miss other audio. So each state gets a cache of its own.
+        state = digest([(clip.key, self._line(clip)) for clip in self.clips])[:8]
+        tag = next(clip.tag for clip in self.clips if clip.spoken == self.language)
+        options = {
+            "data.csv_path": self.to / "metadata.csv",
+            "data.audio_dir": self.to,
+            "data.cache_dir": self.to / f"cache-{state}",
+            "data.config_path": self.to / "config.json",
+            "data.voice_name": self.to.name,
+            "data.espeak_voice": tag if tag in _REGIONAL_VOICES else _VOICES.get(self.language, self.language),
+            "model.sample_rate": self.clips[0].rate,
+            "model.num_speakers": len(self.speakers),
+        }
+        lines = [
+            "  python -m piper.train fit",
+            *(f"    --{key} {shlex.quote(str(value))}" for key, value in options.items()),
+        ]
+        return ["Train with:", " \\\n".join(lines)]
+
+    def _line(self, clip: Clip) -> str:
+        return csv_line(self.file(clip), *([clip.speaker] if len(self.speakers) > 1 else []), clip.text)

@@ -1,0 +1,53 @@
+"""StyleTTS2: lists of IPA, and the texts that its adversarial stage speaks."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from ttsray.targets.clips.layout import Content, split_line
+from ttsray.targets.clips.phonemes import PhonemeLayout
+from ttsray.targets.clips.rows import Clip
+
+_LISTS = {"train": "Data/train_list.txt", "valid": "Data/val_list.txt", "test": "Data/test_list.txt"}
+_OOD_TEXTS = "Data/OOD_texts.txt"
+_MOST_SYMBOLS = 510
+_LEAST_OOD_SYMBOLS = 50
+_PUNCTUATION = re.compile(r'\.\.\.|[;:,.!?¡¿—…"«»“”]')
+
+
+class StyleTts2(PhonemeLayout):
+    trainer = "StyleTTS2"
+    rate = 24_000
+    has_sides = True
+
+    def symbols(self, clip: Clip) -> str:
+        return " ".join(_PUNCTUATION.sub(r" \g<0> ", super().symbols(clip)).split())
+
+    def unfit(self, clip: Clip) -> str | None:
+        too_long = f"too long a text: over {_MOST_SYMBOLS} phoneme symbols stop the training"
+        return super().unfit(clip) or (too_long if len(self.symbols(clip)) > _MOST_SYMBOLS else None)
+
+    def lists(self) -> dict[str, Content]:
+        lists: dict[str, Content] = {_LISTS[side]: map(self._line, clips) for side, clips in self.sides.items()}
+        return lists | {_OOD_TEXTS: self._ood_lines()} | self.speaker_list()
+
+    def settings(self) -> list[str]:
+        paths = {"train_data": _LISTS["train"], "val_data": _LISTS["valid"], "root_path": "", "OOD_data": _OOD_TEXTS}
+        return [
+            "Set these in Configs/config_ft.yml:",
+            "  data_params:",
+            *(f"    {key}: {json.dumps(str(self.to / name), ensure_ascii=False)}" for key, name in paths.items()),
+        ]
+
+    def _line(self, clip: Clip) -> str:
+        return split_line(self.file(clip), self.symbols(clip), self.speakers[clip.speaker])
+
+    def _ood_lines(self) -> Iterator[str]:
+        """The loader draws until it finds a long line, and never draws the last one."""
+        line = ""
+        for clip in self.sides["train"] or self.clips:
+            line = symbols = self.symbols(clip)
+            while len(line) < _LEAST_OOD_SYMBOLS:
+                line += f" {symbols}"
+            yield split_line(line, 0)
+        yield split_line(line, 0)

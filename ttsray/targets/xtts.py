@@ -1,0 +1,43 @@
+"""XTTS: two lists for Coqui's formatter ``coqui``."""
+
+from collections.abc import Iterator
+
+from ttsray.targets.clips.layout import ClipLayout, Content, csv_line
+from ttsray.targets.clips.rows import Clip
+
+_LISTS = {"train": "metadata_train.csv", "valid": "metadata_eval.csv", "test": "metadata_test.csv"}
+_LANGUAGES = ("ar", "cs", "de", "en", "es", "fr", "hi", "hu", "it", "ja", "ko", "nl", "pl", "pt", "ru", "tr", "zh")
+_MOST_CHARS = {"zh": 80, "ja": 80, "ko": 95}
+
+
+class Xtts(ClipLayout):
+    trainer = "XTTS"
+    rate = 22_050
+    has_sides = True
+    needs_language = True
+    seconds = (0.5, 11)
+
+    def lists(self) -> dict[str, Content]:
+        return {_LISTS[side]: self._lines(clips) for side, clips in self.sides.items()}
+
+    def doubts(self, clip: Clip) -> Iterator[str]:
+        yield from super().doubts(clip)
+        if clip.spoken not in _LANGUAGES:
+            yield f"XTTS lacks the language {clip.spoken}"
+        elif clip.spoken != self.language:
+            yield f"XTTS reads all text as {self.language}, and this is {clip.spoken}"
+        if len(clip.text) > (most := _MOST_CHARS.get(clip.spoken, 250)):
+            yield f"too long a text: over {most} characters may pass the 200 tokens that XTTS keeps"
+        if "|" in clip.text:
+            yield "the text holds |, which is quoted in the list, but which XTTS may have no token for"
+
+    def settings(self) -> list[str]:
+        return [
+            "Give XTTS this dataset, or give its fine-tuning demo the two lists:",
+            f"  BaseDatasetConfig(formatter='coqui', path={str(self.to)!r}, language={self.language!r},",
+            f"                    meta_file_train={_LISTS['train']!r}, meta_file_val={_LISTS['valid']!r})",
+        ]
+
+    def _lines(self, clips: list[Clip]) -> Iterator[str]:
+        yield csv_line("audio_file", "text", "speaker_name")
+        yield from (csv_line(self.file(clip), clip.text, clip.speaker) for clip in clips)
