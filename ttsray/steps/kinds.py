@@ -2,9 +2,11 @@
 
 from ttsray.steps import matching, measures, prosody, recognition, segmenters, speaker, speech
 from ttsray.steps.step import Part
-from ttsray.steps.text import TOKENIZERS
+from ttsray.steps.text import TOKENIZERS, plain
 
 _PARTS = [
-    part for group in (segmenters, measures, speaker, speech, prosody, recognition, matching) for part in group.PARTS
+    part
+    for group in (segmenters, measures, speaker, speech, prosody, recognition, matching, plain)
+    for part in group.PARTS
 ]
 KINDS: dict[str, type[Part]] = {**{part.model_fields["kind"].default: part for part in _PARTS}, **TOKENIZERS}
