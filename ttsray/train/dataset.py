@@ -12,10 +12,11 @@ import pyarrow as pa
 import torch
 from torch.utils.data import Dataset
 
+from ttsray.audio import stored as stored_audio
 from ttsray.core import storage
 from ttsray.core.arrays import to_array
 from ttsray.core.columns import Column
-from ttsray.core.errors import UsageError
+from ttsray.core.errors import Rejection, TtsrayError, UsageError
 from ttsray.core.rows import STAMPS
 from ttsray.store.dataset import DatasetChanged, DatasetInfo, StoredDataset, open_dataset
 from ttsray.store.select import Selection
@@ -24,6 +25,7 @@ from ttsray.train.collate import PaddingCollator
 from ttsray.train.rows import Rows
 
 _OPEN_ATTEMPTS = 5
+_WAVEFORM = "waveform"
 
 
 class SpeechDataset(Dataset[dict[str, Any]]):
@@ -35,6 +37,8 @@ class SpeechDataset(Dataset[dict[str, Any]]):
     With ``prompt="other"``, the prompt and the embedding come from another selected clip of the same speaker, drawn
     from ``seed`` and the epoch. A clip with no such partner keeps its own. Clips with no speaker label have no
     partner, unless ``one_speaker`` says that they are all one voice.
+
+    With ``sample_rate``, an item's ``waveform`` is the clip at that rate, read from the corpus each time.
     """
 
     def __init__(
@@ -51,23 +55,31 @@ class SpeechDataset(Dataset[dict[str, Any]]):
         valid_fraction: float = 0.02,
         split_by: Literal["clip", "speaker"] = "clip",
         cache_dir: str | os.PathLike[str] | None = None,
+        sample_rate: int | None = None,
     ) -> None:
         if prompt not in ("own", "other"):
             raise UsageError(f'prompt={prompt!r} is not known. Use "own" or "other".')
         selection = Selection(where, without_flags, split, valid_fraction, split_by)
+        self._rate = None if sample_rate is None else whole_number("sample_rate", sample_rate)
+        if self._rate is not None and not 1_000 <= self._rate <= 192_000:
+            raise UsageError(f"sample_rate={sample_rate} must lie between 1000 and 192000.")
         folder = storage.cache_folder() if cache_dir is None else Path(storage.absolute(cache_dir))
         for attempts_left in reversed(range(_OPEN_ATTEMPTS)):
             try:
                 stored = open_dataset(out)
-                self.columns = _choose_columns(stored, columns)
+                self.columns = _choose_columns(stored, columns, {_WAVEFORM} if self._rate else set())
                 self._borrowed = _choose_borrowed(stored, self.columns) if prompt == "other" else ()
-                self._rows = Rows(stored, [*self.columns, *(["speaker"] if self._borrowed else [])], selection, folder)
+                names = [*self.columns, *(["speaker"] if self._borrowed else [])]
+                names += _choose_columns(stored, stored_audio.COLUMNS, set()) if self._rate else ()
+                self._rows = Rows(stored, names, selection, folder)
                 break
             except DatasetChanged:
                 if not attempts_left:
                     raise
         declared = {name: column for name, column in stored.columns.items() if name in self.columns}
         self._arrays = {name: column for name, column in declared.items() if column.shape}
+        if self._rate:
+            declared[_WAVEFORM] = Column(_WAVEFORM, "float32", (None,), frames_per_s=self._rate)
         self.collate = PaddingCollator(declared)
         self._seed = whole_number("seed", seed)
         self._one_speaker = one_speaker
@@ -96,6 +108,8 @@ class SpeechDataset(Dataset[dict[str, Any]]):
     def __getitem__(self, index: int) -> dict[str, Any]:
         index = check_index(index, len(self))
         item = self._read(index, self.columns)
+        if self._rate:
+            item[_WAVEFORM] = self._read_waveform(index, self._rate)
         if self._borrowed:
             partner = self._draw_partner(index)
             item |= self._read(partner, self._borrowed)
@@ -118,6 +132,15 @@ class SpeechDataset(Dataset[dict[str, Any]]):
             for cell in [columns[name][position]]
         }
 
+    def _read_waveform(self, index: int, rate: int) -> torch.Tensor:
+        row = self._read(index, ["id", *stored_audio.COLUMNS])
+        clip = stored_audio.StoredClip.of(row)
+        try:
+            return torch.tensor(clip.at_rate(clip.read(), rate))
+        except Rejection as fault:
+            advice = "Put the audio back, or run prepare again."
+            raise TtsrayError(f"There is no waveform for {row['id']!r}: {fault.detail}. {advice}") from None
+
     def _prepare_prompts(self) -> None:
         self._epoch.share_memory_()
         self._speakers = self._rows.group_by_speaker(self._one_speaker)
@@ -139,11 +162,13 @@ class SpeechDataset(Dataset[dict[str, Any]]):
             warnings.warn(message, stacklevel=3)
 
 
-def _choose_columns(stored: StoredDataset, columns: Sequence[str] | None) -> tuple[str, ...]:
+def _choose_columns(stored: StoredDataset, columns: Sequence[str] | None, made: set[str]) -> tuple[str, ...]:
+    """``made`` names what an item gets in another way."""
     if not stored.info.shards:
         raise UsageError(f"{stored.location} has no rows. Its rejected.parquet says why.")
     fields = [name for name in stored.schema().names if name not in STAMPS]
     names = list(fields if columns is None else dict.fromkeys([columns] if isinstance(columns, str) else columns))
+    names = [name for name in names if name not in made]
     if unknown := [name for name in names if name not in fields]:
         raise UsageError(f"{stored.location} has no column {unknown[0]!r}. Choose from: {', '.join(fields)}.")
     return tuple(names)
