@@ -18,6 +18,8 @@ _WINDOW = 160
 _STEP = 77
 _LEAST_NEW_FRAMES = 45  # a last, partly empty window counts if it adds this many frames
 
+_NOISE_TAKEN = 3  # times its mean, since a frame of noise is often well above that
+
 _TRIM_HOP = 512
 _TRIM_BLOCKS = 4
 _TRIM_POWER_RATIO = 0.01  # 20 dB below the loudest frame
@@ -68,6 +70,25 @@ class VoiceNet:
         means = [np.concatenate(list(islice(windows, len(clip)))).mean(0) for clip in by_clip]
         return [mean / np.linalg.norm(mean) for mean in means]
 
+    @torch.inference_mode()
+    def embed_windows(self, waves: Sequence[np.ndarray], background: np.ndarray, level_db: float) -> np.ndarray:
+        """A unit vector for each piece of speech, which is repeated to fill one window and brought to one level.
+
+        The spectrum of ``background`` is taken off first: hiss or music would otherwise count as part of the voice.
+        """
+
+        def spectrum(wave: np.ndarray, frames: int) -> Tensor:
+            samples = torch.from_numpy(np.resize(wave, (frames - 1) * mel.HOP + mel.FFT_SIZE)).to(self._device.where)
+            return self._mel(samples, torch.arange(frames, device=samples.device))
+
+        noise, found = spectrum(background, len(background) // mel.HOP + 1).mean(0), []
+        for start in range(0, len(waves), self.batch_windows):
+            batch = waves[start : start + self.batch_windows]
+            gains = [10 ** (level_db / 10) / max(float(wave.var()), 1e-12) for wave in batch]
+            clean = [(spectrum(wave, _WINDOW) - _NOISE_TAKEN * noise).relu_() for wave in batch]
+            found.append(self._embed(torch.stack([one * gain for one, gain in zip(clean, gains, strict=True)])).cpu())
+        return torch.cat(found).numpy()
+
     def _pieces(self, wave: np.ndarray) -> list[tuple[np.ndarray, int]]:
         """A clip as runs of windows that each fit in a batch: their samples, and the number of windows."""
         wave = trim(wave if self._raise_to_db is None else _raised(wave, self._raise_to_db))
@@ -84,6 +105,9 @@ class VoiceNet:
         tape, lengths, frames = mel.lay_out([samples for samples, _ in pieces], self._device.wide)
         windows = taps(lengths, np.array([count for _, count in pieces]), _WINDOW, _STEP)
         batch = self._device.upload(tape, frames=frames, windows=windows)
-        _, (hidden, _) = self._lstm(gather(self._mel(batch["samples"], batch["frames"]), batch["windows"]))
+        return self._embed(gather(self._mel(batch["samples"], batch["frames"]), batch["windows"]))
+
+    def _embed(self, windows: Tensor) -> Tensor:
+        _, (hidden, _) = self._lstm(windows)
         embeddings = self._project(hidden[-1]).relu_()
         return embeddings / embeddings.norm(dim=1, keepdim=True)

@@ -1,9 +1,10 @@
 """The section ``audio`` of a recipe: which clips a source's row gives, and how each is read."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
+import pyarrow as pa
 
 from ttsray.audio.decode import AudioRef, Header
 from ttsray.audio.resample import resample
@@ -21,6 +22,10 @@ class Cut(NamedTuple):
     duration_s: float
     reason: str | None = None
     detail: str | None = None
+    name: str | None = None
+    """What follows the recording's id in the clip's. By default, its number."""
+    notes: bytes | None = None
+    """What a ``Listener`` learned of the clip."""
 
 
 class Sound(NamedTuple):
@@ -51,8 +56,15 @@ class Segmenter(Part):
     zero_crossings: ClassVar[int] = 6
     """Of the filter that resamples clips for steps. 6 is torchaudio's default."""
 
+    not_in_cuts: ClassVar[Collection[str]] = ()
+    """Settings that can change while the remembered cuts stay."""
+
+    def annotations(self) -> pa.Schema:
+        """Columns that come with the cuts. Steps take them as the source's own."""
+        return pa.schema([])
+
     def load(self, files: Files, device: str) -> Cutter:
-        """Once per worker, on the CPU."""
+        """Once per worker, on the CPU. The files decide only the cuts, so they are in no fingerprint."""
         raise NotImplementedError
 
     def read(self, ref: AudioRef, cut: Cut) -> Clip:
@@ -62,3 +74,40 @@ class Segmenter(Part):
     @classmethod
     def at_rate(cls, sound: Sound, rate: int) -> np.ndarray:
         return resample(*sound, rate, zero_crossings=cls.zero_crossings)
+
+
+class Scanner(Protocol):
+    def scan(self, ref: AudioRef, header: Header, part: int) -> bytes:
+        """What the cutter needs to know of one part of a recording."""
+        ...
+
+    def __call__(self, ref: AudioRef, header: Header, scans: Mapping[int, bytes] | None = None) -> list[Cut]:
+        """The parts that ``scans`` lacks are scanned here."""
+        ...
+
+
+class Listener(Segmenter):
+    """Its models go over a recording in parts, which several workers can share, and it labels clips across recordings.
+
+    The tables of clips hold whole recordings, with ``_notes``. The history is kept with the dataset for the next run.
+    """
+
+    splits = True
+    history_name: ClassVar[str]
+
+    def count_parts(self, header: Header) -> int:
+        raise NotImplementedError
+
+    def load(self, files: Files, device: str) -> Scanner:
+        raise NotImplementedError
+
+    def survey(self, clips: pa.Table, history: bytes | None) -> Any:
+        """A summary of what the history lacks for these clips."""
+        raise NotImplementedError
+
+    def learn(self, surveys: Iterable[Any], history: bytes | None) -> bytes:
+        raise NotImplementedError
+
+    def annotate(self, clips: pa.Table, history: bytes) -> pa.Table:
+        """The clips with their annotations."""
+        raise NotImplementedError

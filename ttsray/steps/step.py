@@ -86,6 +86,10 @@ class Part(Config):
     def outputs(self) -> Sequence[Column]:
         raise UsageError("It has no method outputs, to declare the columns that it makes.")
 
+    def for_device(self, has_gpu: bool) -> dict[str, Any]:
+        """Values for the settings that the user left to the machine."""
+        return {}
+
     def model_files(self) -> Mapping[str, str]:
         """A path, ``hf://owner/repo/file`` or URL for each file that ``load`` needs, by role."""
         return {}
@@ -123,6 +127,10 @@ class Step(Part):
 
     def inputs(self) -> Sequence[Signal | str]:
         raise UsageError("It has no method inputs, to declare the audio and the columns that it reads.")
+
+    def memory_needed(self, files: Files) -> int:
+        """``memory_bytes``, for a step whose model files decide it."""
+        return self.memory_bytes
 
     def check_inputs(self, available: Collection[str]) -> None:
         """Refuse a missing input with better advice than the engine can give."""

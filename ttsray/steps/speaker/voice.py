@@ -1,5 +1,7 @@
 """Speaker embeddings from the voice encoder that Chatterbox and Resemblyzer share."""
 
+from typing import TYPE_CHECKING
+
 from pydantic import Field
 
 from ttsray.core.columns import Column
@@ -9,6 +11,9 @@ from ttsray.nets.shapes import EMBEDDING_WIDTH, RATE, voice_shapes
 from ttsray.steps.checkpoints import Checkpoint
 from ttsray.steps.step import Audio, Files, Run, Step
 
+if TYPE_CHECKING:
+    from ttsray.nets.voice import VoiceNet
+
 
 class Voice(Step):
     kind: str = "voice"
@@ -16,7 +21,7 @@ class Voice(Step):
     model: str = "hf://ResembleAI/chatterbox/ve.safetensors"
     """A weights file, or ``resemblyzer`` for the one that ships in that package."""
 
-    raise_to_db: float | None = Field(None, ge=-100, le=0)
+    raise_to_db: float | None = Field(default=None, ge=-100, le=0)
     """Clips quieter than this RMS level, in dBFS, are raised to it. Resemblyzer's weights expect -30."""
 
     not_fingerprinted = ("model",)
@@ -34,13 +39,15 @@ class Voice(Step):
         return files
 
     def load(self, files: Files, device: str) -> Run:
+        net = self.load_net(files, device)
+        return lambda batch: {"speaker_emb": net.embed(batch["audio"])}
+
+    def load_net(self, files: Files, device: str) -> "VoiceNet":
         from ttsray.nets.device import Device
         from ttsray.nets.layers import read_weights
         from ttsray.nets.voice import VoiceNet
 
-        weights = read_weights(files["weights"].path(), _tensor_names(files))
-        net = VoiceNet(weights, Device(device), self.raise_to_db)
-        return lambda batch: {"speaker_emb": net.embed(batch["audio"])}
+        return VoiceNet(read_weights(files["weights"].path(), _tensor_names(files)), Device(device), self.raise_to_db)
 
 
 def _resemblyzer_weights() -> str:

@@ -1,0 +1,98 @@
+"""From a voice detector's frames to clips. Times are in frames, and a run is a stretch of speech with no pause."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+FRAME_S = 0.032
+
+_SPEECH_ON, _SPEECH_OFF = 0.5, 0.35
+_LEAST_PAUSE = 3
+_BLIP, _BLIP_APART = 7, 20  # so short a sound, so far from any speech, is no word
+_PAD = 7  # the detector is up to 100 ms late, and misses soft endings
+_SENTENCE_PAUSE_S = 0.7
+_LONG_PAUSE_S, _LONGEST_PAUSE_S = 0.8, 2.0
+
+# What the search weighs against one another.
+_COST_PER_SECOND_LOST = 8
+_COST_OF_SHORT_PAUSE = 3  # times the square of its logarithmic distance from a sentence's
+_COST_PER_SECOND_OF_SILENCE = 3
+_COST_OF_LENGTH = 1.5
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    runs: range
+    fault: str | None = None
+
+
+def find_runs(speech: np.ndarray) -> np.ndarray:
+    """``[runs, 2]``, from each frame's probability of speech."""
+    runs = _stretches(speech >= _SPEECH_OFF)
+    sure = np.concatenate([[0], np.cumsum(speech >= _SPEECH_ON)])
+    runs = join(runs[sure[runs[:, 1]] > sure[runs[:, 0]]], _LEAST_PAUSE)
+    apart = np.concatenate([[True], runs[1:, 0] - runs[:-1, 1] >= _BLIP_APART, [True]])[: len(runs) + 1]
+    return runs[~(apart[:-1] & apart[1:] & (runs[:, 1] - runs[:, 0] <= _BLIP))]
+
+
+def join(runs: np.ndarray, least_pause: int) -> np.ndarray:
+    """Close the shorter pauses."""
+    if not len(runs):
+        return runs
+    stays = runs[1:, 0] - runs[:-1, 1] >= least_pause
+    return np.stack([runs[np.append(True, stays), 0], runs[np.append(stays, True), 1]], axis=1)
+
+
+def choose_spans(
+    runs: np.ndarray, voices: np.ndarray, levels: np.ndarray, shortest_s: float, longest_s: float
+) -> Iterator[Span]:
+    """Every run is in one span. ``voices`` has a number for each run, or -1 where it has two; ``levels`` is by frame.
+
+    The cheapest way through the runs favours long pauses, which are mostly the ends of sentences, and middling lengths.
+    """
+    starts, ends = _edges(runs, levels)
+    pauses_s = [*((runs[1:, 0] - runs[:-1, 1]) * FRAME_S).tolist(), math.inf]
+    cut_costs = [_COST_OF_SHORT_PAUSE * math.log(min(pause_s / _SENTENCE_PAUSE_S, 1)) ** 2 for pause_s in pauses_s]
+    best: list[tuple[float, int, bool]] = [(0.0, 0, True)]  # the cost, the last span's first run, whether it is kept
+    for last, (run_start, run_end) in enumerate(runs.tolist()):
+        ways, silence_s = [(best[last][0] + _COST_PER_SECOND_LOST * (run_end - run_start) * FRAME_S, last, False)], 0.0
+        for first in range(last, -1, -1):
+            length_s = (ends[last] - starts[first]) * FRAME_S
+            inner_s = pauses_s[first] if first < last else 0
+            if length_s > longest_s or inner_s > _LONGEST_PAUSE_S or not 0 <= voices[first] == voices[last]:
+                break
+            silence_s += max(inner_s - _LONG_PAUSE_S, 0)
+            if length_s >= shortest_s:
+                unevenness = (2 * length_s / longest_s - 1) ** 2
+                cost = _COST_PER_SECOND_OF_SILENCE * silence_s + _COST_OF_LENGTH * unevenness
+                ways.append((best[first][0] + cost, first, True))
+        cost, first, is_kept = min(ways)
+        best.append((cost + cut_costs[last], first, is_kept))
+
+    spans, end = [], len(runs)
+    while end:
+        _, first, is_kept = best[end]
+        too_long = (ends[first] - starts[first]) * FRAME_S > longest_s
+        fault = None if is_kept else "two_voices" if voices[first] < 0 else "no_pause" if too_long else "too_short"
+        spans.append(Span(starts[first], ends[end - 1], range(first, end), fault))
+        end = first
+    return reversed(spans)
+
+
+def _edges(runs: np.ndarray, levels: np.ndarray) -> tuple[list[int], list[int]]:
+    """Where a clip would start before each run, and end after it. Two clips meet where a short pause is quietest."""
+    starts, ends = np.maximum(runs[:, 0] - _PAD, 0).tolist(), np.minimum(runs[:, 1] + _PAD, len(levels)).tolist()
+    for number, ((_, start), (end, _)) in enumerate(itertools.pairwise(runs.tolist())):
+        if end - start < 2 * _PAD:
+            around = np.maximum(levels[start - 1 : end - 1], levels[start:end])
+            away = np.abs(np.arange(start, end) - (start + end - 1) / 2)
+            ends[number] = starts[number + 1] = start + int(np.argmin(around + away))
+    return starts, ends
+
+
+def _stretches(mask: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)

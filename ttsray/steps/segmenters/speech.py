@@ -1,0 +1,212 @@
+"""The kind ``speech``: recordings, cut in their pauses into clips of one voice, with a language and a voice's label."""
+
+import functools
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field, field_validator, model_validator
+
+from ttsray.audio.decode import AudioRef, Header, decode
+from ttsray.audio.measure import check_sound
+from ttsray.core.columns import Column
+from ttsray.core.errors import Rejection
+from ttsray.core.model_files import ModelFinder
+from ttsray.core.packages import require
+from ttsray.core.rows import RECORDING_S
+from ttsray.core.tables import is_null, with_columns
+from ttsray.nets.shapes import EMBEDDING_WIDTH
+from ttsray.steps.recognition.model import find_whisper, language_code, load_language_detector
+from ttsray.steps.segmenter import DURATION, Clip, Cut, Listener, Scanner, Sound
+from ttsray.steps.segmenters import scan
+from ttsray.steps.segmenters.pauses import FRAME_S, Span, choose_spans, find_runs
+from ttsray.steps.segmenters.turns import voices_of_runs
+from ttsray.steps.speaker.clustering import pool, split
+from ttsray.steps.speaker.history import Heard, History
+from ttsray.steps.speaker.voice import Voice
+from ttsray.steps.step import Files
+
+_NOTES = np.dtype(
+    [("recording_s", "<f8"), ("language", "S4"), ("voice", "<i4"), ("mean", "<f2", (EMBEDDING_WIDTH,))], align=False
+)
+_LANGUAGE = "language "
+_LANGUAGE_SAMPLES, _LANGUAGE_SAMPLE_S = 5, 6  # together they fill the one window that Whisper hears
+_VOICE_LEVEL_DB = -26
+
+
+class Speech(Listener):
+    kind: str = "speech"
+    min_duration_s: float = Field(2, ge=0.3)
+    max_duration_s: float = Field(20, le=30)
+    max_recording_s: float = Field(24 * 3600, gt=0, le=72 * 3600)
+
+    language: str | None = None
+    """For the recordings whose source names none. Without it, ``language_model`` hears a sample of each."""
+    language_model: str = "auto"
+    speakers: int | None = Field(None, ge=1, le=1000)
+    voice_model: str = "resemblyzer"
+
+    history_name = "voices.parquet"
+    not_in_cuts = ("speakers",)
+    not_fingerprinted = (
+        *("min_duration_s", "max_duration_s", "max_recording_s"),
+        *("language", "language_model", "speakers", "voice_model"),
+    )
+
+    @field_validator("language")
+    @classmethod
+    def _as_code(cls, label: str | None) -> str | None:
+        return label and language_code(label)
+
+    @model_validator(mode="after")
+    def _check_lengths(self) -> Self:
+        if self.max_duration_s < 2 * self.min_duration_s:
+            raise ValueError("max_duration_s must be at least twice min_duration_s")
+        return self
+
+    def for_device(self, has_gpu: bool) -> dict[str, Any]:
+        return {"language_model": "openai/whisper-base"} if self.language_model == "auto" else {}
+
+    def outputs(self) -> list[Column]:
+        return [DURATION]
+
+    def annotations(self) -> pa.Schema:
+        return pa.schema({RECORDING_S: pa.float64(), "voice": pa.string()})
+
+    def find_files(self, finder: ModelFinder) -> Files:
+        silero = require("silero_vad", "Finding the pauses in recordings", "silero-vad")
+        files = {"pauses": finder.file(str(silero / "data" / "silero_vad_16k.safetensors"))}
+        files |= Voice(model=self.voice_model).find_files(finder)
+        whisper = {} if self.language else find_whisper(self.language_model, ModelFinder(finder.folder, by_name=False))
+        return files | {_LANGUAGE + role: file for role, file in whisper.items()}
+
+    def count_parts(self, header: Header) -> int:
+        if header.duration_s > self.max_recording_s:
+            raise Rejection(
+                "too_long", f"{header.duration_s:.0f} s, and audio.max_recording_s is {self.max_recording_s:g}"
+            )
+        if not header.frames:
+            raise Rejection("too_short", "the recording has no samples")
+        return scan.count_parts(header)
+
+    def load(self, files: Files, device: str) -> Scanner:
+        return _Scanner(self, files)
+
+    def read(self, ref: AudioRef, cut: Cut) -> Clip:
+        """By its times in the file, as any reader of the dataset will."""
+        start_s = (ref.start_s or 0.0) + cut.offset_s
+        sound = Sound(*decode(ref._replace(start_s=start_s, end_s=start_s + cut.duration_s)))
+        check_sound(sound.samples)
+        return Clip(sound, sound, {"duration_s": cut.duration_s})
+
+    def survey(self, clips: pa.Table, history: bytes | None) -> list[Heard]:
+        known = {} if self.speakers else History.from_bytes(history).names()
+        return [voice for voice, _ in self._voices(clips) if voice.key not in known]
+
+    def learn(self, surveys: Iterable[list[Heard]], history: bytes | None) -> bytes:
+        labels, voices = History.from_bytes(history), list({v.key: v for own in surveys for v in own}.values())
+        if self.speakers:
+            labels.fit(voices, self.speakers)
+        else:
+            labels.add(voices)
+        return labels.to_bytes()
+
+    def annotate(self, clips: pa.Table, history: bytes) -> pa.Table:
+        names, labels = History.from_bytes(history).names(), np.full(len(clips), None)
+        for voice, rows in self._voices(clips):
+            labels[rows] = names[voice.key]
+        notes, uncut = _notes_of(clips), is_null(clips["_notes"])
+        heard = pa.array(notes["language"].astype(str), pa.string(), mask=notes["language"] == b"")
+        return with_columns(
+            clips,
+            language=pc.coalesce(clips["language"], heard),
+            voice=pa.array(labels, pa.string()),
+            **{RECORDING_S: pa.array(notes["recording_s"], mask=uncut)},
+        )
+
+    def _voices(self, clips: pa.Table) -> Iterator[tuple[Heard, np.ndarray]]:
+        """Each recording's unnamed voices with their rows. A fixed count gets them in smaller parts, to regroup."""
+        rows = np.flatnonzero(is_null(clips["reason"]) & is_null(clips["speaker"]))
+        notes, seconds = _notes_of(clips), clips["duration_s"].to_numpy()
+        keys = clips["_row"].to_numpy()[rows].astype(np.int64) << 32 | notes["voice"][rows]
+        order = np.argsort(keys, kind="stable")
+        for own in np.split(rows[order], np.flatnonzero(np.diff(keys[order])) + 1) if len(rows) else ():
+            folder, means = posixpath.dirname(clips["audio"][own[0]].as_py()), notes["mean"][own].astype(np.float32)
+            parts = split(means, seconds[own], self.speakers) if self.speakers else np.zeros(len(own), int)
+            for part, (mean, total) in enumerate(zip(*pool(means, seconds[own], parts), strict=True)):
+                yield Heard(folder, mean.astype(np.float16), float(total)), own[parts == part]
+
+
+def _notes_of(clips: pa.Table) -> np.ndarray:
+    return np.frombuffer(b"".join(clips["_notes"].fill_null(bytes(_NOTES.itemsize)).to_pylist()), _NOTES)
+
+
+class _Scanner:
+    def __init__(self, settings: Speech, files: Files) -> None:
+        from ttsray.nets.silero import SileroNet
+
+        self._settings, self._files = settings, files
+        self._detect = SileroNet(str(files["pauses"])).speech
+        self._embed = functools.partial(Voice().load_net(files, "cpu").embed_windows, level_db=_VOICE_LEVEL_DB)
+
+    @functools.cached_property
+    def _language_detector(self) -> Any:
+        own = {role.removeprefix(_LANGUAGE): file for role, file in self._files.items() if role.startswith(_LANGUAGE)}
+        return load_language_detector(own, "cpu")
+
+    def scan(self, ref: AudioRef, header: Header, part: int) -> bytes:
+        return scan.scan_part(ref, header, part, self._detect, self._embed).to_bytes()
+
+    def __call__(self, ref: AudioRef, header: Header, scans: Mapping[int, bytes] | None = None) -> list[Cut]:
+        settings, length_s = self._settings, header.duration_s
+        parts = range(settings.count_parts(header))
+        heard = scan.Scan.joined((scans or {}).get(part) or self.scan(ref, header, part) for part in parts)
+        runs, embeddings = find_runs(heard.speech), heard.embeddings.astype(np.float32)
+        if not len(runs) or not len(embeddings):
+            nothing = f"no speech was found in its {length_s:.1f} s"
+            return [Cut(0.0, length_s, "no_speech", nothing, _name(0, length_s), _notes(length_s))]
+
+        voices = voices_of_runs(runs, heard.windows, embeddings)
+        levels_db = heard.levels_db[: max(int(length_s / FRAME_S), 1)].astype(np.float32)
+        spans = list(choose_spans(runs, voices, levels_db, settings.min_duration_s, settings.max_duration_s))
+        language = settings.language or self._language(ref, header, [span for span in spans if not span.fault])
+        weights, cuts = np.diff(heard.windows)[:, 0], []
+        for span in spans:
+            first = min(int(np.searchsorted(heard.windows[:, 1], span.start, side="right")), len(weights) - 1)
+            own = slice(first, max(int(np.searchsorted(heard.windows[:, 0], span.end)), first + 1))
+            notes = _notes(length_s, language, voices[span.runs[0]], np.average(embeddings[own], 0, weights[own]))
+            start_s, duration_s = round(span.start * FRAME_S, 3), round((span.end - span.start) * FRAME_S, 3)
+            detail = f"at {start_s:.1f} s: {self._detail(span.fault, duration_s)}" if span.fault else None
+            cuts.append(Cut(start_s, duration_s, span.fault, detail, _name(start_s, start_s + duration_s), notes))
+        return cuts
+
+    def _language(self, ref: AudioRef, header: Header, spans: list[Span]) -> str:
+        """From all over the recording: an announcement in another language is often at its start."""
+        if not spans:
+            return ""
+        chosen = np.unique(((np.arange(_LANGUAGE_SAMPLES) + 0.5) / _LANGUAGE_SAMPLES * len(spans)).astype(int))
+        frames = round(_LANGUAGE_SAMPLES * _LANGUAGE_SAMPLE_S / len(chosen) / FRAME_S)
+        waves = [
+            scan.read_wave(ref, header, spans[n].start, min(spans[n].end, spans[n].start + frames)) for n in chosen
+        ]
+        return str(self._language_detector([np.concatenate(waves)]))
+
+    def _detail(self, fault: str, duration_s: float) -> str:
+        shortest_s, longest_s = self._settings.min_duration_s, self._settings.max_duration_s
+        return {
+            "two_voices": "the voice changes with no pause",
+            "no_pause": f"{duration_s:.1f} s with no pause, and audio.max_duration_s is {longest_s:g}",
+            "too_short": f"{duration_s:.1f} s that fit with no neighbour, and audio.min_duration_s is {shortest_s:g}",
+        }[fault]
+
+
+def _name(start_s: float, end_s: float) -> str:
+    """By its times, in hundredths of a second: a correction then never meets a clip that was cut elsewhere."""
+    return f"{round(start_s * 100):07}_{round(end_s * 100):07}"
+
+
+def _notes(recording_s: float, language: str = "", voice: int = 0, mean: np.ndarray | float = 0) -> bytes:
+    return np.array((recording_s, language, voice, mean), _NOTES).tobytes()
