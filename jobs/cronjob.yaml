@@ -2,7 +2,7 @@
 apiVersion: batch/v1
 kind: CronJob
 metadata:
-  name: ttsray-prepare
+  name: ttsray-update
 spec:
   schedule: "0 2 * * *"
   concurrencyPolicy: Forbid
@@ -22,10 +22,8 @@ spec:
               command: [ray, job, submit, --address, "http://ray-head:8265", --]
               args:
                 - ttsray
-                - prepare
-                - s3://my-bucket/corpus/metadata.csv
-                - --out=s3://my-bucket/dataset
-                - --recipe=chatterbox
+                - update  # repeats the sources and settings that the dataset was prepared with
+                - s3://my-bucket/dataset
                 - --device=cuda
                 - --max-rejected=0.05
                 - --json

@@ -144,8 +144,8 @@ def test_a_job_uploads_no_corpus_or_dataset_from_the_checkout(tmp_path):
 def test_the_schedules_use_options_that_exist(schedule):
     text = (ROOT / "jobs" / schedule).read_text()
     if schedule == "crontab":
-        arguments = shlex.split(text.split("jobs/prepare.py")[1].split(">")[0])
+        arguments = shlex.split(text.split("-- ttsray update")[1].split(">")[0])
     else:
         arguments = yaml.safe_load(text)["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"][0]["args"][2:]
-    parsed = get_command(app).commands["prepare"].make_context("prepare", arguments).params
+    parsed = get_command(app).commands["update"].make_context("update", arguments).params
     assert (parsed["device"], parsed["max_rejected"]) == ("cuda", 0.05)

@@ -17,7 +17,7 @@ from ttsray.store.verify import examine, find_problems
 from ttsray.text.stored import dataset_encoder
 from ttsray.train import SpeechDataset
 
-RERUN = "Run the same prepare command again to rebuild it."
+RERUN = "Run ttsray update on the dataset to rebuild it."
 files = pytest.fixture(synced_files, name="files")
 
 

@@ -2,8 +2,9 @@
 
 import io
 import sys
+import warnings
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -15,6 +16,8 @@ from ttsray.cli.prune import prune
 from ttsray.cli.recipes import recipes
 from ttsray.cli.report import report
 from ttsray.cli.train_tokenizer import train_tokenizer
+from ttsray.cli.transcribe import transcribe
+from ttsray.cli.update import update
 from ttsray.cli.verify import verify
 from ttsray.core.errors import TtsrayError
 
@@ -25,13 +28,31 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, check, prepare, train_tokenizer, export, report, verify, prune, recipes):
+for command in (demo, check, transcribe, prepare, update, train_tokenizer, export, report, verify, prune, recipes):
     app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"ttsray {version('ttsray')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Options that go before a command."""
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the terminal's encoding may lack a transcript's letters
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         app(argv, prog_name="ttsray")
     except (TtsrayError, OSError) as error:

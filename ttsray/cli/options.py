@@ -1,11 +1,18 @@
 """Arguments that several commands share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 _READING = "Reading sources"
 _RECIPE = "Recipe"
+_RESOURCES = "Resources"
+_SCHEDULES = "Reruns and schedules"
+
+
+def option(name: str, metavar: str | None, text: str, panel: str | None = None) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel)
+
 
 Sources = Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Manifests, folders or globs.")]
 Dataset = Annotated[str, typer.Argument(metavar="OUT", help="A prepared dataset.")]
@@ -43,4 +50,26 @@ Models = Annotated[
 Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change one setting of the recipe.", rich_help_panel=_RECIPE),
+]
+CheckTranscripts = Annotated[
+    bool, option("--check-transcripts", None, "Flag the transcripts that Whisper hears differently.", _RECIPE)
+]
+Corrections = Annotated[
+    str | None, option("--corrections", "FILE", "A table of changes by id. Default: OUT/corrections.csv", _READING)
+]
+
+Out = Annotated[str, option("--out", "OUT", "The dataset's folder, or an s3:// URI.")]
+Pt = Annotated[str | None, option("--pt", "clips|shards", "Also write a .pt file per clip or per shard.")]
+ShardMb = Annotated[float, option("--shard-mb", "MB", "The size that shards are merged to.")]
+Json = Annotated[bool, option("--json", None, "End standard output with the figures as JSON.")]
+
+Address = Annotated[str | None, option("--address", "ADDRESS", "A Ray cluster to run on.", _RESOURCES)]
+Device = Annotated[str | None, option("--device", "auto|cpu|cuda", "Where the models run.", _RESOURCES)]
+Actors = Annotated[int | None, option("--actors", "N", "Default: one per GPU, or per core.", _RESOURCES)]
+GpusPerActor = Annotated[float | None, option("--gpus-per-actor", "SHARE", "0.5 puts two on each.", _RESOURCES)]
+
+DryRun = Annotated[bool, option("--dry-run", None, "Print what would be done.", _SCHEDULES)]
+AllowShrink = Annotated[bool, option("--allow-shrink", None, "Let the dataset lose over 10% of its rows.", _SCHEDULES)]
+MaxRejected = Annotated[
+    float | None, option("--max-rejected", "FRACTION", "Fail if more of the rows are rejected.", _SCHEDULES)
 ]

@@ -30,6 +30,9 @@ REJECTED_COLUMNS = ("id", "source", "line", "reason", "detail")
 LABELS = ("text", "speaker", "language")
 """A step may make these in the source's place."""
 
+RECORDING_S = "recording_s"
+"""Where clips have it, the length of their recording: all of it that is in no clip is pause."""
+
 STAMPS = ("audio_stamp", "row_stamp")
 
 ROW_COLUMNS = frozenset({*ROW_SCHEMA.names, *STAMPS, "recording", "file_stamp"})
@@ -43,6 +46,17 @@ READ_ERROR = "read_error"
 
 OUT_OF_MEMORY = "out_of_memory"
 WORKER_CRASH = "worker_crash"
+DROPPED = "dropped"
 
 PASSING = (READ_ERROR, "audio_missing", OUT_OF_MEMORY)
 """Reasons that say nothing lasting about a row. They are never remembered for the next run."""
+
+
+def correction_of(label: str) -> str:
+    """Where a step makes a label: the column with the user's correction, which readers get in its place."""
+    return f"_corrected_{label}"
+
+
+def original_of(label: str) -> str:
+    """What the step made for a corrected row, so that the correction can be taken back with no step run."""
+    return f"_made_{label}"

@@ -35,6 +35,9 @@ class Tasks:
         """Say how many rows the work has. From a large number on, ``map`` spreads by default."""
         self.is_large |= rows > self.driver_rows
 
+    def status(self, text: str) -> None:
+        """Name a stage that may take long."""
+
     def partitions(self, rows: int) -> int:
         return max(math.ceil(rows / self.partition_rows), 1)
 

@@ -20,12 +20,13 @@ from ttsray.core.tasks import Tasks
 from ttsray.execute import loaded
 from ttsray.execute.crashes import CrashGuard, read_each
 from ttsray.execute.reading import as_stamped, audio_refs, sidecars
+from ttsray.execute.scans import Piece, Scans, read_scans, scan_long_recordings
 from ttsray.recipes.graph import Graph
-from ttsray.steps.segmenter import Cut
+from ttsray.steps.segmenter import Cut, Segmenter
 from ttsray.store import memos
 from ttsray.store.workspace import Workspace
 
-CUT = pa.struct({"offset_s": pa.float64(), "duration_s": pa.float64(), "reason": pa.string(), "detail": pa.string()})
+CUT = pa.struct(zip(Cut._fields, [*[pa.float64()] * 2, *[pa.string()] * 3, pa.binary()], strict=True))
 _NOTED = pa.schema({"stamp": pa.string(), "cuts": pa.list_(CUT), "revision": pa.int8()})
 _MEMO = _NOTED.insert(1, pa.field("scope", pa.string()))
 _ASKED = pa.schema({"_at": pa.int64(), "audio_stamp": pa.string()})
@@ -50,7 +51,7 @@ class Cuts:
 
     def __init__(self, graph: Graph, blocks: list[str], count: int, workspace: Workspace, tasks: Tasks) -> None:
         self._workspace, self._tasks, self._blocks = workspace, tasks, len(blocks)
-        self._scope = graph.segmenter.settings_digest()
+        self._scope = graph.segmenter.settings_digest(leave_out=graph.segmenter.part(Segmenter).not_in_cuts)
         self._files = memos.names(workspace.out, memos.CUTS)
         self._is_untidy = False
         self.answers: list[Parts] = []
@@ -91,11 +92,16 @@ class Cuts:
         pieces = [(parts.name, part) for parts, _ in found for part in range(len(parts.receivers))]
         out = self._workspace.out if self._workspace.writable else None
         cut = functools.partial(_cut, scratch, graph, self._scope, out)
-        for answers, clips, crashed in self._tasks.map(cut, pieces, spread=sum(work for _, work in found) > 1):
+        if graph.splits:
+            self._tasks.status("Cutting the recordings")
+        scans = scan_long_recordings(graph, pieces, self._tasks)
+        work = zip(pieces, scans, strict=True)
+        for answers, clips, crashed in self._tasks.map(cut, work, spread=sum(work for _, work in found) > 1):
             self.answers.append(answers)
             self.clips += clips
             self._is_untidy |= crashed  # a crash is remembered only by a run that passes its guards
         scratch.drop(parts for parts, _ in found)
+        scratch.drop(name for own in scans for parts in own.values() for name in parts.values())
 
 
 def _send_rows(scratch: Scratch, partitions: int, number: int, block: str) -> tuple[Parts, int]:
@@ -135,8 +141,9 @@ def _unknown(
 
 
 def _cut(
-    scratch: Scratch, graph: Graph, scope: str, out: str | None, piece: tuple[str, int]
+    scratch: Scratch, graph: Graph, scope: str, out: str | None, work: tuple[Piece, Scans]
 ) -> tuple[Parts, int, bool]:
+    piece, scans = work
     asked = scratch.get(piece[0], part=piece[1])
     first = positions_in(asked["audio_stamp"], asked["audio_stamp"])
     rows = asked.take(distinct := np.unique(first))
@@ -148,6 +155,8 @@ def _cut(
         try:
             header = read_header(refs[row])
             revisions[row] = header.revision
+            if parts := scans.get(rows["audio_stamp"][row].as_py()) if scans else None:
+                return cutter(refs[row], header, read_scans(scratch, parts))
             return cutter(refs[row], header)
         except Rejection as rejection:
             if rejection.reason in PASSING:
@@ -177,7 +186,7 @@ def _cut(
 
 
 def _refused(rejection: Rejection) -> list[Any]:
-    return [(None, None, rejection.reason, rejection.detail)]
+    return [(None, None, rejection.reason, rejection.detail, None, None)]
 
 
 def _count_clips(answers: pa.Table) -> int:

@@ -2,16 +2,19 @@
 
 import functools
 import hashlib
+from typing import Any
 
 import pyarrow as pa
 
-from ttsray.core.rows import REJECTED_COLUMNS, ROW_SCHEMA
+from ttsray.core.rows import AUDIO_REF_COLUMNS, RECORDING_S, REJECTED_COLUMNS, ROW_SCHEMA
 from ttsray.core.scratch import Scratch
 from ttsray.core.tasks import Tasks
 from ttsray.plan.blocks import Block
-from ttsray.plan.plan import Plan
+from ttsray.plan.clips import with_spans
+from ttsray.plan.plan import Clips, Plan
 from ttsray.plan.spec import Spec
 from ttsray.recipes.node import Node
+from ttsray.recipes.section import SEGMENTER
 from ttsray.steps.step import FittedStep
 from ttsray.store.dataset import DatasetInfo, ModelRecord, PartRecord, Shard, StoredFile, damage_in
 from ttsray.store.files import parquet_writer, write_file
@@ -20,20 +23,27 @@ from ttsray.store.workspace import FITTED, REJECTED_NAME, SCHEMA_KEY, Workspace,
 _GROUP_ROWS = 65_536
 
 
-def write_rejected(plan: Plan, workspace: Workspace, tasks: Tasks, name: str | None = None) -> StoredFile:
+def write_rejected(plan: Plan, spec: Spec, workspace: Workspace, tasks: Tasks, name: str | None = None) -> StoredFile:
     """As an asset, unless a name is given. The bytes do not depend on how the rows were in blocks."""
     workspace.require_lock()
-    write = functools.partial(_write_rejected, tasks.scratch, workspace.out, name)
+    write = functools.partial(_write_rejected, tasks.scratch, workspace.out, name, _rejected_schema(spec))
     blocks = [block for block in plan.blocks if block.tally.rejected]
     (file,) = tasks.map(write, [blocks]) if blocks else [write(blocks)]
     return file
 
 
-def _write_rejected(scratch: Scratch, out: str, name: str | None, blocks: list[Block]) -> StoredFile:
-    sink, rows = pa.BufferOutputStream(), ROW_SCHEMA.empty_table().select(REJECTED_COLUMNS)
+def _rejected_schema(spec: Spec) -> pa.Schema:
+    """A rejected part of a recording says where it lies, so that it can be heard."""
+    spans = [name for name in ("recording", *AUDIO_REF_COLUMNS, RECORDING_S) if name in spec.schema.names]
+    return pa.schema([*map(ROW_SCHEMA.field, REJECTED_COLUMNS), *map(spec.schema.field, spans * spec.graph.splits)])
+
+
+def _write_rejected(scratch: Scratch, out: str, name: str | None, schema: pa.Schema, blocks: list[Block]) -> StoredFile:
+    sink, rows = pa.BufferOutputStream(), schema.empty_table()
     with parquet_writer(sink, rows.schema) as writer:
         for block in blocks:
-            clips = block.read(scratch, REJECTED_COLUMNS).select(REJECTED_COLUMNS)
+            clips = block.read(scratch, [*schema.names, "_offset_s", "duration_s"])
+            clips = (with_spans(clips) if "start_s" in schema.names else clips).select(schema.names)
             rows = pa.concat_tables([rows, clips.filter(clips["reason"].is_valid())])
             while len(rows) > _GROUP_ROWS:
                 writer.write_table(rows.slice(0, _GROUP_ROWS).combine_chunks())
@@ -50,11 +60,13 @@ def describe(
     rejected: StoredFile,
     spec: Spec,
     workspace: Workspace,
-    speakers: list[str | None],
+    clips: Clips,
     pt: list[str],
+    command: dict[str, Any],
 ) -> DatasetInfo:
     """Also stores the assets that the description names."""
     parts = {name: _record(node, spec.fingerprints[name], workspace) for name, node in spec.graph.nodes.items()}
+    parts[SEGMENTER].assets |= {name: _store(workspace, name, data) for name, data in clips.assets.items()}
     columns = list(spec.graph.columns.values())
     counts = plan.tally.counts()
     assert sum(shard.rows for shard in shards) == counts.rows_kept, "every kept row is in exactly one shard"
@@ -67,7 +79,8 @@ def describe(
         vocab_sizes={column.name: column.vocab_size for column in columns if column.vocab_size},
         pad_ids={column.name: column.pad_id for column in columns if column.pad_id is not None},
         carried_columns=spec.carried.names,
-        speakers=speakers,
+        speakers=clips.numbered,
+        command=command,
         pt=pt,
         counts=counts,
         rejected=rejected,

@@ -1,14 +1,15 @@
 """From the rows of the sources to blocks of clips: a row per clip, and one per rejected source row."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core import storage
-from ttsray.core.rows import AUDIO_REF_COLUMNS, READ_ERROR
+from ttsray.core.rows import AUDIO_REF_COLUMNS, READ_ERROR, RECORDING_S
 from ttsray.core.scratch import Parts, Scratch, row_of
 from ttsray.core.tables import Cells, in_slices, take_or_null, with_columns, with_rejections
 from ttsray.core.tasks import Tasks
@@ -16,16 +17,33 @@ from ttsray.core.threads import in_threads
 from ttsray.execute.cuts import ANSWERS, CUT, Cuts
 from ttsray.execute.reading import sidecars
 from ttsray.plan.clips import label_clips, numbering
+from ttsray.plan.corrections import Corrections
 from ttsray.plan.plan import Clips
 from ttsray.plan.spec import Spec
 from ttsray.plan.stamps import stamp
+from ttsray.recipes.section import SEGMENTER
+from ttsray.steps.segmenter import Listener
 from ttsray.steps.step import NumberingStep, Sidecar
+from ttsray.store.dataset import damage_in
 from ttsray.store.workspace import Workspace
 
 _CLIPS_PER_RECORDING = 16  # blocks and partitions of recordings that will be sliced are that much smaller
+_T = TypeVar("_T")
 
 
-def find_clips(located: list[str], count: int, spec: Spec, workspace: Workspace, tasks: Tasks) -> tuple[Clips, Cuts]:
+class _Finished(NamedTuple):
+    block: str
+    """It is labelled, unless labels are numbered."""
+    labels: set[str | None]
+    """Those to number."""
+    corrected: np.ndarray
+    """The corrections that met a clip."""
+    recorded_s: float
+
+
+def find_clips(
+    located: list[str], count: int, spec: Spec, corrections: Corrections, workspace: Workspace, tasks: Tasks
+) -> tuple[Clips, Cuts]:
     """Adds ``recording``, ``duration_s``, ``audio_stamp`` and the stamps of ``label_clips``; ``_offset_s`` within the
     recording, and ``_row``, which tells a block's recordings apart; ``_hash`` and ``_fault``, for ``plan.amend``."""
     scratch, graph, weight = tasks.scratch, spec.graph, _CLIPS_PER_RECORDING if spec.graph.splits else 1
@@ -35,19 +53,60 @@ def find_clips(located: list[str], count: int, spec: Spec, workspace: Workspace,
     cuts = Cuts(graph, rows, count * weight, workspace, tasks)
     tasks.expect(cuts.clips)
 
-    expand = functools.partial(_expand_block, scratch, spec, cuts.answers, tasks.block_rows)
-    blocks, count, labels = list[str](), 0, set[str | None]()
-    for own_blocks, own_count, own_labels in tasks.map(expand, enumerate(rows)):
-        blocks, count = blocks + own_blocks, count + own_count
-        labels |= own_labels
-    scratch.drop(rows)
-    known = workspace.last.speakers if workspace.last else []
-    if not (node := numbering(graph)):
-        return Clips(blocks, count, known), cuts  # for when the step is turned on again
-    numbered = node.part(NumberingStep).number(pa.chunked_array([list(labels)], pa.string()), known)
-    labelled = list(tasks.map(functools.partial(_label_block, scratch, spec, numbered), blocks))
-    scratch.drop(blocks)
-    return Clips(labelled, count, numbered), cuts
+    def expand(then: Callable[[pa.Table], _T]) -> tuple[list[_T], int]:
+        each = functools.partial(_expand_block, scratch, spec, cuts.answers, tasks.block_rows, then)
+        found = list(tasks.map(each, enumerate(rows)))
+        scratch.drop(rows)
+        return [one for own, _ in found for one in own], sum(clips for _, clips in found)
+
+    finish, assets = functools.partial(_finish, scratch, spec, corrections), {}
+    if isinstance(listener := graph.segmenter.section.part, Listener):
+        history = _history(listener, workspace)
+        surveyed, count = expand(functools.partial(_survey, scratch, listener, history))
+        assets[listener.history_name] = history = listener.learn([survey for _, survey in surveyed], history)
+        annotate = functools.partial(_annotate, scratch, listener, history, finish)
+        finished = list(tasks.map(annotate, [block for block, _ in surveyed]))
+        scratch.drop(block for block, _ in surveyed)
+    else:
+        finished, count = expand(finish)
+
+    blocks = [one.block for one in finished]
+    notes = corrections.unmatched([one.corrected for one in finished], blocks, tasks)
+    numbered = workspace.last.speakers if workspace.last else []  # kept while the step is off, for when it is on again
+    if node := numbering(graph):
+        labels = list({label for one in finished for label in one.labels})
+        numbered = node.part(NumberingStep).number(pa.chunked_array([labels], pa.string()), numbered)
+        blocks = list(tasks.map(functools.partial(_label_block, scratch, spec, numbered), blocks))
+        scratch.drop(one.block for one in finished)
+    return Clips(blocks, count, numbered, assets, sum(one.recorded_s for one in finished), notes), cuts
+
+
+def _history(listener: Listener, workspace: Workspace) -> bytes | None:
+    part = workspace.last.parts.get(SEGMENTER) if workspace.last else None
+    file = part.assets.get(listener.history_name) if part else None
+    return None if not file or damage_in(workspace.out, file) else storage.read_bytes(f"{workspace.out}/{file.name}")
+
+
+def _survey(scratch: Scratch, listener: Listener, history: bytes | None, clips: pa.Table) -> tuple[str, Any]:
+    return scratch.put(clips), listener.survey(clips, history)
+
+
+def _annotate(
+    scratch: Scratch, listener: Listener, history: bytes, finish: Callable[[pa.Table], _Finished], block: str
+) -> _Finished:
+    return finish(listener.annotate(scratch.get(block), history))
+
+
+def _finish(scratch: Scratch, spec: Spec, corrections: Corrections, clips: pa.Table) -> _Finished:
+    clips, corrected = corrections.apply(clips.drop_columns("_notes"), spec.graph.made_labels)
+    recorded_s = 0.0
+    if spec.graph.splits and RECORDING_S in clips.column_names:
+        firsts = np.unique(clips["_row"].to_numpy(), return_index=True)[1]
+        recorded_s = pc.sum(clips[RECORDING_S].take(firsts), min_count=0).as_py()
+    if not (node := numbering(spec.graph)):
+        return _Finished(scratch.put(label_clips(clips, spec, [])), set(), corrected, recorded_s)
+    labels = pc.unique(clips[node.reads[0]].filter(clips["reason"].is_null()))
+    return _Finished(scratch.put(clips), set(labels.to_pylist()), corrected, recorded_s)
 
 
 def has_values(tasks: Tasks, blocks: list[str], column: str) -> bool:
@@ -89,24 +148,27 @@ def _with_stamps(scratch: Scratch, spec: Spec, block_rows: int, block: str) -> l
 
 
 def _expand_block(
-    scratch: Scratch, spec: Spec, answers: Sequence[Parts], block_rows: int, block: tuple[int, str]
-) -> tuple[list[str], int, set[str | None]]:
-    """The blocks of clips and their count. They are labelled unless labels are numbered, which are then returned."""
+    scratch: Scratch,
+    spec: Spec,
+    answers: Sequence[Parts],
+    block_rows: int,
+    then: Callable[[pa.Table], _T],
+    block: tuple[int, str],
+) -> tuple[list[_T], int]:
+    """What ``then`` gives for each block of clips, and the count of clips."""
     rows, known = scratch.get(block[1]), scratch.gather(answers, block[0], ANSWERS)
     found = np.full(len(rows), -1)
     found[row_of(known["_at"].to_numpy())] = np.arange(len(known))
     placeholder = pa.array([[{}]], pa.list_(CUT))  # for rows that were rejected before their audio was looked at
     lists = pa.concat_arrays([*known["cuts"].chunks, placeholder]).take(np.where(found < 0, len(known), found))
     rows = _with_revisions(rows, take_or_null(known["revision"], found))
-    offsets, node = lists.offsets.to_numpy(), numbering(spec.graph)
+    offsets = lists.offsets.to_numpy()
     starts = np.flatnonzero(np.diff(offsets[:-1] // block_rows, prepend=-1))
-    blocks, labels = [], set()
-    for start, end in zip(starts, [*starts[1:], len(rows)], strict=True):
-        clips = _expand(rows.slice(start, end - start), lists.slice(start, end - start), spec.graph.splits)
-        if node:
-            labels.update(pc.unique(clips[node.reads[0]].filter(clips["reason"].is_null())).to_pylist())
-        blocks.append(scratch.put(clips if node else label_clips(clips, spec, [])))
-    return blocks, int(offsets[-1]), labels
+    results = [
+        then(_expand(rows.slice(start, end - start), lists.slice(start, end - start), spec.graph.splits))
+        for start, end in zip(starts, [*starts[1:], len(rows)], strict=True)
+    ]
+    return results, int(offsets[-1])
 
 
 def _label_block(scratch: Scratch, spec: Spec, numbered: list[str | None], block: str) -> str:
@@ -122,13 +184,14 @@ def _expand(rows: pa.Table, lists: pa.ListArray, splits: bool) -> pa.Table:
         recording=clips["id"],
         duration_s=cuts.field("duration_s"),
         _offset_s=cuts.field("offset_s"),
+        _notes=cuts.field("notes"),
         _row=pa.array(parents),
         **dict.fromkeys(("_hash", "_fault"), pa.nulls(len(clips), pa.string())),
     )
     if not splits:
         return clips
     numbers = pa.array(np.arange(len(cuts)) - (np.cumsum(counts) - counts)[parents]).cast(pa.string())
-    ids = pc.binary_join_element_wise(clips["id"], pc.utf8_lpad(numbers, 5, "0"), "_")
+    ids = pc.binary_join_element_wise(clips["id"], pc.coalesce(cuts.field("name"), pc.utf8_lpad(numbers, 5, "0")), "_")
     return with_columns(
         clips,
         id=pc.if_else(clips["_offset_s"].is_null(), clips["id"], ids),

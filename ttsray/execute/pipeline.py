@@ -36,7 +36,7 @@ class Encoded:
 
 
 def pool_for(nodes: Iterable[Node], request: Request, workers: Workers) -> Pool:
-    return choose_pool(request, workers, sum(node.part(Step).memory_bytes for node in nodes))
+    return choose_pool(request, workers, sum(node.part(Step).memory_needed(node.files) for node in nodes))
 
 
 def encode(
@@ -53,7 +53,8 @@ def encode(
     tickets = make_parcels(plan, spec, Sizes(pool.size, least_s, most_s), workers, listen=not request)
     job = replace(job, clips=sum(t.clips for t in tickets), known_audio=plan.known_audio, only_listen=not request)
     pool = replace(pool, size=min(pool.size, len(tickets)), max_size=min(pool.max_size, len(tickets)))
-    label = f"Encoding on {pool.describe()}" if pooled else "Computing" if request else "Looking for known audio"
+    label = "Computing" if request else "Looking for known audio"
+    label = f"Loading the models and encoding, on {pool.describe()}" if pooled else label
     progress.begin(label, job.clips, sum(ticket.audio_s for ticket in tickets))
 
     encoded, steps_after = Encoded(), any(schedule.after for schedule in schedules)
@@ -72,8 +73,9 @@ def encode(
 def _accept(receipt: stages.Receipt, inventory: Inventory, encoded: Encoded, progress: Progress) -> None:
     for status, message in filter(None, (parcel.failure for parcel in receipt.parcels)):
         raise (UsageError if status == UsageError.exit_status else TtsrayError)(message)
-    if receipt.commit:
-        inventory.commit(receipt.commit)
+    for commit in receipt.commits:
+        inventory.commit(commit)
+    if receipt.commits:
         tickets = [parcel.ticket for parcel in receipt.parcels]
         progress.advance(sum(ticket.clips for ticket in tickets), sum(ticket.audio_s for ticket in tickets))
     for parcel in receipt.parcels:

@@ -99,16 +99,25 @@ def size_pool(request: Request, nodes: list[Node], model_bytes: int, *, use_gpus
     return Pool(size, max_size, memory_bytes=int(max(need, share * 0.98)))
 
 
+def gpus_in_reach(workers: Workers) -> bool:
+    import ray
+
+    workers.start()
+    return bool(ray.cluster_resources().get("GPU") or _ceiling(workers).get("GPU"))
+
+
+def _ceiling(workers: Workers) -> dict[str, float]:
+    return ray_private.autoscaler_ceiling() if workers.on_cluster else {}
+
+
 def choose_pool(request: Request, workers: Workers, model_bytes: int) -> Pool:
     """A cluster that has GPUs, or can get them, is meant to use them: the job waits for them."""
     import ray
 
-    workers.start()
-    ceiling = ray_private.autoscaler_ceiling() if workers.on_cluster else {}
-    gpus_in_reach = ray.cluster_resources().get("GPU", 0) > 0 or ceiling.get("GPU", 0) > 0
-    if request.device == "cuda" and not gpus_in_reach and ray_private.started_here():
+    has_gpus = gpus_in_reach(workers)
+    if request.device == "cuda" and not has_gpus and ray_private.started_here():
         raise UsageError("--device cuda was given, and this machine has no GPU. Give --device cpu, or an --address.")
-    use_gpus = request.device == "cuda" or (request.device == "auto" and gpus_in_reach)
+    use_gpus = request.device == "cuda" or (request.device == "auto" and has_gpus)
     waited = use_gpus and not ray.cluster_resources().get("GPU")
     workers.wait_for("GPU" if use_gpus else "CPU")
     notes = _try_a_gpu(workers, request.device, request.gpus_per_actor) if use_gpus else ()
@@ -117,7 +126,7 @@ def choose_pool(request: Request, workers: Workers, model_bytes: int) -> Pool:
     alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     nodes = [Node(has.get("CPU", 0), has.get("GPU", 0), has.get("memory", 0)) for has in alive]
     # Not every autoscaler reports its ceiling, and GPU nodes are also added by hand.
-    can_grow = bool(ceiling) or waited or (use_gpus and workers.on_cluster and request.actors is None)
+    can_grow = bool(_ceiling(workers)) or waited or (use_gpus and workers.on_cluster and request.actors is None)
     return replace(size_pool(request, nodes, model_bytes, use_gpus=use_gpus, can_grow=can_grow), notes=notes)
 
 

@@ -1,4 +1,4 @@
-"""One bar on a terminal, a plain line now and then in a log. Everything goes to standard error."""
+"""On standard error: one bar on a terminal, and in a log a line for each stage and another now and then."""
 
 import time
 from typing import Self
@@ -74,3 +74,5 @@ class Progress:
     def _show(self, text: str, total: float | None) -> None:
         self._bar.remove_task(self._task)
         self._task = self._bar.add_task(text, total=total, figures="")
+        if self._bar.disable and text:
+            self.notice(text)

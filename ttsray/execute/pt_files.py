@@ -17,7 +17,7 @@ from ttsray.core.tables import is_null, positions_in, with_columns
 from ttsray.core.tasks import Tasks
 from ttsray.core.threads import in_threads
 from ttsray.core.wording import counted
-from ttsray.recipes.section import MEASURES
+from ttsray.recipes.section import ACOUSTICS, MEASURES
 from ttsray.store import pt, pt_memo
 from ttsray.store.dataset import Shard, StoredDataset
 from ttsray.store.files import read_rows
@@ -53,7 +53,8 @@ def _sync_clips(
 ) -> list[str]:
     """Names leave the memo only after their files, and enter it before them, so a crash orphans no file."""
     out, info, columns = dataset.location, dataset.info, pt.pt_columns(dataset)
-    made_by = digest({section: part.fingerprint for section, part in info.parts.items() if section != MEASURES})
+    audits = (MEASURES, ACOUSTICS) if info.section_of("estimated_snr_db") == ACOUSTICS else (MEASURES,)
+    made_by = digest({section: part.fingerprint for section, part in info.parts.items() if section not in audits})
     found, prefix, aside = survey(dataset, tasks, info.shards), f"{pt.FOLDERS['clips']}/", f"{out}/{ASIDE}"
     named = pa.array([name.removeprefix(prefix) for name in suspects if name.startswith(prefix)], pa.string())
     workspace.require_lock()

@@ -9,6 +9,7 @@ import numpy as np
 from ttsray.core import storage
 from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.execute import fit, guards, pt_files, summary
+from ttsray.execute.command import Command
 from ttsray.execute.dataset_info import describe, write_rejected
 from ttsray.execute.find_clips import find_clips, has_values
 from ttsray.execute.pipeline import Encoded, encode
@@ -19,6 +20,7 @@ from ttsray.execute.stages import Job
 from ttsray.execute.workers import Workers
 from ttsray.manifests import Corpus
 from ttsray.plan.blocks import Need
+from ttsray.plan.corrections import Corrections
 from ttsray.plan.inventory import Inventory
 from ttsray.plan.leaving import fill_attic
 from ttsray.plan.merging import Merge, send_to_groups
@@ -41,31 +43,43 @@ _ROUNDS = 3  # one may only recognise a clip, the next then computes what it sti
 
 @dataclass(frozen=True)
 class Options:
+    command: Command
     request: Request
     pt: frozenset[str]
-    shard_bytes: int
     allow_shrink: bool
-    audio_root: str | None
     began: float
+
+    @property
+    def shard_bytes(self) -> int:
+        return max(int(self.command.shard_mb * 1e6), 1)
 
 
 class Run:
     def __init__(
-        self, corpus: Corpus, graph: Graph, options: Options, workspace: Workspace, workers: Workers, progress: Progress
+        self,
+        corpus: Corpus,
+        corrections: Corrections,
+        graph: Graph,
+        options: Options,
+        workspace: Workspace,
+        workers: Workers,
+        progress: Progress,
     ) -> None:
         self._options, self._workspace, self._workers, self._progress = options, workspace, workers, progress
         self._check_pt_folders(graph)
         progress.status("Looking at the audio files")
-        located = corpus.located(workers)
+        corrections = corrections.settled(functools.partial(corpus.map_ids, workers))
+        located = corpus.located(workers, before=corrections.revive)
         naming = Naming.of(corpus.schema, graph, functools.partial(has_values, workers, located))
         self._spec = Spec.of(fit.with_fitted_files(graph, workspace), naming, workers.scratch.folder)
-        self._clips, self._cuts = find_clips(located, corpus.count, self._spec, workspace, workers)
+        self._clips, self._cuts = find_clips(located, corpus.count, self._spec, corrections, workspace, workers)
         self._notes = suspects(workspace.out)
         self._suspects = {name for names in self._notes.values() for name in names}
         self._inventory = Inventory(workspace, workers.scratch, self._suspects)
-        self._places = Places(workspace, corpus.places, options.audio_root)
+        self._places = Places(workspace, corpus.places, options.command.audio_root)
         self._planner = Planner(self._clips, self._inventory, self._places.shifts, workspace, workers)
         self._encoded = Encoded()
+        self._transcribe_advice = corpus.transcribe_advice
 
     def dry(self) -> summary.Summary:
         plan = self._planner.plan(self._spec)
@@ -73,7 +87,7 @@ class Run:
         lines = summary.plan_lines(plan, self._spec, lost, len(self._inventory.damaged))
         lines += [f"The step {node.name} would first be fitted on a sample." for node in fit.unfitted(self._spec.graph)]
         lines += [f"{pt.FOLDERS[mode]}/ would be brought up to date." for mode in self._pt_modes()]
-        lines += filter(None, [self._refusal(plan)])
+        lines += filter(None, [*self._notices(plan), self._refusal(plan)])
         return summary.summarise(plan.tally.counts(), plan.count(self._spec.encodes), self._elapsed_s(), lines)
 
     def carry_out(self) -> summary.Summary:
@@ -102,6 +116,11 @@ class Run:
         self._progress.status("Writing the dataset")
         return self._publish(*self._rewrite(plan), read_audio)
 
+    def _notices(self, plan: Plan) -> list[str]:
+        graph = self._spec.graph
+        whole_texts = graph.needs_text and not graph.splits
+        return self._clips.notes + (summary.long_row_lines(plan.tally, self._transcribe_advice) if whole_texts else [])
+
     def _is_costly(self, need: Need) -> bool:
         return not self._spec.is_quick(need)
 
@@ -118,9 +137,9 @@ class Run:
         if not problem and not plan.tally.rows["kept"]:
             problem = "No row is usable. ttsray check shows how the sources were read."
             if self._workspace.published is None:
-                write_rejected(plan, self._workspace, self._workers, REJECTED_NAME)
+                write_rejected(plan, self._spec, self._workspace, self._workers, REJECTED_NAME)
         if problem:
-            raise TtsrayError("\n".join([problem, *summary.rejection_lines(plan.tally)]))
+            raise TtsrayError("\n".join([problem, *summary.rejection_lines(plan.tally), *self._notices(plan)]))
         return plan
 
     def _fit(self, plan: Plan) -> Plan:
@@ -183,8 +202,9 @@ class Run:
 
     def _publish(self, plan: Plan, kept: list[int], read_audio: bool) -> summary.Summary:
         workspace, workers, spec, held = self._workspace, self._workers, self._spec, self._inventory.held
-        shards, rejected = [held[number].shard for number in kept], write_rejected(plan, workspace, workers)
-        info = describe(plan, shards, rejected, spec, workspace, self._clips.numbered, self._pt_modes())
+        shards, rejected = [held[number].shard for number in kept], write_rejected(plan, spec, workspace, workers)
+        command = self._options.command.model_dump()
+        info = describe(plan, shards, rejected, spec, workspace, self._clips, self._pt_modes(), command)
         self._planner.remember(plan, forgive=self._options.allow_shrink)
         workers.scratch.drop(table for block in plan.blocks for table in (block.clips, block.plan))
 
@@ -201,7 +221,8 @@ class Run:
             workspace.delete([note.removeprefix(f"{workspace.out}/") for note in self._notes])
             audit, flags = self._audit(dataset, changed, read_audio)
         lines = summary.finished_lines(plan.tally, dataset, self._encoded.rows, self._elapsed_s(), changed)
-        lines += [*audit, *self._encoded.notes, *summary.file_lines(dataset, flags)]
+        lines[1:1] = summary.accounting_lines(info.counts, self._clips.recorded_s)
+        lines += [*self._notices(plan), *audit, *self._encoded.notes, *summary.file_lines(dataset, flags)]
         return summary.summarise(info.counts, self._encoded.rows, self._elapsed_s(), lines)
 
     def _audit(

@@ -8,18 +8,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.errors import Rejection
+from ttsray.core.rows import LABELS, correction_of, original_of
 from ttsray.core.scratch import Parts, Scratch, row_of
-from ttsray.core.tables import with_columns
+from ttsray.core.tables import Cells, with_columns
 from ttsray.core.threads import in_threads
 from ttsray.execute import loaded
 from ttsray.execute.worksheet import Worksheet
 from ttsray.plan.blocks import by_need
+from ttsray.plan.clips import with_spans
 from ttsray.plan.matching import held_in
 from ttsray.plan.schedule import Schedule
 from ttsray.plan.spec import LIMITS, Spec
 from ttsray.store.files import read_stored, write_shard
 from ttsray.store.journal import Commit, Verdict
-from ttsray.store.workspace import STAGED
+from ttsray.store.workspace import SCHEMA_KEY, STAGED
 
 
 def with_held(out: str, spec: Spec, rows: pa.Table, need: Collection[str], *, inputs_only: bool = False) -> pa.Table:
@@ -34,9 +36,17 @@ def with_held(out: str, spec: Spec, rows: pa.Table, need: Collection[str], *, in
         ):
             together[rows[held_in(section)].to_numpy().tobytes()].append(name)
     for columns in together.values():
-        table = _read_held(out, rows, held_in(graph.makers[columns[0]]), columns)
+        labels = [name for name in columns if name in LABELS]
+        table = _read_held(out, rows, held_in(graph.makers[columns[0]]), [*columns, *map(original_of, labels)])
+        table = with_columns(table, **{name: _as_made(table, name) for name in labels})
         rows = with_columns(rows, **{name: table[name] for name in columns})
     return rows
+
+
+def _as_made(rows: pa.Table, label: str) -> Cells:
+    """An empty original stands for none."""
+    made = pc.coalesce(rows[original_of(label)], rows[label])
+    return pc.if_else(pc.equal(rows[original_of(label)], "").fill_null(False), None, made)
 
 
 def _read_held(out: str, rows: pa.Table, address: str, columns: list[str]) -> pa.Table:
@@ -74,10 +84,7 @@ def store(out: str, spec: Spec, tables: Sequence[pa.Table], verdicts: list[Verdi
         verdicts = verdicts + [spec.verdict(rows.slice(row, 1), fault, LIMITS) for row, fault in faults.items()]
         passes = ~np.isin(np.arange(len(rows)), list(faults))
         places.append(rows["_at"].to_numpy()[passes])
-        if spec.graph.splits:
-            start_s = pc.add(rows["start_s"].fill_null(0.0), rows["_offset_s"])
-            rows = with_columns(rows, start_s=start_s, end_s=pc.add(start_s, rows["duration_s"]))
-        rows = rows.select(spec.schema.names).cast(spec.schema)
+        rows = _as_stored(rows, spec, spec.schema)
         kept.append(rows.filter(passes) if faults else rows)
         refused += [rows.filter(~passes)] if faults and are_new else []
     table = pa.concat_tables([spec.schema.empty_table(), *kept])
@@ -86,6 +93,23 @@ def store(out: str, spec: Spec, tables: Sequence[pa.Table], verdicts: list[Verdi
     stored = filter(len, [table, *([pa.concat_tables(refused)] if refused else [])])
     shards = [write_shard(out, STAGED, rows, spec.fingerprints) for rows in stored]
     return Commit(fingerprints=spec.fingerprints, shards=shards, verdicts=verdicts)
+
+
+def store_unfinished(out: str, spec: Spec, rows: pa.Table, lacking: Collection[str]) -> Commit:
+    """Rows that a late step rejected. They end in the attic, with what the models made of them."""
+    left_out = {name for name, section in spec.graph.makers.items() if section in lacking}
+    left_out |= set(map(original_of, left_out))
+    rows = _as_stored(rows, spec, pa.schema(field for field in spec.schema if field.name not in left_out))
+    prints = {name: value for name, value in spec.fingerprints.items() if name not in (*lacking, SCHEMA_KEY)}
+    return Commit(fingerprints=prints, shards=[write_shard(out, STAGED, rows, prints)])
+
+
+def _as_stored(rows: pa.Table, spec: Spec, schema: pa.Schema) -> pa.Table:
+    for label in (label for label in spec.graph.made_labels if label in schema.names):
+        new = rows[correction_of(label)]
+        original = pc.if_else(new.is_valid(), rows[label].fill_null(""), None)
+        rows = with_columns(rows, **{label: pc.coalesce(new, rows[label]), original_of(label): original})
+    return (with_spans(rows) if spec.graph.splits else rows).select(schema.names).cast(schema)
 
 
 def _over_limits(rows: pa.Table, spec: Spec) -> dict[int, Rejection]:

@@ -79,8 +79,8 @@ class Job:
 class Receipt(NamedTuple):
     parcels: list[Parcel]
     """Without their rows."""
-    commit: Commit | None
-    """For the driver to make, unless a parcel failed."""
+    commits: list[Commit]
+    """For the driver to make. There are none if a parcel failed."""
 
 
 @contextlib.contextmanager
@@ -229,19 +229,27 @@ class Encode:
 
 def write(block: pa.Table, job: Job) -> pa.Table:
     """Store a bundle of parcels as one shard, and return the receipt."""
-    parcels, commit = from_bundle(block), None
+    parcels, commits = from_bundle(block), []
     if parcels and not any(parcel.failure for parcel in parcels):
         with _reporting(parcels[0]):
-            for parcel in parcels:
-                if nodes := Schedule.of(job.spec.graph, parcel.need).after:
-                    _load(nodes, job)
-                    with job.working_on(parcel, "after") as (sheet, guard):
-                        for rows in guard.batches(len(parcel.rows)):
-                            _run(sheet, nodes, rows, {}, parcel)
+            unfinished = [commit for parcel in parcels if (commit := _run_late_steps(parcel, job))]
             with CrashGuard(f"{job.scratch.folder}/write-{parcels[0].name}"):  # here it only bounds the tries
                 tables = [shards.with_held(job.out, job.spec, parcel.rows, parcel.need) for parcel in parcels]
                 verdicts = [Verdict(**verdict) for parcel in parcels for verdict in parcel.verdicts]
-                commit = shards.store(job.out, job.spec, tables, verdicts, are_new=True)
+                commits = [*unfinished, shards.store(job.out, job.spec, tables, verdicts, are_new=True)]
     for parcel in parcels:
         parcel.rows, parcel.verdicts = _NO_ROWS, []
-    return pack(0, Receipt(parcels, commit))
+    return pack(0, Receipt(parcels, commits))
+
+
+def _run_late_steps(parcel: Parcel, job: Job) -> Commit | None:
+    if not (nodes := Schedule.of(job.spec.graph, parcel.need).after):
+        return None
+    _load(nodes, job)
+    with job.working_on(parcel, "after") as (sheet, guard):
+        for rows in guard.batches(len(parcel.rows)):
+            _run(sheet, nodes, rows, {}, parcel)
+    if not sheet.rejected:
+        return None
+    rejected = shards.with_held(job.out, job.spec, sheet.rows.take(sorted(sheet.rejected)), parcel.need)
+    return shards.store_unfinished(job.out, job.spec, rejected, [node.name for node in nodes])

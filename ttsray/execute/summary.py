@@ -5,6 +5,7 @@ from typing import Any
 
 from ttsray.core.wording import counted, format_size, printable
 from ttsray.execute.progress import format_duration
+from ttsray.manifests.recordings import LONG_ROW_S, long_rows_advice
 from ttsray.plan.blocks import Tally
 from ttsray.plan.plan import Plan
 from ttsray.plan.spec import Spec
@@ -69,6 +70,22 @@ def finished_lines(
         kept += f", from {counts.recordings_kept:,} of {counted(counts.recordings_in, 'recording')}"
     work = f"Encoded {rows_encoded:,}" if changed else "Nothing had changed. Checked"
     return [f"{kept}. {work} in {format_duration(max(elapsed_s, 1))}.", *rejection_lines(tally)]
+
+
+def accounting_lines(counts: Counts, recorded_s: float) -> list[str]:
+    if not recorded_s:
+        return []
+    rejected_s = sum(counts.rejected_s_by_reason.values())
+    parts = {"kept": counts.audio_s, "rejected": rejected_s, "pause": max(recorded_s - counts.audio_s - rejected_s, 0)}
+    shares = ", ".join(f"{format_duration(s)} {name} ({s / recorded_s:.0%})" for name, s in parts.items())
+    return [f"Of {format_duration(recorded_s)} of recordings: {shares}."]
+
+
+def long_row_lines(tally: Tally, advice: str) -> list[str]:
+    if not (row := tally.examples.get("long")):
+        is_long = tally.rejected_s.get("too_long", 0) > LONG_ROW_S * tally.rejected["too_long"]
+        return [f"Some rows are too long to be clips. {advice}"] if is_long else []
+    return [f"Warning: {long_rows_advice(tally.rows['long'], printable(row['id']), row['duration_s'], advice)}"]
 
 
 def audit_failure(dataset: StoredDataset, error: Exception) -> str:

@@ -28,7 +28,7 @@ _Out = TypeVar("_Out")
 
 def not_shared(scratch: str) -> UsageError:
     out = scratch.partition(f"/{RUNS}/")[0]
-    return UsageError(f"The workers cannot see {out}. Give --out on storage that all nodes share, or an s3:// URI.")
+    return UsageError(f"The workers cannot see {out}. Put it on storage that all nodes share, or for a dataset on S3.")
 
 
 class Workers(Tasks):
@@ -42,6 +42,7 @@ class Workers(Tasks):
         self._can_spread = in_out or not self.on_cluster
         self._writes, self._address, self._progress = writes, address, progress
         self.notice = progress.notice
+        self._status = ""
         self._stack, self._started = contextlib.ExitStack(), False
 
     def __enter__(self) -> Self:
@@ -54,6 +55,10 @@ class Workers(Tasks):
             if self.scratch.is_shared:
                 storage.delete_folder(self.scratch.folder)
 
+    def status(self, text: str) -> None:
+        self._status = text
+        self._progress.status(text)
+
     def start(self) -> None:
         if self._started:
             return
@@ -63,6 +68,9 @@ class Workers(Tasks):
         self._started = True
         if self.on_cluster:
             self._check_shared()
+        if self._status:
+            self._progress.status(self._status)
+            self._status = ""
 
     def wait_for(self, resource: str) -> None:
         """Block until the cluster has some of a resource. The pending task tells an autoscaler what to add."""

@@ -11,7 +11,7 @@ import pyarrow as pa
 from ttsray.core.arrays import to_column, to_rows
 from ttsray.core.columns import Column, WrongValue
 from ttsray.core.errors import Rejection, TtsrayError
-from ttsray.core.rows import OUT_OF_MEMORY
+from ttsray.core.rows import OUT_OF_MEMORY, correction_of
 from ttsray.core.tables import with_columns
 from ttsray.core.wording import counted, printable
 from ttsray.execute import gpu
@@ -45,7 +45,7 @@ class Worksheet:
         if node.audio:
             self.encoded.update(rows)
         inputs = {signal.key: (signals or {})[signal] for signal in node.signals}
-        self._run(node, run, rows, inputs | {name: self.column(name) for name in node.reads})
+        self._run(node, run, rows, inputs | {name: self._input(name) for name in node.reads})
 
     def put(self, node: Node, rows: Sequence[int], outputs: Any) -> None:
         """Take a part's values for these rows."""
@@ -118,6 +118,11 @@ class Worksheet:
         if name not in self._values:
             self._values[name] = to_rows(self.rows[name])
         return self._values[name]
+
+    def _input(self, name: str) -> list[Any]:
+        if correction_of(name) not in self.rows.column_names:
+            return self.column(name)
+        return [new or made for new, made in zip(self.column(correction_of(name)), self.column(name), strict=True)]
 
     def _id(self, row: int) -> str:
         return printable(self.column("id")[row])

@@ -43,7 +43,7 @@ def with_stand_ins(
     names = ["id", "audio", "audio_member", "channel", "start_s", "end_s", "duration_s", "audio_stamp"]
     parts, shards = [], table_of(held)
     for shard in np.unique(shards):
-        stored = read_stored(out, files[shard], row_of(held[shards == shard]), [*names, *labels, *spec.carried.names])
+        stored = read_stored(out, files[shard], row_of(held[shards == shard]), [*names, *labels, *spec.planned])
         own = clips.take(rows[shards == shard])
         offset_s = pc.subtract(stored["start_s"].fill_null(0.0), own["start_s"].fill_null(0.0))
         if spec.graph.splits:

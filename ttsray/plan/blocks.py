@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from ttsray.core.rows import REJECTED_COLUMNS
 from ttsray.core.scratch import Parts, Scratch, addresses, row_of, table_of
 from ttsray.core.tables import is_null, take_or_null, with_columns, with_rejections
+from ttsray.manifests.recordings import LONG_ROW_S
 from ttsray.plan.matching import answers, content_answers, held_in
 from ttsray.plan.spec import Spec
 from ttsray.recipes.section import MEASURES, SEGMENTER
@@ -29,7 +30,7 @@ class Tally:
     rejected: Counter[str] = field(default_factory=Counter)
     rejected_s: dict[str, float] = field(default_factory=dict)
     examples: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """The first row for each reason, and under ``standing`` the first that stays in spite of a fault."""
+    """The first row for each reason, the first ``long`` one, and the first that is ``standing`` in spite of a fault."""
     needs: Counter[Need] = field(default_factory=Counter)
     needs_s: dict[Need, float] = field(default_factory=dict)
     current: Counter[int] = field(default_factory=Counter)
@@ -134,18 +135,18 @@ def _tally(clips: pa.Table, spec: Spec) -> Tally:
     standing, unheard = usable & ~is_null(clips["_fault"]), is_unheard(clips)
     rows = {"in": len(clips), "kept": usable.sum(), "current": current.sum(), "standing": standing.sum()}
     rows |= {"recordings": len(np.unique(recordings)), "recordings kept": len(np.unique(recordings[usable]))}
-    rows |= {"unheard": unheard.sum(), "unheard seconds": durations_s[unheard].sum()}
+    long = usable & (durations_s > LONG_ROW_S)
+    rows |= {"unheard": unheard.sum(), "unheard seconds": durations_s[unheard].sum(), "long": long.sum()}
     tally = Tally(Counter({name: int(count) for name, count in rows.items()}), float(durations_s[usable].sum()))
 
     def example(which: np.ndarray) -> dict[str, Any]:
-        return dict(clips.select([*REJECTED_COLUMNS, "_fault"]).slice(which.argmax(), 1).to_pylist()[0])
+        return dict(clips.select([*REJECTED_COLUMNS, "_fault", "duration_s"]).slice(which.argmax(), 1).to_pylist()[0])
 
     for reason in pc.unique(clips["reason"].drop_null()).to_pylist():
         own = pc.equal(clips["reason"], reason).fill_null(False).to_numpy()
         tally.rejected[reason], tally.rejected_s[reason] = int(own.sum()), float(durations_s[own].sum())
         tally.examples[reason] = example(own)
-    if standing.any():
-        tally.examples["standing"] = example(standing)
+    tally.examples |= {name: example(own) for name, own in (("standing", standing), ("long", long)) if own.any()}
     for need, which in by_need(clips, spec):
         tally.needs[need], tally.needs_s[need] = int(which.sum()), float(durations_s[which].sum())
     homes = table_of(clips[held_in(SEGMENTER)].to_numpy())

@@ -25,4 +25,10 @@ def label_clips(clips: pa.Table, spec: Spec, numbered: list[str | None]) -> pa.T
         stamped.insert(stamped.index(label) + 1, column.name)
     stamped = [name for name in stamped if name in clips.column_names]
     reads = {key: stamp(clips, columns) for key, columns in spec.reads.items()}
-    return with_columns(clips, row_stamp=stamp(clips, ["audio_stamp", *stamped, *spec.carried.names]), **reads)
+    return with_columns(clips, row_stamp=stamp(clips, ["audio_stamp", *stamped, *spec.planned]), **reads)
+
+
+def with_spans(clips: pa.Table) -> pa.Table:
+    """Give the clips of recordings their own times in the file."""
+    start_s = pc.add(clips["start_s"].fill_null(0.0), clips["_offset_s"])
+    return with_columns(clips, start_s=start_s, end_s=pc.add(start_s, clips["duration_s"]))

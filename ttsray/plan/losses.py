@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ttsray.core.rows import OUT_OF_MEMORY, PASSING, READ_ERROR
+from ttsray.core.rows import DROPPED, OUT_OF_MEMORY, PASSING, READ_ERROR
 from ttsray.core.scratch import Parts, Scratch, partition_of, table_of
 from ttsray.core.tables import is_null, positions_in, with_columns
 from ttsray.plan.blocks import Block
@@ -109,7 +109,7 @@ def find_losses(scratch: Scratch, sent: Sent, published: np.ndarray, offers: Off
         return positions_in(recordings, own) >= 0
 
     lost = pc.unique(orphans["recording"].filter(pc.invert(orphans["met"])))
-    lost = lost.filter(~listed_with(lost, None))
+    lost = lost.filter(~listed_with(lost, None, DROPPED))
     remembered = scratch.gather(sent.gone, partition, _GONE)["recording"]
     before = pc.unique(remembered)
     before = before.filter(listed_with(before, "audio_missing", READ_ERROR) & (positions_in(before, lost) < 0))

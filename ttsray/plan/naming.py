@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from ttsray.core.rows import LABELS, ROW_SCHEMA
 from ttsray.recipes.graph import Graph
+from ttsray.steps.segmenter import Segmenter
 
 
 class Naming(NamedTuple):
@@ -19,7 +20,8 @@ class Naming(NamedTuple):
         """A column that a step makes too becomes ``source_<name>``. Refuses a graph that reads what is not there."""
         read = {column for node in graph.nodes.values() for column in node.reads}
         renamed, dropped = dict[str, str](), []
-        for name in (name for name in schema.names if name in graph.makers):
+        annotations = graph.segmenter.part(Segmenter).annotations()
+        for name in (name for name in schema.names if name in graph.makers or name in annotations.names):
             free = f"source_{name}"
             while free in schema.names or free in graph.makers or free in renamed.values():
                 free = f"source_{free}"
@@ -28,7 +30,7 @@ class Naming(NamedTuple):
             else:
                 dropped.append(name)
         fields = (field.with_name(renamed.get(field.name, field.name)) for field in schema)
-        carried = pa.schema(field for field in fields if field.name not in ROW_SCHEMA.names)
+        carried = pa.schema([*(field for field in fields if field.name not in ROW_SCHEMA.names), *annotations])
         graph.check_inputs(["id", *LABELS, *carried.names])
         return cls(renamed, dropped, carried)
 

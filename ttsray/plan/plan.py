@@ -32,6 +32,11 @@ class Clips:
     count: int
     numbered: list[str | None]
     """The label of each number, for a recipe that numbers them."""
+    assets: dict[str, bytes]
+    """What the segmenter keeps with the dataset."""
+    recorded_s: float
+    """The length of all recordings, if the segmenter tells it."""
+    notes: list[str]
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,21 @@ import pyarrow as pa
 from ttsray.core import conventions
 from ttsray.core.digest import digest
 from ttsray.core.errors import Rejection
-from ttsray.core.rows import AUDIO_REF_COLUMNS, LABELS, PASSING, ROW_SCHEMA, STAMPS, WORKER_CRASH
+from ttsray.core.rows import (
+    AUDIO_REF_COLUMNS,
+    LABELS,
+    PASSING,
+    ROW_SCHEMA,
+    STAMPS,
+    WORKER_CRASH,
+    correction_of,
+    original_of,
+)
 from ttsray.core.tables import Cells
 from ttsray.plan.naming import Naming
 from ttsray.plan.stamps import stamp
 from ttsray.recipes.graph import Graph
-from ttsray.recipes.section import MEASURES, SEGMENTER
+from ttsray.recipes.section import ACOUSTICS, MEASURES, SEGMENTER
 from ttsray.steps.step import Sidecar
 from ttsray.store.journal import Verdict
 from ttsray.store.workspace import SCHEMA_KEY
@@ -80,6 +89,11 @@ class Spec:
     def carried(self) -> pa.Schema:
         return self.naming.carried
 
+    @property
+    def planned(self) -> list[str]:
+        """The stored columns, beside a row's own fields, that come with the plan."""
+        return [*self.carried.names, *map(correction_of, self.graph.made_labels)]
+
     @functools.cached_property
     def computed(self) -> frozenset[str]:
         """The sections that workers compute. The others' columns come with the plan."""
@@ -106,7 +120,8 @@ class Spec:
 
     def paid(self, stored: Mapping[str, str]) -> dict[str, str]:
         """Those of a shard's fingerprints whose columns cost more than decoding does."""
-        free = {name for name, node in self.graph.nodes.items() if node.place in ("quick", "plan")}
+        nodes = self.graph.nodes.values()
+        free = {node.name for node in nodes if node.place in ("quick", "plan") or node.section.kind == ACOUSTICS}
         return {name: value for name, value in stored.items() if name not in (*free, SEGMENTER, MEASURES, SCHEMA_KEY)}
 
     @functools.cached_property
@@ -160,6 +175,7 @@ def _schema(graph: Graph, carried: pa.Schema) -> pa.Schema:
     fields |= {"recording": pa.string()} if graph.splits else {}
     fields |= {name: ROW_SCHEMA.field(name).type for name in AUDIO_REF_COLUMNS}
     fields |= {field.name: field.type for field in carried}
+    fields |= {name(label): pa.string() for label in graph.made_labels for name in (correction_of, original_of)}
     return pa.schema(fields | dict.fromkeys(STAMPS, pa.string()))
 
 

@@ -14,7 +14,8 @@ from ttsray.core.columns import Column
 from ttsray.core.digest import digest
 from ttsray.core.errors import UsageError
 from ttsray.core.model_files import ModelFinder
-from ttsray.core.rows import LABELS
+from ttsray.core.rows import LABELS, correction_of
+from ttsray.core.text_files import TEXT_FILE
 from ttsray.recipes.node import Node
 from ttsray.recipes.recipe import Recipe
 from ttsray.recipes.section import MEASURES, SEGMENTER, Section
@@ -62,6 +63,14 @@ class Graph:
     def needs_text(self) -> bool:
         return any("text" in self.source_columns(name) for name in self.nodes)
 
+    @property
+    def takes_recordings(self) -> bool:
+        return any(TEXT_FILE in node.reads for node in self.nodes.values())
+
+    @property
+    def made_labels(self) -> list[str]:
+        return [name for name in LABELS if name in self.makers]
+
     @functools.cached_property
     def columns(self) -> dict[str, Column]:
         """In stored order, which does not depend on the order of the recipe's sections."""
@@ -105,6 +114,7 @@ class Graph:
         found: dict[str, set[str]] = {}
         for name, node in self.nodes.items():
             own = {read for read in node.reads if read not in self.makers or self._is_numbered(read)}
+            own.update(correction_of(read) for read in node.reads if read in self.made_labels)
             found[name] = own.union(*(found[parent] for parent in self.parents(name)))
         return {name: tuple(sorted(columns)) for name, columns in found.items()}
 

@@ -1,8 +1,9 @@
 """Read a recipe by name or from a YAML file, and apply ``--set`` to it."""
 
+import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import PurePath
 from typing import Any
@@ -12,7 +13,7 @@ import yaml
 from ttsray.core import conventions, storage
 from ttsray.core.errors import UsageError
 from ttsray.recipes.recipe import Limits, Recipe
-from ttsray.recipes.section import SEGMENTER, Section, validated
+from ttsray.recipes.section import ACOUSTICS, SEGMENTER, Section, validated
 
 _LIMITS = "limits"
 _SECTION_NAME = re.compile(r"\w[\w-]*")
@@ -27,8 +28,11 @@ def packaged_recipes() -> dict[str, str]:
     return dict(sorted(texts.items()))
 
 
-def load_recipe(name_or_file: str | os.PathLike[str], settings: Sequence[str] = ()) -> Recipe:
+def load_recipe(
+    name_or_file: str | os.PathLike[str], settings: Sequence[str] = (), *, acoustics: bool = False
+) -> Recipe:
     name, written = _read(os.fspath(name_or_file))
+    written.setdefault(ACOUSTICS, {"kind": ACOUSTICS} if acoustics else None)
     changes = [_split(setting) for setting in settings]
     if taken := [section for section in (*written, *(change[0] for change in changes)) if section in _RESERVED]:
         raise UsageError(f"A section cannot be called {taken[0]}, a word that datasets use. Choose another name.")
@@ -42,6 +46,29 @@ def load_recipe(name_or_file: str | os.PathLike[str], settings: Sequence[str] = 
     for made in sections.values():
         made.part  # noqa: B018  (refuses a wrong setting)
     return Recipe(name, sections, limits, frozenset(section for section, key, _ in changes if key == "model"))
+
+
+def later_settings(earlier: Sequence[str], later: Sequence[str], recipe: Mapping[str, Any]) -> list[str]:
+    """One list that does what the two do in turn. ``recipe`` is what the earlier ones gave."""
+    changes = [_split(setting) for setting in later]
+    keys = {(section, key) for section, key, _ in changes}
+    afresh = {name for name, key, kind in changes if key == "kind" and kind != (recipe.get(name) or {}).get("kind")}
+    return [*(one for one in earlier if (own := _split(one))[:2] not in keys and own[0] not in afresh), *later]
+
+
+def settings_for(recipe: Mapping[str, Any]) -> tuple[str, list[str]]:
+    """A packaged recipe, and the settings that make it into a stored one."""
+    name = recipe["name"] if recipe["name"] in packaged_recipes() else "clips"
+    base, settings = load_recipe(name).to_dict(), []
+    for section in (section for section in dict.fromkeys([*base, *recipe]) if section != "name"):
+        was, now = base.get(section) or {}, recipe.get(section) or {}
+        if now.get("kind") != was.get("kind"):
+            settings.append(f"{section}.kind={now['kind']}" if now else f"{section}=null")
+            was = {"kind": now.get("kind")}
+        for key, value in now.items():
+            if key not in was or was[key] != value:
+                settings.append(f"{section}.{key}={value if isinstance(value, str) else json.dumps(value)}")
+    return name, settings
 
 
 def _read(name: str) -> tuple[str, dict[str, Any]]:

@@ -65,7 +65,8 @@ class Node:
 
     def own_fingerprint(self, ignore: Collection[str] = ()) -> str:
         """Covers the settings, the content of the model files, and the code."""
-        return self.settings_digest(leave_out={*self.section.part.not_fingerprinted, *ignore})
+        node = replace(self, files={}) if isinstance(self.section.part, Segmenter) else self
+        return node.settings_digest(leave_out={*self.section.part.not_fingerprinted, *ignore})
 
     def settings_digest(self, leave_out: Collection[str] = ()) -> str:
         part = self.section.part

@@ -21,6 +21,8 @@ from ttsray.steps.step import Part, Step
 SEGMENTER = "audio"
 MEASURES = "audio.measures"
 """The section that every recipe gets. No section of a user's can have a dot in its name."""
+ACOUSTICS = "acoustics"
+"""The section, and kind, that a new dataset gets unless its recipe has one of that name."""
 
 _OUTSIDE = re.compile(r"(?P<module>[\w-]+(\.\w+)*?)(\.py)?:(?P<name>\w+)")
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep

@@ -70,6 +70,8 @@ class DatasetInfo(BaseModel):
     format: Literal["ttsray"] = "ttsray"
     format_version: int = FORMAT_VERSION
     recipe: dict[str, Any]
+    command: dict[str, Any] | None = None
+    """The sources, options and settings, which ``update`` repeats. The first release wrote none."""
     parts: dict[str, PartRecord]
     layout_fingerprint: str = ""
     columns: list[Column] = []
@@ -83,6 +85,10 @@ class DatasetInfo(BaseModel):
     counts: Counts
     rejected: StoredFile
     shards: list[Shard]
+
+    def same_as(self, other: "DatasetInfo") -> bool:
+        """The same dataset may be asked for in other words."""
+        return self.model_copy(update={"command": other.command}) == other
 
     def section_of(self, column: str) -> str | None:
         """The section of the recipe that made a column."""
@@ -177,7 +183,7 @@ class StoredDataset:
             self.check(self.info.shards[0])
 
     def _fault(self, file: StoredFile, damage: str) -> TtsrayError:
-        if open_dataset(self.location).info != self.info:
+        if not open_dataset(self.location).info.same_as(self.info):
             return DatasetChanged(f"{self.location} was updated while it was being read. Try again.")
         return TtsrayError(f"{self.locate(file)} {damage}. {report_damage(self.location, [file.name])}")
 

@@ -5,7 +5,7 @@ import hashlib
 from ttsray.core import storage
 
 FOLDER = ".ttsray/suspects"
-RERUN = "Run the same prepare command again to rebuild it."
+RERUN = "Run ttsray update on the dataset to rebuild it."
 
 
 def report_damage(out: str, names: list[str]) -> str:
@@ -14,7 +14,7 @@ def report_damage(out: str, names: list[str]) -> str:
     try:
         storage.write_bytes(f"{out}/{FOLDER}/{hashlib.sha256(data).hexdigest()[:20]}", data)
     except OSError:  # a reader may have no right to write
-        return "Delete what is damaged, then run the same prepare command again to rebuild it."
+        return "Delete what is damaged, then run ttsray update on the dataset to rebuild it."
     return RERUN
 
 

@@ -108,9 +108,10 @@ class Workspace:
         out, staged = self.out, [shard for shard in info.shards if shard.name.startswith(STAGED)]
         info = info.model_copy(update={"shards": sorted(map(_in_data, info.shards), key=lambda shard: shard.name)})
         text = info.model_dump_json(indent=2).encode()
-        if self.published is None or self.published.info != info:
+        if self.published is None or not self.published.info.same_as(info):
             self.write(PUBLISHING, b"")
             in_threads(lambda shard: storage.move(f"{out}/{shard.name}", f"{out}/{_in_data(shard).name}"), staged, out)
+        if self.published is None or self.published.info != info:
             self.write(INFO_NAME, text)
         if self._copy() != info:
             self.write(_COPY, text)

@@ -1,0 +1,35 @@
+"""Settings that a recipe leaves to the device, such as the size of a model. A dataset keeps its first choice."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ttsray.execute.pool import Request, gpus_in_reach
+from ttsray.execute.workers import Workers
+from ttsray.recipes.recipe import Recipe
+
+
+def with_choices(recipe: Recipe, stored: Mapping[str, Any], request: Request, workers: Workers) -> Recipe:
+    @functools.cache
+    def has_gpu() -> bool:
+        if request.device != "auto":
+            return request.device == "cuda"
+        if workers.on_cluster:
+            return gpus_in_reach(workers)
+        import torch
+
+        return torch.cuda.is_available()
+
+    sections = dict(recipe.sections)
+    for name, section in recipe.sections.items():
+        if not (choice := section.part.for_device(False)):
+            continue
+        if (before := stored.get(name) or {}).get("kind") == section.kind and choice.keys() <= before.keys():
+            choice = {key: before[key] for key in choice}
+        elif choice != section.part.for_device(True):
+            choice, device = section.part.for_device(has_gpu()), "a GPU" if has_gpu() else "CPUs"
+            for key, value in choice.items():
+                workers.notice(f"{name}.{key} is {value}, the choice for {device}. Reruns of this dataset keep it.")
+        sections[name] = replace(section, settings={**section.settings, **choice})
+    return replace(recipe, sections=sections)
