@@ -13,10 +13,11 @@ import xxhash
 from ttsray.steps.speaker.clustering import group, pool, split, unit
 
 _SAME_VOICE = 0.64
-"""The mean cosine between windows, within a folder."""
+"""The mean cosine between windows. One voice gives 0.66 to 0.8, and two voices up to 0.63."""
 
-_SAME_VOICE_ELSEWHERE = 0.95
-"""The cosine between two means. Among the thousands of voices of many folders, a looser rule would find false twins."""
+# The more labels a voice is compared with, the likelier a false twin. So another folder's must be more alike.
+_FEW_LABELS, _MORE_PER_DOUBLING = 8, 0.02
+_SURELY_SAME = 0.95  # the cosine between two means
 
 
 class Heard(NamedTuple):
@@ -111,8 +112,10 @@ class History:
             return None
         products = means @ found.mean
         cosines = products / np.maximum(np.sqrt(np.vecdot(means, means) * (found.mean @ found.mean)), 1e-6)
-        near = np.flatnonzero((products >= _SAME_VOICE) | (cosines >= _SAME_VOICE_ELSEWHERE))
-        fits = [n for n in near.tolist() if self.labels[n].folder == folder or cosines[n] >= _SAME_VOICE_ELSEWHERE]
+        least_elsewhere = _SAME_VOICE + _MORE_PER_DOUBLING * np.log2(max(len(means) / _FEW_LABELS, 1))
+        anywhere = (products >= least_elsewhere) | (cosines >= _SURELY_SAME)
+        near = np.flatnonzero(anywhere | (products >= _SAME_VOICE))
+        fits = [n for n in near.tolist() if anywhere[n] or self.labels[n].folder == folder]
         return max(fits, key=cosines.__getitem__, default=None)
 
     def _append(self, label: Label) -> int:
