@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ttsray.train.conditioner import LUTConditioner
 from ttsray.train.dataset import SpeechDataset
+from ttsray.train.mix import MixedDataset
 from ttsray.train.sampler import BucketSampler
 from ttsray.train.vits_sampler import DistributedBucketSampler
 
@@ -19,6 +20,7 @@ __all__ = [
     "ChatterboxCollator",
     "DistributedBucketSampler",
     "LUTConditioner",
+    "MixedDataset",
     "RVCCollator",
     "RVCDataset",
     "SpeechDataset",

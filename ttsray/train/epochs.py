@@ -5,6 +5,7 @@ plan differently, add a state version and keep this one. For the same reason no 
 """
 
 import hashlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -53,6 +54,52 @@ class Plan:
         return self.items[~seen]
 
 
+@dataclass(frozen=True)
+class Course:
+    """Plans that are taken one after another."""
+
+    plans: list[Plan]
+    drawn: np.ndarray | None = None
+    """The item that each of the plans' numbers stands for, where they differ."""
+
+    def __len__(self) -> int:
+        return sum(len(plan.steps) for plan in self.plans)
+
+    @property
+    def repeats(self) -> list[int]:
+        return self._named(self.plans[-1].repeats)
+
+    def batches(self, steps_done: int, rank: int) -> Iterator[list[int]]:
+        for plan, done in self._progress(steps_done):
+            yield from (self._named(plan.batch(step, rank)) for step in plan.steps[done:].tolist())
+
+    def unseen(self, steps_done: int) -> np.ndarray:
+        return np.concatenate([plan.unseen(done) for plan, done in self._progress(steps_done)])
+
+    def _progress(self, steps_done: int) -> Iterator[tuple[Plan, int]]:
+        for plan in self.plans:
+            yield plan, max(steps_done, 0)
+            steps_done -= len(plan.steps)
+
+    def _named(self, numbers: list[int]) -> list[int]:
+        return numbers if self.drawn is None else self.drawn[numbers].tolist()
+
+
+def plan_rounds(lengths: np.ndarray, rounds: Sequence[np.ndarray], layout: Layout, seed: str | None) -> list[Plan]:
+    """A round that has no exact plan joins the next or, if it is the last, the one before."""
+    plans: list[Plan] = []
+    waiting = rounds[0][:0]
+    for number, items in enumerate(rounds):
+        items = np.concatenate([waiting, items])
+        plan = make_plan(lengths, items, layout, seed and f"{seed} round {number}")
+        waiting = items if plan.repeats else items[:0]
+        plans += [] if plan.repeats or not len(items) else [plan]
+    if len(waiting) or not plans:
+        items = np.concatenate([plans.pop().items, waiting]) if plans else waiting
+        plans.append(make_plan(lengths, items, layout, seed and f"{seed} last round"))
+    return plans
+
+
 def make_plan(lengths: np.ndarray, items: np.ndarray | None, layout: Layout, seed: str | None) -> Plan:
     """Plan ``items`` (all, if None), each of which fits in a batch. With no seed the longest come first."""
     ranks = layout.ranks
@@ -68,11 +115,11 @@ def make_plan(lengths: np.ndarray, items: np.ndarray | None, layout: Layout, see
         items, sizes, repeats = _plan_lone_items(lengths, items, layout)
     steps = np.arange(len(sizes) if dealt else len(sizes) // ranks)
     if seed is not None:
-        steps = np.argsort(_hash(steps, f"{seed} steps"), kind="stable")
+        steps = np.argsort(hash_numbers(steps, f"{seed} steps"), kind="stable")
     return Plan(ranks, items, np.cumsum([0, *sizes]), dealt, steps, repeats)
 
 
-def _hash(numbers: np.ndarray, seed: str) -> np.ndarray:
+def hash_numbers(numbers: np.ndarray, seed: str) -> np.ndarray:
     """The SplitMix64 sequence of a seed, at the given positions."""
     bits = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     bits += np.uint64(int.from_bytes(hashlib.sha256(seed.encode()).digest()[:8]))
@@ -90,7 +137,7 @@ def _sort_longest_first(lengths: np.ndarray, items: np.ndarray | None, seed: str
         block = np.arange(start, stop, dtype=np.uint32) if items is None else items[start:stop]
         jittered = np.maximum(lengths[block], 1).astype(np.float32)
         if seed is not None:
-            draws = (_hash(block, f"{seed} jitter") >> np.uint64(40)).astype(np.int32).astype(np.float32)
+            draws = (hash_numbers(block, f"{seed} jitter") >> np.uint64(40)).astype(np.int32).astype(np.float32)
             jittered *= np.float32(1) + draws * np.float32(_JITTER / 2**24)
         keys[start:stop] = (~jittered.view(np.uint32)).astype(np.uint64) << np.uint64(32) | block
     keys.sort()
@@ -121,7 +168,7 @@ def _rotate_rounds(items: np.ndarray, ranks: int, seed: str) -> None:
     if ranks == 1:
         return
     rounds = items[: len(items) - len(items) % ranks].reshape(-1, ranks)
-    shifts = (_hash(np.arange(len(rounds)), f"{seed} rounds") % np.uint64(ranks)).astype(np.uint32)
+    shifts = (hash_numbers(np.arange(len(rounds)), f"{seed} rounds") % np.uint64(ranks)).astype(np.uint32)
     for shift in range(1, ranks):
         chosen = np.flatnonzero(shifts == shift)
         rounds[chosen] = np.roll(rounds[chosen], shift, axis=1)

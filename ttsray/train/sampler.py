@@ -11,7 +11,8 @@ from torch.utils.data import Sampler
 
 from ttsray.core.errors import UsageError
 from ttsray.train.arguments import find_rank, flat_lengths, whole_number
-from ttsray.train.epochs import Layout, Plan, make_plan
+from ttsray.train.draws import Groups
+from ttsray.train.epochs import Course, Layout, make_plan, plan_rounds
 
 STATE_VERSION = 1
 _MAX_ITEMS = 2**32
@@ -40,6 +41,7 @@ class _State(BaseModel):
     version: int
     items: int
     lengths_hash: str
+    """With weights, a plus and their hash follow, so that a release that knows no weights refuses the state."""
     seed: int
     shuffle: bool
     epoch: int
@@ -52,6 +54,9 @@ class BucketSampler(Sampler[list[int]]):
     Give either ``max_tokens``, which bounds a batch's size times its longest item, or ``batch_size``. No batch is
     empty or over the limit. Only where those promises cannot all hold (fewer items than ranks, or batches of one item
     that do not divide among them) are the shortest items repeated, with a warning: see ``repeats``.
+
+    ``groups`` numbers each item's group from 0, and ``weights`` gives each group's share of the summed lengths drawn.
+    An epoch then sums to as much as all items do, and over the epochs a group's items take turns.
     """
 
     def __init__(
@@ -64,6 +69,8 @@ class BucketSampler(Sampler[list[int]]):
         rank: int | None = None,
         seed: int = 0,
         shuffle: bool = True,
+        groups: Sequence[int] | np.ndarray | None = None,
+        weights: Sequence[float] | None = None,
     ) -> None:
         if (max_tokens is None) == (batch_size is None):
             raise UsageError("Give exactly one of max_tokens and batch_size.")
@@ -76,12 +83,17 @@ class BucketSampler(Sampler[list[int]]):
         self._lengths = _compact(lengths)
         self._check_fit(self._layout)
         self._lengths_hash = hashlib.sha256(self._lengths.data).hexdigest()[:32]
+        self._groups: Groups | None = None
+        if weights is not None:
+            if groups is None:
+                raise UsageError("weights needs groups: each item's group, such as a MixedDataset's .groups.")
+            self._groups = Groups(self._lengths, groups, weights)
         self._seed = whole_number("seed", seed)
         self._shuffle = bool(shuffle)
         self._epoch = 0
         self._earlier: list[_Stretch] = []  # this epoch's steps with other layouts
         self._first_step = 0
-        self._plan: Plan | None = None
+        self._plan: Course | None = None
 
     @property
     def epoch(self) -> int:
@@ -99,11 +111,10 @@ class BucketSampler(Sampler[list[int]]):
             self._epoch, self._earlier, self._first_step, self._plan = epoch, [], 0, None
 
     def __len__(self) -> int:
-        return len(self._planned().steps) - self._first_step
+        return len(self._planned()) - self._first_step
 
     def __iter__(self) -> Iterator[list[int]]:
-        plan = self._planned()
-        return (plan.batch(step, self.rank) for step in plan.steps[self._first_step :].tolist())
+        return self._planned().batches(self._first_step, self.rank)
 
     def state_dict(self, steps_done: int) -> dict[str, Any]:
         """The position after ``steps_done`` batches of the current loop, as JSON values. It is the same on all ranks.
@@ -121,7 +132,7 @@ class BucketSampler(Sampler[list[int]]):
         return _State(
             version=STATE_VERSION,
             items=len(self._lengths),
-            lengths_hash=self._lengths_hash,
+            lengths_hash=f"{self._lengths_hash}+{self._groups.hash}" if self._groups else self._lengths_hash,
             seed=self._seed,
             shuffle=self._shuffle,
             epoch=self._epoch,
@@ -134,7 +145,7 @@ class BucketSampler(Sampler[list[int]]):
         earlier, first_step = saved.done, 0
         if earlier and earlier[-1].layout == self._layout:
             earlier, first_step = earlier[:-1], earlier[-1].steps
-        plan = self._replay(f"{saved.seed} {saved.epoch}" if saved.shuffle else None, earlier)
+        plan = self._replay(saved.seed if saved.shuffle else None, saved.epoch, earlier)
         _check_steps(first_step, plan)
         self._seed, self._shuffle, self._epoch = saved.seed, saved.shuffle, saved.epoch
         self._earlier, self._first_step, self._plan = earlier, first_step, plan
@@ -153,11 +164,17 @@ class BucketSampler(Sampler[list[int]]):
             problem = error.errors()[0]
             where = ".".join(map(str, problem["loc"]))
             raise UsageError(f"The sampler state is damaged: {where}: {problem['msg']}.") from error
-        if (saved.items, saved.lengths_hash) != (len(self._lengths), self._lengths_hash):
+        lengths_hash, _, groups_hash = saved.lengths_hash.partition("+")
+        if (saved.items, lengths_hash) != (len(self._lengths), self._lengths_hash):
             difference = "their lengths differ" if saved.items == len(self._lengths) else f"not {len(self._lengths):,}"
             raise UsageError(
                 f"The sampler state was saved for other data ({saved.items:,} items, {difference}). "
                 "Use the same rows and filters, or leave the state out and start a new epoch with set_epoch."
+            )
+        if groups_hash != (self._groups.hash if self._groups else ""):
+            raise UsageError(
+                f"The sampler state was saved with {'other groups or' if groups_hash else 'no'} weights. "
+                "Give the same, or leave the state out and start a new epoch with set_epoch."
             )
         for stretch in saved.done:
             self._check_fit(stretch.layout)
@@ -172,32 +189,42 @@ class BucketSampler(Sampler[list[int]]):
                 f"long: {count:,}). Raise max_tokens to {length}, or filter them out."
             )
 
-    def _planned(self) -> Plan:
+    def _planned(self) -> Course:
         if self._plan is None:
-            self._plan = self._replay(f"{self._seed} {self._epoch}" if self._shuffle else None, [])
+            self._plan = self._replay(self._seed if self._shuffle else None, self._epoch, [])
         return self._plan
 
-    def _replay(self, seed: str | None, earlier: list[_Stretch]) -> Plan:
+    def _replay(self, seed: int | None, epoch: int, earlier: list[_Stretch]) -> Course:
         """Plan each earlier stretch again to learn what it left, and then plan that for the present layout."""
+        draws = self._groups.draw(seed, epoch) if self._groups else None
+        lengths = self._lengths[draws.items] if draws else self._lengths
+
+        def plan_for(items: np.ndarray | None, layout: Layout, number: int) -> Course:
+            name = None if seed is None else f"{seed} {epoch} {number}"
+            if not draws:
+                return Course([make_plan(lengths, items, layout, name)])
+            return Course(plan_rounds(lengths, draws.rounds(items, lengths, layout), layout, name), draws.items)
+
         items = None
         for number, stretch in enumerate(earlier):
-            plan = make_plan(self._lengths, items, stretch.layout, seed and f"{seed} {number}")
+            plan = plan_for(items, stretch.layout, number)
             _check_steps(stretch.steps, plan)
             items = plan.unseen(stretch.steps)
             del plan
-        plan = make_plan(self._lengths, items, self._layout, seed and f"{seed} {len(earlier)}")
+        plan = plan_for(items, self._layout, len(earlier))
         if plan.repeats:
             warnings.warn(
-                f"{len(plan.items) - len(plan.repeats):,} items cannot give {plan.ranks} ranks the same number of "
-                f"batches, so this epoch has {len(plan.repeats)} repeats of the shortest. See sampler.repeats.",
+                f"{len(lengths if items is None else items):,} items cannot give {self.num_replicas} ranks the same "
+                f"number of batches, so this epoch has {len(plan.repeats)} repeats of the shortest. "
+                "See sampler.repeats.",
                 stacklevel=4,
             )
         return plan
 
 
-def _check_steps(steps: int, plan: Plan) -> None:
-    if steps > len(plan.steps):
-        raise UsageError(f"The sampler state is damaged: it has done {steps} steps out of {len(plan.steps)}.")
+def _check_steps(steps: int, plan: Course) -> None:
+    if steps > len(plan):
+        raise UsageError(f"The sampler state is damaged: it has done {steps} steps out of {len(plan)}.")
 
 
 def _compact(lengths: Sequence[int] | np.ndarray) -> np.ndarray:

@@ -1,0 +1,111 @@
+"""Several prepared datasets as one."""
+
+import bisect
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from torch.utils.data import Dataset
+
+from ttsray.core import conventions
+from ttsray.core.errors import UsageError
+from ttsray.store.dataset import StoredDataset
+from ttsray.train.arguments import check_index
+from ttsray.train.collate import PaddingCollator
+from ttsray.train.dataset import SpeechDataset
+from ttsray.train.meaning import difference
+
+
+class MixedDataset(Dataset[dict[str, Any]]):
+    """The items of several datasets, one dataset after another. An item has the columns that all of them have.
+
+    Datasets whose tokens or embeddings mean different things are refused. ``speaker_id`` is numbered anew, and
+    ``speakers`` gives the label of each number. Two datasets' speakers are different people even if their labels are
+    the same, unless ``shared_speakers`` says otherwise.
+    """
+
+    def __init__(self, datasets: Sequence[SpeechDataset], *, shared_speakers: bool = False) -> None:
+        if not (isinstance(datasets, Sequence) and datasets and all(isinstance(d, SpeechDataset) for d in datasets)):
+            raise UsageError("MixedDataset takes a list of SpeechDatasets, as in [SpeechDataset(a), SpeechDataset(b)].")
+        self.datasets = tuple(datasets)
+        first = datasets[0]
+        names = [dict.fromkeys([*data.columns, *data.collate.columns]) for data in datasets]
+        self.columns = tuple(name for name in names[0] if all(name in own for own in names))
+        for one, other in itertools.permutations(datasets, 2):
+            _check_pair(one, other)
+        self.collate = PaddingCollator({k: v for k, v in first.collate.columns.items() if k in self.columns})
+        self._starts = list(itertools.accumulate(map(len, datasets), initial=0))
+        self._names_prompt = all(data._borrowed for data in datasets)
+        numbers: dict[tuple[str, str | None], int] = {}
+        self._speaker_ids = [
+            [numbers.setdefault((owner, label), len(numbers)) for label in data.info.speakers]
+            for data in datasets
+            for owner in ["" if shared_speakers else _stored(data).location]
+        ]
+        self.speakers = [label for _, label in numbers]
+
+    @functools.cached_property
+    def lengths(self) -> np.ndarray:
+        return _read_only(np.concatenate([data.lengths for data in self.datasets]))
+
+    @functools.cached_property
+    def groups(self) -> np.ndarray:
+        """The number of each item's dataset."""
+        return _read_only(np.repeat(np.arange(len(self.datasets), dtype=np.int32), np.diff(self._starts)))
+
+    def set_epoch(self, epoch: int) -> None:
+        """Redraw the prompts, each within its own dataset."""
+        for data in self.datasets:
+            data.set_epoch(epoch)
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        index = check_index(index, len(self))
+        group = bisect.bisect_right(self._starts, index) - 1
+        whole = self.datasets[group][index - self._starts[group]]
+        item = {name: whole[name] for name in self.columns}
+        if self._names_prompt:
+            item["prompt_id"] = whole["prompt_id"]
+        if "speaker_id" in item and self._speaker_ids[group]:
+            item["speaker_id"] = self._speaker_ids[group][item["speaker_id"]]
+        return item
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name not in ("lengths", "groups")}
+
+
+def _stored(data: SpeechDataset) -> StoredDataset:
+    return data._rows.dataset
+
+
+def _check_pair(one: SpeechDataset, other: SpeechDataset) -> None:
+    ours, theirs = _stored(one), _stored(other)
+    refusal = f"{ours.location} and {theirs.location} cannot be mixed"
+    for name, column in one.collate.columns.items():
+        if column.role == "measure" or column.dtype == "string":
+            continue
+        leave_out = f"Prepare them alike, or leave {name} out with columns=."
+        if name in other.collate.columns:
+            if cause := difference(column, other.collate.columns[name], one.info, other.info):
+                raise UsageError(f"{refusal}: {name} means different things in them, since {cause}. {leave_out}")
+        elif name not in ours.info.carried_columns:
+            raise UsageError(f"{refusal}: only the first has {name}. {leave_out}")
+    if (unit := _length_unit(ours)) != _length_unit(theirs):
+        raise UsageError(f"{refusal}: one's lengths count {unit}, and the other's {_length_unit(theirs)}.")
+    rates = {dataset.length_column.frames_per_s for dataset in (ours, theirs) if dataset.length_column} - {None}
+    if len(rates) > 1:
+        raise UsageError(f"{refusal}: their lengths count {unit} at different rates.")
+
+
+def _length_unit(dataset: StoredDataset) -> str:
+    length = dataset.length_column
+    return length.name if length and conventions.length_scale(length, dataset.columns) == 1 else "10 ms frames"
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    array.flags.writeable = False
+    return array
