@@ -18,6 +18,7 @@ from ttsray.core.model_files import ModelFinder
 from ttsray.core.packages import require
 from ttsray.core.rows import RECORDING_S
 from ttsray.core.tables import is_null, with_columns
+from ttsray.core.text_files import CLIP_START
 from ttsray.nets.shapes import EMBEDDING_WIDTH
 from ttsray.steps.recognition.model import find_whisper, language_code, load_language_detector
 from ttsray.steps.segmenter import DURATION, Clip, Cut, Listener, Scanner, Sound
@@ -74,7 +75,7 @@ class Speech(Listener):
         return [DURATION]
 
     def annotations(self) -> pa.Schema:
-        return pa.schema({RECORDING_S: pa.float64(), "voice": pa.string()})
+        return pa.schema({RECORDING_S: pa.float64(), CLIP_START: pa.float64(), "voice": pa.string()})
 
     def find_files(self, finder: ModelFinder) -> Files:
         silero = require("silero_vad", "Finding the pauses in recordings", "silero-vad")
@@ -125,6 +126,7 @@ class Speech(Listener):
             language=pc.coalesce(clips["language"], heard),
             voice=pa.array(labels, pa.string()),
             **{RECORDING_S: pa.array(notes["recording_s"], mask=uncut)},
+            **{CLIP_START: pc.add(clips["start_s"].fill_null(0.0), clips["_offset_s"])},
         )
 
     def _voices(self, clips: pa.Table) -> Iterator[tuple[Heard, np.ndarray]]:

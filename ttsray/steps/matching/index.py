@@ -1,0 +1,143 @@
+"""A script as one string of the letters that it sounds as, and where in it to look for what was heard."""
+
+import math
+import re
+from array import array
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ttsray.core.wordmatch import Word, comparable
+from ttsray.steps.matching.script import LINE, PARAGRAPH, Script, joint, wording
+
+_PIECE = re.compile(rf"[^{PARAGRAPH}]{{1,20000}}(?:(?=[{PARAGRAPH}{LINE} ])|$)|[^{PARAGRAPH}]{{1,20000}}")
+_LEAST_KEY_BITS = 13
+_MOST_HITS, _MOST_HITS_OF_A_KEY = 6000, 200
+_BAND = 24  # of letters, by which the hits of one passage may be out of step
+_MOST_PLACES = 4
+_MARGIN = 40
+
+
+def letters_of(sounds: str) -> np.ndarray:
+    return np.frombuffer(sounds.encode("utf-32-le"), np.uint32).astype(np.uint16)
+
+
+def is_loose(word: Word) -> bool:
+    """Whether it may be said quite otherwise than it is spelled, as a number is."""
+    return bool(word.room)
+
+
+class Index:
+    """It holds arrays only. A word is known by its number, and a letter by its place in ``letters``."""
+
+    def __init__(self, script: Script, language: str | None) -> None:
+        self._text, self._cues = PARAGRAPH + script.text + PARAGRAPH, script.cues
+        fields, sounds = array("i"), []
+        for piece in _PIECE.finditer(self._text):
+            words, at = comparable(piece[0], language), piece.start()
+            sounds.append("".join(word.sound for word in words))
+            for word in words:
+                fields.extend((at + word.start, at + word.end, len(word.sound), is_loose(word)))
+        self._starts, self._ends, lengths, loose = np.array(fields, np.int32).reshape(-1, 4).T
+        self.letters, self.loose = letters_of("".join(sounds)), loose.astype(bool)
+        self.offsets = np.concatenate([[0], np.cumsum(lengths)])
+        """The first letter of each word, and the end of the last."""
+        self._cue_words = np.searchsorted(self._starts, [cue.at + len(PARAGRAPH) for cue in script.cues])
+        self._cue_times_s = np.array([cue.start_s for cue in script.cues])
+        self._by_time = np.argsort(self._cue_times_s, kind="stable")
+        self._sorted_times_s = self._cue_times_s[self._by_time]
+
+        self._key_letters = _key_letters(self.letters)
+        keys = _keys(self.letters, self._key_letters)
+        self._places = np.argsort(keys, kind="stable").astype(np.int32)
+        self._keys = keys[self._places]
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def joints(self, words: range) -> list[int]:
+        """Before each of these words, and after the last."""
+        return [joint(self._between(word)) for word in range(words.start, words.stop + 1)]
+
+    def wording(self, passages: Sequence[range]) -> str:
+        return wording([(self._between(p.start), self._words(p), self._between(p.stop)) for p in passages])
+
+    def speakers(self, passages: Sequence[range]) -> list[str]:
+        cues = (range(self._cue_of(each.start), self._cue_of(each.stop - 1) + 1) for each in passages if self._cues)
+        return list(dict.fromkeys(filter(None, (self._cues[cue].speaker for own in cues for cue in own))))
+
+    def seconds_off(self, words: range, start_s: float) -> np.ndarray:
+        """How far from this time the cue of each word begins."""
+        if not self._cues:
+            return np.zeros(len(words))
+        return np.abs(self._cue_times_s[np.searchsorted(self._cue_words, words, "right") - 1] - start_s)
+
+    def stretches(self, heard: np.ndarray, start_s: float) -> list[range]:
+        """A few runs of words that hold these letters if any do. The work does not grow with the script."""
+        due = self._letter_at(start_s)
+        starts = [*self._likely_starts(heard, due or 0), *([] if due is None else [due])]
+        margin, merged = _MARGIN + len(heard) // 4, list[range]()
+        for start in sorted(starts or [0]):
+            first, end = np.searchsorted(self.offsets, [start - margin, start + len(heard) + margin]).tolist()
+            first = merged.pop().start if merged and first <= merged[-1].stop else max(first - 1, 0)
+            merged.append(range(first, min(end, len(self))))
+        return merged
+
+    def _likely_starts(self, heard: np.ndarray, due: int) -> Iterator[int]:
+        """Each short run of letters votes, the rare ones loudest. Of equal places the nearest to ``due`` wins."""
+        keys = _keys(heard, self._key_letters)
+        firsts, ends = (np.searchsorted(self._keys, keys, side) for side in ("left", "right"))
+        counts = np.minimum(ends - firsts, _MOST_HITS_OF_A_KEY)
+        order = np.argsort(ends - firsts, kind="stable")
+        order = order[(np.cumsum(counts[order]) <= _MOST_HITS) & (counts[order] > 0)]
+        if not len(order):
+            return
+        for at in order[(ends - firsts)[order] > _MOST_HITS_OF_A_KEY]:
+            middle = firsts[at] + np.searchsorted(self._places[firsts[at] : ends[at]], np.int32(due))
+            first = np.clip(middle - counts[at] // 2, firsts[at], ends[at] - counts[at])
+            firsts[at], ends[at] = first, first + counts[at]
+        sources = np.repeat(order, counts[order])
+        starts = np.concatenate([self._places[firsts[at] : ends[at]] for at in order]) - sources
+        by_start = np.argsort(starts, kind="stable")
+        starts, sources = starts[by_start], sources[by_start]
+        votes, band_ends = np.log(1 + len(self.letters) / counts[sources]), np.searchsorted(starts, starts + _BAND)
+        for _ in range(_MOST_PLACES):
+            sums = np.concatenate([[0], np.cumsum(votes)])
+            totals = sums[band_ends] - sums[:-1]
+            if totals.max() <= 1e-6:
+                return
+            equal = np.flatnonzero(totals >= totals.max() - 1e-6)
+            best = equal[np.argmin(np.abs(starts[equal] - due))]
+            yield int(starts[best]) + _BAND // 2
+            # The letters that found this place speak less for others, so that the rest of the clip gets its turn.
+            votes[np.isin(sources, sources[best : band_ends[best]])] /= 3
+            votes[np.abs(starts - starts[best]) < 2 * _BAND] = 0
+
+    def _letter_at(self, time_s: float) -> int | None:
+        if not self._cues:
+            return None
+        cue = self._by_time[max(int(np.searchsorted(self._sorted_times_s, time_s, "right")) - 1, 0)]
+        return int(self.offsets[self._cue_words[cue]])
+
+    def _cue_of(self, word: int) -> int:
+        return int(np.searchsorted(self._cue_words, word, "right")) - 1
+
+    def _between(self, word: int) -> str:
+        return self._text[self._ends[word - 1] if word else 0 : self._starts[word] if word < len(self) else None]
+
+    def _words(self, words: range) -> str:
+        return self._text[self._starts[words.start] : self._ends[words.stop - 1]]
+
+
+def _key_letters(letters: np.ndarray) -> int:
+    """Enough to be rare in a text of this length: four or five of an alphabet, two or three of Japanese."""
+    shares = np.unique(letters, return_counts=True)[1] / max(len(letters), 1)
+    bits = max(-float(shares @ np.log2(shares)), 3)
+    return math.ceil(max(math.log2(len(letters) + 1), _LEAST_KEY_BITS) / bits)
+
+
+def _keys(letters: np.ndarray, length: int) -> np.ndarray:
+    keys = np.zeros(max(len(letters) - length + 1, 0), np.uint32)
+    for at in range(length):
+        keys = keys * np.uint32(2_654_435_761) + letters[at : at + len(keys)]
+    return keys

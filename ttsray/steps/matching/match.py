@@ -1,0 +1,92 @@
+"""The kind ``match``: a clip's text is the wording of its book or subtitles, or else what was heard."""
+
+import functools
+import posixpath
+from collections.abc import Callable
+
+from pydantic import Field
+
+from ttsray.core.columns import Column
+from ttsray.core.errors import Rejection
+from ttsray.core.rows import READ_ERROR
+from ttsray.core.text_files import CLIP_START, TEXT_FILE, TEXT_STAMP, encoding_in, has_cues, read_text_file
+from ttsray.steps.matching.books import read_book
+from ttsray.steps.matching.finding import find
+from ttsray.steps.matching.index import Index
+from ttsray.steps.matching.subtitles import parse_cues, read_subtitles
+from ttsray.steps.step import Batch, Files, Run, Step
+
+_READS = ("asr_text", "asr_language", CLIP_START, TEXT_FILE, TEXT_STAMP, "source_text")
+_COLUMNS = [
+    Column("text", "string"),
+    Column("text_source", "string"),
+    Column("cer", "float32", role="measure"),
+    Column("cue_speaker", "string"),
+]
+_INDEXES_KEPT = 3  # clips come in the order of their recordings
+
+_Row = tuple[str, str, float, str | None]
+
+
+class Match(Step):
+    kind: str = "match"
+    max_cer: float = Field(0.3, ge=0, le=1)
+    keep_unmatched: bool = False
+    """Whether a clip that its text lacks stays, with what was heard."""
+
+    def inputs(self) -> list[str]:
+        return list(_READS)
+
+    def outputs(self) -> list[Column]:
+        return _COLUMNS
+
+    def load(self, files: Files, device: str) -> Run:
+        indexed = functools.lru_cache(_INDEXES_KEPT)(_indexed)
+
+        def run(batch: Batch) -> Batch:
+            rows = [self._row(indexed, *inputs) for inputs in zip(*(batch[name] for name in _READS), strict=True)]
+            return {
+                column.name: [row if isinstance(row, Rejection) else row[at] for row in rows]
+                for at, column in enumerate(_COLUMNS)
+            }
+
+        return run
+
+    def _row(
+        self,
+        indexed: Callable[..., tuple[Index, str]],
+        heard: str | None,
+        language: str | None,
+        start_s: float,
+        file: str | None,
+        stamp: str | None,
+        transcript: str | None,
+    ) -> _Row | Rejection:
+        heard = heard or ""
+        as_heard = (heard, "asr", 0.0, None) if heard else Rejection("no_words", "no words were heard")
+        if not (file or transcript):
+            return as_heard
+        try:
+            index, source = indexed(file, stamp, transcript, language)
+        except Rejection as rejection:
+            return rejection.with_traceback(None)
+        text, cer, speakers, fault = find(index, heard, language, start_s, self.max_cer)
+        if fault and self.keep_unmatched:
+            return as_heard
+        if fault:
+            name, nearest = posixpath.basename(file) if file else "its transcript", f' has "{text}"' * bool(text)
+            return Rejection("text_mismatch", f'Whisper heard "{heard}", and {name}{nearest or " differs"}: {fault}')
+        if len(speakers) > 1:
+            return Rejection("two_voices", f'the subtitles give "{text}" to {" and ".join(speakers)}')
+        return text, source, cer, speakers[0] if speakers else None
+
+
+def _indexed(file: str | None, stamp: str, transcript: str, language: str | None) -> tuple[Index, str]:
+    content = read_text_file(file, encoding_in(stamp)) if file else None
+    if content and content.stamp != stamp:
+        raise Rejection(READ_ERROR, f"{file} changed during the run")
+    written = content.content if content else transcript
+    if isinstance(written, str) and not has_cues(file or "", written):
+        return Index(read_book(written), language), "book"
+    cues = list(parse_cues(written)) if isinstance(written, str) else written
+    return Index(read_subtitles(cues), language), "subtitles"
