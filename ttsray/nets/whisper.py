@@ -1,4 +1,4 @@
-"""Whisper's encoder and decoder, and greedy decoding of many windows at once."""
+"""Greedy decoding with Whisper, of many windows at once."""
 
 import math
 from collections.abc import Sequence
@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ttsray.nets.device import Device, float32_mode
-from ttsray.nets.layers import LayerNorm, Linear, Weights
-from ttsray.nets.mel import MelPower, centred, lay_out
+from ttsray.nets.layers import Weights
 from ttsray.nets.shapes import RATE
-from ttsray.nets.whisper_shapes import FRAMES, HEAD_WIDTH, WINDOW, Vocabulary
+from ttsray.nets.whisper_layers import Decoder, Encoder, State
+from ttsray.nets.whisper_shapes import FRAMES, Vocabulary
 
 _TOKENS_PER_S = 25  # English takes 4, and a script that is spelled byte by byte over 15
 _SPARE_TOKENS = 8
@@ -32,133 +31,17 @@ class Heard(NamedTuple):
     """False if it was stopped in a loop, or with more tokens than anyone speaks in that time."""
 
 
-def _layers(weights: Weights, name: str) -> list[str]:
-    count = sum(key.startswith(name) and key.endswith("fc1.weight") for key in weights)
-    return [f"{name}.layers.{i}" for i in range(count)]
+class WhisperNet:
+    """Every method takes windows of at most 30 s.
 
-
-def _heads(rows: Tensor) -> Tensor:
-    """``[batch, time, width]`` as ``[batch, heads, time, 64]``."""
-    return rows.unflatten(2, (-1, HEAD_WIDTH)).transpose(1, 2)
-
-
-class _Block:
-    """The self-attention and the feed-forward part, which the encoder's layers and the decoder's share."""
-
-    def __init__(self, weights: Weights, name: str, where: torch.device, dtype: torch.dtype) -> None:
-        self._norms = [LayerNorm(weights, f"{name}.{norm}_layer_norm", where) for norm in ("self_attn", "final")]
-        self._qkv = [Linear.named(weights, f"{name}.self_attn.{part}_proj", where, dtype) for part in "qkv"]
-        self._out, self._up, self._down = (
-            Linear.named(weights, f"{name}.{part}", where, dtype) for part in ("self_attn.out_proj", "fc1", "fc2")
-        )
-
-    def attend(self, x: Tensor, past: list[Tensor] | None = None) -> Tensor:
-        """``past`` holds the keys and values of the tokens so far, and gains these."""
-        normed, mask = self._norms[0](x), None
-        query, *pair = (_heads(project(normed)) for project in self._qkv)
-        if past is not None:
-            pair = past[:] = [torch.cat(both, 2) for both in zip(past, pair, strict=True)] if past else pair
-            if (new := x.shape[1]) > 1:
-                mask = x.new_ones(new, pair[0].shape[2], dtype=torch.bool).tril(pair[0].shape[2] - new)
-        mixed = F.scaled_dot_product_attention(query, pair[0], pair[1], mask)
-        return x.add_(self._out(mixed.transpose(1, 2).flatten(2)))
-
-    def feed(self, x: Tensor) -> Tensor:
-        return x.add_(self._down(self._up(self._norms[1](x), gelu=True)))
-
-
-class _Encoder:
-    def __init__(self, weights: Weights, device: Device, dtype: torch.dtype) -> None:
-        self._device, where = device, device.where
-        self._mel = MelPower(weights["encoder.conv1.weight"].shape[1], where)
-        self._convolutions = [
-            Linear(weights[f"{name}.weight"].flatten(1), weights[f"{name}.bias"], where, dtype)
-            for name in ("encoder.conv1", "encoder.conv2")
-        ]
-        self._positions = weights["encoder.embed_positions.weight"].to(where)
-        self._blocks = [_Block(weights, name, where, dtype) for name in _layers(weights, "encoder")]
-        self._norm = LayerNorm(weights, "encoder.layer_norm", where)
-
-    def __call__(self, waves: Sequence[np.ndarray]) -> Tensor:
-        """``[windows, 1500, width]``. The model knows no other length than 30 s, so silence fills each window."""
-        tape, _, frames = lay_out([centred(np.pad(wave, (0, WINDOW - len(wave)))) for wave in waves], wide=False)
-        batch = self._device.upload(tape, frames=frames)
-        with float32_mode("ieee"):
-            power = self._mel(batch["samples"], batch["frames"]).unflatten(0, (len(waves), -1))[:, :-1]
-        level = power.clamp(min=1e-10).log10()
-        x = (level.maximum(level.amax((1, 2), keepdim=True) - 8) + 4) / 4
-        for stride, convolve in enumerate(self._convolutions, 1):
-            x = convolve(F.pad(x, (0, 0, 1, 1)).unfold(1, 3, stride).flatten(2), gelu=True)
-        x = x + self._positions
-        for block in self._blocks:
-            x = block.feed(block.attend(x))
-        return self._norm(x)
-
-
-class _Listening:
-    """Cross-attention with no keys or values of its own: their projections move to the query and to the result.
-
-    That is the same sum in another order. It saves projecting 1500 frames twice for each layer, and all layers then
-    read one small tensor for each window, so that many windows can be decoded at once.
+    The encoder does most of the work. ``precision`` is its own, and ``thin`` lets it skip most of a window's padding.
     """
 
-    def __init__(self, weights: Weights, name: str, where: torch.device) -> None:
-        self._norm = LayerNorm(weights, f"{name}_layer_norm", where)
-        self._query, self._out = (Linear.named(weights, f"{name}.{part}_proj", where) for part in ("q", "out"))
-        self._key, self._value = (
-            weights[f"{name}.{part}_proj.weight"].to(where).unflatten(0, (-1, HEAD_WIDTH)) for part in "kv"
-        )
-        self._bias = weights[f"{name}.v_proj.bias"].to(where)
-
-    def __call__(self, x: Tensor, sounds: list[Tensor]) -> Tensor:
-        """``sounds`` are the encoder's outputs for the rows of ``x``, in runs of one size."""
-        query = self._query(self._norm(x)).unflatten(2, (-1, HEAD_WIDTH)) / math.sqrt(HEAD_WIDTH)
-        query = torch.einsum("bthc,hcw->bthw", query, self._key)
-        runs = zip(query.flatten(1, 2).split(len(sounds[0])), sounds, strict=True)
-        mixed = torch.cat([(asked @ sound.mT).softmax(2) @ sound for asked, sound in runs]).view(query.shape)
-        return x.add_(self._out(torch.einsum("bthw,hcw->bthc", mixed, self._value).flatten(2) + self._bias))
-
-
-class _State:
-    """What the decoder keeps for the windows that it has not finished."""
-
-    def __init__(self, sounds: list[Tensor], depth: int) -> None:
-        self.sounds, self.length = sounds, 0
-        self.past: list[list[Tensor]] = [[] for _ in range(depth)]
-
-    def keep(self, rows: Tensor) -> None:
-        self.past = [[tensor[rows] for tensor in pair] for pair in self.past]
-        self.sounds = [self.sounds[0][rows]] if len(self.sounds) == 1 else [self.sounds[i] for i in rows.tolist()]
-
-
-class _Decoder:
-    def __init__(self, weights: Weights, where: torch.device) -> None:
-        self._tokens = weights["decoder.embed_tokens.weight"].to(where)
-        self._logits = Linear(self._tokens, None, where)
-        self.positions = weights["decoder.embed_positions.weight"].to(where)
-        self.layers = [
-            (_Block(weights, name, where, torch.float32), _Listening(weights, f"{name}.encoder_attn", where))
-            for name in _layers(weights, "decoder")
-        ]
-        self._norm = LayerNorm(weights, "decoder.layer_norm", where)
-
-    def __call__(self, tokens: Tensor, state: _State) -> Tensor:
-        """The logits after each row's further ``tokens``."""
-        x = self._tokens[tokens] + self.positions[state.length : state.length + tokens.shape[1]]
-        state.length += tokens.shape[1]
-        for (block, listen), past in zip(self.layers, state.past, strict=True):
-            x = block.feed(listen(block.attend(x, past), state.sounds))
-        return self._logits(self._norm(x[:, -1]))
-
-
-class WhisperNet:
-    """Every method takes windows of at most 30 s. ``precision`` is the encoder's, which does most of the work."""
-
-    def __init__(self, weights: Weights, vocabulary: Vocabulary, device: Device, precision: str = "fp32") -> None:
+    def __init__(self, weights: Weights, vocabulary: Vocabulary, device: Device, precision: str, thin: bool) -> None:
         self._vocabulary, self._device, where = vocabulary, device, device.where
         self._mode = "tf32" if precision == "tf32" else "ieee"
-        self._encoder = _Encoder(weights, device, torch.bfloat16 if precision == "bf16" else torch.float32)
-        self._decoder = _Decoder(weights, where)
+        self._encoder = Encoder(weights, device, torch.bfloat16 if precision == "bf16" else torch.float32, thin)
+        self._decoder = Decoder(weights, where)
         self._languages, self._task, self._never, self._never_first = (
             torch.tensor(list(tokens), dtype=torch.int64, device=where)
             for tokens in (vocabulary.languages.values(), vocabulary.task, vocabulary.never, vocabulary.never_first)
@@ -189,11 +72,11 @@ class WhisperNet:
             heard[index] = Heard(tokens[: len(tokens) - ended], int(language), logprob, no_speech, ended)
         return [heard[index] for index in range(len(waves))]
 
-    def _start(self, waves: Sequence[np.ndarray]) -> tuple[_State, Tensor]:
+    def _start(self, waves: Sequence[np.ndarray]) -> tuple[State, Tensor]:
         """A CPU takes a window at a time through the encoder, which keeps its rows near the cache."""
         with float32_mode(self._mode):
             sounds = [self._encoder(waves)] if self._device.wide else [self._encoder([wave]) for wave in waves]
-        state = _State(sounds, len(self._decoder.layers))
+        state = State(sounds, len(self._decoder.layers))
         return state, self._decoder(self._task.new_full((len(waves), 1), self._vocabulary.start), state)
 
     def _greedy(self, waves: Sequence[np.ndarray], given: list[int]) -> Tensor:

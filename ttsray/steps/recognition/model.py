@@ -141,13 +141,13 @@ class WhisperModel:
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise UsageError(f"{file.reference} is not this model's vocabulary ({error!r}). {_WANTED}") from error
 
-    def load(self, device: str, precision: str = "fp32") -> "WhisperNet":
+    def load(self, device: str, precision: str = "fp32", thin: bool = True) -> "WhisperNet":
         from ttsray.nets.device import Device
         from ttsray.nets.layers import read_weights
         from ttsray.nets.whisper import WhisperNet
 
         weights = read_weights(self._files["weights"].path(), self._names)
-        return WhisperNet(weights, self.vocabulary, Device(device), precision)
+        return WhisperNet(weights, self.vocabulary, Device(device), precision, thin)
 
     def likeliest_language(self, net: "WhisperNet", waves: Sequence[np.ndarray]) -> str:
         if len(self.languages) == 1:

@@ -44,6 +44,9 @@ class Whisper(Step):
     language: str | None = None
     """Overrides each row's. With neither, a clip's language is detected."""
 
+    padding: Literal["thin", "full"] = "thin"
+    """Whisper pads each clip to 30 s. ``thin`` computes a seventh of that padding, and ``full`` is the model as is."""
+
     precision: Literal["fp32", "tf32", "bf16"] = "fp32"
 
     not_fingerprinted = ("model",)
@@ -93,7 +96,7 @@ class _Recogniser:
     def __init__(self, step: Whisper, model: WhisperModel, device: str) -> None:
         from tokenizers.decoders import ByteLevel
 
-        self._step, self._model, self._net = step, model, model.load(device, step.precision)
+        self._step, self._model, self._net = step, model, model.load(device, step.precision, step.padding == "thin")
         self._pieces, self._bytes = model.pieces(), ByteLevel()
         self._codes = {token: code for code, token in model.vocabulary.languages.items()}
         self.notes: list[str] = []
