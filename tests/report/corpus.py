@@ -4,6 +4,7 @@ import csv
 import functools
 import random
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +14,19 @@ import soundfile
 import ttsray
 from tests.corpora import read
 from tests.datasets import write_dataset
+from ttsray.audio.acoustics import estimate
 from ttsray.audio.measure import measure
 from ttsray.audio.resample import resample
 from ttsray.core.arrays import to_column
 from ttsray.core.model_files import ModelFinder
 from ttsray.core.tasks import Tasks
+from ttsray.steps.recognition.compare import Compare
 from ttsray.steps.speaker.voice import Voice
 from ttsray.store.audit import audit
 from ttsray.store.audit.findings import FLAGS, bit
+from ttsray.store.audit.rows import BANDWIDTH, SNR
+from ttsray.store.dataset import open_dataset
+from ttsray.store.files import write_file
 
 SAMPLE = Path(ttsray.__file__).parent / "sample"
 
@@ -31,9 +37,31 @@ def demo_clips():
     return [read_clip(SAMPLE / row["audio_file"], row["text"], row["speaker_name"]) for row in rows]
 
 
-def read_clip(path, text, speaker):
-    samples, rate = soundfile.read(path, dtype="float32")
-    return {"id": path.stem, "text": text, "speaker": speaker, "samples": resample(samples, rate, 16_000)}
+def read_clip(path, text, speaker, rate=16_000):
+    samples, own = soundfile.read(path, dtype="float32")
+    return {"id": path.stem, "text": text, "speaker": speaker, "samples": resample(samples, own, rate), "rate": rate}
+
+
+def with_noise(clip, snr_db, rng, slope=0):
+    """The noise's power falls as the frequency to the power of `slope`, from 80 Hz: 0 is white, and 1 pink."""
+    samples = clip["samples"]
+    hertz = np.fft.rfftfreq(len(samples), 1 / clip["rate"])
+    spectrum = np.fft.rfft(rng.normal(size=len(samples))) * (hertz >= 80) / np.maximum(hertz, 1) ** (slope / 2)
+    noise = np.fft.irfft(spectrum, len(samples))
+    mixed = samples + noise * samples.std() / noise.std() * 10 ** (-snr_db / 20)
+    return clip | {"samples": mixed / max(np.abs(mixed).max(), 1)}
+
+
+def by_telephone(clip):
+    return clip | {"samples": resample(resample(clip["samples"], clip["rate"], 8000), 8000, clip["rate"])}
+
+
+def with_heard(rows, heard):
+    """The rows with what a recogniser `heard` for each id, and the verdicts of the real step."""
+    batch = {"text": [row["text"] for row in rows], "asr_text": [heard[row["id"]] for row in rows]}
+    batch["asr_language"] = ["en"] * len(rows)
+    batch |= Compare().load({}, "cpu")(batch)
+    return [row | {name: values[at] for name, values in batch.items()} for at, row in enumerate(rows)]
 
 
 def plant(clips, count, rng):
@@ -62,14 +90,16 @@ def _encoder():
 
 
 def encode(clips, folder):
-    """Save 16 kHz clips, and return their rows."""
+    """Save clips, and return their rows."""
     rows, waves = [], []
     for clip in clips:
-        path = folder / f"{clip['id']}.wav"
-        soundfile.write(path, clip["samples"], 16_000, "PCM_16")
-        waves.append(soundfile.read(path, dtype="float32")[0])
+        path, rate = folder / f"{clip['id']}.wav", clip["rate"]
+        soundfile.write(path, clip["samples"], rate, "PCM_16")
+        saved = soundfile.read(path, dtype="float32")[0]
         fields = {name: clip[name] for name in ("id", "text", "speaker")}
-        rows.append(fields | {"audio": str(path), "duration_s": len(waves[-1]) / 16_000} | measure(waves[-1], 16_000))
+        rows.append(fields | {"audio": str(path), "duration_s": len(saved) / rate} | measure(saved, rate))
+        rows[-1] |= dict(zip((SNR, BANDWIDTH), estimate(saved, rate), strict=True))
+        waves.append(resample(saved, rate, 16_000))
     vectors = _encoder()({"audio": waves})["speaker_emb"]
     return [row | {"speaker_emb": vector} for row, vector in zip(rows, vectors, strict=True)]
 
@@ -79,16 +109,32 @@ def store(out, rows, **info):
     if "speaker_emb" in rows[0]:
         vectors = [np.float32(row["speaker_emb"]) for row in rows]
         table = table.append_column("speaker_emb", to_column(vectors, pa.list_(pa.float32(), len(vectors[0]))))
-    return write_dataset(out, table, **{"shard_rows": 17} | info)
+    return write_measured(out, table, **{"shard_rows": 17} | info)
 
 
-def read_clips(sources: list[str]) -> list[dict]:
+def write_measured(out, table, **info):
+    """With the measures that the first release lacked declared, as their steps would."""
+    dataset, later = write_dataset(out, table, **info), {SNR, BANDWIDTH, "cer", "transcript_fault", "asr_text"}
+    columns = [replace(c, role="measure") if c.name in later else c for c in dataset.columns.values()]
+    described = dataset.info.model_copy(update={"columns": columns})
+    write_file(str(out), "dataset.json", described.model_dump_json().encode())
+    return open_dataset(out)
+
+
+def read_clips(sources: list[str], rate: int = 16_000) -> list[dict]:
     return [
-        read_clip(Path(row["audio"]), row["text"], row["speaker"] or row["source"])
+        read_clip(Path(row["audio"]), row["text"], row["speaker"] or row["source"], rate)
         | {"id": str(number), "language": row["language"]}
         for number, row in enumerate(read(sources, locate=True))
         if row["reason"] is None
     ]
+
+
+def flags_of(rows: list[dict], out: Path) -> list[set[str]]:
+    tasks = Tasks()
+    with audit(store(out, rows, shard_rows=1000), tasks) as result:
+        bits = np.concatenate([notes.read(tasks.scratch, "flags")["flags"] for notes in result.notes])
+    return [{flag for flag in FLAGS if own & bit(flag)} for own in bits]
 
 
 def trials(clean: list[dict], seeds: int, scratch: Path) -> Counter:
@@ -103,13 +149,9 @@ def trials(clean: list[dict], seeds: int, scratch: Path) -> Counter:
             | {name: clip[name] for name in ("id", "text", "speaker", "language")}
             for clip in clips
         ]
-        tasks = Tasks()
-        with audit(store(scratch / str(seed), rows, shard_rows=1000), tasks) as result:
-            bits = np.concatenate([notes.read(tasks.scratch, "flags")["flags"] for notes in result.notes])
         labels = Counter(row["speaker"] for row in rows)
         spoilt = {row["speaker"] for row in rows if planted.get(row["id"]) == "wrong_speaker"}
-        for number, row in enumerate(rows):
-            flags = {flag for flag in FLAGS if bits[number] & bit(flag)}
+        for row, flags in zip(rows, flags_of(rows, scratch / str(seed)), strict=True):
             if fault := planted.get(row["id"]):
                 for name in (fault, "any"):
                     totals["planted", name] += 1

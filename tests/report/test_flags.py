@@ -3,11 +3,23 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.datasets import selected_ids
-from tests.report.corpus import demo_clips, encode, plant, read_clip, read_clips, store, trials
+from tests.datasets import selected_ids, write_dataset
+from tests.report.corpus import (
+    by_telephone,
+    demo_clips,
+    encode,
+    plant,
+    read_clip,
+    read_clips,
+    store,
+    trials,
+    with_heard,
+    with_noise,
+)
 from ttsray.audio.resample import resample
 from ttsray.report import write_report
 from ttsray.store.audit import voices
@@ -194,3 +206,39 @@ def test_lost_characters_and_the_trainers_limits(tmp_path):
         "text": "The trainer keeps 4 of its 5 text tokens.",
         "speech": "The trainer keeps 9 of its 10 speech tokens.",
     }
+
+
+def test_noise_and_a_telephone_line_are_not_taken_for_another_speaker(tmp_path, demo):
+    clips, rng = demo_clips(), np.random.default_rng(0)
+    noisy = [with_noise(clip, snr_db, rng) for clip, snr_db in zip(clips[1::6], (0, 5, 10, 14), strict=True)]
+    narrow = [by_telephone(clip) for clip in clips[4::8]]
+    rows = demo | {row["id"]: row for row in encode(noisy + narrow, tmp_path)}
+    found = audit(tmp_path / "out", rows.values())
+    assert list(found) == ["noisy", "low_bandwidth"]
+    assert list(found["noisy"]) == [clip["id"] for clip in noisy]  # the worst first
+    assert set(found["low_bandwidth"]) == {clip["id"] for clip in narrow}
+    assert all(row["detail"].endswith("dB, and the limit is 18.") for row in found["noisy"].values())
+
+    # A file of 8 kHz promises no more. And an upgrade leaves alone the rows that were stored without the estimates.
+    at_8_khz = [row | {"sample_rate": 8000} for row in rows.values()]
+    assert "low_bandwidth" not in flagged(tmp_path / "8k", at_8_khz)
+    older = [{name: row[name] for name in row if not name.startswith("estimated_")} for row in rows.values()]
+    assert not {"noisy", "low_bandwidth"} & set(flagged(tmp_path / "old", older))
+
+
+def test_a_source_column_with_the_name_of_a_measure_flags_nothing(tmp_path):
+    row = {"id": "a", "duration_s": 5.0, "sample_rate": 22_050, "cer": 1.0, "transcript_fault": "mine"}
+    table = pa.Table.from_pylist([row | {"estimated_snr_db": 0.0, "estimated_bandwidth_hz": 100.0}])
+    assert write_report(write_dataset(tmp_path, table, carried_columns=table.column_names[3:])) == {}
+
+
+def test_transcripts_that_the_recogniser_heard_otherwise(tmp_path, demo):
+    heard = {name: row["text"] for name, row in demo.items()}
+    heard["lj_3"], heard["john_8"] = heard["cori_5"], heard["john_8"] + " Thank you."
+    rows = with_heard(demo.values(), heard)
+    parts = {"check": {"fingerprint": "f", "columns": ["cer", "transcript_fault"]}}
+    found = audit(tmp_path, rows, parts=parts, recipe={"name": "test", "check": {"max_cer": 0.5}})
+    assert list(found) == ["wrong_transcript"]
+    swapped, cut = found["wrong_transcript"].values()
+    assert swapped["id"] == "lj_3" and swapped["detail"].endswith("of the letters differ, and the limit is 50%.")
+    assert (cut["id"], cut["detail"]) == ("john_8", "The text lacks words at the end.")

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from ray import cloudpickle
 
-from tests.datasets import write_dataset
+from tests.report.corpus import write_measured
 from ttsray.core.scratch import Scratch
 from ttsray.core.tasks import Tasks
 from ttsray.report import write_report
@@ -41,11 +41,16 @@ def faulty_dataset(out, count, speakers, shard_rows):
         "leading_silence_s": sometimes(2, 0.1),
         "trailing_silence_s": np.zeros(count),
         "lost_chars": sometimes("ß", ""),
+        "sample_rate": np.full(count, 22_050),
+        "estimated_snr_db": sometimes(10, rng.uniform(25, 60, count)),
+        "estimated_bandwidth_hz": sometimes(rng.uniform(3000, 5000, count), 11_000),
+        "cer": rng.random(count),
+        "transcript_fault": sometimes("other words are spoken", None),
         "speech_tokens": [list(range(int(seconds))) for seconds in duration_s],
         "speaker_emb": pa.FixedSizeListArray.from_arrays(voices.astype(np.float32).ravel(), 16),
     }
     recipe = {"name": "test", "limits": {"speech_tokens": 9}}
-    return write_dataset(out, pa.table(columns), shard_rows=shard_rows, recipe=recipe)
+    return write_measured(out, pa.table(columns), shard_rows=shard_rows, recipe=recipe)
 
 
 def report(out, dataset, tasks):

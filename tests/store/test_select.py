@@ -104,7 +104,7 @@ def test_filters_on_cells_as_people_type_them(tmp_path, where, expected):
         ({"where": "duration_s=long"}, "needs a number"),
         ({"where": "mos>3"}, "mos holds '3,5'"),
         ({"where": "speaker=nobody"}, "'speaker=nobody' leaves none of 10 .* such as 's0'"),
-        ({"without_flags": "noisy"}, "no flag 'noisy'.*clipping"),
+        ({"without_flags": "loud"}, "no flag 'loud'.*clipping"),
         ({"split": "test"}, "Choose train or valid"),
         ({"split_by": "book"}, "Choose clip or speaker"),
         ({"valid_fraction": 5}, "from 0 to 1"),

@@ -17,7 +17,7 @@ from ttsray.core.scratch import Scratch
 from ttsray.report import charts
 from ttsray.report.listen import load_clips
 from ttsray.store.audit import Audit
-from ttsray.store.audit.findings import FLAGS, shorten, speaker_name, worst
+from ttsray.store.audit.findings import FLAGS, TITLES, shorten, speaker_name, worst
 from ttsray.store.audit.rows import Notes, chart_name, charted
 from ttsray.store.audit.voices import MAX_COMPARED, MAX_SPEAKERS, voice_column
 from ttsray.store.dataset import StoredDataset
@@ -25,18 +25,6 @@ from ttsray.store.dataset import StoredDataset
 _WORST = 5
 _SAMPLES = 3
 _REASONS = 40
-
-_TITLES = {
-    "speaking_rate": "Transcript does not fit",
-    "wrong_speaker": "Wrong speaker",
-    "same_voice": "One voice, two labels",
-    "duplicate_audio": "Duplicate audio",
-    "clipping": "Clipping",
-    "low_level": "Very low level",
-    "long_silence": "Long silence",
-    "unknown_chars": "Unknown characters",
-    "over_limit": "Cut by the trainer",
-}
 
 
 @dataclass(frozen=True)
@@ -81,8 +69,9 @@ def render_page(dataset: StoredDataset, scratch: Scratch, audit: Audit, read_aud
         name=dataset.location.rsplit("/", 1)[-1],
         info=dataset.info,
         columns=dataset.columns,
-        titles=_TITLES,
+        titles=TITLES,
         flags=audit.counts,
+        skipped=audit.skipped,
         flagged_rows=flagged_rows,
         flagged_s=flagged_s,
         cases=cases,

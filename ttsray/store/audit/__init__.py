@@ -6,13 +6,14 @@ It lies beside the store because a reader that finds no current flags audits the
 import contextlib
 import functools
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ttsray.core.scratch import Parts, Scratch
 from ttsray.core.tasks import Tasks
 from ttsray.store.audit import checks, duplicates, medians, rates, speakers, voices
-from ttsray.store.audit.findings import FLAGS, Run, record
+from ttsray.store.audit.findings import FLAGS, Run, record, unchecked
 from ttsray.store.audit.rows import Notes, scan
 from ttsray.store.audit.stages import call_all, unzipped
 from ttsray.store.blocks import Block, count_rows, in_blocks
@@ -29,9 +30,14 @@ class Audit:
 
     @property
     def counts(self) -> dict[str, int]:
-        """The number of rows with each flag. A flag that cannot be checked on this dataset is left out."""
-        found = {flag: [run.counts[flag] for run in self.runs if flag in run.counts] for flag in FLAGS}
-        return {flag: sum(counts) for flag, counts in found.items() if counts}
+        """The number of rows with each flag."""
+        return {flag: sum(run.counts.get(flag, 0) for run in self.runs) for flag in FLAGS}
+
+    @property
+    def skipped(self) -> dict[str, dict[str, int]]:
+        """For each flag, the rows that its check could not judge, by the reason, the commonest first."""
+        total = sorted(sum((run.skipped for run in self.runs), Counter()).items(), key=lambda one: (-one[1], one[0]))
+        return {flag: {why: rows for (of, why), rows in total if of == flag} for flag in FLAGS}
 
 
 @contextlib.contextmanager
@@ -91,6 +97,7 @@ def _flag(
     """All but the duplicates, where the choice of the copy that stays goes by the other flags."""
     rows = notes.read(scratch)
     found = [rates.speaking_rate(scratch, rows, spreads), *checks.check_rows(dataset, rows)]
-    found += voices.check_voices(scratch, rows, heard, checks.clipping(rows)) if heard else []
-    notes, run = record(scratch, notes, [finding for finding in found if finding], block_rows)
+    found += voices.check_voices(dataset, scratch, rows, heard)
+    found += [] if "audio_hash" in rows else [unchecked("duplicate_audio", rows, checks.UNMEASURED)]
+    notes, run = record(scratch, notes, found, block_rows)
     return notes, run, duplicates.send(scratch, partitions, notes)

@@ -1,53 +1,114 @@
-"""The checks that look at one row alone."""
+"""The checks that look at one row alone. Each reason gives the limit beside the value."""
 
 from collections import Counter
 
 import numpy as np
 import pyarrow.compute as pc
 
-from ttsray.store.audit.findings import Finding, find
-from ttsray.store.audit.rows import Rows, chart_name, charted
+from ttsray.store.audit.findings import Finding, find, shorten, unchecked
+from ttsray.store.audit.rows import BANDWIDTH, MIN_SNR_DB, MIN_SPEECH_S, SNR, Rows, chart_name, charted
 from ttsray.store.dataset import StoredDataset
 
 _CLIPPED_SHARE = 0.0005
 _LOW_DB = -40
 _SILENCE_S = 1.5
 _CHARACTERS_NAMED = 8
+_MIN_BANDWIDTH_HZ = 5_800  # a resampler spreads the 4 kHz of a telephone line up to 5.5
+_WIDE_RATE = 16_000
+
+UNMEASURED = "not measured in this dataset"
+UNHEARD = "no recogniser has listened"
+TOO_SHORT = f"under {MIN_SPEECH_S:g} s of sound"
 
 
-def check_rows(dataset: StoredDataset, rows: Rows) -> list[Finding | None]:
-    return [clipping(rows), _low_level(rows), _long_silence(rows), _unknown_chars(rows), _over_limit(dataset, rows)]
+def check_rows(dataset: StoredDataset, rows: Rows) -> list[Finding]:
+    of_audio = [check(rows) for check in (clipping, _noisy, low_bandwidth, _low_level, _long_silence)]
+    return [_wrong_transcript(dataset, rows), *of_audio, _unknown_chars(rows), _over_limit(dataset, rows)]
 
 
-def clipping(rows: Rows) -> Finding | None:
+def _wrong_transcript(dataset: StoredDataset, rows: Rows) -> Finding:
+    skipped = {"no transcript": np.isnan(rows["letters_per_s"])}
+    if "transcript_fault" not in rows:
+        why = "the recipe chose the text by what it heard" if dataset.info.section_of("text") else UNHEARD
+        return unchecked("wrong_transcript", rows, why, skipped)
+    faults, cer = rows.table["transcript_fault"], rows["cer"]
+    limit = dataset.info.settings_of("cer").get("max_cer", 1)
+
+    def describe(row: int) -> str:
+        fault = shorten(faults[row].as_py(), 200)
+        over = f" {cer[row]:.0%} of the letters differ, and the limit is {limit:.0%}." if cer[row] > limit else ""
+        return f"{fault[:1].upper()}{fault[1:]}.{over}"
+
+    return find("wrong_transcript", faults.is_valid().to_numpy(), cer, describe, skipped=skipped)
+
+
+def clipping(rows: Rows) -> Finding:
     if "clipped_share" not in rows:
-        return None
+        return unchecked("clipping", rows, UNMEASURED)
     share = rows["clipped_share"]
-    return find("clipping", share > _CLIPPED_SHARE, share, lambda row: f"{share[row]:.2%} of the samples are clipped.")
+
+    def describe(row: int) -> str:
+        return f"{share[row]:.2%} of the samples are clipped, and the limit is {_CLIPPED_SHARE:.2%}."
+
+    return find("clipping", share > _CLIPPED_SHARE, share, describe)
 
 
-def _low_level(rows: Rows) -> Finding | None:
+def _noisy(rows: Rows) -> Finding:
+    if SNR not in rows:
+        return unchecked("noisy", rows, UNMEASURED)
+    snr_db = rows[SNR]
+
+    def describe(row: int) -> str:
+        return f"The ratio of speech to noise is about {int(snr_db[row] // 1)} dB, and the limit is {MIN_SNR_DB}."
+
+    return find("noisy", snr_db < MIN_SNR_DB, -snr_db, describe, skipped={TOO_SHORT: rows["speech_s"] < MIN_SPEECH_S})
+
+
+def low_bandwidth(rows: Rows) -> Finding:
+    """A file of a low rate promises no more than it holds."""
+    if BANDWIDTH not in rows or "sample_rate" not in rows:
+        return unchecked("low_bandwidth", rows, UNMEASURED)
+    top_hz, rate = np.maximum(rows[BANDWIDTH], 1), rows["sample_rate"]
+
+    def describe(row: int) -> str:
+        return (
+            f"The sound ends at {top_hz[row] / 1000:.1f} kHz, and the limit is {_MIN_BANDWIDTH_HZ / 1000:g}. "
+            f"The file could hold {rate[row] / 2000:.1f} kHz."
+        )
+
+    skipped = {f"a sample rate under {_WIDE_RATE // 1000} kHz": rate < _WIDE_RATE}
+    skipped[TOO_SHORT] = rows["speech_s"] < MIN_SPEECH_S
+    return find("low_bandwidth", top_hz < _MIN_BANDWIDTH_HZ, rate / 2 / top_hz, describe, skipped=skipped)
+
+
+def _low_level(rows: Rows) -> Finding:
     if "rms_db" not in rows:
-        return None
+        return unchecked("low_level", rows, UNMEASURED)
     level_db = rows["rms_db"] + 10 * np.log10(rows["duration_s"] / rows["speech_s"])
-    return find("low_level", level_db < _LOW_DB, -level_db, lambda row: f"The level is {level_db[row]:.0f} dBFS.")
+
+    def describe(row: int) -> str:
+        return f"The level is {level_db[row]:.1f} dBFS, and the limit is {_LOW_DB}."
+
+    return find("low_level", level_db < _LOW_DB, -level_db, describe)
 
 
-def _long_silence(rows: Rows) -> Finding | None:
+def _long_silence(rows: Rows) -> Finding:
     if "leading_silence_s" not in rows or "trailing_silence_s" not in rows:
-        return None
+        return unchecked("long_silence", rows, UNMEASURED)
     before, after = rows["leading_silence_s"], rows["trailing_silence_s"]
     longest = np.maximum(before, after)
 
     def describe(row: int) -> str:
-        return f"{before[row]:.1f} s of silence at the start and {after[row]:.1f} s at the end."
+        return (
+            f"{before[row]:.1f} s of silence at the start and {after[row]:.1f} s at the end; the limit is {_SILENCE_S}."
+        )
 
     return find("long_silence", longest > _SILENCE_S, longest, describe)
 
 
-def _unknown_chars(rows: Rows) -> Finding | None:
+def _unknown_chars(rows: Rows) -> Finding:
     if "lost_chars" not in rows:
-        return None
+        return unchecked("unknown_chars", rows, "the recipe has no tokenizer")
     lost = rows.table["lost_chars"]
 
     def describe(row: int) -> str:
@@ -60,7 +121,7 @@ def _unknown_chars(rows: Rows) -> Finding | None:
     return find("unknown_chars", lengths > 0, lengths, describe)
 
 
-def _over_limit(dataset: StoredDataset, rows: Rows) -> Finding | None:
+def _over_limit(dataset: StoredDataset, rows: Rows) -> Finding:
     limits = dataset.info.recipe.get("limits") or {}
     kept = [
         (column.name.replace("_", " "), rows[chart_name(column)], limit)
@@ -68,7 +129,7 @@ def _over_limit(dataset: StoredDataset, rows: Rows) -> Finding | None:
         if column.shape and (limit := limits.get(column.name))
     ]
     if not kept:
-        return None
+        return unchecked("over_limit", rows, "the recipe sets no limit")
 
     def describe(row: int) -> str:
         cuts = [f"{limit:,} of its {frames[row]:,} {name}" for name, frames, limit in kept if frames[row] > limit]

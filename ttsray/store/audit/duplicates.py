@@ -36,7 +36,7 @@ def flag(tasks: Tasks, notes: list[Notes], sent: list[Parts]) -> tuple[list[Note
     answers = list(tasks.map(functools.partial(_answer, tasks.scratch, sent), partitions))
     tasks.scratch.drop(sent)
     if not any(len(parts.receivers) for parts in answers):
-        return notes, [Run({"duplicate_audio": 0})]
+        return notes, []
     notes, runs = unzipped(tasks, functools.partial(_flag_copies, tasks.scratch, answers, tasks.block_rows), notes)
     tasks.scratch.drop(answers)
     return notes, runs
@@ -73,7 +73,7 @@ def _flag_copies(scratch: Scratch, answers: Sequence[Parts], block_rows: int, no
     copies, ids = original["copies"].fill_null(1).to_numpy(), original["id"]
 
     def describe(row: int) -> str:
-        return f"The same audio as {shorten(ids[row].as_py(), 200)}."
+        return f"The same audio as {shorten(ids[row].as_py(), 200)}, which stays."
 
     flagged = (copies > 1) & (original["row"].fill_null(-1).to_numpy() != rows.numbers(np.arange(len(rows))))
     return record(scratch, notes, [find("duplicate_audio", flagged, copies, describe, original.take)], block_rows)

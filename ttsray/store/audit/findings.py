@@ -1,7 +1,8 @@
 """What a check found in a block, and how the blocks' findings merge into one order: by flag, and worst first."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -10,17 +11,22 @@ from ttsray.core.scratch import Parts, Scratch
 from ttsray.core.threads import in_threads
 from ttsray.store.audit.rows import Notes, Rows
 
-FLAGS = (
-    "speaking_rate",
-    "wrong_speaker",
-    "same_voice",
-    "duplicate_audio",
-    "clipping",
-    "low_level",
-    "long_silence",
-    "unknown_chars",
-    "over_limit",
-)
+TITLES = {
+    "wrong_transcript": "Wrong transcript",
+    "speaking_rate": "Transcript does not fit",
+    "wrong_speaker": "Wrong speaker",
+    "same_voice": "One voice, two labels",
+    "duplicate_audio": "Duplicate audio",
+    "clipping": "Clipping",
+    "noisy": "Noisy",
+    "low_bandwidth": "Low bandwidth",
+    "low_level": "Very low level",
+    "long_silence": "Long silence",
+    "unknown_chars": "Unknown characters",
+    "over_limit": "Cut by the trainer",
+}
+FLAGS = tuple(TITLES)
+"""The gravest first: a wrong label teaches a model more harm than poor sound does."""
 
 WORST_KEPT = 100
 _PIECES_PER_BLOCK = 32  # a merge holds a piece of every run
@@ -42,6 +48,8 @@ class Finding:
     describe: Callable[[int], str]
     others: pa.Table | None
     """For each flagged row, the ``row`` and ``id`` of one to compare it with, or nulls."""
+    skipped: dict[str, int]
+    """The rows that could not be judged, by the reason."""
     cases: np.ndarray | None = None
     """Rows with the same number show the same fault, so the page needs only one of them."""
 
@@ -51,7 +59,8 @@ class Run:
     """Some findings of one block, in order."""
 
     counts: dict[str, int]
-    """For each flag that was checked."""
+    skipped: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """By flag and reason."""
     pieces: Parts | None = None
     heads: str = ""
     """The table of each piece's first row."""
@@ -68,10 +77,24 @@ def find(
     scores: np.ndarray,
     describe: Callable[[int], str],
     others: Callable[[np.ndarray], pa.Table] | None = None,
+    skipped: Mapping[str, np.ndarray] | None = None,
 ) -> Finding:
-    """The arrays have one value for every row of the block. A higher score is worse."""
-    rows = np.flatnonzero(flagged)
-    return Finding(flag, rows, scores[rows], describe, others(rows) if others else None)
+    """The arrays have one value for every row of the block. A higher score is worse.
+
+    ``skipped`` marks the rows that cannot be judged. Each counts under the first reason that holds for it.
+    """
+    judged, counts = np.ones(len(flagged), bool), {}
+    for why, marked in (skipped or {}).items():
+        counts[why] = int(np.count_nonzero(judged & marked))
+        judged &= ~marked
+    rows = np.flatnonzero(flagged & judged)
+    return Finding(flag, rows, scores[rows], describe, others(rows) if others else None, counts)
+
+
+def unchecked(flag: str, rows: Rows, why: str, first: Mapping[str, np.ndarray] | None = None) -> Finding:
+    """No row can be judged: for one of the ``first`` reasons, or else for this one."""
+    everyone = np.ones(len(rows), bool)
+    return find(flag, everyone, everyone, str, skipped={**(first or {}), why: everyone})
 
 
 def record(scratch: Scratch, notes: Notes, findings: Sequence[Finding], block_rows: int) -> tuple[Notes, Run]:
@@ -81,12 +104,14 @@ def record(scratch: Scratch, notes: Notes, findings: Sequence[Finding], block_ro
     for finding in findings:
         flags[finding.rows] |= bit(finding.flag)
     notes, counts = notes.add(scratch, {"flags": flags}), {finding.flag: len(finding.rows) for finding in findings}
+    skipped = Counter({(one.flag, why): count for one in findings for why, count in one.skipped.items() if count})
     if not any(counts.values()):
-        return notes, Run(counts)
-    table, piece_rows = _in_order([_table(rows, finding) for finding in findings]), -(-block_rows // _PIECES_PER_BLOCK)
+        return notes, Run(counts, skipped)
+    table = _in_order([_table(rows, finding) for finding in findings if len(finding.rows)])
+    piece_rows = -(-block_rows // _PIECES_PER_BLOCK)
     pieces = scratch.scatter(table, np.arange(len(table)) // piece_rows)
     heads = table.select(_ORDER).take(np.arange(0, len(table), piece_rows))
-    return notes, Run(counts, pieces, scratch.put(heads), scratch.put(_leading(table)))
+    return notes, Run(counts, skipped, pieces, scratch.put(heads), scratch.put(_leading(table)))
 
 
 def bit(flag: str) -> int:

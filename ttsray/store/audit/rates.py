@@ -11,7 +11,7 @@ from ttsray.core.scratch import Parts, Scratch
 from ttsray.core.tables import Cells
 from ttsray.core.tasks import Tasks
 from ttsray.store.audit import medians
-from ttsray.store.audit.findings import Finding, find
+from ttsray.store.audit.findings import Finding, find, unchecked
 from ttsray.store.audit.rows import Labels, Notes, Rows, numbered
 from ttsray.store.audit.stages import unzipped
 
@@ -68,8 +68,7 @@ def _note_residuals(
     own = clips >= _OWN_RATE_CLIPS
     usual += own * np.clip(((low - usual) + (high - usual)) / 2, -_SPEAKER_RANGE, _SPEAKER_RANGE)
 
-    # One pause or one long word moves a short clip's rate more.
-    residuals = np.abs(known.logs - usual) / np.sqrt(1 + 0.5 / known.speech_s)
+    residuals = np.abs(known.logs - usual) / _room(known.speech_s)
     groups = _paired(known.languages, _yes_or_no(own))
     columns = {"rate_ratio": np.exp(known.logs - usual).astype(np.float32), "rate_residual": residuals}
     columns |= {"rate_group": groups.numbers, "own_rate": own}
@@ -77,27 +76,35 @@ def _note_residuals(
     return notes, medians.ask(scratch, block, len(of_language), groups, residuals)
 
 
-def speaking_rate(scratch: Scratch, rows: Rows, spreads: Sequence[Parts]) -> Finding | None:
+def speaking_rate(scratch: Scratch, rows: Rows, spreads: Sequence[Parts]) -> Finding:
     if "rate_ratio" not in rows:
-        return None
+        return unchecked("speaking_rate", rows, "no transcript")
     rates, own = rows["letters_per_s"], rows["own_rate"]
     known = ~np.isnan(rates)
     middles = medians.hear(scratch, spreads, rows.block.number, rows["rate_group"][known])
     bounds = np.where(own[known], _OWN_LIMITS[:, None], _LANGUAGE_LIMITS[:, None])
     limits = np.clip(_DEVIATIONS * middles.spread() * (middles.size >= _SPREAD_CLIPS), *bounds)
 
-    flagged = known.copy()
+    flagged, factors = known.copy(), np.ones(len(rows))
     flagged[known] = rows["rate_residual"][known] > limits
+    factors[known] = np.exp(limits * _room(rows["speech_s"][known]))
     by_speaker = own & rows.table["speaker"].is_valid().to_numpy()
     ratios = np.where(known, rows["rate_ratio"], 1)
 
     def describe(row: int) -> str:
+        usual, is_long = rates[row] / ratios[row], ratios[row] > 1
         return (
-            f"The transcript looks too {'long' if ratios[row] > 1 else 'short'}: {rates[row]:.1f} letters a second, "
-            f"where {rates[row] / ratios[row]:.1f} is usual for this {'speaker' if by_speaker[row] else 'language'}."
+            f"The transcript looks too {'long' if is_long else 'short'}: {rates[row]:.1f} letters a second, and the "
+            f"limit is {usual * factors[row] if is_long else usual / factors[row]:.1f}. "
+            f"{usual:.1f} is usual for this {'speaker' if by_speaker[row] else 'language'}."
         )
 
-    return find("speaking_rate", flagged, np.maximum(ratios, 1 / ratios), describe)
+    return find("speaking_rate", flagged, np.maximum(ratios, 1 / ratios), describe, skipped={"no transcript": ~known})
+
+
+def _room(speech_s: np.ndarray) -> np.ndarray:
+    """One pause or one long word moves a short clip's rate more."""
+    return np.sqrt(1 + 0.5 / speech_s)
 
 
 def _named(names: Cells) -> Labels:

@@ -16,8 +16,14 @@ from ttsray.core.tables import Cells
 from ttsray.store.blocks import Block
 from ttsray.store.dataset import StoredDataset
 
+SNR, BANDWIDTH = "estimated_snr_db", "estimated_bandwidth_hz"
+MIN_SNR_DB = 18
+MIN_SPEECH_S = 1.0
+"""A shorter clip tells too little of a voice, of the noise behind it, or of its highest sounds."""
+
 _MEASURES = ("duration_s", "rms_db", "clipped_share", "leading_silence_s", "trailing_silence_s", "speaking_s")
 _LABELS = ("id", "speaker", "language", "audio_hash", "lost_chars")
+_NOT_CHARTED = (*_MEASURES, "peak", "sample_rate", "speaker_id", "recording_s", "asr_ended", "asr_repetition")
 _MAX_CODES = 1 << 22
 
 _SYLLABIC = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}"
@@ -83,28 +89,31 @@ def scan(dataset: StoredDataset, scratch: Scratch, block: Block) -> Notes:
     """Notes the labels and measures that the dataset has, and:
 
     - ``speech_s``, the duration without the silence at either end;
+    - ``is_clear``, whether the clip is long and clean enough to tell a voice by;
     - ``letters_per_s``, which is NaN with no transcript, and ``syllabic``;
     - under ``chart_name``, the steps' numbers and the number of frames in their arrays.
     """
     charts, length = charted(dataset), dataset.length_column
-    audited = [name for name in dataset.schema().names if name in (*_MEASURES, *_LABELS, "text")]
+    audited = [name for name in dataset.schema().names if name in (*_MEASURES, *_LABELS, "text", "sample_rate")]
+    audited += _later_columns(dataset)
     numbers: dict[str, list[np.ndarray]] = defaultdict(list)
     labels: dict[str, list[pa.Array]] = defaultdict(list)
     code_counts = (
         np.zeros(length.vocab_size or 1, np.int64) if length and length in charts and length.holds_integers else None
     )
-    for shard in block.shards:
-        table = dataset.read_shard(shard, list(dict.fromkeys([*audited, *(column.name for column in charts)])))
+    names = list(dict.fromkeys([*audited, *(column.name for column in charts)]))
+    for table in (part for shard in block.shards for part in dataset.read_in_parts(shard, names)):
         for column in charts:
             cells = table[column.name]
             charted_values = column.count_frames(cells).astype(np.int32) if column.shape else cells.to_numpy()
             numbers[chart_name(column)].append(charted_values)
         if length and code_counts is not None:
-            code_counts = _with_counts(code_counts, elements(table[length.name]))
+            codes = pc.list_element(table[length.name], 0) if codebooks(length) else table[length.name]
+            code_counts = _with_counts(code_counts, elements(codes))
         for name in audited:
-            if name in _LABELS:
+            if name in (*_LABELS, "transcript_fault"):
                 labels[name] += table[name].cast(pa.large_string()).chunks
-            elif name in _MEASURES:
+            elif name != "text":
                 numbers[name].append(table[name].to_numpy().astype(np.float32))
             else:
                 letters, syllabic = _count_letters(table["text"].cast(pa.string()))
@@ -115,6 +124,7 @@ def scan(dataset: StoredDataset, scratch: Scratch, block: Block) -> Notes:
     count = len(values["duration_s"])
     silence_s = values.get("leading_silence_s", 0) + values.get("trailing_silence_s", 0)
     values["speech_s"] = np.maximum(values["duration_s"] - silence_s, 0.05)
+    values["is_clear"] = (values["speech_s"] >= MIN_SPEECH_S) & (values.get(SNR, MIN_SNR_DB) >= MIN_SNR_DB)
     letters = values.pop("letters", np.full(count, np.nan, np.float32))
     values["letters_per_s"] = np.maximum(letters, 1) / values.pop("speaking_s", values["speech_s"])
     values.setdefault("syllabic", np.zeros(count, bool))
@@ -122,6 +132,17 @@ def scan(dataset: StoredDataset, scratch: Scratch, block: Block) -> Notes:
     counts = "" if code_counts is None else scratch.put(pa.table({"count": code_counts}))
     joined = {name: pa.concat_arrays(chunks) for name, chunks in labels.items()}
     return Notes(block, counts, tables=(counts,)).add(scratch, blank | joined | values)
+
+
+def _later_columns(dataset: StoredDataset) -> list[str]:
+    """A source, or a step of the user's, may have these names too. Only a step's measure means what we take it to."""
+    made = {name for name, column in dataset.columns.items() if column.role == "measure" and not column.shape}
+    return [name for pair in ((SNR, BANDWIDTH), ("transcript_fault", "cer")) if made.issuperset(pair) for name in pair]
+
+
+def codebooks(column: Column) -> int | None:
+    """How many a column of the shape ``(K, None)`` has. Each has its own ids, so only the first one's are counted."""
+    return column.shape[0] if len(column.shape) == 2 else None
 
 
 def chart_name(column: Column) -> str:
@@ -134,7 +155,7 @@ def charted(dataset: StoredDataset) -> list[Column]:
 
     def is_charted(column: Column) -> bool:
         if not column.shape:
-            return column.dtype != "string" and column.name not in (*_MEASURES, "peak", "sample_rate", "speaker_id")
+            return column.dtype != "string" and column.name not in _NOT_CHARTED
         tells = not column.frames_per_s or (column.is_length and column.holds_integers)
         return column.frame_axis is not None and bool(limits.get(column.name) or (column.role == "value" and tells))
 

@@ -10,9 +10,6 @@ import pyarrow as pa
 from ttsray.core.scratch import Parts, Scratch, partition_of
 from ttsray.store.audit.rows import Notes, numbered
 
-MIN_SPEECH_S = 1.0
-"""A shorter clip tells too little of a voice."""
-
 _LISTED = 12
 _COUNTS = pa.schema(
     {"label": pa.large_string(), "first_row": "int64", "audio_s": "float64", "clips": "int64", "long_clips": "int64"}
@@ -42,9 +39,9 @@ class Tally(NamedTuple):
 
 
 def send(scratch: Scratch, partitions: int, notes: Notes) -> Parts:
-    rows = notes.read(scratch, "speaker", "duration_s", "speech_s")
+    rows = notes.read(scratch, "speaker", "duration_s", "is_clear")
     columns = [rows.table["speaker"], rows.numbers(np.arange(len(rows))), rows["duration_s"], np.ones(len(rows), int)]
-    counts = _summed(pa.table([*columns, (rows["speech_s"] >= MIN_SPEECH_S).astype(int)], schema=_COUNTS))
+    counts = _summed(pa.table([*columns, rows["is_clear"].astype(int)], schema=_COUNTS))
     return scratch.scatter(counts, partition_of(counts["label"], partitions))
 
 

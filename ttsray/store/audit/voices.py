@@ -14,9 +14,9 @@ import pyarrow as pa
 from ttsray.core.scratch import Parts, Scratch
 from ttsray.core.tables import positions_in
 from ttsray.core.tasks import Tasks
-from ttsray.store.audit import medians, speakers
-from ttsray.store.audit.findings import Finding, find, speaker_name
-from ttsray.store.audit.rows import Labels, Notes, Rows, numbered
+from ttsray.store.audit import checks, medians, speakers
+from ttsray.store.audit.findings import Finding, find, speaker_name, unchecked
+from ttsray.store.audit.rows import MIN_SPEECH_S, SNR, Labels, Notes, Rows, numbered
 from ttsray.store.audit.stages import unzipped
 from ttsray.store.blocks import fetch
 from ttsray.store.dataset import Shard, StoredDataset
@@ -35,13 +35,14 @@ _DEVIATIONS = 4
 _TYPICAL_CLIPS = 5
 _SAME_VOICE = 0.96
 _SAME_VOICE_CLIPS = 3
+_HISSING_DB = 30  # with less over its noise, a clip may lie far from its speaker's cleaner ones
 _CHUNK_ROWS = 1024
 
 
 @dataclass(frozen=True)
 class Heard:
     speakers: str
-    """A table by rank: the ``label``, its ``twin`` and their ``likeness``, and a typical clip's ``row`` and ``id``."""
+    """By rank: ``label``, ``clips``, its ``twin`` and their ``likeness``, a typical clip's ``row`` and ``id``."""
     spread: Parts
     """The answer on how far clips commonly fall short of their speaker."""
 
@@ -102,41 +103,57 @@ def compare(
     return notes, heard
 
 
-def check_voices(scratch: Scratch, rows: Rows, heard: Heard, clipping: Finding | None) -> list[Finding]:
+def check_voices(dataset: StoredDataset, scratch: Scratch, rows: Rows, heard: Heard | None) -> list[Finding]:
+    unlabelled = {"no speaker label": rows.table["speaker"].is_null().to_numpy()}
+    unclear = unlabelled | {checks.TOO_SHORT: rows["speech_s"] < MIN_SPEECH_S, "too noisy": ~rows["is_clear"]}
+    if heard is None:
+        first = unclear if voice_column(dataset) else {}
+        why = "the recipe makes no speaker embeddings"
+        return [unchecked(flag, rows, why, first) for flag in ("wrong_speaker", "same_voice")]
     known = scratch.get(heard.speakers)
     speaker, own, other, nearest, misfits = (rows[name] for name in ("rank", "own", "other", "nearest", "misfit"))
-    twin, likeness = known["twin"].to_numpy(), known["likeness"].to_numpy()
+    twin, likeness, excess = known["twin"].to_numpy(), known["likeness"].to_numpy(), rows["excess"]
 
     @functools.cache
     def name(speaker: int) -> str:
         return speaker_name(known["label"][int(speaker)].as_py())
 
     def describe_wrong(row: int) -> str:
-        label = f"{name(speaker[row])} (similarity {min(own[row], 1):.2f})"
+        label, similarity = name(speaker[row]), f"similarity {min(own[row], 1):.2f}"
         rival = f"{name(nearest[row])} ({other[row]:.2f})"
         if misfits[row]:
-            return f"Labelled {label}, but sounds like {rival}."
+            return f"Labelled {label} ({similarity}), but sounds like {rival}. The limit is a lead of {_MARGIN}."
         closest = f" The closest other speaker is {rival}." if other[row] > -1 else ""
-        return f"Does not sound like the other clips of {label}.{closest}"
+        least = own[row] + excess[row] - most_excess
+        return f"Does not sound like the other clips of {label}: {similarity}, and the limit is {least:.2f}.{closest}"
 
     def describe_same(row: int) -> str:
         rank = speaker[row]
-        return f"{name(rank)} sounds like {name(twin[rank])} (similarity {likeness[rank]:.2f})."
+        similarity = f"similarity {likeness[rank]:.2f}, and the limit is {_SAME_VOICE}"
+        return f"{name(rank)} sounds like {name(twin[rank])}: {similarity}."
 
     def examples(of: np.ndarray, flagged: np.ndarray) -> pa.Table:
         itself = known["row"].to_numpy()[of[flagged]] == rows.numbers(flagged)
         return known.select(["row", "id"]).take(pa.array(of[flagged], mask=itself))
 
     (spread,) = medians.hear(scratch, [heard.spread], rows.block.number, np.zeros(1, int)).spread(np.float32)
-    strangers = rows["excess"] > max(_STRANGER_DROP, _DEVIATIONS * spread)
-    if clipping:  # the distortion alone moves a clip this far
-        strangers[clipping.rows] = False
+    most_excess = max(_STRANGER_DROP, _DEVIATIONS * spread)
+    strangers = (excess > most_excess) & ~(rows[SNR] < _HISSING_DB if SNR in rows else np.False_)
+    for distorted in (checks.clipping(rows), checks.low_bandwidth(rows)):  # that alone moves a clip this far
+        strangers[distorted.rows] = False
+    unranked = {f"not among the {MAX_SPEAKERS:,} largest speakers": speaker < 0}
+    skipped = unclear | unranked | {"no other clip of that speaker": np.isnan(own)}
     others = functools.partial(examples, np.where(misfits, nearest, speaker))
-    wrong = find("wrong_speaker", misfits | strangers, 1 - own, describe_wrong, others)
+    wrong = find("wrong_speaker", misfits | strangers, 1 - own, describe_wrong, others, skipped)
 
     # Every row of the label that has fewer clips is flagged, and one of them stands for the rest.
     scores = np.where(speaker >= 0, likeness[speaker], 0)
-    same = find("same_voice", scores >= _SAME_VOICE, scores, describe_same, functools.partial(examples, twin[speaker]))
+    skipped = unlabelled | {why: marked & (speaker < 0) for why, marked in unclear.items()} | unranked
+    skipped["no other speaker"] = np.full(len(rows), len(known) < 2)
+    few = known["clips"].to_numpy().max() < _SAME_VOICE_CLIPS
+    skipped[f"no speaker has {_SAME_VOICE_CLIPS} clips"] = np.full(len(rows), few)
+    others = functools.partial(examples, twin[speaker])
+    same = find("same_voice", scores >= _SAME_VOICE, scores, describe_same, others, skipped)
     return [wrong, replace(same, cases=speaker[same.rows])]
 
 
@@ -175,9 +192,9 @@ def _rank(scratch: Scratch, rankings: list[str]) -> str:
 
 
 def _sum_block(dataset: StoredDataset, scratch: Scratch, ranked: str, notes: Notes) -> tuple[Notes, str]:
-    rows = notes.read(scratch, "speaker", "speech_s")
+    rows = notes.read(scratch, "speaker", "is_clear")
     speaker = positions_in(rows.table["speaker"], scratch.get(ranked)["label"].combine_chunks())
-    checked = (speaker >= 0) & (rows["speech_s"] >= speakers.MIN_SPEECH_S)
+    checked = (speaker >= 0) & rows["is_clear"]
     sums = _Sums(np.unique(speaker[checked]))
     for numbers, vectors in embeddings(dataset, notes.block.shards, np.flatnonzero(checked)):
         sums.add(speaker[numbers], np.ones(len(numbers), int), vectors)
@@ -250,7 +267,7 @@ def _conclude(
     best = functools.reduce(lambda *two: _most_typical(pa.concat_tables(two)), map(scratch.get, examples))
     sums = scratch.get(total)
     twin, likeness = _twins(_matrix(sums["sum"]), sums["clips"].to_numpy())
-    known = {"label": scratch.get(ranked)["label"], "twin": twin, "likeness": likeness}
+    known = {"label": scratch.get(ranked)["label"], "clips": sums["clips"], "twin": twin, "likeness": likeness}
     table = pa.table(known | {"row": best["row"], "id": best["id"]})
     return Heard(scratch.put(table), medians.answer(scratch, excesses, chunk_rows, 0))
 
