@@ -9,7 +9,7 @@ from pydantic import Field
 from ttsray.core.columns import Column
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import READ_ERROR
-from ttsray.core.text_files import CLIP_START, TEXT_FILE, TEXT_STAMP, encoding_in, has_cues, read_text_file
+from ttsray.core.text_files import CLIP_START, TEXT_FILE, TEXT_STAMP, Cue, encoding_in, has_cues, read_text_file
 from ttsray.steps.matching.books import read_book
 from ttsray.steps.matching.finding import find
 from ttsray.steps.matching.index import Index
@@ -82,11 +82,19 @@ class Match(Step):
 
 
 def _indexed(file: str | None, stamp: str, transcript: str, language: str | None) -> tuple[Index, str]:
-    content = read_text_file(file, encoding_in(stamp)) if file else None
-    if content and content.stamp != stamp:
-        raise Rejection(READ_ERROR, f"{file} changed during the run")
-    written = content.content if content else transcript
+    written = _content(file, stamp) if file else transcript
     if isinstance(written, str) and not has_cues(file or "", written):
         return Index(read_book(written), language), "book"
     cues = list(parse_cues(written)) if isinstance(written, str) else written
     return Index(read_subtitles(cues), language), "subtitles"
+
+
+def _content(file: str, stamp: str) -> str | list[Cue]:
+    """The file was sound when the sources were read, so no fault that shows now says anything lasting of a clip."""
+    try:
+        found = read_text_file(file, encoding_in(stamp))
+    except Rejection as rejection:
+        raise Rejection(READ_ERROR, rejection.detail) from None
+    if found.stamp != stamp:
+        raise Rejection(READ_ERROR, f"{file} changed during the run")
+    return found.content
