@@ -15,6 +15,7 @@ from ttsray.cli.prepare import prepare
 from ttsray.cli.prune import prune
 from ttsray.cli.recipes import recipes
 from ttsray.cli.report import report
+from ttsray.cli.review import review
 from ttsray.cli.train_tokenizer import train_tokenizer
 from ttsray.cli.transcribe import transcribe
 from ttsray.cli.update import update
@@ -28,7 +29,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, check, transcribe, prepare, update, train_tokenizer, export, report, verify, prune, recipes):
+_COMMANDS = demo, check, transcribe, prepare, review, update, train_tokenizer, export, report, verify, prune, recipes
+for command in _COMMANDS:
     app.command()(command)
 
 

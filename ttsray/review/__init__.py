@@ -1,0 +1,1 @@
+"""The local page for proofreading a dataset. It needs no Ray and no model."""

@@ -1,0 +1,188 @@
+"""The page's server: on loopback, for whoever has its token."""
+
+import asyncio
+import io
+import re
+import secrets
+import socket
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from importlib import resources
+from typing import Annotated, Any, Literal, TypeVar
+
+import numpy as np
+import soundfile
+from aiohttp import web
+from pydantic import BaseModel, Field, ValidationError
+
+from ttsray.audio.decode import AudioRef, decode, read_header
+from ttsray.core.errors import Rejection, TtsrayError, UsageError
+from ttsray.review.session import PAGE_ROWS, Conflict, Session
+
+_LONGEST_PLAYED_S = 600
+_FILES = {"": "text/html", "review.css": "text/css", "player.js": "text/javascript", "review.js": "text/javascript"}
+_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")  # any port, since ssh may forward another
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; media-src blob:; img-src data:; base-uri 'none'; "
+    "form-action 'none'; frame-ancestors 'none'",
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+_T = TypeVar("_T")
+_Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+_Cell = Annotated[str, Field(max_length=20_000)]  # a spreadsheet's cell holds 32,767 characters
+
+
+class _Shown(BaseModel):
+    shown: list[str] = Field([], max_length=PAGE_ROWS)
+    """The clips on the page. The answer has them as they then are."""
+
+    def run(self, session: Session) -> dict[str, Any]:
+        return {}
+
+
+class _Page(_Shown):
+    flag: str = ""
+    speaker: str = ""
+    words: str = Field("", max_length=500)
+    start: str = ""
+
+    def run(self, session: Session) -> dict[str, Any]:
+        return session.page(self.flag, self.speaker, self.words, self.start)
+
+
+class _Edit(_Shown):
+    id: str
+    field: Literal["text", "speaker"]
+    value: _Cell | None
+    was: str | None
+
+    def run(self, session: Session) -> dict[str, Any]:
+        return session.edit(self.id, self.field, self.value, self.was)
+
+
+class _Drop(_Shown):
+    id: str
+    value: Literal["yes"] | None
+    was: str | None
+
+    def run(self, session: Session) -> dict[str, Any]:
+        return session.edit(self.id, "drop", self.value, self.was)
+
+
+class _Merge(_Shown):
+    source: str
+    target: _Cell
+
+    def run(self, session: Session) -> dict[str, Any]:
+        return session.merge(self.source, self.target)
+
+
+class _Undo(_Shown):
+    edit: int
+
+    def run(self, session: Session) -> dict[str, Any]:
+        return session.undo(self.edit)
+
+
+class _Lost(_Shown):
+    restore: bool
+
+    def run(self, session: Session) -> dict[str, Any]:
+        return session.settle_lost(self.restore)
+
+
+_ACTIONS: dict[str, type[_Shown]] = {
+    "status": _Shown,
+    "page": _Page,
+    "edit": _Edit,
+    "drop": _Drop,
+    "merge": _Merge,
+    "undo": _Undo,
+    "lost": _Lost,
+}
+
+
+def listen(port: int) -> socket.socket:
+    """Port 0 is any free one."""
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise UsageError(f"Port {port} cannot be used: {error.strerror}. Give another --port, or none.") from error
+
+
+class Server:
+    def __init__(self, session: Session, listener: socket.socket) -> None:
+        self._session, self._listener, self._token = session, listener, secrets.token_urlsafe(24)
+        self._thread = ThreadPoolExecutor(1)
+        self.address = f"http://127.0.0.1:{listener.getsockname()[1]}/?token={self._token}"
+
+    def run(self) -> None:
+        """Until Ctrl-C."""
+
+        @web.middleware
+        async def guard(request: web.Request, handler: _Handler) -> web.StreamResponse:
+            refusal = self._refusal(request)
+            response = web.Response(status=403, text=refusal) if refusal else await handler(request)
+            response.headers.update(_HEADERS)
+            return response
+
+        app = web.Application(middlewares=[guard])
+        app.router.add_get("/audio", self._audio)
+        app.router.add_post("/api/{action}", self._act)
+        app.router.add_get("/{name:[a-z.]*}", self._file)
+        web.run_app(app, sock=self._listener, print=None, access_log=None, shutdown_timeout=2)
+
+    def _refusal(self, request: web.Request) -> str | None:
+        host = request.headers.get("Host", "")
+        if not _HOST.fullmatch(host) or request.headers.get("Origin", f"http://{host}") != f"http://{host}":
+            return "This page answers only to itself, at 127.0.0.1 or localhost."
+        if not secrets.compare_digest(request.query.get("token", "").encode(errors="replace"), self._token.encode()):
+            return "Open the whole address that ttsray review printed. It has a new token at each start."
+        return None
+
+    async def _in_turn(self, function: Callable[..., _T], *arguments: Any) -> _T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
+
+    async def _file(self, request: web.Request) -> web.Response:
+        if (name := request.match_info["name"]) not in _FILES:
+            return web.Response(status=404)
+        text = (resources.files("ttsray.review") / "static" / (name or "index.html")).read_text("utf-8")
+        return web.Response(text=text.replace("{token}", self._token), content_type=_FILES[name])
+
+    async def _audio(self, request: web.Request) -> web.Response:
+        try:
+            ref = await self._in_turn(self._session.audio, request.query.get("id", ""))
+            return web.Response(body=await asyncio.to_thread(_wav, ref), content_type="audio/wav")
+        except UsageError as error:
+            return web.Response(status=404, text=str(error))
+        except Rejection as rejection:
+            return web.Response(status=404, text=f"The audio cannot be played: {rejection.detail}.")
+
+    async def _act(self, request: web.Request) -> web.Response:
+        if (name := request.match_info["action"]) not in _ACTIONS:
+            return web.Response(status=404)
+        try:
+            action = _ACTIONS[name].model_validate_json(await request.read())
+        except ValidationError as error:
+            problem = error.errors()[0]
+            return web.Response(status=400, text=f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}.")
+        code, answer = await self._in_turn(self._answer, action)
+        return web.json_response(answer, status=code)
+
+    def _answer(self, action: _Shown) -> tuple[int, dict[str, Any]]:
+        try:
+            code, answer = 200, action.run(self._session)
+        except (TtsrayError, OSError) as error:
+            code, answer = 409 if isinstance(error, Conflict) else 400, {"error": str(error)}
+        return code, answer | {"status": self._session.status(), "shown": self._session.clips(action.shown)}
+
+
+def _wav(ref: AudioRef) -> bytes:
+    """At the clip's own rate and level. The page reads the samples from byte 44 on, to draw them."""
+    samples, rate = decode(ref, frames=_LONGEST_PLAYED_S * read_header(ref).sample_rate)
+    file = io.BytesIO()
+    soundfile.write(file, np.clip(np.nan_to_num(samples), -1, 1), rate, format="WAV", subtype="PCM_16")
+    return file.getvalue()
