@@ -27,10 +27,19 @@ from ttsray.steps.recognition.whisper import Whisper
 
 _KINDS = ("right", "swapped", "two lost", "two added", "one lost", "one added")
 _TARGETED = _KINDS[1:4]
-_BATCH = 24
+_PARTS = ("tune", "score")
+_BATCH = 32
 
 Heard = dict[Clip, dict[str, Any]]
 Flags = Callable[[str, Clip], bool]
+
+
+def half(corpora: Path, prompts: int, part: str) -> list[Clip]:
+    """Every other clip of each group, in a fixed random order."""
+    groups = defaultdict(list)
+    for clip in sorted([*corpus_clips(corpora), *prompt_clips(prompts)], key=lambda clip: clip.draw("part")):
+        groups[clip.group].append(clip)
+    return [clip for name in sorted(groups) for clip in groups[name][_PARTS.index(part) :: 2]]
 
 
 def recognise(step: Whisper, clips: Sequence[Clip], cache: Path) -> Heard:
@@ -60,7 +69,7 @@ def cases(clips: Sequence[Clip]) -> Iterator[tuple[Clip, str, str]]:
     """Each clip with its own text, with the two others nearest to it in length, and with damage at each end."""
     for clip in clips:
         rng, words = random.Random(clip.draw("damage")), _words(clip)
-        others = [other for other in clips if other.group == clip.group and other != clip]
+        others = [other for other in clips if other.group == clip.group and plain_cer(other.text, clip.text)]
         yield clip, "right", clip.text
         for other in sorted(others, key=lambda other: abs(len(other.text) - len(clip.text)))[:2]:
             yield clip, "swapped", other.text
@@ -114,15 +123,11 @@ def main() -> None:
     parser.add_argument("corpora", type=Path, help="laid out as benchmarks/speech_clips.py reads it")
     parser.add_argument("--model", default="openai/whisper-base")
     parser.add_argument("--prompts", type=int, default=60, help="of each language")
-    parser.add_argument("--part", choices=["tune", "score"], default="score")
+    parser.add_argument("--part", choices=_PARTS, default="score")
     parser.add_argument("--cache", type=Path, default=cache_folder() / "benchmarks")
     args = parser.parse_args()
 
-    groups = defaultdict(list)
-    for clip in sorted([*corpus_clips(args.corpora), *prompt_clips(args.prompts)], key=lambda clip: clip.draw("part")):
-        groups[clip.group].append(clip)
-    tune, score = ([clip for name in sorted(groups) for clip in groups[name][half::2]] for half in (0, 1))
-    clips = tune if args.part == "tune" else score
+    clips = half(args.corpora, args.prompts, args.part)
     thin = recognise(Whisper(model=args.model), clips, args.cache)
     full = recognise(Whisper(model=args.model, padding="full"), clips, args.cache)
 
