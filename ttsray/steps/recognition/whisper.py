@@ -50,7 +50,6 @@ class Whisper(Step):
     precision: Literal["fp32", "tf32", "bf16"] = "fp32"
 
     not_fingerprinted = ("model",)
-    memory_bytes = 1400 << 20
 
     @field_validator("language", mode="before")
     @classmethod
@@ -59,7 +58,6 @@ class Whisper(Step):
         return None if label in (None, "", "auto") else language_code(str(label))
 
     def for_device(self, has_gpu: bool) -> dict[str, Any]:
-        """The settings that were left to the device."""
         return {"model": GPU_MODEL if has_gpu else CPU_MODEL} if self.model == "auto" else {}
 
     def inputs(self) -> list[Audio | str]:
