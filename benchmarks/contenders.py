@@ -95,11 +95,9 @@ def chatterbox_loop(corpus: str, models: str, out: str) -> dict:
     return _steady(rows_of(corpus), lambda path, text: torch.save(loop.encode(path, text), f"{out}/{path.stem}.pt"))
 
 
-def units_loop(corpus: str, out: str) -> dict:
-    """The same six layers through transformers, the same voice encoder, a codebook of the same size."""
+def _voice_and_tokenizer(out: str):
     import tokenizers
     import torch
-    import transformers
     from huggingface_hub import hf_hub_download
     from safetensors.torch import save_file
 
@@ -109,10 +107,42 @@ def units_loop(corpus: str, out: str) -> dict:
     state = torch.load(upstream.package_folder("resemblyzer") / "pretrained.pt", "cpu", weights_only=True)
     weights = {name.replace("linear.", "proj."): value.clone() for name, value in state["model_state"].items()}
     save_file(weights, f"{out}/ve.safetensors")
-    voice = upstream.voice_encoder(Path(out, "ve.safetensors"))
+    tokenizer = tokenizers.Tokenizer.from_file(hf_hub_download("openai-community/gpt2", "tokenizer.json"))
+    return upstream.voice_encoder(Path(out, "ve.safetensors")), tokenizer
+
+
+def mimi_loop(corpus: str, out: str, codes_alone: bool = False) -> dict:
+    """Eight codebooks through transformers and, unless `codes_alone`, the recipe's other two columns."""
+    import soundfile
+    import torch
+    import torchaudio
+
+    from tests.answers import mimi, upstream
+
+    model, (voice, tokenizer) = mimi.load(), _voice_and_tokenizer(out)
+
+    def work(path, text):
+        samples, rate = soundfile.read(path, dtype="float32")
+        wave = torchaudio.functional.resample(torch.from_numpy(samples), rate, 24_000)
+        values = [torch.from_numpy(mimi.encode(model, wave.numpy(), 8))]
+        if not codes_alone:
+            embedding = voice.embeds_from_wavs([upstream.read_audio(path).numpy()], upstream.RATE)[0]
+            values += [torch.from_numpy(embedding), tokenizer.encode(text).ids]
+        torch.save(values, f"{out}/{path.stem}.pt")
+
+    return _steady(rows_of(corpus), work)
+
+
+def units_loop(corpus: str, out: str) -> dict:
+    """The same six layers through transformers, the same voice encoder, a codebook of the same size."""
+    import torch
+    import transformers
+
+    from tests.answers import upstream
+
+    voice, tokenizer = _voice_and_tokenizer(out)
     transformers.logging.set_verbosity_error()
     model = transformers.AutoModel.from_pretrained(WAV2VEC2, num_hidden_layers=6).eval()
-    tokenizer = tokenizers.Tokenizer.from_file(hf_hub_download("openai-community/gpt2", "tokenizer.json"))
     codebook = torch.randn(256, model.config.hidden_size)
 
     @torch.inference_mode()

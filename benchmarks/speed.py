@@ -22,7 +22,7 @@ from benchmarks.contenders import CORES, WAV2VEC2, race, rows_of
 from tests import free_steps
 
 Row = tuple[str, str, str, float]
-MEASURES = ("chatterbox", "tokens", "feed", "startup", "units", "rvc", "memory")
+MEASURES = ("chatterbox", "tokens", "feed", "startup", "units", "mimi", "rvc", "memory")
 
 
 class Bench:
@@ -120,6 +120,12 @@ class Bench:
     def units(self) -> Iterator[Row]:
         results = self.take_turns(self.ours("units"), lambda: race("units_loop", corpus=self.corpus, out=self.out))
         yield _speeds("`units`, steady state", *results, "a plain loop")
+
+    def mimi(self) -> Iterator[Row]:
+        loop = functools.partial(race, "mimi_loop", corpus=self.corpus, out=self.out)
+        yield _speeds("`mimi`, steady state", *self.take_turns(self.ours("mimi"), loop), "a per-file transformers loop")
+        ours = self.ours("mimi", settings=["speaker=null", "text=null"])
+        yield _speeds("Mimi's codes alone", *self.take_turns(ours, lambda: loop(codes_alone=True)), "the same loop")
 
     def rvc(self) -> Iterator[Row]:
         folder, rows = self.scratch / "recordings", rows_of(str(self.corpus))

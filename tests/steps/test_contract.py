@@ -12,6 +12,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from tests.codec_models import tiny_mimi, tiny_qwen3
 from tests.speech_models import load, speech, tiny_wav2vec2
 from ttsray.core.model_files import ModelFinder
 from ttsray.nets.device import Device, float32_mode
@@ -19,10 +20,12 @@ from ttsray.steps.prosody.energy import Energy
 from ttsray.steps.prosody.pitch import Fcpe
 from ttsray.steps.speaker.voice import Voice
 from ttsray.steps.speech.content import Content
+from ttsray.steps.speech.mimi import Mimi
+from ttsray.steps.speech.qwen3 import Qwen3
 from ttsray.steps.speech.s3 import S3
 from ttsray.steps.speech.units import Units
 
-NETWORKS = ["voice", "s3", "units", "content", "content-stable", "pitch"]
+NETWORKS = ["voice", "s3", "units", "content", "content-stable", "pitch", "mimi", "qwen3"]
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +40,8 @@ def parts(small_chatterbox_models, tmp_path_factory):
         "units": Units(model=str(folder / "base"), layer=1, codebook=str(folder / "codebook.npy")),
         "content": Content(model=str(folder / "base")),
         "content-stable": Content(model=str(folder / "stable")),
+        "mimi": Mimi(model=str(tiny_mimi(folder / "mimi")), prompt_s=0.5),
+        "qwen3": Qwen3(model=str(tiny_qwen3(folder / "qwen3"))),
         "pitch": Fcpe(),
         "energy": Energy(),
     }
@@ -46,7 +51,7 @@ def assert_same(found, expected):
     assert list(found) == list(expected)
     for column, rows in expected.items():
         assert [row.shape for row in found[column]] == [row.shape for row in rows]
-        ours, theirs = np.concatenate(found[column]), np.concatenate(rows)
+        ours, theirs = np.concatenate(found[column], axis=None), np.concatenate(rows, axis=None)
         if theirs.dtype.kind == "i":
             assert (ours != theirs).sum() <= 1
         else:
@@ -119,7 +124,9 @@ def test_a_batch_on_a_device_takes_one_transfer_each_way_and_no_more_operators_w
     assert counts[0].total() > 20
 
 
-@pytest.mark.parametrize(("name", "precision"), [("voice", None), ("s3", "fp32"), ("s3", "tf32"), ("content", None)])
+@pytest.mark.parametrize(
+    ("name", "precision"), [("voice", None), ("s3", "fp32"), ("s3", "tf32"), ("content", None), ("mimi", None)]
+)
 def test_float32_is_exact_unless_asked_and_the_process_keeps_its_settings(parts, name, precision):
     switches = [torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn]
     seen = set()
@@ -159,4 +166,4 @@ def test_cuda_equals_the_cpu(parts, name, monkeypatch):
         Device, "budget", lambda self, on_cpu, most, bytes_each: budget(self, on_cpu, on_cpu, bytes_each)
     )
     waves = speech(4800, 45 * 16_000, *range(20_000, 160_000, 9000))  # several batches, so that transfers overlap
-    assert_same(load(parts[name], device="cuda")(waves), load(parts[name]).encode(waves))
+    assert_same(load(parts[name], device="cuda")(waves), load(parts[name])(waves))

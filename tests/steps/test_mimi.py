@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 import torchaudio
 from safetensors.torch import load_file, save_file
 
@@ -35,8 +36,6 @@ def share_changed(found, expected):
 
 @pytest.mark.download
 def test_the_released_model_gives_the_codes_and_the_sound_of_transformers():
-    import torch
-
     long, short = (
         torchaudio.functional.resample(torch.tensor(wave), 16_000, 24_000).numpy() for wave in speech(185_000, 9000)
     )
