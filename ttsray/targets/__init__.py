@@ -16,6 +16,8 @@ LAYOUTS = {
     "nemo": "ttsray.targets.nemo:Nemo",
     "lhotse": "ttsray.targets.lhotse:Lhotse",
     "kaldi": "ttsray.targets.kaldi:Kaldi",
+    "qwen3-tts": "ttsray.targets.qwen3_tts:Qwen3Tts",
+    "orpheus": "ttsray.targets.orpheus:Orpheus",
 }
 """What is behind each ``--layout``, by name so that ``--help`` imports none of them.
 

@@ -1,0 +1,77 @@
+"""Orpheus: each row's text and codes as one sequence of its language model's ids, for Hugging Face datasets."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ttsray.targets.clips.codes import CODES, require_codes
+from ttsray.targets.clips.layout import ClipLayout, Content
+from ttsray.targets.clips.request import Request
+from ttsray.targets.clips.rows import Clip
+
+_TEXT = "text_tokens"
+_BEGIN_TEXT, _END_TEXT = 128_000, 128_009
+_START_SPEECH, _END_SPEECH, _START_HUMAN, _END_HUMAN, _START_AI, _END_AI = range(128_257, 128_263)
+_FIRST_CODES = 128_266 + 4096 * np.arange(7)
+"""The id of code 0, for each place in a frame."""
+_CONTEXT = 2048
+
+_FILE = "data/train-00000-of-00001.parquet"
+_SCHEMA = pa.schema(
+    {"input_ids": pa.list_(pa.int32()), "labels": pa.list_(pa.int64()), "attention_mask": pa.list_(pa.int8())}
+)
+_GROUP_ROWS = 1000
+
+
+class Orpheus(ClipLayout):
+    trainer = "Orpheus"
+    rate = None
+    writes_audio = False
+    has_lines = False
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        require_codes(request, self.trainer, "orpheus", "snac", [_TEXT])
+        self._too_long: set[Clip] = set()
+        self._foreign: set[Clip] = set()
+
+    def prepare(self, clips: list[Clip]) -> None:
+        for clip, row in self.stored(clips, [_TEXT, CODES]):
+            if len(_sequence(row)) > _CONTEXT:
+                self._too_long.add(clip)
+            if row[_TEXT][0] != _BEGIN_TEXT:
+                self._foreign.add(clip)
+
+    def doubts(self, clip: Clip) -> Iterator[str]:
+        if clip in self._too_long:
+            yield f"more than the {_CONTEXT:,} tokens that Unsloth's notebook takes, if that is your trainer"
+        if clip in self._foreign:
+            yield f"the text's ids do not begin with {_BEGIN_TEXT}, so text.model is not Orpheus's tokenizer"
+
+    def lists(self) -> dict[str, Content]:
+        return {_FILE: self._write_rows}
+
+    def settings(self) -> list[str]:
+        return [
+            "Neither trainer pads, so keep the batch size at 1.",
+            f"In finetune/config.yaml of Orpheus-TTS, set TTS_dataset to {self.to}",
+            "In Unsloth's notebook, skip the cell that tokenizes, and load:",
+            f"  dataset = datasets.load_dataset({str(self.to)!r}, split='train')",
+        ]
+
+    def _write_rows(self, file: BinaryIO) -> None:
+        sequences = (_sequence(row) for _, row in self.stored(self.clips, [_TEXT, CODES]))
+        with pq.ParquetWriter(file, _SCHEMA, compression="zstd") as writer:
+            while group := list(itertools.islice(sequences, _GROUP_ROWS)):
+                writer.write_table(pa.table([group, group, [np.ones_like(ids) for ids in group]], schema=_SCHEMA))
+
+
+def _sequence(row: dict[str, Any]) -> np.ndarray:
+    frames = np.array(row[CODES]).T
+    frames = frames[np.diff(frames[:, 0], prepend=-1) != 0]  # Orpheus was trained without repeats of a coarse code
+    prompt = [_START_HUMAN, *row[_TEXT], _END_TEXT, _END_HUMAN, _START_AI, _START_SPEECH]
+    return np.concatenate([prompt, (frames + _FIRST_CODES).ravel(), [_END_SPEECH, _END_AI]])

@@ -1,0 +1,66 @@
+"""Qwen3-TTS: the list with codes that its ``prepare_data.py`` would write, and one reference clip for all rows."""
+
+import functools
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from ttsray.core.errors import UsageError
+from ttsray.core.wording import printable
+from ttsray.targets.clips.codes import CODES, require_codes
+from ttsray.targets.clips.layout import ClipLayout, Content, json_line
+from ttsray.targets.clips.request import Request
+from ttsray.targets.clips.rows import NO_SPEAKER, Clip
+
+_LIST = "train_with_codes.jsonl"
+_REFERENCE = "reference.wav"
+_REFERENCE_S = 8
+_RATE = 24_000
+
+
+class Qwen3Tts(ClipLayout):
+    trainer = "Qwen3-TTS"
+    rate = _RATE
+    has_lines = False
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        require_codes(request, self.trainer, "qwen3-tts", "qwen3")
+        if request.trim or request.loudness is not None or request.sample_rate not in (None, _RATE):
+            raise UsageError(
+                f"{self.trainer} learns from the stored codes, and takes its reference at {_RATE} Hz. "
+                "Leave out --sample-rate, --loudness and --trim, or apply them in an export that you then prepare."
+            )
+
+    def lists(self) -> dict[str, Content]:
+        return {_LIST: self._lines(), _REFERENCE: self._write_reference}
+
+    def doubts(self, clip: Clip) -> Iterator[str]:
+        if clip.speaker != self._reference.speaker:
+            yield f"{self.trainer} learns one voice, and takes these for {self._reference.speaker}'s: see --where"
+
+    def settings(self) -> list[str]:
+        speaker = self._reference.speaker
+        name = [] if speaker == NO_SPEAKER else ["--speaker_name", printable(speaker).lower()]  # as it is looked up
+        return [
+            f"{_REFERENCE} is a copy of {printable(self._reference.id)}. In the folder finetuning of Qwen3-TTS, run:",
+            f"  {shlex.join(['python', 'sft_12hz.py', '--train_jsonl', str(self.to / _LIST), *name])}",
+        ]
+
+    @functools.cached_property
+    def _reference(self) -> Clip:
+        """One for all rows, since the trainer stacks the references of a batch without padding."""
+        speaker = Counter(clip.speaker for clip in self.clips).most_common(1)[0][0]
+        own = (clip for clip in self.clips if clip.speaker == speaker)
+        return min(own, key=lambda clip: (clip.source.rate < _RATE, abs(clip.source.duration_s - _REFERENCE_S)))
+
+    def _write_reference(self, file: BinaryIO) -> None:
+        file.write(Path(self.path(self._reference)).read_bytes())
+
+    def _lines(self) -> Iterator[str]:
+        reference = str(self.to / _REFERENCE)
+        for clip, row in self.stored(self.clips, [CODES]):
+            frames = list(zip(*row[CODES], strict=True))
+            yield json_line(audio=self.path(clip), text=clip.text, ref_audio=reference, audio_codes=frames)
