@@ -72,7 +72,7 @@ def read_text_file(location: str, encoding: str) -> TextFile:
     is_json = location.lower().endswith(".json")
     data = _read(location, _MAX_JSON_MB if is_json else _MAX_MB)
     try:
-        text = re.sub("\r+\n?", "\n", webencodings.decode(data, codec(encoding), errors="strict")[0])
+        text = re.sub("\r\r?\n|\r", "\n", webencodings.decode(data, codec(encoding), errors="strict")[0])
     except UnicodeDecodeError as error:
         raise Rejection(UNREADABLE, f"{location}: {not_decoded(error, encoding)}") from None
     if "\0" in text:

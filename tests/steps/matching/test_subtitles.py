@@ -76,6 +76,8 @@ FILES = {
         f">> {LINES[2]}",
     ),
     "plain.vtt": VTT,
+    "returns.vtt": VTT.replace("\n", "\r"),
+    "doubled returns.vtt": VTT.replace("\n", "\r\r\n"),
     "rolling.vtt": srt(
         " \n" + LINES[0], LINES[0] + "\n ", "\n".join(LINES[:2]), LINES[1] + "\n ", "\n".join(LINES[1:])
     ),

@@ -12,7 +12,9 @@ PARAGRAPH, LINE = "\n", "\t"
 
 _UNSPACED = "\u0e80-\u0fff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uf900-\ufaff\uff00-\uffef"
 _BREAK_IN_UNSPACED = re.compile(f"(?<=[{_UNSPACED}])([”’…—]*)[{PARAGRAPH}{LINE}]+(?=[“‘…—]*[{_UNSPACED}])")
-_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ud800-\udfff]")
+_INVISIBLE = re.compile(
+    "\x1b\\[[\\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ud800-\udfff]"
+)
 _STOPS = re.compile("[.!?…。！？।॥؟۔።။։]")
 _PAUSES = re.compile('[,;:()\\[\\]"“”„«»—–―、，；：（）「」『』،؛]|--|\\s-|-\\s')
 
