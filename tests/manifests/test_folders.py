@@ -161,3 +161,8 @@ def test_audio_that_no_manifest_names_is_counted(tmp_path):
         notes(tmp_path)
         == f"passed over 2 audio or video files that no manifest names, such as {tmp_path}/lj/wavs/d.wav"
     )
+
+
+def test_an_export_is_a_source_only_by_name(tmp_path):
+    write(tmp_path, {"a.wav": 0.1, "voice/.ttsray_written": "", "voice/wavs/b.wav": 0.1})
+    assert [read(at, "id", need_text=False) for at in (tmp_path, tmp_path / "voice")] == [["a"], ["b"]]

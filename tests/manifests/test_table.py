@@ -215,3 +215,13 @@ def test_whatever_a_csv_writer_wrote_comes_back(table, separator, quoting):
     rows = [(f"{n}.wav", text, "anna") for n, text in enumerate(texts)]
     csv.writer(buffer, delimiter=separator, quoting=quoting).writerows([("file_name", "text", "speaker"), *rows])
     assert table(buffer.getvalue(), "audio", "text", "speaker") == rows
+
+
+def test_a_column_picks_the_channel_on_request(tmp_path):
+    path = write(tmp_path, {"list.csv": "audio,text,channel\na.wav,Tea.,1\na.wav,Milk.,\nc.wav,Jam.,left\n"})
+    assert read(path, "channel") == [None] * 3
+    assert read(path, "channel", "reason", columns="channel=channel") == [
+        (1, None),
+        (None, None),
+        (None, "malformed_row"),
+    ]

@@ -43,7 +43,7 @@ class Mixer:
             raise Rejection(
                 "channels_cancel",
                 f"the channels of {name} are in opposite phase, so their mean loses the sound: "
-                "give the row a channel column with the value 0, or save one channel as a mono file",
+                "give the row a channel column of 0, with --columns channel=NAME, or save one channel as a mono file",
             )
 
     def _add(self, block: np.ndarray, total: np.ndarray) -> None:

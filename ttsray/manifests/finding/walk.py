@@ -20,6 +20,7 @@ Folders = Iterator[tuple[str, list[str], list[str]]]
 
 _NAMES_PER_LISTING = {False: 10, True: 200}  # what opening a folder costs, on a disk and in an object store
 _WALKERS = 64
+_EXPORT_MARK = ".ttsray_written"
 _T = TypeVar("_T")
 
 
@@ -40,6 +41,7 @@ def entries(folder: str) -> tuple[list[str], list[str]]:
 
 @dataclass
 class _Walk:
+    root: str
     pending: list[str]
     """The last comes next."""
 
@@ -62,19 +64,21 @@ class _Walk:
             budget -= len(folders) + len(files) + _NAMES_PER_LISTING[is_remote]
             if ".ttsray" in folders or ("dataset.json" in files and "rejected.parquet" in files):
                 continue
+            if _EXPORT_MARK in files and folder != self.root:
+                continue
             folders = [name for name in folders if not is_hidden(name) and name != "lost+found"]
             yield folder, folders, [name for name in files if not is_hidden(name)]
             self.pending += [f"{folder.rstrip('/')}/{name}" for name in reversed(folders)]
 
 
 def walk(root: str) -> Folders:
-    """Like ``os.walk``, but sorted, through links, and past hidden names and prepared datasets."""
-    return _Walk([root]).folders()
+    """Like ``os.walk``, but sorted, through links, and past hidden names, prepared datasets and exports."""
+    return _Walk(root, [root]).folders()
 
 
 def walk_in_tasks(tasks: Tasks, root: str, visit: Callable[[Folders], _T]) -> Iterator[_T]:
     """What ``visit`` makes of each stretch of the walk, in order. This process walks until the work is large."""
-    own = _Walk([root])
+    own = _Walk(root, [root])
     while own.pending and not tasks.is_large:
         yield visit(own.folders(tasks.block_rows))
     if not own.pending:
@@ -86,7 +90,7 @@ def walk_in_tasks(tasks: Tasks, root: str, visit: Callable[[Folders], _T]) -> It
         ways = max(_WALKERS // len(left), 2)
         stacks = {(*key, at): part for key, stack in left.items() for at, part in enumerate(_split(stack, ways))}
         left = {}
-        steps = tasks.map(functools.partial(_step, visit, tasks.block_rows), stacks.values())
+        steps = tasks.map(functools.partial(_step, root, visit, tasks.block_rows), stacks.values())
         for key, (result, pending, links) in zip(stacks, steps, strict=True):
             found[key] = result
             left |= {key: pending} if pending else {}
@@ -97,8 +101,8 @@ def walk_in_tasks(tasks: Tasks, root: str, visit: Callable[[Folders], _T]) -> It
         yield from (found[key] for key in sorted(found))
 
 
-def _step(visit: Callable[[Folders], _T], budget: int, stack: list[str]) -> tuple[_T, list[str], list[str]]:
-    own = _Walk(stack)
+def _step(root: str, visit: Callable[[Folders], _T], budget: int, stack: list[str]) -> tuple[_T, list[str], list[str]]:
+    own = _Walk(root, stack)
     return visit(own.folders(budget)), own.pending, own.links
 
 

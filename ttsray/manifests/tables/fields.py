@@ -25,6 +25,7 @@ ROLES = {
     "start": ("offset", "start", "start_s"),
     "end": ("end", "end_s"),
     "duration": ("duration",),
+    "channel": (),  # only on request: as often it tells where a mono clip came from, or who published it
 }
 """For each role, the names that fill it, best first. The text is the first of its fields that is not empty."""
 
@@ -102,6 +103,8 @@ class Fields:
                 row.speaker = speaker[:-2] if speaker and whole else speaker
             if "language" in at:
                 row.language = _string(values[at["language"]], "language")
+            if "channel" in at:
+                row.channel = _channel(values[at["channel"]])
             if self._carried:
                 row.carried = {name: values[index] for name, index in self._carried}
             if "start" in at or "end" in at:
@@ -158,6 +161,12 @@ def seconds(value: Any) -> float | None:
     if not abs(number) < 1e9:
         raise Rejection("malformed_row", f"{shorten(repr(value))} is not a time in seconds")
     return number
+
+
+def _channel(value: Any) -> int | None:
+    if (written := _string(value, "channel")) and not re.fullmatch(r"[0-9]{1,3}(\.0)?", written):
+        raise Rejection("malformed_row", f"the channel is {shorten(repr(value))}, which is not a number from 0")
+    return int(float(written)) if written else None
 
 
 def _string(value: Any, role: str) -> str | None:
