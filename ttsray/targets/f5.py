@@ -11,7 +11,6 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from ttsray.core.errors import UsageError
-from ttsray.core.packages import require
 from ttsray.targets.clips.layout import ClipLayout, Content, one_line
 from ttsray.targets.clips.request import Request
 from ttsray.targets.clips.rows import Clip
@@ -29,7 +28,6 @@ class F5(ClipLayout):
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        require("rjieba", "The layout f5", "rjieba")
         self._pretrained = _find_vocabulary(request.models)
 
     def lists(self) -> dict[str, Content]:

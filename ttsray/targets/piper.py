@@ -9,6 +9,8 @@ from ttsray.targets.clips.rows import Clip
 
 _VOICES = {"en": "en-us", "zh": "cmn"}
 _REGIONAL_VOICES = ("en-gb", "pt-br")
+_PHONEMIZERS = {"ja": "japanese", "he": "hebrew", "th": "thai"}
+"""Piper's own, for scripts that espeak-ng misreads."""
 
 
 class Piper(ClipLayout):
@@ -35,6 +37,7 @@ class Piper(ClipLayout):
             "data.config_path": self.to / "config.json",
             "data.voice_name": self.to.name,
             "data.espeak_voice": tag if tag in _REGIONAL_VOICES else _VOICES.get(self.language, self.language),
+            **({"data.phoneme_type": _PHONEMIZERS[self.language]} if self.language in _PHONEMIZERS else {}),
             "model.sample_rate": self.clips[0].rate,
             "model.num_speakers": len(self.speakers),
         }

@@ -6,8 +6,13 @@ from ttsray.targets.clips.layout import ClipLayout, Content, csv_line
 from ttsray.targets.clips.rows import Clip
 
 _LISTS = {"train": "metadata_train.csv", "valid": "metadata_eval.csv", "test": "metadata_test.csv"}
-_LANGUAGES = ("ar", "cs", "de", "en", "es", "fr", "hi", "hu", "it", "ja", "ko", "nl", "pl", "pt", "ru", "tr", "zh")
-_MOST_CHARS = {"zh": 80, "ja": 80, "ko": 95}
+_MOST_CHARS = {
+    **dict.fromkeys(["de", "en", "es", "fr", "nl"], 250),
+    **dict.fromkeys(["hu", "it", "pl", "pt", "tr"], 210),
+    **dict.fromkeys(["ar", "cs", "hi", "ru"], 170),
+    **dict.fromkeys(["ja", "ko", "zh"], 80),
+}
+"""Its languages, each with about as many characters as 200 tokens spell."""
 
 
 class Xtts(ClipLayout):
@@ -22,7 +27,7 @@ class Xtts(ClipLayout):
 
     def doubts(self, clip: Clip) -> Iterator[str]:
         yield from super().doubts(clip)
-        if clip.spoken not in _LANGUAGES:
+        if clip.spoken not in _MOST_CHARS:
             yield f"XTTS lacks the language {clip.spoken}"
         elif clip.spoken != self.language:
             yield f"XTTS reads all text as {self.language}, and this is {clip.spoken}"

@@ -45,9 +45,9 @@ class PhonemeLayout(ClipLayout):
             for voice, own in lacking.items()
             for at in range(0, len(own), _JOB_TEXTS)
         ]
-        due = [clip for own in lacking.values() for clip in own]
-        self.request.tasks.expect(len(due))
-        self.request.progress.begin("Making phonemes", len(due), sum(clip.duration_s for clip in due))
+        if due := [clip for own in lacking.values() for clip in own]:
+            self.request.tasks.expect(len(due))
+            self.request.progress.begin("Making phonemes", len(due), sum(clip.duration_s for clip in due))
         spoken = self.request.map(_speak, [(voice, list(map(self.spelled, own))) for voice, own in jobs])
         for texts, (_, own) in zip(spoken, jobs, strict=True):
             memo.add({keys[clip]: text for clip, text in zip(own, texts, strict=True)})
