@@ -48,6 +48,8 @@ def export(
     ] = None,
 ) -> None:
     """Write a dataset, or some of its rows, as a trainer's own files."""
+    import contextlib
+    import os
     import pkgutil
     from pathlib import Path
 
@@ -57,6 +59,7 @@ def export(
     from ttsray.execute.workers import Workers
     from ttsray.store.dataset import DatasetChanged, open_dataset
     from ttsray.store.select import Selection
+    from ttsray.store.workspace import RUNS
     from ttsray.targets.clips.export import export_clips
     from ttsray.targets.clips.request import Request
 
@@ -86,3 +89,6 @@ def export(
         except DatasetChanged:
             if not attempts_left:
                 raise
+        finally:
+            with contextlib.suppress(OSError):  # a cluster's scratch space was there, which marks a folder as a dataset
+                os.removedirs(folder / RUNS)
