@@ -131,7 +131,8 @@ class Speech(Listener):
 
     def _voices(self, clips: pa.Table) -> Iterator[tuple[Heard, np.ndarray]]:
         """Each recording's unnamed voices with their rows. A fixed count gets them in smaller parts, to regroup."""
-        rows = np.flatnonzero(is_null(clips["reason"]) & is_null(clips["speaker"]))
+        named = [is_null(clips[name]) for name in ("speaker", "source_speaker") if name in clips.column_names]
+        rows = np.flatnonzero(np.all([is_null(clips["reason"]), *named], axis=0))
         notes, seconds = _notes_of(clips), clips["duration_s"].to_numpy()
         keys = clips["_row"].to_numpy()[rows].astype(np.int64) << 32 | notes["voice"][rows]
         order = np.argsort(keys, kind="stable")
