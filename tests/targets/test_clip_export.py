@@ -236,13 +236,12 @@ _KILLED = """
 import os, sys
 from ttsray.cli.app import main
 from ttsray.targets.clips import export
-export._THREAD_JOB_S, os.sched_getaffinity, replace, add = 1, lambda _: {0}, os.replace, export.Memo.add
+export._THREAD_JOB_S, add = 1, export.Memo.add
 def die(memo, values):
-    add(memo, values)
     if len(memo.values) == 3:
-        open(sys.argv[-1] + "/wavs/." + "0" * 32 + ".partial", "w").close()
         open(sys.argv[-1] + "/.ttsray_written", "a").write('\\n["wavs/c')
         os._exit(9)
+    add(memo, values)
 export.Memo.add = die
 main()
 """
@@ -252,6 +251,10 @@ def test_a_killed_export_is_resumed(tmp_path, monkeypatch):
     data, to = prepared(tmp_path, [{}] * 6), tmp_path / "to"
     command = [sys.executable, "-c", _KILLED, "export", data, "--layout", "piper", "--to", to]
     assert subprocess.run(command, capture_output=True).returncode == 9 and not (to / "metadata.csv").exists()
+    # Clips that were cut but not yet recorded must not pass for the user's, though they now come out otherwise.
+    export(data, "piper", other := shutil.copytree(to, tmp_path / "other"), "--loudness", -30)
+    assert sorted(os.listdir(other / "wavs")) == [f"c{number}.wav" for number in range(6)]
+
     finished, read, decode = snapshot(to / "wavs"), [], stored.decode
     monkeypatch.setattr(stored, "decode", lambda ref: read.append(ref) or decode(ref))
     export(data, "piper", to)

@@ -38,6 +38,9 @@ class Tasks:
     def status(self, text: str) -> None:
         """Name a stage that may take long."""
 
+    def start(self) -> None:
+        """Get ready to spread work."""
+
     def partitions(self, rows: int) -> int:
         return max(math.ceil(rows / self.partition_rows), 1)
 

@@ -11,7 +11,7 @@ from ttsray.audio.loudness import gain_to
 from ttsray.audio.stored import StoredClip, Stretch
 from ttsray.core import storage
 from ttsray.core.errors import Rejection, UsageError
-from ttsray.targets.clips.written import Outcome, Written, publish
+from ttsray.targets.clips.written import Staged, stage
 from ttsray.targets.folder import RECORD_NAME
 
 VERSION = 1
@@ -28,7 +28,6 @@ class Order(NamedTuple):
     trim_s: tuple[float, float]
     rate: int
     key: str
-    earlier: Written | None
 
 
 Job = list[list[Order]]
@@ -53,11 +52,11 @@ def in_jobs(orders: Sequence[Order], job_s: float) -> Iterator[Job]:
         yield job
 
 
-def cut(to: str, loudness: float | None, job: Job) -> dict[str, Outcome | Rejection]:
+def cut(to: str, loudness: float | None, job: Job) -> dict[str, Staged | Rejection]:
     """By file."""
     if not storage.stat(f"{to}/{RECORD_NAME}"):
         raise UsageError(f"A worker cannot see {to}. Give a --to that all nodes share.")
-    outcomes: dict[str, Outcome | Rejection] = {}
+    outcomes: dict[str, Staged | Rejection] = {}
     for orders in job:
         stretch = Stretch([order.source for order in orders])
         for order in orders:
@@ -69,9 +68,8 @@ def cut(to: str, loudness: float | None, job: Job) -> dict[str, Outcome | Reject
             start, end = (round(seconds * order.source.rate) for seconds in order.trim_s)
             samples = order.source.at_rate(samples[start : len(samples) - end], order.rate)
             pcm, note = _levelled(samples, order.rate, loudness)
-            outcome = publish(f"{to}/{order.file}", functools.partial(_write_wav, pcm, order.rate), order.earlier)
-            file = outcome.file._replace(key=order.key, frames=len(pcm), note=note)
-            outcomes[order.file] = outcome._replace(file=file)
+            temporary, file = stage(f"{to}/{order.file}", functools.partial(_write_wav, pcm, order.rate))
+            outcomes[order.file] = Staged(temporary, file._replace(key=order.key, frames=len(pcm), note=note))
     return outcomes
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 from collections import Counter
 from typing import BinaryIO
 
@@ -15,7 +16,7 @@ from ttsray.targets.clips.layout import ClipLayout, Content
 from ttsray.targets.clips.notes import NOTES_NAME, Notes
 from ttsray.targets.clips.request import Request
 from ttsray.targets.clips.rows import Clip, read_clips
-from ttsray.targets.clips.written import Memo, Outcome, Written, alone_in, publish, remove_temporaries, set_aside
+from ttsray.targets.clips.written import Memo, Staged, Written, alone_in, set_aside, stage, staging_in
 from ttsray.targets.folder import ExportFolder
 
 _MEMO_NAME = ".ttsray_written"
@@ -55,20 +56,12 @@ class _Export:
         files = {layout.file(clip): clip for clip in clips} if layout.writes_audio else {}
         folder.claim([*files, *layout.lists(), NOTES_NAME])
         folder.begin()
-        for path in folder.folders():
-            path.mkdir(parents=True, exist_ok=True)
-        remove_temporaries(folder.folders())
-
-        self._cut(files)
-        self._doubt(files)
-        for name, content in (layout.lists() | {NOTES_NAME: self._notes.text()}).items():
-            write = functools.partial(_write, content)
-            self._memo.add(self._record(name, publish(f"{self._to}/{name}", write, self._earlier(name))))
-        for name in folder.earlier - folder.names:
-            self._drop_caches(name)
-            if (earlier := self._earlier(name)) and (kept := set_aside(f"{self._to}/{name}", earlier)):
-                self._set_aside.append(kept)
-            self._changes["removed"] += (self._to / name).exists()
+        with staging_in(folder.folders()):
+            self._cut(files)
+            self._doubt(files)
+            lists = (layout.lists() | {NOTES_NAME: self._notes.text()}).items()
+            self._publish({name: stage(f"{self._to}/{name}", functools.partial(_write, own)) for name, own in lists})
+        self._changes["removed"] = sum(map(self._clear, folder.earlier - folder.names))
         folder.finish()
         self._memo.keep(folder.names)
         return [*self._summary(), "", *layout.settings()]
@@ -102,33 +95,31 @@ class _Export:
 
     def _cut(self, files: dict[str, Clip]) -> None:
         request, orders = self._request, []
-        touched: dict[str, Written] = {}
+        kept: dict[str, Written] = {}
         for file, clip in files.items():
             clip.key = digest(cutting.VERSION, clip.source.audio_hash, clip.rate, request.loudness, clip.trim_s)
             earlier = self._earlier(file)
             if earlier and earlier.key == clip.key and (found := earlier.found_at(f"{self._to}/{file}")):
-                touched |= self._record(file, Outcome(found, False, None))
+                kept[file] = found
             else:
-                orders.append(cutting.Order(file, clip.source, clip.trim_s, clip.rate, clip.key, earlier))
-        self._memo.add(touched)
+                orders.append(cutting.Order(file, clip.source, clip.trim_s, clip.rate, clip.key))
+        self._changes["unchanged"] += len(kept)
+        self._remember(kept)
         if not orders:
             return
 
         audio_s = sum(order.source.duration_s for order in orders)
-        request.tasks.expect(max(len(orders), round(audio_s)))  # a second of audio costs about what a row does
-        request.progress.begin("Cutting clips", len(orders), audio_s)
+        rows = max(len(orders), round(audio_s))  # a second of audio costs about what a row does
+        request.begin("Cutting clips", len(orders), audio_s, rows)
         jobs = list(cutting.in_jobs(orders, _TASK_JOB_S if request.tasks.is_large else _THREAD_JOB_S))
-        cut, faults = functools.partial(cutting.cut, str(self._to), request.loudness), {}
-        for outcomes in request.map(cut, jobs, waits=storage.is_remote(orders[0].source.ref.location)):
-            done: dict[str, Written] = {}
-            for file, outcome in outcomes.items():
-                if isinstance(outcome, Rejection):
-                    faults[files[file].id] = outcome
-                else:
-                    self._drop_caches(file)
-                    done |= self._record(file, outcome)
-            self._memo.add(done)
-            request.progress.advance(len(outcomes), sum(files[file].source.duration_s for file in outcomes))
+        cut = functools.partial(cutting.cut, str(self._to), request.loudness)
+        faults: dict[str, Rejection] = {}
+        waits = storage.is_remote(orders[0].source.ref.location)
+        with contextlib.closing(request.map(cut, jobs, waits=waits)) as results:
+            for outcomes in results:
+                faults |= {files[file].id: own for file, own in outcomes.items() if isinstance(own, Rejection)}
+                self._publish({file: own for file, own in outcomes.items() if isinstance(own, Staged)})
+                request.progress.advance(len(outcomes), sum(files[file].source.duration_s for file in outcomes))
         if faults:
             raise _refusal(faults)
 
@@ -152,15 +143,36 @@ class _Export:
             return Written(*self._memo.values[name])
         return None
 
-    def _record(self, name: str, outcome: Outcome) -> dict[str, Written]:
-        """What the memo has to be told."""
-        self._changes["written" if outcome.is_new else "unchanged"] += 1
-        self._set_aside += [outcome.set_aside] if outcome.set_aside else []
-        return {} if outcome.file == self._earlier(name) else {name: outcome.file}
+    def _publish(self, staged: dict[str, Staged]) -> None:
+        """Old files go, the memo is told, new files come. So after a kill, no file of ours looks like an edited one."""
+        files, moves = {}, {}
+        for name, (temporary, file) in staged.items():
+            same = file._replace(mtime_ns=-1).found_at(f"{self._to}/{name}")
+            files[name] = same or file
+            self._changes["unchanged" if same else "written"] += 1
+            if same:
+                os.unlink(temporary)
+            else:
+                self._clear(name)
+                moves[temporary] = f"{self._to}/{name}"
+        self._remember(files)
+        for temporary, path in moves.items():
+            os.replace(temporary, path)
 
-    def _drop_caches(self, file: str) -> None:
-        for name in self._layout.caches(file) if file in self._folder.earlier else ():
-            (self._to / name).unlink(missing_ok=True)
+    def _remember(self, files: dict[str, Written]) -> None:
+        self._memo.add({name: file for name, file in files.items() if file != self._earlier(name)})
+
+    def _clear(self, name: str) -> bool:
+        """Make room for a file. Returns whether one of ours was deleted."""
+        path = f"{self._to}/{name}"
+        for cache in self._layout.caches(name) if name in self._folder.earlier else ():
+            (self._to / cache).unlink(missing_ok=True)
+        if kept := set_aside(path, self._earlier(name)):
+            self._set_aside.append(kept)
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
+            return True
+        return False
 
     def _summary(self) -> list[str]:
         layout, clips = self._layout, self._layout.clips

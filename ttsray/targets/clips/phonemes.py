@@ -46,8 +46,7 @@ class PhonemeLayout(ClipLayout):
             for at in range(0, len(own), _JOB_TEXTS)
         ]
         if due := [clip for own in lacking.values() for clip in own]:
-            self.request.tasks.expect(len(due))
-            self.request.progress.begin("Making phonemes", len(due), sum(clip.duration_s for clip in due))
+            self.request.begin("Making phonemes", len(due), sum(clip.duration_s for clip in due), len(due))
         spoken = self.request.map(_speak, [(voice, list(map(self.spelled, own))) for voice, own in jobs])
         for texts, (_, own) in zip(spoken, jobs, strict=True):
             memo.add({keys[clip]: text for clip, text in zip(own, texts, strict=True)})

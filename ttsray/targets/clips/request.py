@@ -1,7 +1,7 @@
 """What the user asked an export of clips for, and the means to do it."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -50,7 +50,14 @@ class Request:
     def shapes_audio(self) -> bool:
         return self.sample_rate is not None or self.loudness is not None or self.trim
 
-    def map(self, function: Callable[[_In], _Out], items: Sequence[_In], *, waits: bool = False) -> Iterator[_Out]:
+    def begin(self, text: str, clips: int, audio_s: float, rows: int) -> None:
+        """Announce work that costs as much as so many rows. Ray starts first, since that takes over the bar."""
+        self.tasks.expect(rows)
+        if self.tasks.is_large:
+            self.tasks.start()
+        self.progress.begin(text, clips, audio_s)
+
+    def map(self, function: Callable[[_In], _Out], items: Sequence[_In], *, waits: bool = False) -> Generator[_Out]:
         """In tasks if the work is large, else in a thread for each core: decoders, NumPy and programs free the GIL."""
         if self.tasks.is_large:
             yield from self.tasks.map(function, items)

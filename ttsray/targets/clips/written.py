@@ -7,7 +7,7 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -70,27 +70,19 @@ class Written(NamedTuple):
         return self._replace(mtime_ns=now.st_mtime_ns)
 
 
-class Outcome(NamedTuple):
+class Staged(NamedTuple):
+    """A whole file under a temporary name. Only the driver gives it its own, so a task may run twice."""
+
+    temporary: str
     file: Written
-    is_new: bool
-    set_aside: str | None
 
 
-def publish(path: str, write: Callable[[BinaryIO], object], earlier: Written | None) -> Outcome:
-    """Write a file whole or not at all. One that has these bytes already is left alone."""
+def stage(path: str, write: Callable[[BinaryIO], object]) -> Staged:
     temporary = f"{os.path.dirname(path)}/.{uuid.uuid4().hex}{storage.TEMPORARY_SUFFIX}"
-    try:
-        with open(temporary, "wb") as file:
-            write(file)
-        stat = os.stat(temporary)
-        new = Written(_digest(temporary), stat.st_size, stat.st_mtime_ns)
-        if same := new._replace(mtime_ns=-1).found_at(path):
-            return Outcome(same, False, None)
-        kept = set_aside(path, earlier)
-        os.replace(temporary, path)
-        return Outcome(new, True, kept)
-    finally:
-        storage.delete(temporary)
+    with open(temporary, "wb") as file:
+        write(file)
+    stat = os.stat(temporary)
+    return Staged(temporary, Written(_digest(temporary), stat.st_size, stat.st_mtime_ns))
 
 
 def set_aside(path: str, earlier: Written | None) -> str | None:
@@ -102,11 +94,17 @@ def set_aside(path: str, earlier: Written | None) -> str | None:
     return free
 
 
-def remove_temporaries(folders: Iterable[Path]) -> None:
-    """Those of an export that was killed."""
+@contextlib.contextmanager
+def staging_in(folders: Collection[Path]) -> Iterator[None]:
+    """Make the folders, and leave no temporary file in them, whether of this export or of one that was killed."""
     for folder in folders:
-        for name in filter(_TEMPORARY.fullmatch, list(storage.list_names(str(folder)))):
-            (folder / name).unlink()
+        folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield
+    finally:
+        for folder in folders:
+            for name in filter(_TEMPORARY.fullmatch, list(storage.list_names(str(folder)))):
+                (folder / name).unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
