@@ -121,7 +121,7 @@ def test_a_fixed_count_regroups_and_keeps_the_names_that_it_can():
     voices, history = [voice(person, take) for person in (1, 2, 3) for take in range(3)], History([])
     history.add(voices)
     before = history.names()
-    history.fit(voices, 3)
+    history.regroup(voices, 3)
     assert history.names() == before
-    history.fit(voices, 1)
+    history.regroup(voices, 1)
     assert len(set(history.names().values())) == 1 and set(history.names().values()) < set(before.values())

@@ -104,13 +104,14 @@ class Speech(Listener):
         return Clip(sound, sound, {"duration_s": cut.duration_s})
 
     def survey(self, clips: pa.Table, history: bytes | None) -> list[Heard]:
-        known = {} if self.speakers else History.from_bytes(history).names()
+        labels = History.from_bytes(history)
+        known = {} if self.speakers or labels.count else labels.names()
         return [voice for voice, _ in self._voices(clips) if voice.key not in known]
 
     def learn(self, surveys: Iterable[list[Heard]], history: bytes | None) -> bytes:
         labels, voices = History.from_bytes(history), list({v.key: v for own in surveys for v in own}.values())
-        if self.speakers:
-            labels.fit(voices, self.speakers)
+        if self.speakers or labels.count:
+            labels.regroup(voices, self.speakers)
         else:
             labels.add(voices)
         return labels.to_bytes()

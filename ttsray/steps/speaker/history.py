@@ -70,7 +70,7 @@ class History:
 
     def add(self, new: Sequence[Heard]) -> None:
         """Each group of a folder's new voices joins the label that it is like, or gets its own."""
-        self.count, by_folder = None, dict[str, list[Heard]]()
+        by_folder = dict[str, list[Heard]]()
         for voice in new:
             by_folder.setdefault(voice.folder, []).append(voice)
         room = np.zeros((len(self.labels) + len(new), len(new[0].mean) if new else 0), np.float32)
@@ -86,13 +86,17 @@ class History:
                     own.seconds, own.keys = own.seconds + found.seconds, own.keys + found.keys
                 room[number] = self.labels[number].mean
 
-    def fit(self, voices: Sequence[Heard], count: int) -> None:
+    def regroup(self, voices: Sequence[Heard], count: int | None) -> None:
         """Group all the voices anew. Each group takes over the label that is most like it."""
         from scipy.optimize import linear_sum_assignment
 
         if not voices or (self.count == count and {voice.key for voice in voices} <= self.names().keys()):
             return
-        found = _labels(voices, split(*_stack(voices), count))
+        if count:
+            found = _labels(voices, split(*_stack(voices), count))
+        else:
+            (fresh := History([])).add(voices)
+            found = fresh.labels
         heirs = {}
         if self.labels:
             likeness = unit(_stack(found)[0]) @ unit(_stack(self.labels)[0]).T
