@@ -5,6 +5,7 @@ what it needs only for training is a mock.
 """
 
 import contextlib
+import difflib
 import importlib
 import importlib.util
 import random
@@ -14,14 +15,17 @@ import types
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 import soundfile
 import torch
 
+from tests import manual
 from tests.espeak import needs_espeak
+from tests.in_process import run_in_process
 from tests.speech_models import SAMPLE
 from tests.targets.clip_corpus import AWKWARD, export, number_of
-from tests.targets.clip_readers import split
+from tests.targets.clip_readers import READERS, split
 from ttsray.steps.text import espeak
 from ttsray.targets.f5 import text_tokens
 
@@ -79,6 +83,25 @@ def test_piper(awkward, tmp_path):
     assert sorted(item.text for item in items) == TEXTS
     assert {int(item.speaker_id) for item in items} == {0, 1, 2}
     assert all(item.audio_norm.numel() == 33_075 and len(item.phoneme_ids) > 4 for item in items)
+
+
+@pytest.mark.download
+def test_a_recording_reaches_piper_through_transcribe(tmp_path, monkeypatch):
+    lines = split(SAMPLE / "metadata.csv")[5:8]
+    waves = [np.pad(soundfile.read(SAMPLE / file)[0], 22_050) for file, *_ in lines]
+    (tmp_path / "recordings").mkdir()
+    soundfile.write(tmp_path / "recordings/a talk.mp3", np.concatenate(waves), 22_050)
+    run_in_process(monkeypatch)
+    options = ["--out", str(tmp_path / "data"), "--model", "openai/whisper-tiny", "--language", "en"]
+    manual.run_command(["ttsray", "transcribe", str(tmp_path / "recordings"), *options])
+
+    items = sorted(read_by_piper(export(tmp_path / "data", "piper", tmp_path / "voice")), key=lambda item: item.text)
+    listed = READERS["piper"](tmp_path / "voice")
+    assert [item.text for item in items] == sorted(entry.text for entry in listed)
+    heard, said = " ".join(entry.text for entry in listed), " ".join(text for _, text, _ in lines)
+    assert difflib.SequenceMatcher(None, heard.lower(), said.lower(), autojunk=False).ratio() > 0.9
+    energy = sum(float(item.audio_norm.square().sum()) for item in items)
+    assert energy == pytest.approx(sum(np.square(wave).sum() for wave in waves), rel=0.05)
 
 
 def test_coqui(awkward, tmp_path):
