@@ -49,8 +49,13 @@ def fetch(
     """Some rows of these shards, once each and in stored order, with their numbers. Other shards are not read."""
     rows = np.sort(rows)
     rows = rows[np.diff(rows, prepend=-1) > 0]
+
+    def within(start: int, stop: int) -> np.ndarray:
+        return rows[slice(*np.searchsorted(rows, [start, stop]))]
+
     for shard, place in with_places(shards):
-        held = rows[slice(*np.searchsorted(rows, [place.start, place.stop]))]
-        if len(held):
-            table = dataset.read_shard(shard, columns)
-            yield held, table if len(held) == len(table) else table.take(held - place.start)
+        start = place.start
+        for table in dataset.read_in_parts(shard, columns) if len(within(start, place.stop)) else ():
+            if len(held := within(start, start + len(table))):
+                yield held, table if len(held) == len(table) else table.take(held - start)
+            start += len(table)
