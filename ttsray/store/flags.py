@@ -107,7 +107,7 @@ def _wait_for_run(dataset: StoredDataset) -> None:
     patience_s = count_rows(dataset.info.shards) * _WAIT_S_PER_ROW
     deadline = time.monotonic() + patience_s
     while not has_current_flags(dataset):
-        if open_dataset(dataset.location).info != dataset.info:
+        if not open_dataset(dataset.location).info.same_as(dataset.info):
             raise DatasetChanged(f"{dataset.location} was updated while it was being read. Try again.")
         marker = storage.stat(f"{dataset.location}/{PUBLISHING}")
         if not marker or time.time() - marker.mtime_ns / 1e9 > patience_s or time.monotonic() > deadline:
