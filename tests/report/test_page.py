@@ -1,19 +1,27 @@
 import base64
 import io
+import re
 import subprocess
 import sys
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+import scipy.signal
 import soundfile
 
-from tests.report.corpus import store
+import ttsray
+from tests.codec_models import tiny_mimi
+from tests.in_process import run_in_process
+from tests.report.corpus import SAMPLE, store, with_heard
 from ttsray.cli.report import report
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
-from ttsray.report import listen, write_report
+from ttsray.core.model_files import ModelFinder
+from ttsray.report import excerpts, write_report
 from ttsray.report.charts import histogram
+from ttsray.steps.speech.mimi import Mimi
+from ttsray.store.dataset import open_dataset
 
 
 class Page(HTMLParser):
@@ -46,7 +54,7 @@ def test_the_page_says_what_the_dataset_holds(tmp_path, demo):
     info = {"recipe": recipe, "parts": {"speech": speech}, "vocab_sizes": {"speech_tokens": 12}}
     page = Page(store(tmp_path, rows, rejected=rejected, **info))
     john_s = sum(row["duration_s"] for row in rows if row["speaker"] == "john")
-    for fact in ("In26 clips", "Kept24 clips", "silent 2", "a.csv, line 7", f"john {john_s:.1f} s", "layer 6"):
+    for fact in ("In26 clips", "Kept24 clips", "silent 2 clips", "a.csv, line 7", f"john {john_s:.1f} s", "layer 6"):
         assert fact in page.text
     assert "4 of 10 speech codes occur. Perplexity 4;" in page.text
     assert "some/model" in page.text and "ab" * 32 in page.text
@@ -94,11 +102,11 @@ def test_the_page_stays_small_whatever_the_corpus(tmp_path, monkeypatch):
     for row in rows[:12]:
         row.update(id=row["id"] + '"' * 1_000_000, speaker=row["id"] + "<" * 1_000_000, text="&" * 1_000_000)
     page = Page(store(tmp_path / "out", rows, shard_rows=1000))
-    assert len(page.html) < listen._BUDGET_BYTES < 8_000_000
+    assert len(page.html) < excerpts._BUDGET_BYTES < 8_000_000
     assert len(page.html) - sum(len(attrs["src"]) for tag, attrs in page.tags if tag == "audio") < 1_000_000
     assert "and 5,988 more" in page.text and "First 15 s." in page.text
 
-    monkeypatch.setattr(listen, "_BUDGET_BYTES", 400_000)
+    monkeypatch.setattr(excerpts, "_BUDGET_BYTES", 400_000)
     page = Page(store(tmp_path / "tight", rows[12:20]))
     assert 0 < sum(len(attrs["src"]) for tag, attrs in page.tags if tag == "audio") < 401_000
     assert "no room for this audio" in page.text
@@ -111,13 +119,66 @@ def test_checks_that_lack_their_columns_say_so(tmp_path, demo, blank):
         for row in demo.values()
     ]
     page = Page(store(tmp_path, rows))
-    assert "Wrong speakernot checked" in page.text and "Clippingnone" in page.text
-    assert ("Transcript does not fitnot checked" in page.text) == ("text" in blank)
+    why = "the recipe makes no speaker embeddings" if "speaker_emb" in blank else "no speaker label"
+    assert f"Wrong speaker not checked {why}" in page.text and "Clipping none of 24 judged" in page.text
+    assert ("Transcript does not fit not checked no transcript" in page.text) == ("text" in blank)
 
 
-def test_audio_that_has_vanished_leaves_a_note(tmp_path, demo):
+def test_every_check_says_how_many_clips_it_judged(tmp_path, demo):
+    page = Page(store(tmp_path / "lone", [row | {"speaker": name} for name, row in demo.items() if name[-1] > "5"]))
+    assert "Wrong speaker not checked no other clip of that speaker" in page.text
+    assert "One voice, two labels not checked no speaker has 3 clips" in page.text
+
+    demo["lj_8"]["speaker"] = demo["lj_7"]["speaker"] = None
+    demo["john_8"]["estimated_snr_db"] = 3.0
+    demo["cori_8"]["duration_s"] = 0.9
+    page = Page(store(tmp_path / "some", list(demo.values())))
+    skipped = "no speaker label (2), too noisy (1), under 1 s of sound (1)"
+    assert f"Wrong speaker none of 20 judged; not judged: {skipped}" in page.text
+    assert "Noisy 1 of 23 judged; not judged: under 1 s of sound (1)" in page.text
+
+
+def test_a_duplicate_is_shown_with_the_copy_that_stays(tmp_path, demo):
+    page = Page(store(tmp_path, [*demo.values(), demo["lj_8"] | {"id": "the copy"}]))
+    assert "The same audio as lj_8, which stays." in page.text and "This copy stays: lj_8" in page.text
+    assert page.sounds["Play the copy"] == page.sounds["Play lj_8"]
+
+
+def test_the_words_that_differ_are_marked(tmp_path, demo):
+    row = demo["lj_1"] | {"text": "Dr. Lee bought 21 <b>red</b> plums."}
+    page = Page(store(tmp_path, with_heard([row], {"lj_1": "Doctor Lee sold twenty-one b red b plums at the market"})))
+    assert re.findall("<mark>(.*?)</mark>", page.html.decode())[:4] == ["bought", "", "sold", "at the market"]
+    assert row["text"] in page.text
+
+
+def test_clips_are_decoded_from_their_codes_where_the_model_is_at_hand(tmp_path, monkeypatch, own_cache):
+    run_in_process(monkeypatch)
+    model, out = tiny_mimi(tmp_path), tmp_path / "out"
+    (tmp_path / "list.txt").write_text(f"{next(SAMPLE.glob('audio/lj_2.*'))}|Autumn mornings are cold.")
+    ttsray.prepare(tmp_path / "list.txt", out, "mimi", settings=[f"speech.model={model}", "speaker=null", "text=null"])
+    dataset, step = open_dataset(out), Mimi(model=str(model))
+    (row,) = dataset.read().to_pylist()
+    decode, codes = step.load_decoder(step.find_files(ModelFinder())), np.array(row["speech_codes"])
+    right, wrong = (scipy.signal.resample_poly(decode(own).clip(-1, 1), 147, 160) for own in (codes, codes[:, ::-1]))
+    page = Page(dataset)
+    heard, _ = page.sound(f"{row['id']} decoded")
+    assert np.corrcoef(heard, right)[0, 1] > 0.7 > np.corrcoef(heard, wrong)[0, 1]
+    assert f"Play {row['id']}" in page.sounds and "in the first of 8 codebooks" in page.text
+
+    (model / "model.safetensors").unlink()
+    assert Page(dataset).sounds == page.sounds  # the last page's sounds serve
+    (out / ".ttsray/excerpts").unlink()
+    page = Page(dataset)
+    assert list(page.sounds) == [f"Play {row['id']}"] and "Decoding needs" in page.text
+
+
+def test_audio_that_has_vanished_leaves_a_note_and_a_warning(tmp_path, demo, capsys):
     page = Page(store(tmp_path, [row | {"audio": str(tmp_path / "gone.wav")} for row in demo.values()]))
     assert not page.sounds and "The audio cannot be played: no file at" in page.text
+    report(str(tmp_path))
+    assert re.fullmatch(
+        r"Warning: 3 of the page's 3 clips had no audio to read\..*gone.wav.\n", capsys.readouterr().err
+    )
 
 
 def test_a_dataset_on_s3(s3_bucket, demo):

@@ -14,7 +14,7 @@ def report(out: Dataset) -> None:
 
     dataset = open_dataset(out)
     with Workers(dataset.location, None, Progress(False)) as workers:
-        counts = write_report(dataset, workers)
+        counts = write_report(dataset, workers, warn=lambda text: typer.echo(f"Warning: {text}", err=True))
     flags = ", ".join(f"{flag} {count:,}" for flag, count in counts.items())
     typer.echo(f"Flagged rows: {flags}." if counts else "No row is flagged.")
     typer.echo(f"Open {dataset.location}/{REPORT_NAME}")

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections.abc import Callable
 
 from ttsray.core import storage
 from ttsray.core.scratch import Scratch
@@ -15,13 +16,22 @@ from ttsray.store.flags import FLAGS_NAME, has_current_flags, write_flags
 REPORT_NAME = "report.html"
 
 
-def write_report(dataset: StoredDataset, tasks: Tasks | None = None, *, read_audio: bool = True) -> dict[str, int]:
+def write_report(
+    dataset: StoredDataset,
+    tasks: Tasks | None = None,
+    *,
+    read_audio: bool = True,
+    warn: Callable[[str], None] = lambda _: None,
+) -> dict[str, int]:
     """Write ``flags.parquet`` and ``report.html``. Returns the number of rows for each flag that has any.
 
     Without ``read_audio`` the corpus is left alone, and only clips that the last page could play get a button.
+    ``warn`` is told of clips that got none.
     """
     with _tasks_for(dataset, tasks) as used, audit(dataset, used) as result:
-        list(used.map(functools.partial(_write, dataset, used.scratch, read_audio), [result]))
+        (warnings,) = used.map(functools.partial(_write, dataset, used.scratch, read_audio), [result])
+    for warning in warnings:
+        warn(warning)
     return {flag: rows for flag, rows in result.counts.items() if rows}
 
 
@@ -39,10 +49,12 @@ def _tasks_for(dataset: StoredDataset, given: Tasks | None) -> contextlib.Abstra
     return in_this_process(dataset)
 
 
-def _write(dataset: StoredDataset, scratch: Scratch, read_audio: bool, result: Audit) -> None:
+def _write(dataset: StoredDataset, scratch: Scratch, read_audio: bool, result: Audit) -> list[str]:
     """The flags come first, since readers may be waiting for them. They never lie beside another state's page."""
     page = f"{dataset.location}/{REPORT_NAME}"
     if not has_current_flags(dataset):
         storage.delete(page)
     write_flags(dataset, scratch, result.runs, f"{dataset.location}/{FLAGS_NAME}")
-    storage.write_bytes(page, render_page(dataset, scratch, result, read_audio).encode())
+    html, warnings = render_page(dataset, scratch, result, read_audio)
+    storage.write_bytes(page, html.encode(errors="backslashreplace"))  # a path may be in no encoding
+    return warnings

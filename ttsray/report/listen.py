@@ -1,93 +1,97 @@
-"""The clips that the page shows, with their audio as MP3, which every browser plays."""
+"""The clips that the page shows."""
 
-import base64
-import io
-import json
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import soundfile
 
-from ttsray.audio.decode import AudioRef, decode, read_header
-from ttsray.audio.resample import resample
-from ttsray.core import storage
-from ttsray.core.errors import Rejection
 from ttsray.core.rows import AUDIO_REF_COLUMNS, RESERVED_COLUMNS
+from ttsray.core.wording import counted, printable
+from ttsray.core.wordmatch import differences
+from ttsray.report.excerpts import Excerpts, Sound
+from ttsray.steps.speech.playback import players
 from ttsray.store.audit.findings import shorten
+from ttsray.store.audit.rows import BANDWIDTH, SNR
 from ttsray.store.blocks import fetch
 from ttsray.store.dataset import StoredDataset
-from ttsray.store.workspace import STATE
 
-_EXCERPT_S = 15
-_BUDGET_BYTES = 7_000_000
-_RATE = 22_050
-_THREADS = 4
 _VALUES_SHOWN = 12
+_TEXT_SHOWN = 600
+_HEARD = ("transcript_fault", "asr_text", "asr_language")
+_SHOWN_ELSEWHERE = {*RESERVED_COLUMNS, *_HEARD, "cer", SNR, BANDWIDTH}
+
+Marked = list[tuple[str, bool]]
+"""A text in pieces. Those that differ from another text are marked, and an empty one stands for words that it lacks."""
 
 
 @dataclass(frozen=True)
 class Clip:
     id: str
     speaker: str
-    text: str
+    text: Marked
+    heard: Marked
+    """By the recogniser, where the transcript is wrong."""
     duration_s: float
-    mp3_base64: str
-    note: str
+    sound: Sound
     values: list[tuple[str, str]]
     """What steps gave as single numbers and strings."""
 
 
-def load_clips(dataset: StoredDataset, shown: Sequence[int], read_audio: bool) -> dict[int, Clip]:
-    """``shown`` lists a row each time that the page embeds it, the most wanted first."""
-    scalars = [name for name, column in dataset.columns.items() if not column.shape and name not in RESERVED_COLUMNS]
-    wanted = ("id", "speaker", "text", "duration_s", "audio_stamp", *AUDIO_REF_COLUMNS, *scalars[:_VALUES_SHOWN])
-    rows: dict[int, dict[str, Any]] = {}
-    columns = [name for name in dataset.schema().names if name in wanted]
-    for numbers, table in fetch(dataset, dataset.info.shards, np.array(shown, np.int64), columns):
-        rows.update(zip(numbers.tolist(), table.to_pylist(), strict=True))
-    memo = f"{dataset.location}/{STATE}/excerpts"
-    if read_audio:
-        with ThreadPoolExecutor(_THREADS) as pool:
-            excerpts = dict(zip(rows, pool.map(_excerpt, rows.values()), strict=True))
-        by_stamp = {row.get("audio_stamp"): excerpts[number] for number, row in rows.items()}
-        storage.write_bytes(memo, json.dumps(by_stamp).encode())
-    else:
-        by_stamp = json.loads(storage.read_bytes(memo)) if storage.stat(memo) else {}
-        unread = "", "The last run read no audio. To listen to this clip, run ttsray report."
-        excerpts = {number: by_stamp.get(row.get("audio_stamp"), unread) for number, row in rows.items()}
-
-    clips, room = {}, _BUDGET_BYTES
+def load_clips(dataset: StoredDataset, shown: Sequence[int], excerpts: Excerpts) -> tuple[dict[int, Clip], list[str]]:
+    """``shown`` lists a row each time that the page embeds it, the most wanted first. Also gives warnings."""
+    made = (name for name, column in dataset.columns.items() if not column.shape)
+    scalars = [name for name in made if name not in _SHOWN_ELSEWHERE and not name.startswith("asr_")][:_VALUES_SHOWN]
+    heard = [name for name in _HEARD if name in dataset.columns]
+    wanted = ("id", "speaker", "text", "duration_s", "audio_stamp", *AUDIO_REF_COLUMNS, *scalars, *heard)
+    rows = _rows(dataset, shown, [name for name in dataset.schema().names if name in wanted])
+    sounds, clips = dict(zip(rows, excerpts.of_rows(list(rows.values())), strict=True)), {}
     for number in dict.fromkeys(shown):
-        row, (mp3_base64, note) = rows[number], excerpts[number]
-        if len(mp3_base64) * shown.count(number) > room:
-            mp3_base64, note = "", "The page has no room for this audio."
-        room -= len(mp3_base64) * shown.count(number)
-        speaker, text = shorten(row.get("speaker") or ""), shorten(row.get("text") or "", 600)
-        values = [(name, _value_text(row[name])) for name in scalars[:_VALUES_SHOWN] if row[name] is not None]
-        clips[number] = Clip(shorten(row["id"], 200), speaker, text, row["duration_s"], mp3_base64, note, values)
-    return clips
+        row, sound = rows[number], excerpts.fitted(sounds[number], shown.count(number))
+        values = [(name, _value_text(row[name])) for name in scalars if row[name] is not None]
+        speaker = shorten(row.get("speaker") or "")
+        clips[number] = Clip(shorten(row["id"], 200), speaker, *_texts(row), row["duration_s"], sound, values)
+    mute = [sound.note for sound in sounds.values() if not sound.mp3_base64]
+    if not mute:
+        return clips, []
+    return clips, [
+        f"{len(mute)} of the page's {counted(len(clips), 'clip')} had no audio to read. {printable(mute[0])}"
+    ]
+
+
+def decode_clips(dataset: StoredDataset, rows: Sequence[int], excerpts: Excerpts) -> dict[int, list[tuple[str, Sound]]]:
+    """For each row, each codec's title and what it makes of the stored codes."""
+    decoded: dict[int, list[tuple[str, Sound]]] = {}
+    for player in players(dataset.info):
+        for number, row in _rows(dataset, rows, [player.column]).items():
+            sound = excerpts.fitted(excerpts.of_codes(player, np.array(row[player.column])))
+            decoded.setdefault(number, []).append((player.title, sound))
+    return decoded
+
+
+def _rows(dataset: StoredDataset, numbers: Sequence[int], columns: list[str]) -> dict[int, dict[str, Any]]:
+    rows: dict[int, dict[str, Any]] = {}
+    for found, table in fetch(dataset, dataset.info.shards, np.array(numbers, np.int64), columns):
+        rows.update(zip(found.tolist(), table.to_pylist(), strict=True))
+    return rows
+
+
+def _texts(row: dict[str, Any]) -> tuple[Marked, Marked]:
+    text, heard = row.get("text") or "", row.get("asr_text") or ""
+    if not (row.get("transcript_fault") and heard):
+        return _marked(text, []), []
+    found = differences(text, heard, row.get("asr_language"))
+    return _marked(text, (one.text for one in found)), _marked(heard, (one.heard for one in found))
+
+
+def _marked(text: str, spans: Iterable[tuple[int, int]]) -> Marked:
+    text, pieces, at = shorten(text, _TEXT_SHOWN), [], 0
+    for start, end in spans:
+        if at <= start <= len(text):
+            pieces += [(text[at:start], False), (text[start:end], True)]
+            at = end
+    return [*pieces, (text[at:], False)] if text else []
 
 
 def _value_text(value: object) -> str:
     return f"{value:.4g}" if isinstance(value, float) else shorten(value, 200)
-
-
-def _excerpt(row: dict[str, Any]) -> tuple[str, str]:
-    """The start of a clip at its own level, and a note for the listener."""
-    if not row.get("audio"):
-        return "", "The dataset does not say where the audio is."
-    ref = AudioRef._make(row.get(column) for column in AUDIO_REF_COLUMNS)
-    try:
-        samples, rate = decode(ref, frames=_EXCERPT_S * read_header(ref).sample_rate)
-    except Rejection as rejection:
-        return "", f"The audio cannot be played: {shorten(rejection.detail, 300)}."
-    if not len(samples):
-        return "", "The audio cannot be played: the file is now empty."
-    samples = resample(np.clip(np.nan_to_num(samples), -1, 1), rate, _RATE)
-    file = io.BytesIO()
-    soundfile.write(file, samples, _RATE, format="MP3", bitrate_mode="VARIABLE", compression_level=0.7)
-    note = f"First {_EXCERPT_S} s." if row["duration_s"] > _EXCERPT_S else ""
-    return base64.b64encode(file.getvalue()).decode(), note

@@ -4,27 +4,33 @@ import functools
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import numpy as np
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from ttsray.core import storage
 from ttsray.core.columns import Column
 from ttsray.core.scratch import Scratch
-from ttsray.report import charts
-from ttsray.report.listen import load_clips
+from ttsray.report import charts, timelines
+from ttsray.report.excerpts import Excerpts
+from ttsray.report.listen import decode_clips, load_clips
+from ttsray.report.next_steps import next_steps
+from ttsray.report.rejected import load_reasons
 from ttsray.store.audit import Audit
 from ttsray.store.audit.findings import FLAGS, TITLES, shorten, speaker_name, worst
-from ttsray.store.audit.rows import Notes, chart_name, charted
+from ttsray.store.audit.rows import BANDWIDTH, SNR, Notes, chart_name, charted, codebooks
 from ttsray.store.audit.voices import MAX_COMPARED, MAX_SPEAKERS, voice_column
 from ttsray.store.dataset import StoredDataset
 
 _WORST = 5
 _SAMPLES = 3
-_REASONS = 40
+_MEASURES = {
+    SNR: ("Speech over noise", "dB"),
+    BANDWIDTH: ("Bandwidth", "Hz"),
+    "cer": ("Letters heard otherwise", "share"),
+    "asr_logprob": ("Recogniser's confidence", "log p"),
+    "asr_no_speech": ("Chance of no speech", ""),
+}
 
 
 @dataclass(frozen=True)
@@ -34,8 +40,8 @@ class _Case:
     other: int | None
 
 
-def render_page(dataset: StoredDataset, scratch: Scratch, audit: Audit, read_audio: bool) -> str:
-    """Goes through the audit's notes a block at a time."""
+def render_page(dataset: StoredDataset, scratch: Scratch, audit: Audit, read_audio: bool) -> tuple[str, list[str]]:
+    """Also gives warnings for the terminal. Goes through the audit's notes a block at a time."""
     flagged_rows, flagged_s = 0, 0.0
     for notes in audit.notes:
         rows = notes.read(scratch, "flags", "duration_s")
@@ -48,6 +54,11 @@ def render_page(dataset: StoredDataset, scratch: Scratch, audit: Audit, read_aud
     # Should the audio not all fit, each flag keeps its worst clips.
     by_rank = [listed[rank] for rank in range(_WORST) for listed in cases.values() if rank < len(listed)]
     shown = [case.row for case in by_rank] + samples + [case.other for case in by_rank if case.other is not None]
+    excerpts = Excerpts(dataset, read_audio)
+    decoded = decode_clips(dataset, samples or shown[:_SAMPLES], excerpts)
+    reasons = load_reasons(dataset, excerpts)
+    clips, warnings = load_clips(dataset, shown if samples else [*decoded, *shown], excerpts)
+    excerpts.remember()
 
     def read(name: str, notes: Notes) -> np.ndarray:
         return notes.read(scratch, name)[name]
@@ -59,13 +70,10 @@ def render_page(dataset: StoredDataset, scratch: Scratch, audit: Audit, read_aud
     histograms = [
         histogram("Duration", "s", "duration_s"),
         histogram("Speaking rate", "letters/s", "letters_per_s"),
-        *(
-            histogram(_title(column), "per clip" if column.shape else "", chart_name(column), limits.get(column.name))
-            for column in charted(dataset)
-        ),
+        *(histogram(*_heading(column), chart_name(column), limits.get(column.name)) for column in charted(dataset)),
     ]
     wrong = [case.row for case in found.get("wrong_speaker", [])]
-    return _template().render(
+    page = _template().render(
         name=dataset.location.rsplit("/", 1)[-1],
         info=dataset.info,
         columns=dataset.columns,
@@ -76,7 +84,8 @@ def render_page(dataset: StoredDataset, scratch: Scratch, audit: Audit, read_aud
         flagged_s=flagged_s,
         cases=cases,
         samples=samples,
-        clips=load_clips(dataset, shown, read_audio),
+        clips=clips,
+        decoded=decoded,
         histograms=[histogram for histogram in histograms if histogram],
         speakers=audit.census.largest,
         labels=audit.census.labels,
@@ -86,21 +95,28 @@ def render_page(dataset: StoredDataset, scratch: Scratch, audit: Audit, read_aud
         colours=charts.COLOURS,
         points=charts.voice_map(dataset, scratch, audit, wrong) if voice_column(dataset) else [],
         codebook=charts.codebook(dataset, scratch, audit),
-        rejections=_rejections(dataset),
+        codebooks=dataset.length_column and codebooks(dataset.length_column),
+        reasons=reasons,
+        timelines=timelines.load_timelines(dataset),
+        timeline_bins=timelines.BINS,
+        timelines_shown=timelines.SHOWN,
+        next_steps=next_steps(dataset, audit, reasons, flagged_rows),
     )
+    return page, warnings
 
 
-def _title(column: Column) -> str:
+def _heading(column: Column) -> tuple[str, str]:
+    """A histogram's title and unit."""
     words = column.name.replace("_", " ").capitalize()
-    return f"{words}, frames" if column.shape and not column.holds_integers else words
+    if not column.shape:
+        return _MEASURES.get(column.name, (words, ""))
+    return words if column.holds_integers else f"{words}, frames", "per clip"
 
 
 def _worst(scratch: Scratch, audit: Audit) -> dict[str, list[_Case]]:
     cases: dict[str, list[_Case]] = {}
     for found in worst(scratch, audit.runs).select(["flag", "row", "detail", "other_row"]).to_pylist():
-        flag = FLAGS[found["flag"]]
-        other = None if flag == "duplicate_audio" else found["other_row"]
-        cases.setdefault(flag, []).append(_Case(found["row"], found["detail"], other))
+        cases.setdefault(FLAGS[found["flag"]], []).append(_Case(found["row"], found["detail"], found["other_row"]))
     return cases
 
 
@@ -120,20 +136,6 @@ def _samples(scratch: Scratch, audit: Audit) -> list[int]:
     return [least[turn][1] for turn in range(_SAMPLES) for least in choices.values() if turn < len(least)][:_SAMPLES]
 
 
-def _rejections(dataset: StoredDataset) -> list[dict[str, Any]]:
-    """The first rejected row for each reason, the commonest reason first."""
-    counts = dataset.info.counts.rejected_by_reason
-    if not counts:
-        return []
-    reasons, firsts = sorted(counts, key=counts.__getitem__)[::-1][:_REASONS], {}
-    with storage.open_file(dataset.check(dataset.info.rejected)) as file:
-        for batch in pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False).iter_batches():
-            for reason in reasons:
-                if reason not in firsts and (place := pc.index(batch["reason"], reason).as_py()) >= 0:
-                    firsts[reason] = batch.slice(place, 1).to_pylist()[0]
-    return [firsts[reason] for reason in reasons if reason in firsts]
-
-
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -143,7 +145,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters.update(shorten=shorten, speaker_name=speaker_name)
-    environment.filters.update(number=_number, time=_time, plural=_plural, setting=_setting)
+    environment.filters.update(number=_number, time=_time, clock=_clock, plural=_plural, setting=_setting)
     return environment.get_template("page.html.jinja")
 
 
@@ -156,9 +158,15 @@ def _plural(count: int, noun: str) -> str:
 
 
 def _time(seconds: float) -> str:
-    if seconds < 60:
-        return f"{seconds:.1f} s"
-    return f"{seconds / 60:.1f} min" if seconds < 3600 else f"{seconds / 3600:,.1f} h"
+    size, unit = (1, "s") if seconds < 60 else (60, "min") if seconds < 3600 else (3600, "h")
+    return f"{seconds / size:,.1f}\N{NO-BREAK SPACE}{unit}"
+
+
+def _clock(seconds: float) -> str:
+    """A place in a recording, as players show it."""
+    minutes, tenths = divmod(round(seconds * 10), 600)
+    start = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else str(minutes)
+    return f"{start}:{tenths / 10:04.1f}"
 
 
 def _setting(value: object) -> str:

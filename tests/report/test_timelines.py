@@ -1,0 +1,64 @@
+"""Where each second of a recording went."""
+
+import numpy as np
+import pyarrow as pa
+import soundfile
+
+from tests.report.corpus import store
+from tests.report.test_page import Page
+from ttsray.report import timelines
+from ttsray.report.timelines import BINS, load_timelines
+from ttsray.store.dataset import open_dataset
+from ttsray.store.files import parquet_bytes, write_file
+
+
+def spans_dataset(out, spans, **info):
+    """Each span is a recording, its length, its start, its end, and the reason why it was rejected, if it was."""
+    names = ("recording", "recording_s", "start_s", "end_s", "reason")
+    rows = [dict(zip(names, span, strict=True)) for span in spans]
+    for number, row in enumerate(rows):
+        row |= {"id": f"{row['recording']}_{number}", "audio": f"{out}/{row['recording']}.wav", "detail": "why"}
+        row |= {"source": "talks", "line": None}
+    kept = [row | {"duration_s": row["end_s"] - row["start_s"]} for row in rows if not row["reason"]]
+    rejected = [row for row in rows if row["reason"]]
+    kept = [{name: row[name] for name in row if name not in ("reason", "detail")} for row in kept]
+    info = store(out, kept, rejected=rejected, **info).info
+    info.rejected = write_file(str(out), "rejected.parquet", parquet_bytes(pa.Table.from_pylist(rejected)))
+    write_file(str(out), "dataset.json", info.model_dump_json().encode())
+    return open_dataset(out)
+
+
+def drawn(steps):
+    shares = np.zeros(BINS)
+    for place, share in steps:
+        shares[place:] = share
+    return shares
+
+
+def test_a_timeline_shows_every_second_and_rejected_spans_play(tmp_path):
+    spans = [("a", 10.0, 6.0, 9.0, None), ("a", 10.0, 1.0, 3.0, None), ("a", 10.0, 4.0, 5.5, "low_confidence")]
+    spans += [("hum", 4.0, 0.0, 4.0, "no_speech"), ("broken", None, None, None, "audio_unreadable")]
+    spans += [("long", 36_000.0, 0.0, 18_000.0, None), ("long", 36_000.0, 27_001.0, 27_001.5, "too_short")]
+    spans += [("part", 5.0, 100.0, 105.0, None)]
+    dataset = spans_dataset(tmp_path, spans, shard_rows=1)
+    a, hum, long, part = load_timelines(dataset)
+    assert (a.kept_s, a.rejected_s, a.pause_s) == (5, {"low_confidence": 1.5}, 3.5)
+    middles_s = (np.arange(BINS) + 0.5) / BINS * 10
+    assert drawn(a.kept).tolist() == ((abs(middles_s - 2) < 1) | (abs(middles_s - 7.5) < 1.5)).tolist()
+    assert drawn(a.rejected).tolist() == (abs(middles_s - 4.75) < 0.75).tolist()
+    assert (hum.name, hum.kept, hum.rejected) == ("hum", [], [(0, 1)]) and part.kept == [(0, 1)]
+    assert np.flatnonzero(drawn(long.rejected)).tolist() == [750]
+
+    seconds = np.arange(160_000) / 16_000
+    soundfile.write(tmp_path / "a.wav", 0.5 * np.sin(2 * np.pi * 200 * (1 + seconds // 2) * seconds), 16_000)
+    page = Page(dataset)
+    assert "a 10.0 s: 5.0 s kept, 3.5 s pause, 1.5 s low_confidence" in page.text and "0:04.0 to 0:05.5" in page.text
+    heard, rate = page.sound("a_2")
+    assert len(heard) == 1.5 * rate and np.abs(np.fft.rfft(heard)).argmax() / 1.5 == 600
+
+
+def test_of_many_recordings_a_sample_is_shown_whole_however_it_is_stored(tmp_path):
+    spans = [(f"r{n}", 9.0, at, at + 1, None if at else "too_short") for at in (0.0, 2.0, 5.0) for n in range(300)]
+    shown = load_timelines(spans_dataset(tmp_path / "a", spans, shard_rows=70))
+    assert len(shown) == timelines.SHOWN and all((one.kept_s, one.pause_s) == (2, 6) for one in shown)
+    assert load_timelines(spans_dataset(tmp_path / "b", spans[::-1], shard_rows=1000)) == shown

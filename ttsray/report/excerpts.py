@@ -1,0 +1,105 @@
+"""The page's sounds, as MP3, which every browser plays."""
+
+import base64
+import hashlib
+import io
+import json
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+import soundfile
+
+from ttsray.audio.decode import AudioRef, decode, read_header
+from ttsray.audio.resample import resample
+from ttsray.core import storage
+from ttsray.core.errors import Rejection
+from ttsray.core.rows import AUDIO_REF_COLUMNS
+from ttsray.steps.speech.playback import Player
+from ttsray.store.audit.findings import shorten
+from ttsray.store.dataset import StoredDataset
+from ttsray.store.workspace import STATE
+
+_EXCERPT_S = 15
+_BUDGET_BYTES = 7_000_000
+_RATE = 22_050
+_THREADS = 4
+
+
+class Sound(NamedTuple):
+    mp3_base64: str
+    note: str
+    """For the listener. It says why, if there is nothing to play."""
+
+
+_UNREAD = Sound("", "The last run read no audio. To listen to this clip, run ttsray report.")
+
+
+class Excerpts:
+    """Of one page. Without ``read_audio`` they come from the last page, and no model is loaded."""
+
+    def __init__(self, dataset: StoredDataset, read_audio: bool) -> None:
+        self._memo, self._read_audio = f"{dataset.location}/{STATE}/excerpts", read_audio
+        self._last, self._room = _recalled(self._memo), _BUDGET_BYTES
+        self._made: dict[str, Sound] = {}
+
+    def of_rows(self, rows: Sequence[Mapping[str, Any]]) -> list[Sound]:
+        """Kept or rejected ones."""
+        refs = [AudioRef._make(row.get(column) for column in AUDIO_REF_COLUMNS) for row in rows]
+        keys = [row.get("audio_stamp") or json.dumps(ref) for row, ref in zip(rows, refs, strict=True)]
+        if not self._read_audio:
+            return [self._last.get(key, _UNREAD) for key in keys]
+        with ThreadPoolExecutor(_THREADS) as pool:
+            sounds = list(pool.map(_read, refs))
+        self._made.update(zip(keys, sounds, strict=True))
+        return sounds
+
+    def of_codes(self, player: Player, codes: np.ndarray) -> Sound:
+        key = hashlib.sha256(player.fingerprint.encode() + codes.tobytes()).hexdigest()
+        if key in self._last or not self._read_audio:
+            sound = self._last.get(key, _UNREAD)
+        elif player.problem:
+            return Sound("", shorten(player.problem, 400))
+        else:
+            sound = Sound(_mp3_base64(*player.play(codes, _EXCERPT_S)), "")
+        self._made[key] = sound
+        return sound
+
+    def fitted(self, sound: Sound, times: int = 1) -> Sound:
+        """Take the room to embed it so many times, if that is left."""
+        if len(sound.mp3_base64) * times > self._room:
+            return Sound("", "The page has no room for this audio.")
+        self._room -= len(sound.mp3_base64) * times
+        return sound
+
+    def remember(self) -> None:
+        if self._read_audio:
+            storage.write_bytes(self._memo, json.dumps(self._made).encode())
+
+
+def _recalled(memo: str) -> dict[str, Sound]:
+    try:
+        return {key: Sound(*sound) for key, sound in json.loads(storage.read_bytes(memo)).items()}
+    except (FileNotFoundError, ValueError):  # it only saves work
+        return {}
+
+
+def _read(ref: AudioRef) -> Sound:
+    """The start of a clip, at its own level."""
+    if not ref.location:
+        return Sound("", "The dataset does not say where the audio is.")
+    try:
+        header = read_header(ref)
+        samples, rate = decode(ref, frames=_EXCERPT_S * header.sample_rate)
+    except Rejection as rejection:
+        return Sound("", f"The audio cannot be played: {shorten(rejection.detail, 300)}.")
+    if not len(samples):
+        return Sound("", "The audio cannot be played: the file is now empty.")
+    return Sound(_mp3_base64(samples, rate), f"First {_EXCERPT_S} s." if header.duration_s > _EXCERPT_S else "")
+
+
+def _mp3_base64(samples: np.ndarray, rate: int) -> str:
+    file, samples = io.BytesIO(), resample(np.clip(np.nan_to_num(samples), -1, 1), rate, _RATE)
+    soundfile.write(file, samples, _RATE, format="MP3", bitrate_mode="VARIABLE", compression_level=0.7)
+    return base64.b64encode(file.getvalue()).decode()
