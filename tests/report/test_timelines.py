@@ -2,8 +2,10 @@
 
 import numpy as np
 import pyarrow as pa
+import pytest
 import soundfile
 
+from tests.datasets import write_dataset
 from tests.report.corpus import store
 from tests.report.test_page import Page
 from ttsray.report import timelines
@@ -62,3 +64,10 @@ def test_of_many_recordings_a_sample_is_shown_whole_however_it_is_stored(tmp_pat
     shown = load_timelines(spans_dataset(tmp_path / "a", spans, shard_rows=70))
     assert len(shown) == timelines.SHOWN and all((one.kept_s, one.pause_s) == (2, 6) for one in shown)
     assert load_timelines(spans_dataset(tmp_path / "b", spans[::-1], shard_rows=1000)) == shown
+
+
+@pytest.mark.parametrize("recording_s", ["long", None])
+def test_a_source_column_of_that_name_makes_no_timeline(tmp_path, recording_s):
+    span = {"id": ["a"], "recording": ["a"], "start_s": [0.0], "end_s": [1.0], "duration_s": [1.0]}
+    table = pa.table(span | {"recording_s": pa.array([recording_s], "string" if recording_s else "float64")})
+    assert load_timelines(write_dataset(tmp_path, table)) == []

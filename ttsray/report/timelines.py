@@ -38,10 +38,10 @@ class Timeline:
 
 def load_timelines(dataset: StoredDataset) -> list[Timeline]:
     """Of the recordings whose names have the least hashes: a fair sample, which changes little as more come."""
-    if not set(_SPANS.names) <= set(dataset.schema().names):
+    if not set(_SPANS) <= set(dataset.schema()):
         return []
     chosen: dict[int, list[dict[str, Any]]] = {}
-    for table in _spans(dataset):
+    for table in filter(len, map(pa.Table.drop_null, _spans(dataset))):  # an unreadable recording has no length
         recordings = numbered(table["recording"])
         hashes = hashed(recordings.names)
         least = sorted({*chosen, *np.sort(hashes)[:SHOWN].tolist()})[:SHOWN]
@@ -53,12 +53,9 @@ def load_timelines(dataset: StoredDataset) -> list[Timeline]:
 
 
 def _spans(dataset: StoredDataset) -> Iterator[pa.Table]:
-    """A recording that could not be read has no length, and so no timeline."""
     for shard in dataset.info.shards:
         yield from dataset.read_in_parts(shard, _SPANS.names)
-    for batch in rejected_batches(dataset, [*_SPANS.names, "reason"]):
-        if len(table := pa.table(batch).drop_null()):
-            yield table
+    yield from map(pa.table, rejected_batches(dataset, [*_SPANS.names, "reason"]))
 
 
 def _timeline(spans: list[dict[str, Any]]) -> Timeline:
