@@ -1,6 +1,7 @@
 """The Ray Data pipeline: parcels in, receipts out. The driver commits each receipt as it comes."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -33,6 +34,7 @@ class Encoded:
     rows: int = 0
     notes: dict[str, None] = field(default_factory=dict)
     heard: list[tuple[int, str]] = field(default_factory=list)
+    spent_s: Counter[str] = field(default_factory=Counter)
 
 
 def pool_for(nodes: Iterable[Node], request: Request, workers: Workers) -> Pool:
@@ -82,6 +84,7 @@ def _accept(receipt: stages.Receipt, inventory: Inventory, encoded: Encoded, pro
         encoded.rows += parcel.encoded
         encoded.notes |= dict.fromkeys(parcel.notes)
         encoded.heard += parcel.heard
+        encoded.spent_s.update(parcel.spent_s)
 
 
 def build(job: stages.Job, parcels: Any, sections: list[str], pool: Pool, steps_after: bool) -> Any:

@@ -78,7 +78,7 @@ class Run:
         self._inventory = Inventory(workspace, workers.scratch, self._suspects)
         self._places = Places(workspace, corpus.places, options.command.audio_root)
         self._planner = Planner(self._clips, self._inventory, self._places.shifts, workspace, workers)
-        self._encoded = Encoded()
+        self._encoded, self._reading_s = Encoded(), self._elapsed_s()
         self._transcribe_advice = corpus.transcribe_advice
 
     def dry(self) -> summary.Summary:
@@ -163,6 +163,7 @@ class Run:
         encoded = encode(self._job(), plan, self._inventory, request, self._workers, self._progress)
         self._encoded.rows += encoded.rows
         self._encoded.notes |= encoded.notes
+        self._encoded.spent_s.update(encoded.spent_s)
         self._progress.status("Comparing with what is stored")
         self._planner.learn_hashes(encoded.heard)
         return self._planner.plan(self._spec)
@@ -222,7 +223,8 @@ class Run:
             audit, flags = self._audit(dataset, changed, read_audio)
         lines = summary.finished_lines(plan.tally, dataset, self._encoded.rows, self._elapsed_s(), changed)
         lines[1:1] = summary.accounting_lines(info.counts, self._clips.recorded_s)
-        lines += [*self._notices(plan), *audit, *self._encoded.notes, *summary.file_lines(dataset, flags)]
+        lines += [*self._notices(plan), *audit, *self._encoded.notes]
+        lines += [*summary.time_lines(self._reading_s, self._encoded.spent_s), *summary.file_lines(dataset, flags)]
         return summary.summarise(info.counts, self._encoded.rows, self._elapsed_s(), lines)
 
     def _audit(

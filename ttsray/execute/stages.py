@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -58,8 +59,8 @@ class Job:
     @contextlib.contextmanager
     def working_on(self, parcel: Parcel, stage: str) -> Iterator[tuple[Worksheet, CrashGuard]]:
         """The parcel takes over the worksheet's results at the end."""
-        sheet, began = Worksheet(parcel.rows), time.monotonic()
-        with CrashGuard(f"{self.scratch.folder}/{stage}-{parcel.name}") as guard:
+        sheet = Worksheet(parcel.rows)
+        with parcel.timing(stage), CrashGuard(f"{self.scratch.folder}/{stage}-{parcel.name}") as guard:
             yield sheet, guard
         sheet.reject(guard.crashed, SEGMENTER)
         heard = {row: why.detail for row, (why, _) in sheet.rejected.items() if isinstance(why, _SetAside)}
@@ -70,7 +71,6 @@ class Job:
         parcel.verdicts += [self.spec.verdict(sheet.rows.slice(row, 1), *fault).model_dump() for row, fault in faults]
         parcel.rows = sheet.kept()
         parcel.encoded = max(parcel.encoded, len(sheet.encoded))  # a later stage sees no row that an earlier did not
-        parcel.work_s += time.monotonic() - began
 
     def for_writer(self, parcel: Parcel) -> pa.Table:
         return to_bundle(parcel, self.shard_bytes, self.clips)
@@ -160,15 +160,17 @@ def _decode(parcel: Parcel, job: Job) -> None:
             _run(sheet, measures, batch, signals, parcel)
             if measures and (job.only_listen or job.known_audio):
                 set_aside_known(batch)
-            _run(sheet, steps, batch, signals, parcel)
+            with parcel.timing("steps"):
+                _run(sheet, steps, batch, signals, parcel)
         return [row for row in rows if row in sheet.rejected and sheet.rejected[row][0].reason == READ_ERROR]
 
-    with job.working_on(parcel, "decode") as (sheet, guard):
+    with job.working_on(parcel, "decoding") as (sheet, guard):
         for rows in guard.batches(len(durations_s)):
             if job.spec.reads_corpus(parcel.need):
                 retrying(rows, attempt)
             else:
-                _run(sheet, schedule.before, rows, {}, parcel)
+                with parcel.timing("steps"):
+                    _run(sheet, schedule.before, rows, {}, parcel)
         for slots in waves.values():
             sheet.rows = with_columns(sheet.rows, **slots.columns())
 
@@ -201,7 +203,7 @@ class Encode:
 
     def __init__(self, job: Job, sections: list[str], pool: Pool) -> None:
         keep_freed_memory()
-        self._job = job
+        self._job, self._idle_since = job, math.inf
         self._setup = Parcel(Ticket("", 0, [], 0, 0, 0), _NO_ROWS)
         with _reporting(self._setup):
             nodes = [job.spec.graph.nodes[name] for name in sections]
@@ -213,6 +215,7 @@ class Encode:
 
     def __call__(self, block: pa.Table) -> pa.Table:
         parcel = Parcel.from_block(block)
+        parcel.spend("waiting", max(time.monotonic() - self._idle_since, 0))
         parcel.failure = parcel.failure or self._setup.failure
         if not parcel.failure and (nodes := Schedule.of(self._job.spec.graph, parcel.need).pool):
             parcel.notes += self._setup.notes
@@ -221,9 +224,10 @@ class Encode:
                 for rate in {node.audio.rate for node in nodes if node.audio}:
                     parcel.rows, by_rate[rate] = take_waves(parcel.rows, rate)
                 signals: Signals = {node.audio: by_rate[node.audio.rate] for node in nodes if node.audio}
-                with self._job.working_on(parcel, "encode") as (sheet, guard):
+                with self._job.working_on(parcel, "models") as (sheet, guard):
                     for rows in guard.batches(len(parcel.rows)):
                         _run(sheet, nodes, rows, signals, parcel, self._device)
+        self._idle_since = time.monotonic()
         return self._job.for_writer(parcel)
 
 
@@ -233,7 +237,8 @@ def write(block: pa.Table, job: Job) -> pa.Table:
     if parcels and not any(parcel.failure for parcel in parcels):
         with _reporting(parcels[0]):
             unfinished = [commit for parcel in parcels if (commit := _run_late_steps(parcel, job))]
-            with CrashGuard(f"{job.scratch.folder}/write-{parcels[0].name}"):  # here it only bounds the tries
+            # Here the guard only bounds the tries.
+            with parcels[0].timing("writing"), CrashGuard(f"{job.scratch.folder}/write-{parcels[0].name}"):
                 tables = [shards.with_held(job.out, job.spec, parcel.rows, parcel.need) for parcel in parcels]
                 verdicts = [Verdict(**verdict) for parcel in parcels for verdict in parcel.verdicts]
                 commits = [*unfinished, shards.store(job.out, job.spec, tables, verdicts, are_new=True)]
@@ -246,7 +251,7 @@ def _run_late_steps(parcel: Parcel, job: Job) -> Commit | None:
     if not (nodes := Schedule.of(job.spec.graph, parcel.need).after):
         return None
     _load(nodes, job)
-    with job.working_on(parcel, "after") as (sheet, guard):
+    with job.working_on(parcel, "steps") as (sheet, guard):
         for rows in guard.batches(len(parcel.rows)):
             _run(sheet, nodes, rows, {}, parcel)
     if not sheet.rejected:

@@ -1,5 +1,7 @@
 """What a run reports."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +15,9 @@ from ttsray.recipes.section import MEASURES
 from ttsray.store import attic, pt
 from ttsray.store.dataset import Counts, StoredDataset
 from ttsray.store.workspace import REJECTED_NAME
+
+_ACTIVITIES = {"decoding": "decoding", "models": "in models", "steps": "in CPU steps", "writing": "writing"}
+_LONG_WAIT_S = 30
 
 
 @dataclass(frozen=True)
@@ -86,6 +91,21 @@ def long_row_lines(tally: Tally, advice: str) -> list[str]:
         is_long = tally.rejected_s.get("too_long", 0) > LONG_ROW_S * tally.rejected["too_long"]
         return [f"Some rows are too long to be clips. {advice}"] if is_long else []
     return [f"Warning: {long_rows_advice(tally.rows['long'], printable(row['id']), row['duration_s'], advice)}"]
+
+
+def time_lines(reading_s: float, spent_s: Mapping[str, float]) -> list[str]:
+    if not spent_s:
+        return []
+    spent = (f"{format_duration(spent_s[name])} {doing}" for name, doing in _ACTIVITIES.items() if name in spent_s)
+    lines = [f"Reading the sources took {format_duration(reading_s)}. Workers spent {', '.join(spent)}."]
+    waiting_s, models_s = spent_s.get("waiting", 0), spent_s.get("models", 0)
+    if models_s and waiting_s > max(_LONG_WAIT_S, models_s / 3):
+        cores = math.ceil(sum(spent_s.get(name, 0) for name in ("decoding", "steps", "writing")) / models_s)
+        lines.append(
+            f"The actors waited for input {waiting_s / (waiting_s + models_s):.0%} of the time. Add CPUs: it takes "
+            f"{counted(cores, 'core')} to keep one actor busy, or fewer with the audio on faster storage."
+        )
+    return lines
 
 
 def audit_failure(dataset: StoredDataset, error: Exception) -> str:

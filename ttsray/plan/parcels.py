@@ -1,8 +1,10 @@
 """The parcel: a few minutes of clips that need the same steps, and are computed together."""
 
+import contextlib
 import functools
 import itertools
 import json
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -45,7 +47,8 @@ class Parcel:
     ticket: Ticket
     rows: pa.Table
     encoded: int = 0
-    work_s: float = 0
+    spent_s: dict[str, float] = field(default_factory=dict)
+    """By what was done with it, or ``waiting`` for the time that its actor stood idle before it came."""
     verdicts: list[dict[str, Any]] = field(default_factory=list)
     """One for each clip that left ``rows`` as rejected."""
     heard: list[tuple[int, str]] = field(default_factory=list)
@@ -61,6 +64,20 @@ class Parcel:
     @property
     def need(self) -> list[str]:
         return self.ticket.need
+
+    @property
+    def work_s(self) -> float:
+        return sum(self.spent_s.values()) - self.spent_s.get("waiting", 0)
+
+    def spend(self, activity: str, seconds: float) -> None:
+        self.spent_s[activity] = self.spent_s.get(activity, 0) + seconds
+
+    @contextlib.contextmanager
+    def timing(self, activity: str) -> Iterator[None]:
+        """Less what an inner block puts down to something else."""
+        began_s = time.monotonic() - self.work_s
+        yield
+        self.spend(activity, time.monotonic() - self.work_s - began_s)
 
     def to_block(self) -> pa.Table:
         columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in self.rows]
