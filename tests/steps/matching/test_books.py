@@ -51,6 +51,9 @@ MISMATCH = "text_mismatch"
         ("Read by Ann Lee. The ferry left at 7 o'clock, as it had since 1894.", MISMATCH),
         ("Mr. Oakes paid his $2 and sat down among the milk churns. End of chapter.", MISMATCH),
         ("The river was very high that spring, sorry, let me find my place, and the rope groaned in its", MISMATCH),
+        ("The river was very high that spring, and the thick old rope groaned in its iron wheel.", MISMATCH),
+        ("The river was very high that spring, and the rope groaned in wheel.", MISMATCH),
+        ("Thanks. The river was very high that spring, and the rope groaned in its iron wheel.", MISMATCH),
         ("", MISMATCH),
     ],
 )
@@ -88,6 +91,25 @@ def test_a_clip_gets_the_books_wording(tmp_path, heard, written):
             "A garden is a sanctuary.",
         ),
         ("en", 'He said--"Come in." And so we did.', "Come in", '"Come in."'),
+        ("es", "Ya es tarde. Nadie vino a cenar. 4242. Fin.", "Ya es tarde. Se lo han comido todo.", MISMATCH),
+        (
+            "en",
+            "1 We rose. 2 And we rowed, 3 and sang.",
+            "we rose and we road and sang",
+            "We rose. And we rowed, and sang.",
+        ),
+        (
+            "en",
+            "So the rope\n\n42\n\ngroaned on.7 It held.",
+            "So the rope groaned on. It held.",
+            "So the rope groaned on. It held.",
+        ),
+        (
+            "en",
+            "The wire held.\n(12) It took 15 men.",
+            "The wire held. It took fifteen men.",
+            "The wire held. It took 15 men.",
+        ),
         ("en", "* * *", "Come in", MISMATCH),
     ],
 )
@@ -106,6 +128,14 @@ def test_what_a_row_holds(tmp_path):
     assert rows_of(batch, keep_unmatched=True) == [found, as_heard[1]]
     assert rows_of(batch_for(None, heard)) == as_heard
     assert rows_of(batch_for(None, heard) | {"source_text": [BOOK, None]}) == [found, as_heard[1]]
+
+
+def test_a_sentence_is_not_taken_as_skipped_where_the_clip_has_time_for_it(tmp_path):
+    (path := tmp_path / "book.txt").write_text(BOOK)
+    batch = batch_for(path, ["And the rope groaned in its iron wheel. A heron watched them go."] * 2)
+    skipped, unheard = rows_of(batch | {"duration_s": [4.5, 7.0]})
+    assert skipped["text"] == "and the rope groaned in its iron wheel. A heron watched them go."
+    assert unheard.reason == MISMATCH
 
 
 def test_a_text_that_changes_or_goes_during_the_run_is_tried_again_in_the_next(tmp_path):
@@ -142,4 +172,16 @@ def test_a_long_book_is_indexed_once_and_a_clip_looks_at_little_of_it(tmp_path, 
     *found, rejected = rows = rows_of(batch_for(path, heard, "sw"))
     assert [row["text"] for row in found] == read and rejected.reason == MISMATCH
     assert len(indexes) == 1 and max(len(each.letters) for each in widths) < 1500
-    assert rows_of(batch_for(path, heard[40::-5], "sw")) == rows[40::-5]
+    assert repr(rows_of(batch_for(path, heard[40::-5], "sw"))) == repr(rows[40::-5])
+
+
+def test_any_text_gives_a_row_or_a_rejection(tmp_path):
+    rng = random.Random(0)
+    words = "the|tide|uh|I|XIV|7|12|$5.50|99999999999999999999|e\u0301|ﷺ|今|は|ก|𠀀|²|İ"
+    marks = '\n|\n\n| | | |\t|\n00:01,000 --> 00:02,000\n|<v A>|%|&|-|—|.|,|“|”|"|(|)|[|]|_|*|#|:|♪'
+    pieces = f"{words}|{marks}".split("|")
+    for _ in range(100):
+        written, other = ("".join(rng.choices(pieces, k=rng.randrange(40))) for _ in range(2))
+        heard = other, written[rng.randrange(9) :], written + other
+        for text in matched(tmp_path / "a.txt", written, *heard, language=rng.choice(["en", "fr", "ja", "zh", None])):
+            assert text and text == " ".join(text.split())

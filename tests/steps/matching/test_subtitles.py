@@ -3,7 +3,9 @@ import json
 import pytest
 
 from tests.matching import batch_for, matched
+from ttsray.core.text_files import read_text_file
 from ttsray.steps import Rejection
+from ttsray.steps.matching.subtitles import parse_cues, read_subtitles
 
 HEARD = "the tide turns at noon we have 12 crates to load fish and chips first"
 WRITTEN = "The tide turns at noon. We have 12 crates to load. Fish & chips first!"
@@ -81,6 +83,7 @@ FILES = {
     "rolling.vtt": srt(
         " \n" + LINES[0], LINES[0] + "\n ", "\n".join(LINES[:2]), LINES[1] + "\n ", "\n".join(LINES[1:])
     ),
+    "pauses.vtt": srt(LINES[0], "", "\n".join(LINES[:2]), "", "\n".join(LINES[1:])),
     "growing.srt": srt("The tide", "The tide turns", LINES[0], "We have", LINES[1], LINES[2]),
     "highlighted.srt": srt(*(line.replace(word, f"<u>{word}</u>") for line in LINES for word in line.split()[:3])),
     "printed.txt": "".join(f"[00:0{n}.000 --> 00:0{n}.900]  {line}\n" for n, line in enumerate(LINES)),
@@ -94,6 +97,11 @@ FILES = {
 @pytest.mark.parametrize("name", FILES)
 def test_every_form_gives_the_same_words(tmp_path, name):
     assert matched(tmp_path / name, FILES[name], HEARD) == [WRITTEN]
+    content = read_text_file(str(tmp_path / name), "utf-8").content  # a jump would hide a line that came twice
+    assert (
+        read_subtitles(list(parse_cues(content)) if isinstance(content, str) else content).text.split()
+        == WRITTEN.split()
+    )
     assert matched(tmp_path / name, FILES[name], HEARD, column="cer") == [0]
     assert matched(tmp_path / name, FILES[name], HEARD, column="text_source", starts_s=[9000.0]) == ["subtitles"]
 

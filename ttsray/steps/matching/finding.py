@@ -1,16 +1,35 @@
 """A clip's own words in a script, or why it has none."""
 
+import bisect
+import itertools
+import re
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from ttsray.core.wordmatch import comparable, judge
+from ttsray.core.wordmatch import Word, comparable, differences, judge
 from ttsray.core.wordmatch.aligning import aligned, joined
 from ttsray.steps.matching.index import Index
+from ttsray.steps.matching.script import Joint, unwrapped
 from ttsray.steps.matching.tracing import trace
 
-_EVIDENCE = {"equal": -1.0, "replace": 1.0, "insert": 1.0, "delete": 1.0}
-_MOST_EVIDENCE = 7
+_MOST_SURPLUS, _MOST_SURPLUS_AT_A_MARK, _MOST_SURPLUS_AT_A_SPACE = 7, 4, 2
+_LEAST_SPELLED_ALIKE = 0.4
+_WORDS_OF_A_GAP, _LETTERS_OF_A_GAP = 2, 5
+_NUMBER = re.compile(r"(?<!\S)(?:\(\d{1,4}\)|\d{1,4}[.):]?)(?: |$)|(?<=[^\W\d][.,;!?])\d{1,3}(?!\S)")
+_SAVED_BY_A_NUMBER = 0.7  # of its letters, if nothing that was heard stands for it
+_SLOW, _BRISK = 8, 17  # letters a second
+
+_Parted = tuple[list[Word], list[Word], list[Word]]
+
+
+class Clip(NamedTuple):
+    heard: str
+    language: str | None
+    start_s: float
+    duration_s: float
 
 
 class Found(NamedTuple):
@@ -20,24 +39,90 @@ class Found(NamedTuple):
     fault: str | None
 
 
-def find(index: Index, heard: str, language: str | None, start_s: float, most_cer: float) -> Found:
-    if not (words := comparable(heard, language)) or not len(index):
+def find(index: Index, clip: Clip, most_cer: float) -> Found:
+    if not (words := comparable(clip.heard, clip.language)) or not len(index):
         return Found("", 1.0, [], "it has no words" if words else "no words were heard")
-    passages = trace(index, words, start_s)
-    if not all(passage.written for passage in passages):
+    passages = trace(index, words, clip.start_s)
+    if not all(written := [passage.written for passage in passages]):
         return Found("", 1.0, [], "nothing like it is written")
-    written = [passage.written for passage in passages]
-    text = index.wording(written)
-    cer, fault = judge(text, heard, language, most_cer)
-    fault = fault or _other_stretch(text, heard, language)
-    return Found(text, cer, index.speakers(written), fault)
+    heard = [clip.heard[words[each.heard[0]].start : words[each.heard[-1]].end] for each in passages]
+    texts = [
+        _without_unread_numbers(index.wording(own), said, clip.language)
+        for own, said in zip(written, heard, strict=True)
+    ]
+    text = unwrapped(texts)
+    cer, fault = judge(text, clip.heard, clip.language, most_cer)
+    pairs = zip(texts, heard, map(index.edges, written), strict=True)
+    faults = itertools.chain(
+        *(_faults(*pair, clip.language, most_cer) for pair in pairs),
+        _skipping_faults(index, written, len(joined(words)), clip.duration_s),
+    )
+    return Found(text, cer, index.speakers(written), fault or next(faults, None))
 
 
-def _other_stretch(text: str, heard: str, language: str | None) -> str | None:
-    """A long clip can hide a phrase that differs. A misheard one keeps half of its letters, and another does not."""
-    evidence = 0.0
-    for step in Levenshtein.opcodes(*map(joined, aligned(text, heard, language))):
-        letters = max(step.src_end - step.src_start, step.dest_end - step.dest_start)
-        if (evidence := max(evidence + _EVIDENCE[step.tag] * letters, 0)) > _MOST_EVIDENCE:
-            return "a phrase differs"
-    return None
+def _without_unread_numbers(text: str, heard: str, language: str | None) -> str:
+    """Those of verses, pages and footnotes."""
+
+    def edits(written: str) -> int:
+        return Levenshtein.distance(*map(joined, aligned(written, heard, language)))
+
+    for number in reversed(list(_NUMBER.finditer(text))):
+        shorter = (text[: number.start()] + text[number.end() :]).strip()
+        if edits(text) - edits(shorter) > _SAVED_BY_A_NUMBER * len(joined(comparable(number[0], language))):
+            text = shorter
+    return text
+
+
+def _faults(text: str, heard: str, edges: Sequence[Joint], language: str | None, most_cer: float) -> Iterator[str]:
+    """A long clip can hide a phrase that differs, and a long book has one that is much like any other."""
+    if fault := judge(text, heard, language, most_cer).fault:
+        yield fault
+    # A number may stand for any words of a language whose numbers are unknown, so it proves nothing alone.
+    spellings = (joined(comparable(each, language)) for each in (text, heard))
+    if Levenshtein.normalized_similarity(*spellings) < _LEAST_SPELLED_ALIKE:
+        yield "other words are spoken"
+
+    ours, theirs = aligned(text, heard, language)
+    for here, there in differences(text, heard, language):
+        if _is_gap(_around(ours, here), _around(theirs, there)):
+            yield "some of its words are not spoken"
+        if _is_gap(_around(theirs, there), _around(ours, here)):
+            yield "it lacks some words"
+    surplus = _surplus_of_edits(joined(ours), joined(theirs))
+    lowest, highest = np.minimum.accumulate(surplus), surplus.max()
+    if (surplus - lowest).max() > _MOST_SURPLUS:
+        yield "a phrase differs"
+    for end, between, most in zip(("start", "end"), edges, (highest, surplus[-1] - lowest[-1]), strict=True):
+        if most > (_MOST_SURPLUS_AT_A_MARK if between <= Joint.LINE else _MOST_SURPLUS_AT_A_SPACE):
+            yield f"the words at the {end} differ"
+
+
+def _surplus_of_edits(ours: str, theirs: str) -> np.ndarray:
+    """Wrong letters less right ones, so far. A misheard phrase keeps over half of its letters, and another does not."""
+    steps = [
+        (-1 if step.tag == "equal" else 1) * max(step.src_end - step.src_start, step.dest_end - step.dest_start)
+        for step in Levenshtein.opcodes(ours, theirs)
+    ]
+    return np.cumsum([0, *steps])
+
+
+def _around(words: list[Word], span: tuple[int, int]) -> _Parted:
+    first, end = (bisect.bisect_left(words, at, key=lambda word: word.start) for at in span)
+    return words[:first], words[first:end], words[end:]
+
+
+def _is_gap(longer: _Parted, shorter: _Parted) -> bool:
+    """Whether one has words in its middle that the other lacks, and not merely because common words met wrongly."""
+    (before, more, after), fewer, other = longer, shorter[1], "".join(map(joined, shorter))
+    if len(more) - len(fewer) < _WORDS_OF_A_GAP or len(joined(more)) - len(joined(fewer)) < _LETTERS_OF_A_GAP:
+        return False
+    edits, mended = (Levenshtein.distance(joined(before + middle + after), other) for middle in (more, fewer))
+    return edits - mended >= _LETTERS_OF_A_GAP
+
+
+def _skipping_faults(index: Index, written: Sequence[range], letters: int, duration_s: float) -> Iterator[str]:
+    """The recogniser too can skip a sentence, and then the clip has the time for it."""
+    for earlier, later in itertools.pairwise(written):
+        skipped = index.offsets[later.start] - index.offsets[earlier.stop]
+        if skipped > 0 and letters < _SLOW * duration_s and letters + skipped < _BRISK * duration_s:
+            yield "there is time for the words between, which were not heard"

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ttsray.core.wordmatch import Word, comparable
-from ttsray.steps.matching.script import LINE, PARAGRAPH, Script, joint, wording
+from ttsray.core.wordmatch import comparable
+from ttsray.steps.matching.script import LINE, PARAGRAPH, Joint, Script, joint, wording
 
 _PIECE = re.compile(rf"[^{PARAGRAPH}]{{1,20000}}(?:(?=[{PARAGRAPH}{LINE} ])|$)|[^{PARAGRAPH}]{{1,20000}}")
 _LEAST_KEY_BITS = 13
@@ -16,15 +16,11 @@ _MOST_HITS, _MOST_HITS_OF_A_KEY = 6000, 200
 _BAND = 24  # of letters, by which the hits of one passage may be out of step
 _MOST_PLACES = 4
 _MARGIN = 40
+_LONGEST_WORD = 200
 
 
 def letters_of(sounds: str) -> np.ndarray:
     return np.frombuffer(sounds.encode("utf-32-le"), np.uint32).astype(np.uint16)
-
-
-def is_loose(word: Word) -> bool:
-    """Whether it may be said quite otherwise than it is spelled, as a number is."""
-    return bool(word.room)
 
 
 class Index:
@@ -35,11 +31,15 @@ class Index:
         fields, sounds = array("i"), []
         for piece in _PIECE.finditer(self._text):
             words, at = comparable(piece[0], language), piece.start()
-            sounds.append("".join(word.sound for word in words))
-            for word in words:
-                fields.extend((at + word.start, at + word.end, len(word.sound), is_loose(word)))
+            own = [word.sound[:_LONGEST_WORD] for word in words]
+            sounds.append("".join(own))
+            for word, sound in zip(words, own, strict=True):
+                is_loose = bool(word.room) or piece[0][word.start].isdigit()
+                fields.extend((at + word.start, at + word.end, len(sound), is_loose))
         self._starts, self._ends, lengths, loose = np.array(fields, np.int32).reshape(-1, 4).T
-        self.letters, self.loose = letters_of("".join(sounds)), loose.astype(bool)
+        self.letters = letters_of("".join(sounds))
+        self.loose = loose.astype(bool)
+        """The words that may be said quite otherwise than they are spelled, or not at all: the numbers."""
         self.offsets = np.concatenate([[0], np.cumsum(lengths)])
         """The first letter of each word, and the end of the last."""
         self._cue_words = np.searchsorted(self._starts, [cue.at + len(PARAGRAPH) for cue in script.cues])
@@ -55,12 +55,16 @@ class Index:
     def __len__(self) -> int:
         return len(self._starts)
 
-    def joints(self, words: range) -> list[int]:
+    def joints(self, words: range) -> list[Joint]:
         """Before each of these words, and after the last."""
-        return [joint(self._between(word)) for word in range(words.start, words.stop + 1)]
+        return list(map(self._joint, range(words.start, words.stop + 1)))
 
-    def wording(self, passages: Sequence[range]) -> str:
-        return wording([(self._between(p.start), self._words(p), self._between(p.stop)) for p in passages])
+    def edges(self, words: range) -> tuple[Joint, Joint]:
+        return self._joint(words.start), self._joint(words.stop)
+
+    def wording(self, words: range) -> str:
+        inner = self._text[self._starts[words.start] : self._ends[words.stop - 1]]
+        return wording(self._between(words.start), inner, self._between(words.stop))
 
     def speakers(self, passages: Sequence[range]) -> list[str]:
         cues = (range(self._cue_of(each.start), self._cue_of(each.stop - 1) + 1) for each in passages if self._cues)
@@ -125,8 +129,8 @@ class Index:
     def _between(self, word: int) -> str:
         return self._text[self._ends[word - 1] if word else 0 : self._starts[word] if word < len(self) else None]
 
-    def _words(self, words: range) -> str:
-        return self._text[self._starts[words.start] : self._ends[words.stop - 1]]
+    def _joint(self, word: int) -> Joint:
+        return joint(self._between(word), word < len(self) and self._text[self._starts[word]].isupper())
 
 
 def _key_letters(letters: np.ndarray) -> int:

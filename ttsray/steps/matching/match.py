@@ -11,12 +11,12 @@ from ttsray.core.errors import Rejection
 from ttsray.core.rows import READ_ERROR
 from ttsray.core.text_files import CLIP_START, TEXT_FILE, TEXT_STAMP, Cue, encoding_in, has_cues, read_text_file
 from ttsray.steps.matching.books import read_book
-from ttsray.steps.matching.finding import find
+from ttsray.steps.matching.finding import Clip, find
 from ttsray.steps.matching.index import Index
 from ttsray.steps.matching.subtitles import parse_cues, read_subtitles
 from ttsray.steps.step import Batch, Files, Run, Step
 
-_READS = ("asr_text", "asr_language", CLIP_START, TEXT_FILE, TEXT_STAMP, "source_text")
+_READS = ("asr_text", "asr_language", CLIP_START, "duration_s", TEXT_FILE, TEXT_STAMP, "source_text")
 _COLUMNS = [
     Column("text", "string"),
     Column("text_source", "string"),
@@ -58,6 +58,7 @@ class Match(Step):
         heard: str | None,
         language: str | None,
         start_s: float,
+        duration_s: float,
         file: str | None,
         stamp: str | None,
         transcript: str | None,
@@ -70,7 +71,7 @@ class Match(Step):
             index, source = indexed(file, stamp, transcript, language)
         except Rejection as rejection:
             return rejection.with_traceback(None)
-        text, cer, speakers, fault = find(index, heard, language, start_s, self.max_cer)
+        text, cer, speakers, fault = find(index, Clip(heard, language, start_s, duration_s), self.max_cer)
         if fault and self.keep_unmatched:
             return as_heard
         if fault:

@@ -39,8 +39,9 @@ class Joint(IntEnum):
     SENTENCE = 0
     CLAUSE = 1
     LINE = 2
-    SPACE = 3
-    NONE = 4
+    CAPITAL = 3
+    SPACE = 4
+    NONE = 5
 
 
 def tidy(line: str) -> str:
@@ -53,19 +54,19 @@ def unwrapped(lines: Sequence[str]) -> str:
 
 
 @lru_cache(1 << 12)
-def joint(between: str) -> Joint:
+def joint(between: str, before_capital: bool) -> Joint:
     if PARAGRAPH in between or (_STOPS.search(between) and between != "."):
         return Joint.SENTENCE
     if _PAUSES.search(between) and between not in (",", ":"):
         return Joint.CLAUSE
     if LINE in between:
         return Joint.LINE
-    return Joint.SPACE if " " in between else Joint.NONE
+    return Joint.NONE if " " not in between else Joint.CAPITAL if before_capital else Joint.SPACE
 
 
-def wording(passages: Sequence[tuple[str, str, str]]) -> str:
-    """Each passage's words, between all that lies before and after them, as one text with their own punctuation."""
-    return unwrapped([_parted(before)[1] + words + _parted(after)[0] for before, words, after in passages])
+def wording(before: str, words: str, after: str) -> str:
+    """The words with their own punctuation, given all that parts them from their neighbours."""
+    return unwrapped([_parted(before)[1] + words + _parted(after)[0]])
 
 
 def _parted(between: str) -> tuple[str, str]:

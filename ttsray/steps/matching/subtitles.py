@@ -25,6 +25,7 @@ _LABEL = re.compile(r"([^\W\d_][\w'’.#-]*(?: [\w'’.#-]+){0,3}) ?(?:: |:$|：
 _UNNAMED = re.compile(r"(speaker|spk|s)?[\W_]*(\d+|[a-z])|unknown( speaker)?", re.IGNORECASE)
 
 _TOUCHING_S = 0.15
+_MOST_CARRIED_LINES = 5
 _ROLLING_SHARE, _LABELLED_SHARE = 0.3, 0.7
 
 
@@ -82,12 +83,10 @@ def _without_carried_lines(cues: list[Cue]) -> list[Cue]:
 
 
 def _carried(earlier: Cue, cue: Cue) -> int:
-    """How many characters at the start of a cue are the last lines of the one before."""
-    lines = earlier.text.split("\n") if cue.start_s - earlier.end_s <= _TOUCHING_S else []
-    tails = ("\n".join(lines[first:]) for first in range(len(lines)))
-    return next(
-        (len(tail) for tail in tails if re.match(r"\s|$", cue.text[len(tail) :]) and cue.text.startswith(tail)), 0
-    )
+    """How much of a cue is the last lines of the one before. After a pause, that is only so above a new line."""
+    lines, ends = earlier.text.split("\n"), ("\n", " ", "") if cue.start_s - earlier.end_s <= _TOUCHING_S else ("\n",)
+    tails = ("\n".join(lines[first:]) for first in range(max(len(lines) - _MOST_CARRIED_LINES, 0), len(lines)))
+    return next((len(tail) for tail in tails if cue.text.startswith(tail) and cue.text[len(tail) :][:1] in ends), 0)
 
 
 def _spoken(text: str) -> str:

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ttsray.core.wordmatch import Word
-from ttsray.steps.matching.index import Index, is_loose, letters_of
+from ttsray.steps.matching.index import Index, letters_of
 
-_WRONG, _LACKING, _LOOSE = 10, 10, 4
-_EDGE = np.array([0, 6, 12, 32, 60])  # by Joint
+_EDIT, _LOOSE_SWAP, _LOOSE_GAP, _UNREAD_NUMBER = 10, 4, 6, 2
+_EDGE = np.array([0, 6, 12, 18, 32, 60])  # by Joint
 _JUMP = 50
 _MOST_FOR_TIME = 8
 _NEVER = 1 << 16
@@ -43,14 +43,14 @@ def trace(index: Index, heard: Sequence[Word], start_s: float) -> list[Passage]:
     word_at = {int(row): word for word, row in enumerate(np.cumsum([0, *lengths]))}
     window = _window(index, index.stretches(letters, start_s), start_s)
     numbers = window.letters[window.loose].tobytes()  # one that is written as it was heard stands for nothing else
-    loose = np.repeat([is_loose(word) and letters_of(word.sound).tobytes() not in numbers for word in heard], lengths)
+    loose = np.repeat([word.room > 0 and letters_of(word.sound).tobytes() not in numbers for word in heard], lengths)
 
     # Each has a row for firm letters of what was heard, and one for loose ones.
     either = np.stack([window.loose, np.ones_like(window.loose)])
-    wrong = np.where(window.walls, _NEVER, np.where(either, _LOOSE, _WRONG)).astype(np.int32)
-    lacking = np.where(window.walls, _NEVER, np.where(either, _LOOSE, _LACKING))
+    wrong = np.where(window.walls, _NEVER, np.where(either, _LOOSE_SWAP, _EDIT)).astype(np.int32)
+    lacking = np.select([window.walls, window.loose, either], [_NEVER, _UNREAD_NUMBER, _LOOSE_GAP], _EDIT)
     passed = np.pad(np.cumsum(lacking, 1), [(0, 0), (1, 0)]).astype(np.int32)
-    extra = np.where(np.pad(either, [(0, 0), (1, 0)], "edge"), _LOOSE, _LACKING).astype(np.int32)
+    extra = np.where(np.pad(either, [(0, 0), (1, 0)], "edge"), _LOOSE_GAP, _EDIT).astype(np.int32)
 
     def onwards(costs: np.ndarray, kind: int) -> np.ndarray:
         """With the ways that pass over written letters."""
