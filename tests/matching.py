@@ -8,9 +8,11 @@ from ttsray.steps.matching.match import Match
 def batch_for(path, heard, language="en", starts_s=None, encoding="utf-8"):
     same = {"asr_language": language, "source_text": None}
     same |= {TEXT_FILE: path and str(path), TEXT_STAMP: path and read_text_file(str(path), encoding).stamp}
-    return {"asr_text": heard, "duration_s": [len(text) / 14 for text in heard], CLIP_START: starts_s or [0.0] * len(heard)} | {
-        name: [value] * len(heard) for name, value in same.items()
-    }
+    return {
+        "asr_text": heard,
+        "duration_s": [len(text) / 14 for text in heard],
+        CLIP_START: starts_s or [0.0] * len(heard),
+    } | {name: [value] * len(heard) for name, value in same.items()}
 
 
 def rows_of(batch, **settings):

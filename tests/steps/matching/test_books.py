@@ -123,7 +123,9 @@ def test_what_a_row_holds(tmp_path):
     batch = batch_for(path, heard, encoding="cp1252")
     found, rejected = rows_of(batch)
     assert found == {"text": "Nobody answered him.", "text_source": "book", "cer": 2 / 17, "cue_speaker": None}
-    assert heard[1] in rejected.detail and "book.txt" in rejected.detail
+    assert rejected.detail == f'Whisper heard "{heard[1]}", and book.txt has nothing like it'
+    (near,) = rows_of(batch_for(path, ["A large grey heron watched them go."], encoding="cp1252"))
+    assert "A large grey heron watched them go." in near.detail and "heron watched them go." in near.detail[50:]
     as_heard = [{"text": text, "text_source": "asr", "cer": 0, "cue_speaker": None} for text in heard]
     assert rows_of(batch, keep_unmatched=True) == [found, as_heard[1]]
     assert rows_of(batch_for(None, heard)) == as_heard

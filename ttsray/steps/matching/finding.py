@@ -17,6 +17,7 @@ from ttsray.steps.matching.tracing import trace
 
 _MOST_SURPLUS, _MOST_SURPLUS_AT_A_MARK, _MOST_SURPLUS_AT_A_SPACE = 7, 4, 2
 _LEAST_SPELLED_ALIKE = 0.4
+_CER_OF_CHANCE = 0.55  # a book has something this near to any words
 _WORDS_OF_A_GAP, _LETTERS_OF_A_GAP = 2, 5
 _NUMBER = re.compile(r"(?<!\S)(?:\(\d{1,4}\)|\d{1,4}[.):]?)(?: |$)|(?<=[^\W\d][.,;!?])\d{1,3}(?!\S)")
 _SAVED_BY_A_NUMBER = 0.7  # of its letters, if nothing that was heard stands for it
@@ -39,12 +40,17 @@ class Found(NamedTuple):
     fault: str | None
 
 
+_NOTHING = Found("", 1.0, [], "nothing like it")
+
+
 def find(index: Index, clip: Clip, most_cer: float) -> Found:
-    if not (words := comparable(clip.heard, clip.language)) or not len(index):
-        return Found("", 1.0, [], "it has no words" if words else "no words were heard")
+    if not len(index):
+        return _NOTHING._replace(fault="no words")
+    if not (words := comparable(clip.heard, clip.language)):
+        return _NOTHING
     passages = trace(index, words, clip.start_s)
     if not all(written := [passage.written for passage in passages]):
-        return Found("", 1.0, [], "nothing like it is written")
+        return _NOTHING
     heard = [clip.heard[words[each.heard[0]].start : words[each.heard[-1]].end] for each in passages]
     texts = [
         _without_unread_numbers(index.wording(own), said, clip.language)
@@ -52,6 +58,8 @@ def find(index: Index, clip: Clip, most_cer: float) -> Found:
     ]
     text = unwrapped(texts)
     cer, fault = judge(text, clip.heard, clip.language, most_cer)
+    if fault and cer > _CER_OF_CHANCE:
+        return _NOTHING
     pairs = zip(texts, heard, map(index.edges, written), strict=True)
     faults = itertools.chain(
         *(_faults(*pair, clip.language, most_cer) for pair in pairs),
@@ -85,9 +93,9 @@ def _faults(text: str, heard: str, edges: Sequence[Joint], language: str | None,
     ours, theirs = aligned(text, heard, language)
     for here, there in differences(text, heard, language):
         if _is_gap(_around(ours, here), _around(theirs, there)):
-            yield "some of its words are not spoken"
+            yield "the text has unspoken words"
         if _is_gap(_around(theirs, there), _around(ours, here)):
-            yield "it lacks some words"
+            yield "the text lacks words"
     surplus = _surplus_of_edits(joined(ours), joined(theirs))
     lowest, highest = np.minimum.accumulate(surplus), surplus.max()
     if (surplus - lowest).max() > _MOST_SURPLUS:

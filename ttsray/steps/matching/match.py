@@ -75,8 +75,8 @@ class Match(Step):
         if fault and self.keep_unmatched:
             return as_heard
         if fault:
-            name, nearest = posixpath.basename(file) if file else "its transcript", f' has "{text}"' * bool(text)
-            return Rejection("text_mismatch", f'Whisper heard "{heard}", and {name}{nearest or " differs"}: {fault}')
+            name, has = posixpath.basename(file or "its transcript"), f'"{text}": {fault}' if text else fault
+            return Rejection("text_mismatch", f'Whisper heard "{heard}", and {name} has {has}')
         if len(speakers) > 1:
             return Rejection("two_voices", f'the subtitles give "{text}" to {" and ".join(speakers)}')
         return text, source, cer, speakers[0] if speakers else None
