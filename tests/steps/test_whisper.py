@@ -152,6 +152,12 @@ def test_a_clip_over_30_s_is_heard_to_its_end(tiny):
 
 
 @pytest.mark.download
+def test_bf16_hears_the_same_words():
+    (text,) = hear(loaded(model=TINY, precision="bf16"), [sample_clips()["lj", "3"][: 2 * RATE]])["asr_text"]
+    assert text.startswith("Nobody could explain")
+
+
+@pytest.mark.download
 def test_the_language_of_a_recording():
     detect = load_language_detector(Whisper(model=TINY).find_files(ModelFinder()), "cpu")
     assert detect([sample_clips()[key] for key in SAID]) == "en"
