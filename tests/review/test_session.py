@@ -1,12 +1,15 @@
 """What the page lists and saves, without a server."""
 
 import shlex
+from pathlib import Path
 
 import pytest
 
 from tests.review.serving import saved, write_clips
+from ttsray.core import storage
 from ttsray.core.errors import UsageError
 from ttsray.review.session import Conflict, Session
+from ttsray.store.corrections import read_corrections
 
 
 @pytest.fixture
@@ -88,3 +91,16 @@ def test_another_file_goes_into_the_command(out):
     status = Session(str(out), mine).status()
     assert shlex.split(status["command"]) == ["ttsray", "update", str(out), "--corrections", mine]
     assert "will take their place" in status["notes"][0]
+
+
+@pytest.mark.parametrize("name", ["units", "slices"])
+def test_a_dataset_of_the_first_release_in_a_bucket(name, s3_bucket):
+    folder, out = Path(__file__).parents[1] / "released" / name, f"{s3_bucket}/review-{name}"
+    for file in filter(Path.is_file, folder.rglob("*")):
+        storage.write_bytes(f"{out}/{file.relative_to(folder)}", file.read_bytes())
+    session = Session(out)
+    id = session.page()["clips"][0]["id"]
+    session.edit(id, "speaker", "dora", None)
+    assert read_corrections(f"{out}/corrections.csv").select(["id", "speaker"]).to_pylist() == [
+        {"id": id, "speaker": "dora"}
+    ]
