@@ -152,3 +152,10 @@ def test_an_over_long_row_leads_to_transcribe(run, tmp_path, monkeypatch):
     assert "2 (1 usable, 1 over-long, 0 with problems)" in output and "such as chapter (300 s)" in output
     assert output.endswith(": ttsray transcribe list.txt --out list-clips\n")
     assert "transcribe" not in run("list.txt", "--recipe", "rvc")
+
+
+def test_recordings_are_shown_with_their_texts_and_no_model_runs(run, tmp_path):
+    write(tmp_path, {"a.wav": 40, "a.txt": "Tea is ready.", "b.wav": 1, "b.json": '{"notes": [{"text": "Tea"}]}'})
+    output = run(tmp_path, "--recipe", "transcribe")
+    assert f"text_file='{tmp_path}/a.txt'" in output and "(1 usable, 1 with problems)" in output
+    assert "b.json holds no segments" in output

@@ -30,7 +30,7 @@ from ttsray.recipes.load import load_recipe
 from ttsray.recipes.recipe import Limits, Recipe
 from ttsray.recipes.section import SEGMENTER, Section
 from ttsray.report.coverage import Coverage
-from ttsray.steps.segmenter import Cut
+from ttsray.steps.segmenter import Cut, Cutter, Listener
 from ttsray.steps.step import Step
 
 _BATCH_ROWS = 4096
@@ -51,11 +51,12 @@ class Inspection:
         self.recordings = any(TEXT_FILE in node.reads for node in graph.nodes.values())
         self._long_s = LONG_ROW_S if self.needs_text and not graph.splits else math.inf
         quick = [name for name, node in graph.nodes.items() if node.place == "quick" and not graph.parents(name)]
-        self._graph = graph.with_files(models, only=[SEGMENTER, *quick])
+        self._listens = isinstance(graph.segmenter.section.part, Listener)
+        self._graph = graph.with_files(models, only=[SEGMENTER] * (not self._listens) + quick)
         self._quick = [self._graph.nodes[name] for name in quick]
         # A whole recording's length says nothing of its slices'.
         self._estimated = [column for column in self._graph.limited if column.frames_per_s and not graph.splits]
-        loaded.load(self._graph.segmenter)  # for its refusals
+        self._cutter()  # for its refusals
 
     def run(self, corpus: Corpus, tasks: Tasks, show: Callable[[pa.Table], None] | None) -> tuple[Summary, list[str]]:
         """The summary, and the lines on coverage. ``show`` gets the judged rows, in order."""
@@ -81,9 +82,14 @@ class Inspection:
             judged.append(table.select(ROW_KEYS))
         return summary, coverage, scratch.put(pa.concat_tables(judged)) if scratch else None
 
+    def _cutter(self) -> Cutter:
+        """A segmenter that needs models judges only the header."""
+        segmenter = self._graph.segmenter
+        return functools.partial(_whole, segmenter.part(Listener)) if self._listens else loaded.load(segmenter)
+
     def _with_headers(self, table: pa.Table) -> pa.Table:
         """Add ``duration_s`` and ``sample_rate``, and the audio's faults as reasons."""
-        refs, look = audio_refs(table), functools.partial(_look, loaded.load(self._graph.segmenter))
+        refs, look = audio_refs(table), functools.partial(_look, self._cutter())
         known = refs, table["reason"].to_pylist(), table["detail"].to_pylist()
         # Threads pay only where a header takes a request or a run of ffprobe.
         slow = any(
@@ -110,9 +116,12 @@ class Inspection:
         coverage.add(table, estimates)
 
 
-def _look(
-    cutter: Callable[[AudioRef, Header], list[Cut]], ref: AudioRef, reason: str | None, detail: str | None
-) -> _Found:
+def _whole(listener: Listener, ref: AudioRef, header: Header) -> list[Cut]:
+    listener.count_parts(header)
+    return [Cut(0.0, header.duration_s)]
+
+
+def _look(cutter: Cutter, ref: AudioRef, reason: str | None, detail: str | None) -> _Found:
     if reason:
         return reason, detail, None, None
     try:
