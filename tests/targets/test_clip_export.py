@@ -83,7 +83,13 @@ def test_loudness_and_trimming(tmp_path):
 
 @pytest.mark.parametrize(
     "options",
-    [["piper", "--sample-rate", 22], ["piper", "--loudness", 23], ["f5", "--loudness", "nan"], ["ttts", "--trim"]],
+    [
+        ["piper", "--sample-rate", 22],
+        ["piper", "--loudness", 23],
+        ["f5", "--loudness", "nan"],
+        ["ttts", "--trim"],
+        ["xtts", "--language", "?"],
+    ],
 )
 def test_wrong_options_are_named(awkward, tmp_path, options):
     assert options[1] in export(awkward, options[0], tmp_path / "to", *options[1:], status=2)
