@@ -56,6 +56,7 @@ def export(
     from ttsray.core import storage
     from ttsray.core.errors import UsageError
     from ttsray.execute.progress import Progress
+    from ttsray.execute.ray_output import no_native_noise
     from ttsray.execute.workers import Workers
     from ttsray.store.dataset import DatasetChanged, open_dataset
     from ttsray.store.select import Selection
@@ -70,7 +71,7 @@ def export(
 
     def write() -> list[str]:
         dataset = open_dataset(out)
-        with Progress(True) as progress, Workers(str(folder), None, progress) as workers:
+        with no_native_noise(), Progress(True) as progress, Workers(str(folder), None, progress) as workers:
             request = Request(
                 dataset, selection, folder, progress, workers, models, sample_rate, loudness, trim, language
             )
