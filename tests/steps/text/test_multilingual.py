@@ -12,13 +12,20 @@ import unicodedata
 from pathlib import Path
 
 import pytest
+import torch
+from safetensors.torch import load_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 
+from tests.answers.upstream import PerFileLoop
+from tests.speech_models import SAMPLE
+from tests.targets.clip_corpus import export, prepared
 from tests.text_files import chatterbox_source, saved
 from ttsray.core.errors import UsageError
 from ttsray.core.model_files import ModelFinder
 from ttsray.recipes.load import load_recipe
 from ttsray.steps.text import spelling
+from ttsray.store.dataset import open_dataset
+from ttsray.text.stored import dataset_encoder
 
 TEXTS = {
     "en": "the Kettle’s on... isn't it",
@@ -140,3 +147,31 @@ def test_a_damaged_table_is_refused(folder, table):
     (folder / "Cangjie5_TC.json").write_text(table)
     with pytest.raises(UsageError, match="is no JSON list of a character"):
         ours(folder, [])
+
+
+def test_the_recipe_gives_the_kits_files_and_follows_the_labels(folder, small_chatterbox_models):
+    for name in ("ve", "s3gen"):
+        torch.save(load_file(small_chatterbox_models / f"{name}.safetensors"), folder / f"{name}.pt")
+    labels = {"fr": "French", "ja": "ja", "de": None}
+    rows = [
+        {"id": tag, "text": TEXTS[tag], "language": label, "path": str(SAMPLE / f"audio/{voice}_1.flac")}
+        for (tag, label), voice in zip(labels.items(), ("lj", "john", "cori"), strict=True)
+    ]
+
+    def prepare(*settings):
+        return prepared(folder, rows, recipe="chatterbox-multilingual", models=folder, settings=settings)
+
+    with pytest.raises(UsageError, match="pykakasi"):
+        prepare()
+    install(HELPERS)
+    assert open_dataset(prepare()).info.counts.rejected_by_reason == {"no_language": 1}
+    prepare("text.language=de")
+    rows[0]["language"] = "en"
+    data = prepare("text.language=de")
+    export(data, "chatterbox", folder / "kit")
+    loop, encode = PerFileLoop(small_chatterbox_models), upstream(folder)
+    for row, tag in zip(rows, ("en", "ja", "de"), strict=True):
+        found, expected = torch.load(folder / f"kit/{row['id']}.pt", weights_only=True), loop.encode(row["path"], "a")
+        expected["text_tokens"] = torch.tensor(encode(row["text"], tag), dtype=torch.int32)
+        torch.testing.assert_close(found, expected, atol=1e-5, rtol=0)
+        assert dataset_encoder(data)(row["text"], language=tag) == encode(row["text"], tag)
