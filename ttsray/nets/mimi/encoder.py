@@ -4,6 +4,7 @@ Clips lie on one tape, each in whole frames and after a spare one. Every convolu
 that it is given, so its padding is made by clearing the rows just before each clip.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -29,10 +30,10 @@ def entries(weights: Weights, codebook: int) -> Tensor:
 
 
 def _elu(x: Tensor) -> Tensor:
-    """On a CPU, torch's own goes through ``expm1`` and takes longer than these four passes."""
+    """On a CPU, torch's own takes twice as long as these five passes, and ``exp`` twice as long as ``exp2``."""
     if not x.is_cpu:
         return F.elu(x)
-    low = x.clamp(max=0).exp_().sub_(1)
+    low = x.clamp(max=0).mul_(math.log2(math.e)).exp2_().sub_(1)
     return torch.maximum(x, low, out=low)
 
 
