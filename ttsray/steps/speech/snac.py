@@ -1,6 +1,7 @@
 """The codes of SNAC at 24 kHz, seven to a frame, in the order in which Orpheus reads them."""
 
 import math
+import warnings
 from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, PositiveInt, model_validator
@@ -87,7 +88,9 @@ def _require_package() -> None:
 
 
 def _load(files: Files, device: str) -> "SnacNet":
-    from snac import SNAC
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*torch.jit.script")  # the package's own use, which no user can mend
+        from snac import SNAC
 
     from ttsray.nets.device import Device
     from ttsray.nets.layers import read_weights
