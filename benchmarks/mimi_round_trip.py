@@ -39,7 +39,7 @@ def main() -> None:
     hear, codec = whisper.load(whisper.find_files(ModelFinder()), "cpu"), mimi.load(settings["model"])
     originals = [decode(AudioRef._make(item[name] for name in AUDIO_REF_COLUMNS)) for item in items]
     stored, codebooks = [item["speech_codes"].numpy() for item in items], settings["codebooks"]
-    waves = (torchaudio.functional.resample(torch.tensor(samples), rate, 24_000) for samples, rate in originals)
+    waves = (torchaudio.transforms.Resample(rate, 24_000)(torch.tensor(samples)) for samples, rate in originals)
     differs = np.hstack(stored) != np.hstack([mimi.encode(codec, wave.numpy(), codebooks) for wave in waves])
     print(f"{differs.sum():,} of {differs.size:,} codes differ from those of torchaudio and transformers")
 

@@ -42,7 +42,7 @@ def test_items_hold_the_codes_of_transformers_and_play_as_there(out):
     data, model = SpeechDataset(out), mimi.load(str(out.parent / "model"))
     for item, length in zip(data, data.lengths, strict=True):
         samples, rate = soundfile.read(item["audio"], dtype="float32")
-        expected = mimi.encode(model, torchaudio.functional.resample(torch.tensor(samples), rate, 24_000).numpy(), 3)
+        expected = mimi.encode(model, torchaudio.transforms.Resample(rate, 24_000)(torch.tensor(samples)).numpy(), 3)
         assert item["speech_codes"].shape == expected.shape == (3, length)
         assert (item["speech_codes"].numpy() != expected).sum() <= 1
     assert data.info.vocab_sizes["speech_codes"] == SIZE.entries
