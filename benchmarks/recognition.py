@@ -1,0 +1,199 @@
+"""The speed of recognition. Run it on an idle machine. Contenders take turns, and the figures are medians.
+
+python -m benchmarks.recognition alone CORPORA [--clips 32]       beside faster-whisper, on one core, after loading
+python -m benchmarks.recognition process CORPORA [--minutes 60]   ttsray transcribe beside a plain script, on all cores
+
+CORPORA is laid out as benchmarks/speech_clips.py reads it. For alone: pip install faster-whisper.
+"""
+
+import argparse
+import contextlib
+import itertools
+import multiprocessing
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+
+from benchmarks.speech_clips import Clip, corpus_clips
+from ttsray.core.wordmatch import judge
+from ttsray.execute.allocator import keep_freed_memory
+from ttsray.nets.shapes import RATE
+
+Recogniser = Callable[[list[np.ndarray]], list[str]]
+
+_GAP_S = 0.6
+_loaded: dict[str, Recogniser] = {}  # in a contender's own process
+
+
+def _ttsray(model: str, padding: Any) -> Recogniser:
+    from ttsray.core.model_files import ModelFinder
+    from ttsray.steps.recognition import Whisper
+
+    step = Whisper(model=model, language="en", padding=padding)
+    run = step.load(step.find_files(ModelFinder()), "cpu")
+    return lambda waves: list(run({"audio": waves})["asr_text"])
+
+
+def _faster_whisper(folder: Path, precision: str, batch: int, **variables: str) -> Recogniser:
+    """As little work as it allows: greedy, no timestamps, no second tries, and clips of one length together."""
+    os.environ.update(variables)
+    from faster_whisper import BatchedInferencePipeline, WhisperModel
+
+    pipeline = BatchedInferencePipeline(WhisperModel(str(folder), "cpu", compute_type=precision, cpu_threads=1))
+
+    def recognise(waves: list[np.ndarray]) -> list[str]:
+        order = np.argsort([len(wave) for wave in waves])
+        edges_s = np.cumsum([0, *(len(waves[at]) for at in order)]) / RATE
+        segments, _ = pipeline.transcribe(
+            np.concatenate([waves[at] for at in order]),
+            clip_timestamps=[{"start": start, "end": end} for start, end in itertools.pairwise(edges_s)],
+            **{"language": "en", "beam_size": 1, "temperature": 0, "without_timestamps": True, "batch_size": batch},
+        )
+        return [text for _, text in sorted(zip(order, (segment.text for segment in segments), strict=True))]
+
+    return recognise
+
+
+def _convert(model: str, folder: Path) -> None:
+    from ctranslate2.converters import TransformersConverter
+
+    TransformersConverter(model, copy_files=["tokenizer.json", "preprocessor_config.json"]).convert(str(folder))
+
+
+def _turn(name: str, load: Callable[[], Recogniser], waves: list[np.ndarray]) -> tuple[float, float, list[str]]:
+    if name not in _loaded:
+        keep_freed_memory()  # as an actor does, so every contender gets it
+        _loaded[name] = load()
+        _loaded[name](waves[:1])
+    clock, processor = time.perf_counter(), time.process_time()
+    texts = _loaded[name](waves)
+    return time.perf_counter() - clock, time.process_time() - processor, texts
+
+
+def _own_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def alone(clips: list[Clip], model: str, rounds: int, scratch: Path) -> None:
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    waves, theirs = [clip.wave() for clip in clips], partial(partial, _faster_whisper, scratch / "converted")
+    with _own_process() as process:
+        process.submit(_convert, model, scratch / "converted").result()
+    contenders = {
+        "ttsray": partial(_ttsray, model, "thin"),
+        "ttsray, `padding=full`": partial(_ttsray, model, "full"),
+        "faster-whisper, float32, clip by clip": theirs("float32", 1),
+        "faster-whisper, float32, batches of 16": theirs("float32", 16),
+        "faster-whisper, float32, batches of 16, MKL": theirs("float32", 16, CT2_USE_MKL="1"),
+        "faster-whisper, int8, batches of 16": theirs("int8", 16),
+    }
+    with contextlib.ExitStack() as stack:
+        processes = {name: stack.enter_context(_own_process()) for name in contenders}
+        turns = [
+            {name: processes[name].submit(_turn, name, load, waves).result() for name, load in contenders.items()}
+            for _ in range(rounds)
+        ]
+    audio_s = sum(map(len, waves)) / RATE
+    wall_s, cpu_s = (
+        {name: statistics.median(turn[name][at] for turn in turns) for name in contenders} for at in (0, 1)
+    )
+    best_s = min(seconds for name, seconds in wall_s.items() if "float32" in name)
+    print(f"{model}, {len(clips)} clips, {audio_s:.0f} s, one thread, {rounds} rounds.\n")
+    print("| | Seconds | Processor seconds | Times real time | Beside the best float32 | CER |\n" + "|---" * 6 + "|")
+    for name, seconds in wall_s.items():
+        heard = zip(clips, turns[0][name][2], strict=True)
+        cer = statistics.mean(judge(clip.text, text, clip.language).cer for clip, text in heard)
+        speed = f"{audio_s / seconds:.1f} | {best_s / seconds:.2f}"
+        print(f"| {name} | {seconds:.1f} | {cpu_s[name]:.1f} | {speed} | {cer:.1%} |")
+
+
+def _write_audiobook(clips: list[Clip], minutes: float, path: Path) -> None:
+    """The clips again and again, under fresh faint noise, or ttsray would know them and skip the model."""
+    rng = np.random.default_rng(0)
+    with soundfile.SoundFile(path, "w", RATE, 1) as file:
+        for wave in itertools.cycle([np.pad(clip.wave(), (0, int(_GAP_S * RATE))) for clip in clips]):
+            if file.frames >= minutes * 60 * RATE:
+                return
+            file.write(wave + rng.normal(0, 3e-4, len(wave)))
+
+
+def _plain(path: Path, model: str) -> float:
+    """Stock Silero, neighbours joined up to 20 s, then transformers on each clip. Returns the seconds kept."""
+    import torch
+
+    threads = torch.get_num_threads()  # importing Silero leaves one, which suits it and not Whisper
+    from silero_vad import get_speech_timestamps, load_silero_vad
+    from transformers import pipeline
+
+    sound, spans = soundfile.read(path, dtype="float32")[0], []
+    for found in get_speech_timestamps(torch.from_numpy(sound), load_silero_vad(), max_speech_duration_s=20):
+        if spans and found["start"] - spans[-1].stop < 0.5 * RATE and found["end"] - spans[-1].start <= 20 * RATE:
+            found["start"] = spans.pop().start
+        spans.append(slice(found["start"], found["end"]))
+    torch.set_num_threads(threads)
+    whisper = pipeline("automatic-speech-recognition", model, device="cpu", dtype=torch.float32)
+    clips, greedy = [sound[span] for span in spans], {"task": "transcribe", "language": "en", "num_beams": 1}
+    return sum(len(clip) / RATE for clip in clips if len(clip) >= 2 * RATE and whisper(clip, generate_kwargs=greedy))
+
+
+def process(clips: list[Clip], model: str, rounds: int, scratch: Path, minutes: float) -> None:
+    from ttsray.store.dataset import open_dataset
+
+    os.environ.pop("OMP_NUM_THREADS", None)
+    book, out = scratch / "book.flac", scratch / "out"
+    _write_audiobook([clip for clip in clips if "ljspeech" in clip.path.parts], minutes, book)
+
+    def ours() -> float:
+        command = [Path(sys.executable).with_name("ttsray"), "transcribe", book, "--out", out, "--model", model]
+        subprocess.run([*command, "--language", "en", "--device", "cpu"], check=True, stdout=sys.stderr)
+        return sum(open_dataset(out).read(["duration_s"])["duration_s"].to_pylist())
+
+    def plain() -> float:
+        with _own_process() as own:
+            return own.submit(_plain, book, model).result()
+
+    contenders = {"`ttsray transcribe`": ours, "Silero, then transformers clip by clip": plain}
+    times, kept_s = {name: [] for name in contenders}, {}
+    for _, (name, run) in itertools.product(range(rounds), contenders.items()):
+        shutil.rmtree(out, ignore_errors=True)
+        start = time.perf_counter()
+        kept_s[name] = run()
+        times[name].append(time.perf_counter() - start)
+    *_, plain_s = medians = [statistics.median(each) for each in times.values()]
+    print(f"{model}, one recording of {soundfile.info(book).duration / 60:.1f} minutes, {rounds} rounds.\n")
+    print("| | Seconds | Minutes kept | Speed |\n|---|---|---|---|")
+    for name, seconds in zip(contenders, medians, strict=True):
+        print(f"| {name} | {seconds:.0f} | {kept_s[name] / 60:.1f} | {plain_s / seconds:.2f} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("measure", choices=("alone", "process"))
+    parser.add_argument("corpora", type=Path)
+    parser.add_argument("--model", default="openai/whisper-base")
+    parser.add_argument("--clips", type=int, default=32)
+    parser.add_argument("--minutes", type=float, default=60)
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+    clips = [clip for clip in corpus_clips(args.corpora) if clip.language == "en"]
+    with tempfile.TemporaryDirectory(prefix="ttsray-recognition-") as scratch:
+        if args.measure == "alone":
+            alone(clips[: args.clips], args.model, args.rounds, Path(scratch))
+        else:
+            process(clips, args.model, args.rounds, Path(scratch), args.minutes)
+
+
+if __name__ == "__main__":
+    main()
