@@ -1,4 +1,4 @@
-"""Keep Ray's own output off the user's screen. Ray's log files are not affected."""
+"""Keep the output of Ray and of native libraries off the user's screen. Ray's log files are not affected."""
 
 import contextlib
 import logging
@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
-_NOISE = re.compile(rb"has constructor arguments in the object store|Generated new authentication token")
+_NOISE = re.compile(rb"has constructor arguments in the object store|Generated new authentication token|libmpg123")
 
 
 @contextlib.contextmanager
@@ -32,6 +32,7 @@ def ray_data() -> Iterator[None]:
 @contextlib.contextmanager
 def no_native_noise() -> Iterator[None]:
     """Ray's native code logs an error about every Ray Data actor pool, and a line when it makes a user's first token.
+    The MP3 decoder complains of the frames that it decodes only to reach a span.
 
     No setting hides those alone, so its standard error is held back during the block, and then passed on without them.
     """

@@ -8,7 +8,7 @@ import numpy as np
 
 from ttsray.core import storage
 from ttsray.core.errors import TtsrayError, UsageError
-from ttsray.execute import fit, guards, pt_files, summary
+from ttsray.execute import fit, guards, pt_files, ray_output, summary
 from ttsray.execute.command import Command
 from ttsray.execute.dataset_info import describe, write_rejected
 from ttsray.execute.find_clips import find_clips, has_values
@@ -236,7 +236,8 @@ class Run:
         self._progress.status("Writing the report")
         try:
             lines = coverage_lines(dataset, self._spec.graph.limited, self._workers) if changed else []
-            return lines, write_report(dataset, self._workers, read_audio=read_audio)
+            with ray_output.no_native_noise():
+                return lines, write_report(dataset, self._workers, read_audio=read_audio)
         except Exception as error:  # noqa: BLE001
             self._workspace.delete([REPORT_NAME])  # it may be of an older state; readers notice stale flags
             return [summary.audit_failure(dataset, error)], None

@@ -62,7 +62,8 @@ def rejection_lines(tally: Tally) -> list[str]:
 
 
 def _example(row: dict[str, Any], cause: str) -> str:
-    where = row["source"].rsplit("/", 1)[-1] + (f" line {row['line']}" if row["line"] else "")
+    source = row["source"].rsplit("/", 1)[-1]
+    where = f"{source} line {row['line']}" if row["line"] else row["id"] or source
     return "".join(char if char.isprintable() else " " for char in f"{where}: {row[cause]}"[:240])
 
 
