@@ -19,7 +19,7 @@ def reason(text, step=None, **changes):
         (SENTENCE, {}, None),
         ("Thank you.", {"duration_s": 2.0}, None),
         ("Thank you for the oranges (all of them).", {}, None),
-        ("No, no, no, I said no!", {}, None),
+        ("No, no, no, I said no!", {"duration_s": 3.0}, None),
         ("今天下午我们一起去公园散步", {"asr_language": "zh"}, None),
         ("Он долго смотрел в окно и думал о том, что осень в этом году пришла рано.", {"asr_language": "ru"}, None),
         (SENTENCE, {"asr_ended": False}, "repeated_text"),
@@ -29,6 +29,8 @@ def reason(text, step=None, **changes):
         ("Thanks for watching!", {"asr_no_speech": 1e-10}, "invented_text"),  # as large-v3-turbo gives it
         ("Subtitles by the Amara.org community", {}, "invented_text"),
         ("Well.", {"duration_s": 9.0}, "invented_text"),
+        ("Muchas gracias por su paciencia.", {"duration_s": 9.7, "asr_language": "es"}, "invented_text"),
+        ("今日はいい天気ですね。", {"duration_s": 4.0, "asr_language": "ja"}, None),
         (SENTENCE, {"duration_s": 0.8}, "invented_text"),
         (SENTENCE, {"asr_logprob": -1.2}, "low_confidence"),
     ],

@@ -26,6 +26,7 @@ _FAREWELLS = re.compile(
     r"|ご視聴ありがとうございました|[谢謝]{2}(大家|观看|觀看)?|시청해 ?주셔서 감사합니다)\W*",
     re.IGNORECASE,
 )
+_SYLLABLE = re.compile("[\u3040-\ud7af]")  # Japanese and Korean: one such character counts as two letters
 _FAREWELL_S = 2.5
 _SPARE_S = 1.0  # a clip's silent edges
 
@@ -36,9 +37,9 @@ class Plausible(Step):
     max_no_speech: float = Field(0.6, ge=0, le=1)
     max_repetition: float = Field(2.4, gt=0)
     """How many times smaller zlib may make the text."""
-    min_rate: float = Field(2.0, ge=0)
+    min_rate: float = Field(5.0, ge=0)
     max_rate: float = Field(35.0, gt=0)
-    """Letters a second. English is read at about 13."""
+    """Letters a second. English is read at about 13. Far fewer mean that Whisper left words out, or heard none."""
 
     is_quick = True
 
@@ -59,7 +60,7 @@ class Plausible(Step):
     ) -> float | Rejection:
         text = text or ""
         words, repetition = comparable(text, language), _repetition(text)
-        letters = sum(len(word.sound) for word in words)
+        letters = sum(len(word.sound) + len(_SYLLABLE.findall(word.sound)) for word in words)
         # A number in a script without spaces, or in another language, is shorter than its sound here.
         written = sum(min(len(word.sound), 4 * (word.end - word.start)) for word in words)
         said = f'Whisper wrote "{text[:80]}{"…" * (len(text) > 80)}"'
