@@ -149,3 +149,11 @@ def test_subtitles_among_clips_get_a_note(tmp_path):
     assert "b.srt holds subtitles" in notes(tmp_path)
     with pytest.raises(UsageError, match="holds subtitles, and names no audio"):
         read(tmp_path / "b.srt")
+
+
+def test_a_transcript_too_long_to_copy_into_each_clip_is_refused(tmp_path):
+    lines = [json.dumps({"audio": f"{count}.wav", "text": "a" * count}) for count in (20_000, 20_001)]
+    write(tmp_path, {"list.jsonl": "\n".join(lines), "20000.wav": 0.1, "20001.wav": 0.1})
+    fits, long = recordings(tmp_path / "list.jsonl")[0].values()
+    assert (fits["reason"], fits["detail"], long["reason"]) == (None, None, "text_unreadable")
+    assert "text_file" in long["detail"]

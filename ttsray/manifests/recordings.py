@@ -27,6 +27,7 @@ COLUMNS = pa.schema(dict.fromkeys((TEXT_FILE, TEXT_STAMP, RECORDING_STAMP), pa.s
 LONG_ROW_S = 30.0
 """Trainers take about this much of a clip at most, and keep all of its text."""
 
+_MOST_CHARACTERS = 20_000  # each clip of a recording holds a copy of its row
 _PROBE_BYTES = 1 << 14
 _Stamped = tuple[str | None, str | None, str | None]  # the stamp, or a reason and its detail
 
@@ -46,6 +47,12 @@ def with_stamps(rows: pa.Table, options: SourceOptions, unpaired: pa.Array) -> p
         except OSError as error:
             return None, READ_ERROR, f"{location}: {error}"
 
+    too_long = pc.greater(pc.utf8_length(rows["text"]), _MOST_CHARACTERS)
+    detail = (
+        f"its text has over {_MOST_CHARACTERS:,} characters. Save it to a file, and name that in the column text_file"
+    )
+    rows = with_rejections(rows, pc.if_else(too_long, "text_unreadable", None), pc.if_else(too_long, detail, None))
+    rows = with_columns(rows, text=pc.if_else(too_long, None, rows["text"]))
     texts, bare = Texts(language=options.language), [rows[name].is_null() for name in ("reason", "text", TEXT_FILE)]
     wanted = pc.if_else(pc.and_(pc.and_(bare[0], bare[1]), pc.and_(bare[2], unpaired)), rows["audio"], None).to_pylist()
     beside = {audio: texts.of(audio).text for audio in sorted(set(filter(None, wanted)))}
