@@ -1,6 +1,7 @@
 """Long recordings joined from real clips, with books and subtitles that are damaged as real ones are, and the truth.
 
-The two parts share no clip. They share the voices of LJSpeech and of Asterisk's prompts.
+``tune`` and ``score`` share no clip, only the voices of LJSpeech and of Asterisk's prompts. ``confirm`` joins the
+English clips of ``score`` in another order, and has new prompts in the other languages.
 """
 
 import gzip
@@ -18,7 +19,7 @@ import soundfile
 from scipy.signal import lfilter, resample_poly
 
 RATE = 16_000
-PARTS = ("tune", "score")
+PARTS = ("tune", "score", "confirm")
 FRAME_S = 0.01
 SOUNDING_DB = 30  # below the loudest frame of the clip
 SHORTEST_PAUSE_S = 0.1
@@ -62,7 +63,8 @@ def build(corpus: Path, share: Path, out: Path, part: str) -> None:
 
 
 def _half(clips: list[Utterance], part: str) -> list[Utterance]:
-    return clips[: len(clips) // 2] if part == PARTS[0] else clips[len(clips) // 2 :]
+    first, second = clips[: len(clips) // 2], clips[len(clips) // 2 :]
+    return (first, second, second[::-1])[PARTS.index(part)]
 
 
 def _ljspeech(corpus: Path) -> list[Utterance]:

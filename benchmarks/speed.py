@@ -1,9 +1,9 @@
 """ttsray beside what people run today, on this machine's cores. Run it on an idle machine.
 
-python -m benchmarks.speed CORPUS [--only chatterbox,feed] [--rounds 3]
+python -m benchmarks.speed CORPUS [--only chatterbox,feed] [--rounds 3] [--clips 270]
 
-CORPUS is a folder in LJSpeech's layout with 30 minutes or more; benchmarks/make_corpus.py makes one. Contenders take
-turns within each round, and the figures are medians. The feed rate needs 6 GB in /dev/shm.
+CORPUS is a folder in LJSpeech's layout; benchmarks/make_corpus.py makes one. Contenders take turns within each round,
+and the figures are medians. The feed rate needs 6 GB in /dev/shm.
 """
 
 import argparse
@@ -158,10 +158,12 @@ def main() -> None:
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--only", default=",".join(MEASURES), help="default: %(default)s")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--clips", type=int, help="repeat the corpus, at other levels, up to this many")
     args = parser.parse_args()
     print(f"On {CORES} cores; x means times real time.\n\n| Measure | ttsray | Beside | Ratio |\n|---|---:|---|---:|")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(args.corpus.absolute(), Path(scratch), args.rounds)
+        bench.corpus = bench.enlarged(args.clips, Path(scratch)) if args.clips else bench.corpus
         for name in args.only.split(","):
             for measure, ours, beside, ratio in getattr(bench, name)():
                 print(f"| {measure} | {ours} | {beside} | {ratio:.2f} |", flush=True)
