@@ -6,7 +6,8 @@
     output          what the block before it prints
     anything else   an illustration
 
-The one liberty taken is ``--models MODELS``, for recipes whose released weights cannot be downloaded everywhere.
+Two liberties are taken: ``--models MODELS``, for recipes whose released weights cannot be downloaded everywhere, and
+the smallest Whisper.
 """
 
 import contextlib
@@ -26,6 +27,7 @@ PAGES = sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))
 NOT_RUN = {
     r"^(make|pip|\.) ": "sets up the environment that the tests run in",
     r"^ray |s3://|--address|--device cuda": "needs a cluster, a bucket or a GPU",
+    r"^ttsray review": "serves a page until it is stopped",
     r"^python (-m )?benchmarks": "takes minutes",
     r"^python jobs/train_example": "test_train_example.py runs these lines, on data whose loss it can predict",
 }
@@ -95,6 +97,8 @@ def run_command(words):
     """In this process, which has the shared Ray."""
     if _NEEDS_STAND_INS.search(" ".join(words)) and "--models" not in words:
         words = [*words, "--models", "MODELS"]
+    if words[:2] == ["ttsray", "transcribe"] and "--model" not in words:
+        words = [*words, "--model", "openai/whisper-tiny"]
     try:
         match words:
             case [*command, ">", name]:
