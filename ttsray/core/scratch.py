@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import xxhash
 
 from ttsray.core import storage
+from ttsray.core.hashes import hashed
 from ttsray.core.tables import Cells
 from ttsray.core.threads import in_threads
 
@@ -110,8 +110,7 @@ def partition_of(keys: Cells, partitions: int) -> np.ndarray:
     """A number below ``partitions`` for each string, the same in every process. Null counts as empty."""
     if partitions == 1:
         return np.zeros(len(keys), np.int32)
-    hashes = map(xxhash.xxh3_64_intdigest, keys.fill_null("").cast(pa.binary()).to_pylist())
-    return (np.fromiter(hashes, np.uint64, len(keys)) % np.uint64(partitions)).astype(np.int32)
+    return (hashed(keys) % np.uint64(partitions)).astype(np.int32)
 
 
 def addresses(table: int, rows: np.ndarray) -> np.ndarray:
@@ -125,3 +124,10 @@ def table_of(addresses: np.ndarray) -> np.ndarray:
 
 def row_of(addresses: np.ndarray) -> np.ndarray:
     return addresses & 0xFFFF_FFFF
+
+
+def places_of(addresses: Cells, rows: int) -> np.ndarray:
+    """For each of a table's rows, where its address is among these, or -1."""
+    places = np.full(rows, -1)
+    places[row_of(addresses.to_numpy())] = np.arange(len(addresses))
+    return places

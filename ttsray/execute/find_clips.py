@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from ttsray.core import storage
 from ttsray.core.rows import AUDIO_REF_COLUMNS, READ_ERROR, RECORDING_S
-from ttsray.core.scratch import Parts, Scratch, row_of
+from ttsray.core.scratch import Parts, Scratch, places_of
 from ttsray.core.tables import Cells, in_slices, take_or_null, with_columns, with_rejections
 from ttsray.core.tasks import Tasks
 from ttsray.core.threads import in_threads
@@ -157,8 +157,7 @@ def _expand_block(
 ) -> tuple[list[_T], int]:
     """What ``then`` gives for each block of clips, and the count of clips."""
     rows, known = scratch.get(block[1]), scratch.gather(answers, block[0], ANSWERS)
-    found = np.full(len(rows), -1)
-    found[row_of(known["_at"].to_numpy())] = np.arange(len(known))
+    found = places_of(known["_at"], len(rows))
     placeholder = pa.array([[{}]], pa.list_(CUT))  # for rows that were rejected before their audio was looked at
     lists = pa.concat_arrays([*known["cuts"].chunks, placeholder]).take(np.where(found < 0, len(known), found))
     rows = _with_revisions(rows, take_or_null(known["revision"], found))

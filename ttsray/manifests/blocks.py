@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ttsray.core.scratch import Parts, Scratch, addresses, partition_of, row_of, table_of
+from ttsray.core.scratch import Parts, Scratch, addresses, partition_of, places_of, row_of, table_of
 from ttsray.core.tables import take_or_null, with_columns
 from ttsray.core.tasks import Tasks
 from ttsray.manifests.carried import converted
@@ -95,9 +95,7 @@ class Blocks:
         """What a stage said of a block's loaded rows, row for row; None if nothing."""
         if not len(found := self.scratch.gather(sent, block.number, schema)):
             return None
-        places = np.full(block.rows, -1)
-        places[row_of(found[ADDRESS].to_numpy())] = np.arange(len(found))
-        places = places[row_of(rows[ADDRESS].to_numpy())]
+        places = places_of(found[ADDRESS], block.rows)[row_of(rows[ADDRESS].to_numpy())]
         return pa.table({name: take_or_null(found[name], places) for name in schema.names})
 
     def _settled(self, block: Block, rows: pa.Table) -> pa.Table:

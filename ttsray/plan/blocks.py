@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.rows import REJECTED_COLUMNS
-from ttsray.core.scratch import Parts, Scratch, addresses, row_of, table_of
+from ttsray.core.scratch import Parts, Scratch, addresses, places_of, table_of
 from ttsray.core.tables import is_null, take_or_null, with_columns, with_rejections
 from ttsray.manifests.recordings import LONG_ROW_S
 from ttsray.plan.matching import answers, content_answers, held_in
@@ -124,8 +124,7 @@ def with_files(clips: pa.Table, spec: Spec, files: Sequence[str]) -> pa.Table:
 
 def _aligned(found: pa.Table, rows: int) -> pa.Table:
     """A row for each clip of the block, null where there is no answer."""
-    positions = np.full(rows, -1)
-    positions[row_of(found["_at"].to_numpy())] = np.arange(len(found))
+    positions = places_of(found["_at"], rows)
     return pa.table([take_or_null(column, positions) for column in found.columns], found.schema)
 
 

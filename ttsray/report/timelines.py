@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ttsray.core.hashes import hashed
 from ttsray.core.rows import RECORDING_S
 from ttsray.report.rejected import rejected_batches
 from ttsray.store.audit.rows import numbered
 from ttsray.store.dataset import StoredDataset
-from ttsray.store.hashes import hashed
 
 SHOWN = 20
 BINS = 1000

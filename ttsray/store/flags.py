@@ -20,13 +20,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ttsray.core import storage
+from ttsray.core.hashes import hashed
 from ttsray.core.scratch import Scratch
 from ttsray.store.audit import audit, in_this_process
 from ttsray.store.audit.findings import FLAGS, Run, merged
 from ttsray.store.audit.voices import voice_column
 from ttsray.store.blocks import count_rows
 from ttsray.store.dataset import DatasetChanged, StoredDataset, open_dataset
-from ttsray.store.hashes import hashed
 from ttsray.store.workspace import PUBLISHING
 
 FLAGS_NAME = "flags.parquet"

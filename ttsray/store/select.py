@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.errors import UsageError
+from ttsray.core.hashes import hashed, places_in
 from ttsray.core.nearest import describe_unknown
 from ttsray.store.audit.findings import FLAGS
 from ttsray.store.blocks import count_rows, with_places
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.flags import FLAGS_NAME as FLAGS_NAME
 from ttsray.store.flags import flagged_hashes
-from ttsray.store.hashes import hashed, places_in
 from ttsray.store.split import SIDES, draw_sides, given_column
 from ttsray.store.where import Condition, parse_condition
 

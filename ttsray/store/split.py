@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.errors import UsageError
+from ttsray.core.hashes import hashed, places_in
 from ttsray.store.blocks import count_rows, with_places
 from ttsray.store.dataset import StoredDataset
-from ttsray.store.hashes import hashed, places_in
 from ttsray.store.where import find_column, folded
 
 TRAIN, VALID, NEITHER, _NOT_GIVEN, _UNKNOWN = range(5)
