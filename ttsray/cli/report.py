@@ -8,12 +8,13 @@ from ttsray.cli.options import Dataset
 def report(out: Dataset) -> None:
     """Audit a dataset: write report.html, and every flagged row to flags.parquet."""
     from ttsray.execute.progress import Progress
+    from ttsray.execute.ray_output import no_native_noise
     from ttsray.execute.workers import Workers
     from ttsray.report import REPORT_NAME, write_report
     from ttsray.store.dataset import open_dataset
 
     dataset = open_dataset(out)
-    with Workers(dataset.location, None, Progress(False)) as workers:
+    with no_native_noise(), Workers(dataset.location, None, Progress(False)) as workers:
         counts = write_report(dataset, workers, warn=lambda text: typer.echo(f"Warning: {text}", err=True))
     flags = ", ".join(f"{flag} {count:,}" for flag, count in counts.items())
     typer.echo(f"Flagged rows: {flags}." if counts else "No row is flagged.")

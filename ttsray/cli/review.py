@@ -18,6 +18,7 @@ def review(
     ] = 0,
 ) -> None:
     """Listen to a dataset in your browser, and correct its transcripts and speakers."""
+    from ttsray.execute.ray_output import no_native_noise
     from ttsray.review.server import Server, listen
     from ttsray.review.session import Session
 
@@ -28,4 +29,5 @@ def review(
         typer.echo(f"Each edit is saved at once to {session.file.location}")
         typer.echo(f"To apply them, run: {session.command}")
         typer.echo("Ctrl-C ends the page.")
-        server.run()
+        with no_native_noise():
+            server.run()
