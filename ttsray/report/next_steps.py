@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ttsray.core import storage
+from ttsray.manifests.recordings import LONG_ROW_S
 from ttsray.report.rejected import Reason
 from ttsray.store.audit import Audit
 from ttsray.store.audit.checks import UNHEARD, UNMEASURED
@@ -14,7 +15,6 @@ _READING = ("format", "columns", "audio_root", "replace_prefix", "encoding")
 _MISREAD = {"malformed_row", "empty_text", "duplicate_id", "audio_missing"}
 _LONGEST_COMMAND = 2000
 _LEAST_HALVED_S = 0.6
-_RECORDING_S = 30  # what is longer is no clip
 
 
 class NextStep(NamedTuple):
@@ -53,7 +53,7 @@ def _for_rejected(dataset: StoredDataset, details: Mapping[str, str]) -> Iterato
         seconds = audio["min_duration_s"] / 2
         yield NextStep(f"Keep clips down to {seconds:g} s:", _update(out, f"audio.min_duration_s={seconds:g}"))
     if "audio.max_duration_s" in details.get("too_long", "") and (seconds := audio.get("max_duration_s")):
-        if seconds < _RECORDING_S:
+        if seconds < LONG_ROW_S:
             setting = f"audio.max_duration_s={2 * seconds:g}"
             yield NextStep(f"Keep clips of up to {2 * seconds:g} s:", _update(out, setting))
         elif info.command:
