@@ -110,7 +110,6 @@ def run_command(
         os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "false")  # a cluster's nodes may have a role to assume
     try:
         with contextlib.ExitStack() as stack:
-            stack.enter_context(contextlib.chdir(command.folder or "."))
             bar = stack.enter_context(Progress(progress))
             check_ownership(out)
             published = find_dataset(out)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shlex
 from collections.abc import Iterable
 from typing import Any
 
@@ -34,7 +35,8 @@ def update(
     """
     arguments = {"device": device, "actors": actors, "gpus_per_actor": gpus_per_actor, "max_rejected": max_rejected}
     location, command = _stored_command(out, settings, check_transcripts, corrections, **arguments)
-    return run_command(command, location, None, address, allow_shrink, dry_run, progress)
+    with contextlib.chdir(command.folder or "."):
+        return run_command(command, location, None, address, allow_shrink, dry_run, progress)
 
 
 def _stored_command(
@@ -46,6 +48,11 @@ def _stored_command(
         raise UsageError(
             f"{dataset.location} was made by a release that did not store its sources. Run this once, with the sources "
             f"and reading options that it was made from. It encodes nothing again.\n  {_first_command(dataset)}"
+        )
+    if check_transcripts and "text_source" in dataset.columns:
+        raise UsageError(
+            f"--check-transcripts is for a corpus with transcripts of its own. Those of {dataset.location} are what "
+            f"Whisper heard, or were compared with it. To proofread them: ttsray review {shlex.quote(dataset.location)}"
         )
     command = Command.model_validate(dataset.info.command)
     if command.folder and not os.path.isdir(command.folder):
