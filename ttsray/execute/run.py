@@ -94,9 +94,9 @@ class Run:
         plan = self._planner.plan(self._spec)
         read_audio = bool(plan.count(self._spec.reads_corpus))
         # Where clips may well be old ones in a new place, no model is loaded until decoding has told.
-        unheard = plan.tally.rows["unheard"] if plan.known_audio else 0
-        lost = guards.lost_recordings(plan, self._workspace, self._inventory)
-        likely_moved = 0 < unheard <= 2 * plan.unclaimed or (unheard > lost and self._refusal(plan))
+        # Nor is the run refused for losing them, even if no model's work is at stake.
+        unheard = plan.tally.rows["unheard"]
+        likely_moved = unheard and ((plan.known_audio and unheard <= 2 * plan.unclaimed) or self._refusal(plan))
         if (likely_moved or plan.losses.unverified) and not plan.losses.elsewhere:
             plan = self._encode(plan, listen=True)
         self._check(plan)
