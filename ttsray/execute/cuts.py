@@ -3,6 +3,7 @@
 import functools
 import itertools
 import operator
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -47,7 +48,7 @@ class _Recalled(NamedTuple):
 
 
 class Cuts:
-    """``answers`` has the cuts of each block's usable rows."""
+    """``answers`` has the cuts of each block's usable rows. ``cutting_s`` is the time that new recordings took."""
 
     def __init__(self, graph: Graph, blocks: list[str], count: int, workspace: Workspace, tasks: Tasks) -> None:
         self._workspace, self._tasks, self._blocks = workspace, tasks, len(blocks)
@@ -55,9 +56,11 @@ class Cuts:
         self._files = memos.names(workspace.out, memos.CUTS)
         self._is_untidy = False
         self.answers: list[Parts] = []
-        self.clips = 0
+        self.clips, self.cutting_s = 0, 0.0
         if not self._files or self._recall(blocks, count):
+            began = time.monotonic()
             self._cut(graph, blocks, count)
+            self.cutting_s = time.monotonic() - began if graph.splits else 0.0
 
     def tidy(self) -> None:
         """The memo only grows, so a small change writes little, until much is stale or it is in many files."""

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core import storage
-from ttsray.core.rows import AUDIO_REF_COLUMNS, READ_ERROR, RECORDING_S
+from ttsray.core.rows import AUDIO_REF_COLUMNS, READ_ERROR
 from ttsray.core.scratch import Parts, Scratch, places_of
 from ttsray.core.tables import Cells, in_slices, take_or_null, with_columns, with_rejections
 from ttsray.core.tasks import Tasks
@@ -38,7 +38,6 @@ class _Finished(NamedTuple):
     """Those to number."""
     corrected: np.ndarray
     """The corrections that met a clip."""
-    recorded_s: float
 
 
 def find_clips(
@@ -78,7 +77,7 @@ def find_clips(
         numbered = node.part(NumberingStep).number(pa.chunked_array([labels], pa.string()), numbered)
         blocks = list(tasks.map(functools.partial(_label_block, scratch, spec, numbered), blocks))
         scratch.drop(one.block for one in finished)
-    return Clips(blocks, count, numbered, assets, sum(one.recorded_s for one in finished), notes), cuts
+    return Clips(blocks, count, numbered, assets, notes), cuts
 
 
 def _history(listener: Listener, workspace: Workspace) -> bytes | None:
@@ -99,14 +98,10 @@ def _annotate(
 
 def _finish(scratch: Scratch, spec: Spec, corrections: Corrections, clips: pa.Table) -> _Finished:
     clips, corrected = corrections.apply(clips.drop_columns("_notes"), spec.graph.made_labels)
-    recorded_s = 0.0
-    if spec.graph.splits and RECORDING_S in clips.column_names:
-        firsts = np.unique(clips["_row"].to_numpy(), return_index=True)[1]
-        recorded_s = pc.sum(clips[RECORDING_S].take(firsts), min_count=0).as_py()
     if not (node := numbering(spec.graph)):
-        return _Finished(scratch.put(label_clips(clips, spec, [])), set(), corrected, recorded_s)
+        return _Finished(scratch.put(label_clips(clips, spec, [])), set(), corrected)
     labels = pc.unique(clips[node.reads[0]].filter(clips["reason"].is_null()))
-    return _Finished(scratch.put(clips), set(labels.to_pylist()), corrected, recorded_s)
+    return _Finished(scratch.put(clips), set(labels.to_pylist()), corrected)
 
 
 def has_values(tasks: Tasks, blocks: list[str], column: str) -> bool:

@@ -78,7 +78,7 @@ class Run:
         self._inventory = Inventory(workspace, workers.scratch, self._suspects)
         self._places = Places(workspace, corpus.places, options.command.audio_root)
         self._planner = Planner(self._clips, self._inventory, self._places.shifts, workspace, workers)
-        self._encoded, self._reading_s = Encoded(), self._elapsed_s()
+        self._encoded, self._reading_s = Encoded(), self._elapsed_s() - self._cuts.cutting_s
         self._transcribe_advice = corpus.transcribe_advice
 
     def dry(self) -> summary.Summary:
@@ -222,9 +222,10 @@ class Run:
             workspace.delete([note.removeprefix(f"{workspace.out}/") for note in self._notes])
             audit, flags = self._audit(dataset, changed, read_audio)
         lines = summary.finished_lines(plan.tally, dataset, self._encoded.rows, self._elapsed_s(), changed)
-        lines[1:1] = summary.accounting_lines(info.counts, self._clips.recorded_s)
+        lines[1:1] = summary.accounting_lines(info.counts, plan.tally.recorded_s)
         lines += [*self._notices(plan), *audit, *self._encoded.notes]
-        lines += [*summary.time_lines(self._reading_s, self._encoded.spent_s), *summary.file_lines(dataset, flags)]
+        lines += summary.time_lines(self._reading_s, self._encoded.spent_s, self._cuts.cutting_s)
+        lines += summary.file_lines(dataset, flags)
         return summary.summarise(info.counts, self._encoded.rows, self._elapsed_s(), lines)
 
     def _audit(

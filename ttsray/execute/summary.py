@@ -58,6 +58,11 @@ def rejection_lines(tally: Tally) -> list[str]:
             f"Warning: {counted(standing, 'row')} stayed as published, since the audio could not be read this time, "
             f"such as {_example(tally.examples['standing'], '_fault')}"
         )
+    if corrected := tally.rows["corrected"]:
+        lines.append(
+            f"Warning: {counted(corrected, 'clip')} with a corrected text stayed out, since a correction lifts no "
+            f"rejection, such as {_example(tally.examples['corrected'], 'reason')}"
+        )
     return lines
 
 
@@ -94,11 +99,12 @@ def long_row_lines(tally: Tally, advice: str) -> list[str]:
     return [f"Warning: {long_rows_advice(tally.rows['long'], printable(row['id']), row['duration_s'], advice)}"]
 
 
-def time_lines(reading_s: float, spent_s: Mapping[str, float]) -> list[str]:
+def time_lines(reading_s: float, spent_s: Mapping[str, float], cutting_s: float = 0) -> list[str]:
     if not spent_s:
         return []
     spent = (f"{format_duration(spent_s[name])} {doing}" for name, doing in _ACTIVITIES.items() if name in spent_s)
-    lines = [f"Reading the sources took {format_duration(reading_s)}. Workers spent {', '.join(spent)}."]
+    cutting = f", and cutting the recordings {format_duration(cutting_s)}" if cutting_s else ""
+    lines = [f"Reading the sources took {format_duration(reading_s)}{cutting}. Workers spent {', '.join(spent)}."]
     waiting_s, models_s = spent_s.get("waiting", 0), spent_s.get("models", 0)
     if models_s and waiting_s > max(_LONG_WAIT_S, models_s / 3):
         cores = math.ceil(sum(spent_s.get(name, 0) for name in ("decoding", "steps", "writing")) / models_s)

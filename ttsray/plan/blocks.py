@@ -9,17 +9,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ttsray.core.rows import REJECTED_COLUMNS
+from ttsray.core.rows import DROPPED, RECORDING_S, REJECTED_COLUMNS, correction_of
 from ttsray.core.scratch import Parts, Scratch, addresses, places_of, table_of
 from ttsray.core.tables import is_null, take_or_null, with_columns, with_rejections
 from ttsray.manifests.recordings import LONG_ROW_S
 from ttsray.plan.matching import answers, content_answers, held_in
 from ttsray.plan.spec import Spec
 from ttsray.recipes.section import MEASURES, SEGMENTER
+from ttsray.steps.segmenter import Segmenter
 from ttsray.store.dataset import Counts
 
 Need = frozenset[str]
 """The sections that must be computed for a clip."""
+
+_NEW_TEXT = correction_of("text")
 
 
 @dataclass
@@ -27,10 +30,13 @@ class Tally:
     rows: Counter[str] = field(default_factory=Counter)
     """By the names in ``plan_block``."""
     audio_s: float = 0
+    recorded_s: float = 0
+    """The length of all recordings, if the segmenter tells it."""
     rejected: Counter[str] = field(default_factory=Counter)
     rejected_s: dict[str, float] = field(default_factory=dict)
     examples: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """The first row for each reason, the first ``long`` one, and the first that is ``standing`` in spite of a fault."""
+    """The first row for each reason, the first ``long`` one, the first that is ``standing`` in spite of a fault, and
+    the first that is rejected though its text was ``corrected``."""
     needs: Counter[Need] = field(default_factory=Counter)
     needs_s: dict[Need, float] = field(default_factory=dict)
     current: Counter[int] = field(default_factory=Counter)
@@ -47,6 +53,7 @@ class Tally:
             sums = getattr(self, name)
             sums |= {key: sums.get(key, 0) + seconds for key, seconds in getattr(later, name).items()}
         self.audio_s += later.audio_s
+        self.recorded_s += later.recorded_s
         self.examples = later.examples | self.examples
 
     def counts(self) -> Counts:
@@ -81,7 +88,9 @@ def plan_block(
     scratch: Scratch, spec: Spec, by_stamp: Sequence[Parts], by_content: Sequence[Parts], block: tuple[int, str]
 ) -> Block:
     number, name = block
-    clips = scratch.get(name, [*REJECTED_COLUMNS, "duration_s", "_row", "_fault"])
+    told = [*spec.graph.segmenter.part(Segmenter).annotations().names, *map(correction_of, spec.graph.made_labels)]
+    tallied = [column for column in (RECORDING_S, _NEW_TEXT) if column in told]
+    clips = scratch.get(name, [*REJECTED_COLUMNS, "duration_s", "_row", "_fault", *tallied])
     found = _aligned(scratch.gather(by_stamp, number, answers(spec)), len(clips))
     by_hash = _aligned(scratch.gather(by_content, number, content_answers(spec)), len(clips))
     places = {column: found[column].fill_null(-1).to_numpy() for column in map(held_in, sorted(spec.computed))}
@@ -136,7 +145,16 @@ def _tally(clips: pa.Table, spec: Spec) -> Tally:
     rows |= {"recordings": len(np.unique(recordings)), "recordings kept": len(np.unique(recordings[usable]))}
     long = usable & (durations_s > LONG_ROW_S)
     rows |= {"unheard": unheard.sum(), "unheard seconds": durations_s[unheard].sum(), "long": long.sum()}
+    shown = {"standing": standing, "long": long}
+    if _NEW_TEXT in clips.column_names:
+        shown["corrected"] = (
+            ~is_null(clips[_NEW_TEXT]) & pc.not_equal(clips["reason"], DROPPED).fill_null(False).to_numpy()
+        )
+        rows["corrected"] = shown["corrected"].sum()
     tally = Tally(Counter({name: int(count) for name, count in rows.items()}), float(durations_s[usable].sum()))
+    if RECORDING_S in clips.column_names:
+        firsts = np.unique(recordings, return_index=True)[1]
+        tally.recorded_s = pc.sum(clips[RECORDING_S].take(firsts), min_count=0).as_py()
 
     def example(which: np.ndarray) -> dict[str, Any]:
         return dict(clips.select([*REJECTED_COLUMNS, "_fault", "duration_s"]).slice(which.argmax(), 1).to_pylist()[0])
@@ -145,7 +163,7 @@ def _tally(clips: pa.Table, spec: Spec) -> Tally:
         own = pc.equal(clips["reason"], reason).fill_null(False).to_numpy()
         tally.rejected[reason], tally.rejected_s[reason] = int(own.sum()), float(durations_s[own].sum())
         tally.examples[reason] = example(own)
-    tally.examples |= {name: example(own) for name, own in (("standing", standing), ("long", long)) if own.any()}
+    tally.examples |= {name: example(own) for name, own in shown.items() if own.any()}
     for need, which in by_need(clips, spec):
         tally.needs[need], tally.needs_s[need] = int(which.sum()), float(durations_s[which].sum())
     homes = table_of(clips[held_in(SEGMENTER)].to_numpy())

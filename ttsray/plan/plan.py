@@ -34,8 +34,6 @@ class Clips:
     """The label of each number, for a recipe that numbers them."""
     assets: dict[str, bytes]
     """What the segmenter keeps with the dataset."""
-    recorded_s: float
-    """The length of all recordings, if the segmenter tells it."""
     notes: list[str]
 
 
