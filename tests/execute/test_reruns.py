@@ -157,7 +157,7 @@ def test_a_forgotten_recipe_is_refused_untouched(quick_project):
     project = quick_project
     project.prepare()
     before = snapshot(project.out)
-    with pytest.raises(ttsray.UsageError, match=r"made with the recipe recipe\. Give --recipe"):
+    with pytest.raises(ttsray.UsageError, match=r"made with the recipe recipe\. .*ttsray update .*give --recipe"):
         ttsray.prepare(project.manifest, project.out)
     assert snapshot(project.out) == before
 

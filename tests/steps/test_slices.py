@@ -134,7 +134,7 @@ def test_a_span_with_sound_at_both_ends(tmp_path):
 
 def test_a_short_tail_is_a_cut_with_a_reason(tmp_path):
     first, tail = cuts_of(slices(), write(tmp_path / "a.wav", recording((0, 4.1), 16000), 16000))
-    assert first == (0, 3.7, None, None)
+    assert first[:4] == (0, 3.7, None, None)
     assert tail[:3] == (3.4, 0.7, "too_short")
     assert "3.40 s" in tail.detail
 

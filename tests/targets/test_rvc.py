@@ -164,7 +164,7 @@ def test_an_interrupted_export_lists_nothing_and_can_be_repeated(tmp_path, make,
     assert not (to / "filelist.txt").exists()
     export_rvc(dataset, ALL, to)
     assert len(RVCDataset(to)) == 9
-    assert not list((to / "sliced_audios").iterdir())
+    assert not (to / "sliced_audios").exists()
 
 
 @pytest.mark.parametrize(

@@ -221,7 +221,7 @@ def test_a_large_shard_is_read_in_parts(tmp_path, monkeypatch, reads):
     check_items(SpeechDataset(tmp_path / "out"), ROWS)
     assert reads == []
     os.truncate(tmp_path / "out" / shard.name, 100)
-    with pytest.raises(TtsrayError, match=f"{shard.name} is damaged.*prepare"):
+    with pytest.raises(TtsrayError, match=f"{shard.name} is damaged.*ttsray update"):
         SpeechDataset(tmp_path / "out", cache_dir=tmp_path)
 
 
