@@ -67,7 +67,9 @@ def test_a_local_run_with_bad_rows_is_quiet_complete_and_stays_on_loopback(tmp_p
     names = [path.relative_to(project.out / "pt").as_posix().lower() for path in tmp_path.rglob("*.pt")]
     assert len(set(names)) == 11 and not any("/" in name or name.startswith(".") for name in names)
 
-    assert [line for line in errors.splitlines() if not re.match(r"\d+/\d+ clips|Kept|Rejected|In |  ", line)] == []
+    ours = r"\d+/\d+ clips|Kept|Rejected|In |  |Some rows are too long|(Read|Find|Look|Start|Load|Compar|Writ)ing "
+    assert [line for line in errors.splitlines() if not re.match(ours, line)] == []
+    assert "Starting Ray\n" in errors and "Loading the models" in errors
     hosts = (tmp_path / "hosts").read_text().split()
     assert hosts.count("started") > 4 and set(hosts) <= {"started", "127.0.0.1", "::1", "localhost"}
 
