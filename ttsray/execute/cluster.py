@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ttsray.core import storage
-from ttsray.core.errors import UsageError
+from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.execute import ray_output, ray_private
 from ttsray.execute.ray_death import DeathWatch
 
@@ -87,7 +87,12 @@ def _started(resources: Mapping[str, int]) -> Iterator[None]:
         with DeathWatch() as watch, _own_connection():
             # Without a dashboard, Ray Train would call whatever listens on a dashboard's usual port.
             with _environment({"HOME": home, "RAY_API_SERVER_ADDRESS": "no_dashboard://none"}):
-                ray.init("local", include_dashboard=False, log_to_driver=False, logging_level="ERROR", **resources)
+                try:
+                    ray.init("local", include_dashboard=False, log_to_driver=False, logging_level="ERROR", **resources)
+                except Exception as error:
+                    if "timed out during startup" not in str(error):  # Ray gives it no class, and no longer wait
+                        raise
+                    raise TtsrayError("Ray did not start within 30 s. If the machine is busy, try again.") from error
             with watch.watching():
                 yield
 

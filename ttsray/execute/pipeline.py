@@ -24,7 +24,8 @@ _CPU_PARCEL_S: tuple[float, float] = (20, 600)
 _GPU_PARCEL_S: tuple[float, float] = (200, 1800)
 _USUAL_RATE = 16_000  # a parcel that carries more samples a second is that much shorter
 _MAX_STORED_BYTES = 38_000_000
-_PARCELS_QUEUED_PER_ACTOR = 3
+_STAGES = 3
+_WAITING_SHARDS = 3  # the rows that wait for a writer are not compressed yet
 _LIGHT_WRITER_CPUS = 0.001
 """Ray Data keeps CPUs free for each stage. For a writer that runs no step, they would stand idle."""
 
@@ -118,6 +119,7 @@ def build(job: stages.Job, parcels: Any, sections: list[str], pool: Pool, steps_
 def _limit_memory(parcels: Any, pool: Pool, parcel_bytes: int, shard_bytes: int) -> None:
     if pool.size == pool.max_size:
         # Left alone, decoding runs ahead of the models until the object store is full.
-        limit = parcel_bytes * _PARCELS_QUEUED_PER_ACTOR * (pool.size + 1) + 4 * shard_bytes
+        # Ray Data splits the limit among the stages. Decoding's part must hold a parcel for each core and each actor.
+        limit = _STAGES * (parcel_bytes * (pool.cpus + pool.size) + _WAITING_SHARDS * shard_bytes)
         options = parcels.context.execution_options
         options.resource_limits = options.resource_limits.copy(object_store_memory=limit)

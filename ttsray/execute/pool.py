@@ -56,6 +56,8 @@ class Pool:
     must_use_cuda: bool = False
     notes: tuple[str, ...] = ()
     """For the summary."""
+    cpus: int = 1
+    """Of the whole cluster, which decode for it."""
 
     def describe(self) -> str:
         return f"{self.size} {'GPU' if self.gpus else 'CPU'} actor{'s' if self.size > 1 else ''}"
@@ -127,7 +129,8 @@ def choose_pool(request: Request, workers: Workers, model_bytes: int) -> Pool:
     nodes = [Node(has.get("CPU", 0), has.get("GPU", 0), has.get("memory", 0)) for has in alive]
     # Not every autoscaler reports its ceiling, and GPU nodes are also added by hand.
     can_grow = bool(_ceiling(workers)) or waited or (use_gpus and workers.on_cluster and request.actors is None)
-    return replace(size_pool(request, nodes, model_bytes, use_gpus=use_gpus, can_grow=can_grow), notes=notes)
+    pool = size_pool(request, nodes, model_bytes, use_gpus=use_gpus, can_grow=can_grow)
+    return replace(pool, notes=notes, cpus=int(sum(node.cpus for node in nodes)))
 
 
 @functools.lru_cache(maxsize=1)  # once for all the pools of a run
