@@ -24,6 +24,9 @@ class Pace(ray_private.callback_class()):  # type: ignore[misc]
         self._before: list[Any] = []
         self._pause_s = ROUND_S
 
+    def before_execution_starts(self, executor: Any) -> None:
+        ray_private.count_whole_cpus(executor)
+
     def on_execution_step(self, executor: Any) -> None:
         tasks = [task.get_waitable() for task in ray_private.running_tasks(executor)]
         is_stuck, self._before = tasks == self._before, tasks

@@ -1,6 +1,7 @@
 """Every private name of Ray's that ttsray uses, each with the reason that no public one will do."""
 
 import contextlib
+import math
 import subprocess
 from collections.abc import Iterator
 from typing import Any
@@ -76,6 +77,14 @@ def scheduler_timeout(seconds: float) -> Iterator[None]:
 def running_tasks(executor: Any) -> list[Any]:
     """Those of a Ray Data job. Its callbacks are handed the executor, which tells nothing of them in public."""
     return [task for operator in executor._topology for task in operator.get_active_tasks()]
+
+
+def count_whole_cpus(executor: Any) -> None:
+    """A job is granted what its autoscaler asks for, and only the whole CPUs that are then left. Where tasks ask for
+    fractions, that ends a hair under the last task's need, and a core stands idle. No setting raises the grant."""
+    manager = executor._resource_manager
+    granted = manager._get_total_resources
+    manager._get_total_resources = lambda: (total := granted()).copy(cpu=math.ceil(total.cpu))
 
 
 def callback_class() -> Any:
