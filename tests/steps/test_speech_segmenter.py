@@ -18,7 +18,7 @@ from ttsray.steps.segmenters import scan
 from ttsray.steps.segmenters.pauses import FRAME_S, choose_spans, find_runs
 from ttsray.steps.segmenters.speech import Speech
 from ttsray.steps.speaker.clustering import unit
-from ttsray.steps.speaker.history import Heard, History
+from ttsray.steps.speaker.history import History, RecordingVoice
 
 SETTINGS = Speech(language="en")
 
@@ -95,7 +95,7 @@ def test_a_long_pause_is_preferred_to_a_short_one():
 def voice(person, take, folder="/show"):
     """Two takes of a person have a mean cosine of 0.78, and two people about 0.45."""
     shared, own, chance = (unit(np.random.default_rng(s).normal(size=256)) for s in (0, [1, person], [2, person, take]))
-    return Heard(folder, (0.67 * shared + 0.575 * own + 0.1 * chance).astype(np.float16), 100.0 - person)
+    return RecordingVoice(folder, (0.67 * shared + 0.575 * own + 0.1 * chance).astype(np.float16), 100.0 - person)
 
 
 def test_labels_keep_their_history():

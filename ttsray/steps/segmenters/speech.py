@@ -26,7 +26,7 @@ from ttsray.steps.segmenters import scan
 from ttsray.steps.segmenters.pauses import FRAME_S, Span, choose_spans, find_runs
 from ttsray.steps.segmenters.turns import voices_of_runs
 from ttsray.steps.speaker.clustering import pool, split
-from ttsray.steps.speaker.history import Heard, History
+from ttsray.steps.speaker.history import History, RecordingVoice
 from ttsray.steps.speaker.voice import Voice
 from ttsray.steps.step import Files
 
@@ -103,12 +103,12 @@ class Speech(Listener):
         check_sound(sound.samples)
         return Clip(sound, sound, {"duration_s": cut.duration_s})
 
-    def survey(self, clips: pa.Table, history: bytes | None) -> list[Heard]:
+    def survey(self, clips: pa.Table, history: bytes | None) -> list[RecordingVoice]:
         labels = History.from_bytes(history)
         known = {} if self.speakers or labels.count else labels.names()
         return [voice for voice, _ in self._voices(clips) if voice.key not in known]
 
-    def learn(self, surveys: Iterable[list[Heard]], history: bytes | None) -> bytes:
+    def learn(self, surveys: Iterable[list[RecordingVoice]], history: bytes | None) -> bytes:
         labels, voices = History.from_bytes(history), list({v.key: v for own in surveys for v in own}.values())
         if self.speakers or labels.count:
             labels.regroup(voices, self.speakers)
@@ -130,7 +130,7 @@ class Speech(Listener):
             **{CLIP_START: pc.add(clips["start_s"].fill_null(0.0), clips["_offset_s"])},
         )
 
-    def _voices(self, clips: pa.Table) -> Iterator[tuple[Heard, np.ndarray]]:
+    def _voices(self, clips: pa.Table) -> Iterator[tuple[RecordingVoice, np.ndarray]]:
         """Each recording's unnamed voices with their rows. A fixed count gets them in smaller parts, to regroup."""
         named = [is_null(clips[name]) for name in ("speaker", "source_speaker") if name in clips.column_names]
         rows = np.flatnonzero(np.all([is_null(clips["reason"]), *named], axis=0))
@@ -141,7 +141,7 @@ class Speech(Listener):
             folder, means = posixpath.dirname(clips["audio"][own[0]].as_py()), notes["mean"][own].astype(np.float32)
             parts = split(means, seconds[own], self.speakers) if self.speakers else np.zeros(len(own), int)
             for part, (mean, total) in enumerate(zip(*pool(means, seconds[own], parts), strict=True)):
-                yield Heard(folder, mean.astype(np.float16), float(total)), own[parts == part]
+                yield RecordingVoice(folder, mean.astype(np.float16), float(total)), own[parts == part]
 
 
 def _notes_of(clips: pa.Table) -> np.ndarray:

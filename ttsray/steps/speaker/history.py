@@ -20,7 +20,7 @@ _FEW_LABELS, _MORE_PER_DOUBLING = 8, 0.02
 _SURELY_SAME = 0.95  # the cosine between two means
 
 
-class Heard(NamedTuple):
+class RecordingVoice(NamedTuple):
     """One voice in one recording."""
 
     folder: str
@@ -65,12 +65,12 @@ class History:
         return file.getvalue()
 
     def names(self) -> dict[int, str]:
-        """By ``Heard.key``."""
+        """By ``RecordingVoice.key``."""
         return {key: label.name for label in self.labels for key in label.keys}
 
-    def add(self, new: Sequence[Heard]) -> None:
+    def add(self, new: Sequence[RecordingVoice]) -> None:
         """Each group of a folder's new voices joins the label that it is like, or gets its own."""
-        by_folder = dict[str, list[Heard]]()
+        by_folder = dict[str, list[RecordingVoice]]()
         for voice in new:
             by_folder.setdefault(voice.folder, []).append(voice)
         room = np.zeros((len(self.labels) + len(new), len(new[0].mean) if new else 0), np.float32)
@@ -86,7 +86,7 @@ class History:
                     own.seconds, own.keys = own.seconds + found.seconds, own.keys + found.keys
                 room[number] = self.labels[number].mean
 
-    def regroup(self, voices: Sequence[Heard], count: int | None) -> None:
+    def regroup(self, voices: Sequence[RecordingVoice], count: int | None) -> None:
         """Group all the voices anew. Each group takes over the label that is most like it."""
         from scipy.optimize import linear_sum_assignment
 
@@ -129,11 +129,11 @@ class History:
         return len(self.labels) - 1
 
 
-def _stack(voices: Sequence[Heard] | Sequence[Label]) -> tuple[np.ndarray, np.ndarray]:
+def _stack(voices: Sequence[RecordingVoice] | Sequence[Label]) -> tuple[np.ndarray, np.ndarray]:
     return np.array([voice.mean for voice in voices], np.float32), np.array([voice.seconds for voice in voices])
 
 
-def _labels(voices: Sequence[Heard], groups: np.ndarray) -> list[Label]:
+def _labels(voices: Sequence[RecordingVoice], groups: np.ndarray) -> list[Label]:
     """With no names yet. Whoever speaks most comes first."""
     labels = [Label("", "", mean, float(seconds)) for mean, seconds in zip(*pool(*_stack(voices), groups), strict=True)]
     for voice, number in zip(voices, groups, strict=True):
