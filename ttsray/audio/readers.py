@@ -14,7 +14,9 @@ import soundfile
 from ttsray.audio.chain import Chain, Link, Reader
 from ttsray.audio.containers import ByteRange, open_bytes
 from ttsray.audio.ffmpeg import HEAD_BYTES, FfmpegReader, demuxer_for
+from ttsray.audio.plain_wav import PlainWavReader
 from ttsray.audio.sndfile import SYSTEM_ERROR, SndfileReader, SoundFile
+from ttsray.audio.streams import wav
 from ttsray.audio.streams.find import find_streams
 from ttsray.audio.streams.source import Source, Stream, StreamFile
 from ttsray.core import storage
@@ -35,6 +37,8 @@ class Opened(NamedTuple):
 def open_reader(location: str, member: str | None, name: str, stack: ExitStack, all_of_it: bool = False) -> Opened:
     """Raises ``Rejection``, ``OSError`` or ``LibsndfileError``. ``stack`` closes the reader."""
     file = _File(location, member, name, stack, all_of_it)
+    if plain := file.open_plain_wav():
+        return Opened(plain, file.check)
     whole: SndfileReader | FfmpegReader | None
     try:
         whole = file.open_sndfile()
@@ -75,6 +79,10 @@ class _File:
     def check(self) -> None:
         if self._bytes:
             self._bytes.check()
+
+    def open_plain_wav(self) -> PlainWavReader | None:
+        plain = wav.plain(self._source)
+        return PlainWavReader(self._source, plain) if plain else None
 
     def open_sndfile(self) -> SndfileReader:
         try:
