@@ -95,3 +95,14 @@ def test_a_value_that_would_change_is_refused(dtype, shape, value, gave):
 def test_a_wrong_declaration_is_refused(arguments, options, message):
     with pytest.raises(UsageError, match=message):
         Column("x", *arguments, **options)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint32", "int64", "float16", "float32", "float64", "string"])
+@pytest.mark.parametrize("odd", [0, -1, 300, 2**63, 2**70, True, 0.1, 1e39, float("nan"), None, "1", [1]])
+def test_many_numbers_at_once_are_as_one_by_one(dtype, odd):
+    column = Column("x", dtype)
+    for values in ([1, odd], [0.3, odd]):
+        if (numbers := column.conform_numbers(values)) is not None:
+            assert list(map(repr, numbers)) == [repr(column.conform(value)) for value in values]
+            assert np.isfinite(numbers).all()
+    assert (column.conform_numbers([1, 2]) == [1, 2]) == (dtype not in ("bool", "string"))

@@ -143,6 +143,16 @@ class Column:
         array.flags.writeable = False
         return array
 
+    def conform_numbers(self, values: Sequence[Any]) -> list[Any] | None:
+        """``conform`` for many rows at once, or None unless each value is a finite Python number that fits."""
+        if self.shape or self.dtype == "string" or set(map(type, values)) not in ({int}, {float}):
+            return None
+        try:
+            array = self._cast(np.asarray(values), values)
+        except WrongValue:
+            return None
+        return array.tolist() if np.isfinite(array).all() else None
+
     def _cast(self, given: np.ndarray, value: Any) -> np.ndarray:
         if given.size and given.dtype.kind not in _KINDS_TAKEN[np.dtype(self.dtype).kind]:
             raise WrongValue(f"{given.dtype.name} values" if given.dtype.kind in "iufc" else f"{value!r:.60}")

@@ -56,6 +56,10 @@ class Worksheet:
             if column.name not in self._made:
                 self._made[column.name], self._values[column.name] = column, [None] * len(self.rows)
             stored, floats = self._values[column.name], column.holds_floats
+            if numbers := column.conform_numbers(columns[column.name]):
+                for row, number in zip(rows, numbers, strict=True):
+                    stored[row] = number
+                continue
             for row, value in zip(rows, columns[column.name], strict=True):
                 if row in self.rejected:
                     continue
