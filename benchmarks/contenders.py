@@ -50,7 +50,7 @@ class _Enough(Exception):
 def prepare(source: str, stop_at_first_commit: bool = False, logical_gpu: bool = False, **options) -> dict:
     """`speed` is the steady state, in times real time: from the first commit to the last."""
     import ttsray
-    from ttsray.execute import cluster
+    from ttsray.execute import cluster, pool
     from ttsray.execute.progress import Progress
 
     commits = []
@@ -61,6 +61,8 @@ def prepare(source: str, stop_at_first_commit: bool = False, logical_gpu: bool =
             raise _Enough
 
     Progress.advance = advance
+    if logical_gpu:  # the run would find that torch cannot use it, and size the pool and its parcels for CPUs
+        pool._try_a_gpu = lambda *_: ()
     try:
         with cluster.connect(num_gpus=1) if logical_gpu else contextlib.nullcontext():
             summary = ttsray.prepare(source, progress=False, **options)
@@ -173,11 +175,15 @@ def _in_processes(processes: int, function, *arguments) -> dict:
     return {"speed": sum(audio_s for audio_s, _ in results) / max(seconds for _, seconds in results)}
 
 
-def _decode_share(share, ready, corpus, library):
+def _decode_share(share, ready, corpus, library, keep_memory):
     import functools
 
     import soundfile
 
+    from ttsray.execute.allocator import keep_freed_memory
+
+    if keep_memory:
+        keep_freed_memory()
     if library == "torchaudio":
         import torch
         import torchaudio
@@ -196,8 +202,9 @@ def _decode_share(share, ready, corpus, library):
     return samples / 16_000, time.perf_counter() - began
 
 
-def decode_loop(corpus: str, library: str) -> dict:
-    return _in_processes(CORES, _decode_share, corpus, library)
+def decode_loop(corpus: str, library: str, keep_memory: bool = False) -> dict:
+    """With ``keep_memory`` it has the allocator's setting of ttsray's workers. Page faults cost some machines much."""
+    return _in_processes(CORES, _decode_share, corpus, library, keep_memory)
 
 
 def measuring(corpus: str) -> dict:

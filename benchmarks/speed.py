@@ -97,11 +97,13 @@ class Bench:
                 self.ours("chatterbox", corpus, settings=free_steps.SETTINGS, logical_gpu=True, actors=1),
                 lambda: race("decode_loop", corpus=corpus, library="torchaudio"),
                 lambda: race("decode_loop", corpus=corpus, library="ttsray"),
+                lambda: race("decode_loop", corpus=corpus, library="ttsray", keep_memory=True),
                 lambda: race("measuring", corpus=corpus),
             )
         for pool, ours in (("CPU actors", on_cpu), ("one actor on a logical GPU", on_gpu)):
             yield _speeds(f"Feed rate, {pool}", ours, loops[0], "a bare loop, soundfile and torchaudio")
             yield _speeds(f"Feed rate, {pool}", ours, loops[1], "a bare loop with ttsray's resampler")
+            yield _speeds(f"Feed rate, {pool}", ours, loops[2], "that loop with ttsray's allocator setting too")
         ours, bare = ({"speed": on_cpu["audio_s"] / run["process_s"]} for run in (on_cpu, loops[0]))
         yield _speeds("Feed rate, CPU actors, whole process", ours, bare, "the loop with torchaudio")
         cost_ms, all_ms = 3.6e6 / measuring["speed"], 3.6e6 * CORES / on_gpu["speed"]
