@@ -1,8 +1,9 @@
 """How a run grows with its rows, using free encoders on quarter-second clips. Needs 5 GB of scratch space.
 
-python -m benchmarks.scale [FOLDER]      the corpus is kept in FOLDER, if one is given
+python -m benchmarks.scale [FOLDER] [--first-release CHECKOUT]
 """
 
+import argparse
 import contextlib
 import json
 import os
@@ -22,6 +23,7 @@ from tests import free_steps
 FILES = 200_000
 TEXT = "Row {} of a long list, in which each transcript is about as long as one of a real corpus would be."
 RECIPE = {"recipe": "units", "settings": free_steps.SETTINGS}
+FIRST_RELEASES_SETTINGS = ["speaker=free", "speech=free"]
 
 
 def write_audio(folder: Path) -> None:
@@ -54,15 +56,17 @@ def sizes(out: Path) -> dict[str, tuple[int, int]]:
     return found
 
 
-def watch(source: Path, out: Path, **options) -> dict:
+def watch(source: Path, out: Path, checkout: Path = Path(__file__).parents[1], **options) -> dict:
     """Run `prepare` in a process of its own, and look at all its processes and files every second."""
     arguments = json.dumps({"source": source, "out": out} | RECIPE | options, default=str)
     command = [sys.executable, "-m", "benchmarks.contenders", "prepare", arguments]
     before, began = sizes(out), time.monotonic()
-    cpu_s, peaks, shards, disk = {}, {}, {}, 0
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as driver:
+    cpu_s, peaks, shards, disk, driver_cpu_s = {}, {}, {}, 0, 0
+    environment = os.environ | {"PYTHONPATH": str(checkout)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=checkout, env=environment) as driver:
         while driver.poll() is None:
             with contextlib.suppress(psutil.Error):
+                driver_cpu_s = sum(psutil.Process(driver.pid).cpu_times()[:2])
                 for process in psutil.Process(driver.pid).children(recursive=True):
                     with contextlib.suppress(psutil.Error, OSError, IndexError):
                         cpu_s[process] = sum(process.cpu_times()[:2])
@@ -76,7 +80,7 @@ def watch(source: Path, out: Path, **options) -> dict:
         output = driver.communicate()[0]
     if driver.returncode:
         raise SystemExit("prepare failed")
-    run, after = json.loads(output.splitlines()[-1]), sizes(out)
+    run, after = {"driver_cpu_s": driver_cpu_s} | json.loads(output.splitlines()[-1]), sizes(out)
     stored = sum(size for size, _ in after.values())
     return run | {
         "wall_s": time.monotonic() - began,
@@ -95,7 +99,7 @@ def show(measure: str, run: dict, *notes: str) -> None:
     print(f"| {measure} | {times} | {memory} | {'; '.join(notes)} |", flush=True)
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, first_release: Path | None) -> None:
     write_audio(folder)
     print("| Run | Seconds | CPU seconds | The driver's share | Driver, MB | Largest process, MB | |")
     print("|---|---:|---:|---:|---:|---:|---|")
@@ -109,6 +113,11 @@ def main(folder: Path) -> None:
         run = watch(source, out)
         assert run["encoded"] == run["changed"] == 0
         show("Unchanged rerun", run)
+    if first_release:
+        shutil.rmtree(folder / "out-then", ignore_errors=True)
+        run = watch(source, folder / "out-then", first_release.absolute(), settings=FIRST_RELEASES_SETTINGS)
+        assert run["rows"] == run["encoded"] == rows
+        show(f"First run, {rows:,} rows, by the first release", run)
     run = watch(write_manifest(folder, rows + 1000), out)
     assert run["encoded"] == 1000
     show("1,000 rows added", run, f"{run['changed']:.1%} of the stored bytes written")
@@ -118,5 +127,9 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    with contextlib.nullcontext(sys.argv[1]) if sys.argv[1:] else tempfile.TemporaryDirectory() as name:
-        main(Path(name).absolute())
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", nargs="?", help="keep the corpus here, for another run")
+    parser.add_argument("--first-release", type=Path, metavar="CHECKOUT", help="run a checkout of 818972a too")
+    args = parser.parse_args()
+    with contextlib.nullcontext(args.folder) if args.folder else tempfile.TemporaryDirectory() as name:
+        main(Path(name).absolute(), args.first_release)

@@ -3,12 +3,13 @@
 python -m benchmarks.speed CORPUS [--only chatterbox,feed] [--rounds 3] [--clips 270]
 
 CORPUS is a folder in LJSpeech's layout; benchmarks/make_corpus.py makes one. Contenders take turns within each round,
-and the figures are medians. The feed rate needs 6 GB in /dev/shm.
+and the figures are medians. The feed rate needs 6 GB of scratch space, and as much memory to cache it.
 """
 
 import argparse
 import functools
 import itertools
+import os
 import shutil
 import statistics
 import tempfile
@@ -89,9 +90,10 @@ class Bench:
         yield _speeds("Speech tokens alone", *results, f"`s3tokenizer`, {processes} processes, batches of {batch}")
 
     def feed(self) -> Iterator[Row]:
-        """The corpus lies in memory. A disk would slow the bare loops most, and flatter the pipeline."""
-        with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
-            corpus = self.enlarged(20_000, Path(memory))
+        """The corpus lies in the page cache. A disk would slow the bare loops most, and flatter the pipeline."""
+        with tempfile.TemporaryDirectory() as folder:
+            corpus = self.enlarged(20_000, Path(folder))
+            os.sync()  # or writing it out would take the first contender's cores
             on_cpu, on_gpu, *loops, measuring = self.take_turns(
                 self.ours("chatterbox", corpus, settings=free_steps.SETTINGS),
                 self.ours("chatterbox", corpus, settings=free_steps.SETTINGS, logical_gpu=True, actors=1),
