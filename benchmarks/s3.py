@@ -1,15 +1,17 @@
 """A corpus and its dataset on a mock S3, with free encoders: requests for each clip, and what a delay costs.
 
-python -m benchmarks.s3 CORPUS [--clips 3000] [--rounds 1]
+python -m benchmarks.s3 CORPUS [--clips 4000] [--rounds 3]
 
 The mock runs on the same cores, and takes more of them than the run does.
 """
 
 import argparse
 import os
+import re
 import statistics
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 import pyarrow.fs
@@ -25,8 +27,8 @@ DELAY_S = 0.03
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", type=Path)
-    parser.add_argument("--clips", type=int, default=3000)
-    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--clips", type=int, default=4000)
+    parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     endpoint = f"http://127.0.0.1:{(port := free_port())}"
     os.environ.pop("AWS_ENDPOINT_URL_S3", None)
@@ -42,12 +44,14 @@ def main() -> None:
                 file.write(path.read_bytes())
 
         def run(name: str, out: str, delay_s: float = 0) -> dict:
+            paths: list[str] = []
             proxy.reset()
-            proxy.refuses = lambda *_: time.sleep(delay_s)
+            proxy.refuses = lambda _, path: paths.append(path) or time.sleep(delay_s)
             options = {"recipe": "units", "settings": free_steps.SETTINGS}
             figures = race("prepare", source="s3://bucket/corpus/metadata.csv", out=f"s3://bucket/{out}", **options)
-            requests = ", ".join(f"{count / args.clips:.3f} {method}" for method, count in proxy.requests.items())
-            print(f"{name}: {proxy.requests.total() / args.clips:.3f} requests a clip ({requests})", flush=True)
+            places = Counter(re.sub(r"/\d+\b", "/N", re.sub(f"/{out}.*", "/DATASET", path)) for path in paths)
+            print(f"{name}: {len(paths) / args.clips:.3f} requests a clip, {dict(proxy.requests)}")
+            print(*(f"  {count:8,} {place}" for place, count in places.most_common(8)), sep="\n", flush=True)
             return figures
 
         rounds = [
@@ -55,8 +59,10 @@ def main() -> None:
             for number in range(args.rounds)
         ]
         run("Unchanged rerun", "quick0")
-    quick, slow = (statistics.median(one["speed"] for one in runs) for runs in zip(*rounds, strict=True))
-    print(f"Feed rate: {quick:,.0f}x real time. With {DELAY_S:g} s more a request: {slow:,.0f}x, {slow / quick:.0%}")
+    rates = {"Steady state": lambda one: one["speed"], "Whole process": lambda one: one["audio_s"] / one["process_s"]}
+    for name, rate in rates.items():
+        quick, slow = (statistics.median(map(rate, runs)) for runs in zip(*rounds, strict=True))
+        print(f"{name}: {quick:,.0f}x real time. With {DELAY_S:g} s more a request: {slow:,.0f}x, {slow / quick:.0%}")
 
 
 if __name__ == "__main__":
