@@ -1,17 +1,21 @@
 """Whisper beside the transformers library: whisper-tiny for real speech, and random models for the other layouts."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from tests.speech_models import sample_clips, speech
+import ttsray
+from tests.speech_models import SAMPLE, sample_clips, speech
 from tests.steps.test_contract import Operators
+from ttsray.core import model_files
 from ttsray.core.errors import Rejection, UsageError
 from ttsray.core.model_files import ModelFinder
 from ttsray.nets.device import Device
@@ -273,3 +277,20 @@ def test_it_needs_no_extra_and_checks_its_files_without_torch(small):
         "print(*step.load(files, 'cpu')({'audio': [np.zeros(400, 'float32')]})['asr_language'])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "de\n"
+
+
+def test_the_whisper_that_a_run_chooses_is_not_looked_for_among_the_recipes_own_files(small, tmp_path, monkeypatch):
+    """A trainer's model folder has a tokenizer.json of its own, and no Whisper."""
+    asked = []
+
+    def fetch(reference):
+        asked.append(reference)
+        if not os.path.exists(path := f"{small}/{reference.rpartition('/')[2]}"):
+            raise model_files.MissingModelFile(reference)
+        return Path(path)
+
+    monkeypatch.setattr(model_files, "_fetch", fetch)
+    (tmp_path / "tokenizer.json").write_text("{}")
+    options = {"models": tmp_path, "check_transcripts": True, "device": "cpu", "dry_run": True, "progress": False}
+    assert ttsray.prepare(SAMPLE / "metadata.csv", tmp_path / "out", "clips", **options).rows_encoded == 24
+    assert "hf://openai/whisper-small/model.safetensors" in asked

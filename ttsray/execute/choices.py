@@ -21,7 +21,7 @@ def with_choices(recipe: Recipe, stored: Mapping[str, Any], request: Request, wo
 
         return torch.cuda.is_available()
 
-    sections = dict(recipe.sections)
+    sections, chosen_models = dict(recipe.sections), set(recipe.chosen_models)
     for name, section in recipe.sections.items():
         if not (choice := section.part.for_device(False)):
             continue
@@ -32,4 +32,6 @@ def with_choices(recipe: Recipe, stored: Mapping[str, Any], request: Request, wo
             for key, value in choice.items():
                 workers.notice(f"{name}.{key} is {value}, the choice for {device}. Reruns of this dataset keep it.")
         sections[name] = replace(section, settings={**section.settings, **choice})
-    return replace(recipe, sections=sections)
+        if "model" in choice:
+            chosen_models.add(name)
+    return replace(recipe, sections=sections, chosen_models=frozenset(chosen_models))

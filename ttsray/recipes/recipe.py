@@ -36,7 +36,7 @@ class Recipe:
     sections: dict[str, Section]
     limits: Limits
     chosen_models: frozenset[str] = frozenset()
-    """The sections whose ``model`` the user set on top of the recipe."""
+    """The sections whose ``model`` the user set on top of the recipe, or the run chose for its device."""
 
     def to_dict(self) -> dict[str, Any]:
         parts = {name: self.sections[name].part.model_dump(mode="json") for name in sorted(self.sections)}
