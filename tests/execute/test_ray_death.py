@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -11,9 +12,11 @@ import psutil
 import pytest
 
 from tests.projects import ROOT, Project, wait_until
+from ttsray.execute.ray_output import no_native_noise
 
 ADVICE = "Ray's logs are in /logs. Finished work is kept: run the same command to go on.\n"
 DIED = "Ray stopped in the middle of the run. "
+NATIVE_LOG = re.compile(r"\[[\d :,-]+ [A-Z] \d+ \d+\] \w+\.(cc|h):\d+: ")  # Ray's threads write these at any moment
 
 _WITH_A_STAND_IN = """
 import os, signal, subprocess, sys, time
@@ -47,6 +50,13 @@ def test_each_ending_gets_its_sentence(event, status, said):
     assert (run.returncode, run.stderr) == (status, said)
 
 
+def test_the_log_lines_of_lost_tasks_are_held_back(capfd):
+    lost = "[2026-01-02 03:04:05,678 E 11 12] task_manager.cc:1562: Failed to push error to driver for task 755b\n"
+    with no_native_noise():
+        os.write(2, f"{lost}something else\n{lost}".encode())
+    assert NATIVE_LOG.match(lost) and capfd.readouterr().err == "something else\n"
+
+
 @pytest.mark.ray
 def test_a_run_whose_raylet_is_killed(tmp_path):
     project = Project(tmp_path, clips=2, on_device=False)
@@ -59,5 +69,6 @@ def test_a_run_whose_raylet_is_killed(tmp_path):
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(run.pid, signal.SIGKILL)
-    assert run.returncode == 1 and errors[-1].startswith(f"Error: {DIED}") and len(errors) < 8, errors
-    assert Path(errors[-1].split(" are in ")[1].split(". ")[0], "raylet.out").exists()
+    *before, last = (line for line in errors if not NATIVE_LOG.match(line))
+    assert run.returncode == 1 and last.startswith(f"Error: {DIED}") and before[-1] == "Computing", errors
+    assert Path(last.split(" are in ")[1].split(". ")[0], "raylet.out").exists()

@@ -8,7 +8,10 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
-_NOISE = re.compile(rb"has constructor arguments in the object store|Generated new authentication token|libmpg123")
+_NOISE = re.compile(
+    rb"has constructor arguments in the object store|Generated new authentication token|libmpg123"
+    rb"|Failed to push error to driver"  # once for each task that a dead raylet took along
+)
 
 
 @contextlib.contextmanager
