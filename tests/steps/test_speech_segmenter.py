@@ -117,6 +117,15 @@ def test_a_voice_keeps_its_label_in_another_folder_and_many_voices_stay_apart():
     assert names[::2] == names[1::2] and len(set(names)) == 60
 
 
+@pytest.mark.parametrize("folder", ["/show", "/other"])
+@pytest.mark.parametrize(("likeness", "labels"), [(0.645, 2), (0.665, 1)], ids=["two women", "two languages"])
+def test_like_voices_over_the_telephone(folder, likeness, labels):
+    first, second = np.linalg.cholesky([[0.78, likeness], [likeness, 0.78]])
+    history = History([])
+    history.add([RecordingVoice("/show", first, 60.0), RecordingVoice(folder, second, 60.0)])
+    assert len(history.labels) == labels
+
+
 def test_a_fixed_count_regroups_and_keeps_the_names_that_it_can():
     voices, history = [voice(person, take) for person in (1, 2, 3) for take in range(3)], History([])
     history.add(voices)

@@ -12,8 +12,9 @@ import xxhash
 
 from ttsray.steps.speaker.clustering import group, pool, split, unit
 
-_SAME_VOICE = 0.64
-"""The windows' mean cosine. One voice gives 0.7 to 0.8, or 0.66 in another language. Two mostly give under 0.6."""
+_SAME_VOICE = 0.655
+"""The windows' mean cosine. One voice gives 0.7 to 0.8, or 0.67 in another language. Two mostly give under 0.6, and
+two women over the telephone 0.64."""
 
 # The more labels a voice is compared with, the likelier a false twin. So another folder's must be more alike.
 _FEW_LABELS, _MORE_PER_DOUBLING = 8, 0.02
