@@ -1,7 +1,7 @@
 """Long recordings joined from real clips, with books and subtitles that are damaged as real ones are, and the truth.
 
-``tune`` and ``score`` share no clip, only the voices of LJSpeech and of Asterisk's prompts. ``confirm`` joins the
-English clips of ``score`` in another order, and has new prompts in the other languages.
+``tune`` and ``score`` share no clip, only the voices of LJSpeech and of Asterisk's prompts. Each ``draw`` takes
+its clips at random from the half that ``score`` is from.
 """
 
 import gzip
@@ -19,7 +19,7 @@ import soundfile
 from scipy.signal import lfilter, resample_poly
 
 RATE = 16_000
-PARTS = ("tune", "score", "confirm")
+PARTS = ("tune", "score", *(f"draw-{number}" for number in range(1, 6)))
 FRAME_S = 0.01
 SOUNDING_DB = 30  # below the loudest frame of the clip
 SHORTEST_PAUSE_S = 0.1
@@ -64,7 +64,7 @@ def build(corpus: Path, share: Path, out: Path, part: str) -> None:
 
 def _half(clips: list[Utterance], part: str) -> list[Utterance]:
     first, second = clips[: len(clips) // 2], clips[len(clips) // 2 :]
-    return (first, second, second[::-1])[PARTS.index(part)]
+    return {"tune": first, "score": second}.get(part) or random.Random(part).sample(second, len(second))
 
 
 def _ljspeech(corpus: Path) -> list[Utterance]:
@@ -118,7 +118,7 @@ class _Builder:
     def __init__(self, folder: Path, music: list[Path], seed: int) -> None:
         self.truth: dict[str, Any] = {}
         self.random, self._noise = random.Random(seed), np.random.default_rng(seed)
-        self._folder, self._music = folder, music[seed::2]
+        self._folder, self._music = folder, music[bool(seed) :: 2]
 
     def join(
         self,

@@ -48,7 +48,7 @@ def corpus_clips(folder: Path) -> Iterator[Clip]:
         yield Clip("Mandarin, read", "zh", folder / "aishell3" / row["path"], row["text"])
 
 
-def prompt_clips(each: int) -> Iterator[Clip]:
+def prompt_clips(each: int | None) -> Iterator[Clip]:
     """A sample of Debian's ``asterisk-core-sounds-LANGUAGE`` and ``-LANGUAGE-wav``, without the notes in brackets."""
     for language in _PROMPT_LANGUAGES:
         listing = Path(f"/usr/share/doc/asterisk-core-sounds-{language}/core-sounds-{language}.txt.gz")

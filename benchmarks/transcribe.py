@@ -1,6 +1,6 @@
 """How well long recordings become clips, on real speech that was joined so that every span is known.
 
-python -m benchmarks.transcribe build CORPUS DIR       writes DIR/tune, DIR/score and DIR/confirm
+python -m benchmarks.transcribe build CORPUS DIR       writes DIR/tune, DIR/score and DIR/draw-1 to DIR/draw-5
 ttsray transcribe DIR/score/recordings --out OUT --model openai/whisper-base
 python -m benchmarks.transcribe plain DIR/score plain.jsonl
 python -m benchmarks.transcribe score DIR/score OUT plain.jsonl

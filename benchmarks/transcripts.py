@@ -34,7 +34,7 @@ Heard = dict[Clip, dict[str, Any]]
 Flags = Callable[[str, Clip], bool]
 
 
-def half(corpora: Path, prompts: int, part: str) -> list[Clip]:
+def half(corpora: Path, prompts: int | None, part: str) -> list[Clip]:
     """Every other clip of each group, in a fixed random order."""
     groups = defaultdict(list)
     for clip in sorted([*corpus_clips(corpora), *prompt_clips(prompts)], key=lambda clip: clip.draw("part")):
@@ -122,7 +122,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpora", type=Path, help="laid out as benchmarks/speech_clips.py reads it")
     parser.add_argument("--model", default="openai/whisper-base")
-    parser.add_argument("--prompts", type=int, default=60, help="of each language")
+    parser.add_argument("--prompts", type=int, help="of each language (default: all)")
     parser.add_argument("--part", choices=_PARTS, default="score")
     parser.add_argument("--cache", type=Path, default=cache_folder() / "benchmarks")
     args = parser.parse_args()
