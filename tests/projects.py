@@ -14,11 +14,16 @@ from tokenizers import Tokenizer, models
 
 import ttsray
 from tests.free_steps import embedding, tokens
+from ttsray.core.tasks import Tasks
 from ttsray.store.dataset import open_dataset
-from ttsray.store.verify import find_problems
+from ttsray.store.verify import examine
 
 ROOT = Path(__file__).parents[1]
 LETTERS = "abcdefghijklmnopqrstuvwxyz0123456789 ."
+
+
+def find_problems(dataset):
+    return examine(dataset, Tasks()).problems
 
 
 class Project:

@@ -17,13 +17,12 @@ from typer.main import get_command
 
 import ttsray
 from tests.ports import free_port
-from tests.projects import ROOT, Project, by_id, wait_until
+from tests.projects import ROOT, Project, by_id, find_problems, wait_until
 from tests.toy_steps import toy_value
 from ttsray.cli.app import app
 from ttsray.core import storage
 from ttsray.execute import cluster
 from ttsray.store.dataset import open_dataset
-from ttsray.store.verify import find_problems
 
 
 @pytest.mark.ray

@@ -10,13 +10,12 @@ import pytest
 import torch
 
 import ttsray
-from tests.projects import snapshot
+from tests.projects import find_problems, snapshot
 from tests.pt_datasets import PtDataset, every_kind, flip, row, saved, synced_files
 from ttsray.core import storage
 from ttsray.core.tasks import Tasks
 from ttsray.store.dataset import open_dataset
 from ttsray.store.suspects import report_damage
-from ttsray.store.verify import find_problems
 
 files = pytest.fixture(synced_files, name="files")
 

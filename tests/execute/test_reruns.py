@@ -5,10 +5,9 @@ import pytest
 import soundfile
 
 import ttsray
-from tests.projects import Project, snapshot
+from tests.projects import Project, find_problems, snapshot
 from ttsray.audio import decode
 from ttsray.store.dataset import open_dataset
-from ttsray.store.verify import find_problems
 from ttsray.train import SpeechDataset
 
 

@@ -12,11 +12,10 @@ from rapidfuzz.distance import Levenshtein
 import ttsray
 from tests import manual
 from tests.in_process import run_in_process, use_tiny_partitions
-from tests.projects import snapshot
+from tests.projects import find_problems, snapshot
 from tests.recordings import TEXTS, heard_in, record
 from ttsray.steps.segmenters import scan
 from ttsray.store.dataset import open_dataset
-from ttsray.store.verify import find_problems
 
 pytestmark = pytest.mark.download
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from tests.projects import find_problems
 from ttsray.store.dataset import open_dataset
-from ttsray.store.verify import find_problems
 from ttsray.train import SpeechDataset
 
 FORMAT_1 = Path(__file__).with_name("format_1")

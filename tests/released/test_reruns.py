@@ -3,10 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.projects import snapshot
+from tests.projects import find_problems, snapshot
 from tests.released import corpus
 from ttsray.store.dataset import open_dataset
-from ttsray.store.verify import find_problems
 from ttsray.train import SpeechDataset
 
 

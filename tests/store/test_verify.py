@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.projects import Project, snapshot
+from tests.projects import Project, find_problems, snapshot
 from tests.pt_datasets import PtDataset, every_kind, flip, row, synced_files
 from tests.tiny_tasks import make_tasks
 from tests.token_data import write_tokens
@@ -13,7 +13,7 @@ from ttsray.core import storage
 from ttsray.core.errors import TtsrayError
 from ttsray.store.dataset import open_dataset
 from ttsray.store.suspects import suspects
-from ttsray.store.verify import examine, find_problems
+from ttsray.store.verify import examine
 from ttsray.text.stored import dataset_encoder
 from ttsray.train import SpeechDataset
 

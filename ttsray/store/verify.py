@@ -58,10 +58,6 @@ def was_interrupted(dataset: StoredDataset) -> bool:
     return storage.stat(f"{dataset.location}/{PUBLISHING}") is not None
 
 
-def find_problems(dataset: StoredDataset) -> list[str]:
-    return examine(dataset, Tasks()).problems
-
-
 def examine(dataset: StoredDataset, tasks: Tasks) -> Findings:
     out, info, found = dataset.location, dataset.info, Findings([], [])
     tasks.expect(count_rows(info.shards))
