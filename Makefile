@@ -18,7 +18,9 @@ lint: .venv/installed-dev
 quick: lint
 	HF_HUB_OFFLINE=1 HF_HOME=.venv/no-models $(PYTEST) -m 'not ray and not download'
 
+# Where Python is told to write no bytecode, each of Ray's workers would compile the package anew.
 test: lint
+	$(BIN)/python -m compileall -q ttsray tests
 	$(PYTEST)
 
 # Only a weights file is read from Resemblyzer, so its own requirements, which need a compiler, are left out.
