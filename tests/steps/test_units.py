@@ -1,10 +1,12 @@
+import difflib
 import io
+import itertools
 
 import numpy as np
 import pytest
 import torch
 
-from tests.speech_models import load, speech, tiny_wav2vec2
+from tests.speech_models import load, sample_clips, speech, tiny_wav2vec2
 from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.core.model_files import ModelFinder
 from ttsray.steps.speech.units import Units
@@ -24,6 +26,19 @@ def fit(part, waves):
 def fitted_files(part, waves, folder):
     (folder / part.fitted_name).write_bytes(fit(part, waves))
     return {**part.find_files(ModelFinder()), part.fitted_role: ModelFinder().file(str(folder / part.fitted_name))}
+
+
+@pytest.mark.download
+def test_the_nearest_clip_by_units_says_the_same_sentence(tmp_path):
+    clips = {key: clip for key, clip in sample_clips().items() if int(key[1]) <= 5}
+    part = Units()
+    tokens = part.load(fitted_files(part, clips.values(), tmp_path), "cpu")({"audio": list(clips.values())})[
+        "speech_tokens"
+    ]
+    runs = [[unit for unit, _ in itertools.groupby(units.tolist())] for units in tokens]
+    alike = np.array([[difflib.SequenceMatcher(None, a, b, False).ratio() * (a is not b) for b in runs] for a in runs])
+    sentences = np.array([sentence for _, sentence in clips])
+    assert (sentences[alike.argmax(1)] == sentences).mean() > 0.9
 
 
 def test_units_are_the_nearest_centres_to_transformers_features(tiny, tmp_path, each_path):
