@@ -9,7 +9,7 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,13 +21,9 @@ import torch
 import torch.distributed as dist
 from ray.train.backend import Backend
 from torch import nn
-from torch.utils.data import DataLoader
 
-from ttsray.core import storage
-from ttsray.core.errors import TtsrayError, UsageError
-from ttsray.execute.cluster import connect
-from ttsray.store.dataset import open_dataset
-from ttsray.train import BucketSampler, LUTConditioner, SpeechDataset
+from ttsray import TtsrayError, UsageError, connect
+from ttsray.train import LUTConditioner, SpeechDataset, SpeechLoader
 
 Batch = dict[str, Any]
 
@@ -81,9 +77,10 @@ def train_worker(config: dict[str, Any]) -> None:
     args = argparse.Namespace(**config)
     torch.manual_seed(0)
     has_speaker = "speaker_emb" in args.columns
-    data = SpeechDataset(args.out, columns=args.columns, prompt="other" if has_speaker else "own")
-    sampler = BucketSampler(data.lengths, max_tokens=args.max_tokens)
-    loader = DataLoader(data, batch_sampler=sampler, collate_fn=data.collate, num_workers=args.loader_workers)
+    data = SpeechDataset(
+        args.out, columns=args.columns, prompt="other" if has_speaker else "own", cache_gb=args.cache_gb
+    )
+    loader = SpeechLoader(data, max_tokens=args.max_tokens, num_workers=args.loader_workers)
 
     device = ray.train.torch.get_device()
     speaker_dim = len(data[0]["speaker_emb"]) if has_speaker else None
@@ -96,7 +93,7 @@ def train_worker(config: dict[str, Any]) -> None:
     if checkpoint := ray.train.get_checkpoint():
         with checkpoint.as_directory() as folder:
             saved = torch.load(Path(folder, "state.pt"), map_location=device, weights_only=True)
-        sampler.load_state_dict(saved["sampler"])
+        loader.load_state_dict(saved["sampler"])
         model.load_state_dict(saved["model"])
         optimizer.load_state_dict(saved["optimizer"])
         step = saved["step"]
@@ -104,24 +101,24 @@ def train_worker(config: dict[str, Any]) -> None:
         return
     parallel_model = ray.train.torch.prepare_model(model)
 
-    def batches() -> Iterator[tuple[int, Batch]]:
-        for epoch in range(sampler.epoch, args.epochs):
-            sampler.set_epoch(epoch)
-            data.set_epoch(epoch)
-            yield from enumerate(loader, start=1)
+    log: list[dict[str, Any]] = []
 
-    log = []
-    for steps_done, batch in batches():
-        loss = take_step(parallel_model, optimizer, batch, device)
-        step += 1
-        log.append({"step": step, "epoch": sampler.epoch, "loss": loss, "ids": batch["id"]})
-        finished = step == args.max_steps or (sampler.epoch + 1, steps_done) == (args.epochs, len(sampler))
-        if finished or step % args.checkpoint_every == 0:
-            state = {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "step": step}
-            save_checkpoint(state | {"sampler": sampler.state_dict(steps_done=steps_done)}, log)
-            log = []
-        if finished:
-            break
+    def save() -> None:
+        state = {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "step": step}
+        save_checkpoint(state | {"sampler": loader.state_dict()}, log)
+        log.clear()
+
+    while loader.epoch < args.epochs and step != args.max_steps:
+        for batch in loader:
+            loss = take_step(parallel_model, optimizer, batch, device)
+            step += 1
+            log.append({"step": step, "epoch": loader.epoch, "loss": loss, "ids": batch["id"]})
+            if step % args.checkpoint_every == 0:
+                save()
+            if step == args.max_steps:
+                break
+    if log:
+        save()
 
 
 def take_step(model: nn.Module, optimizer: torch.optim.Optimizer, batch: Batch, device: torch.device) -> float:
@@ -181,12 +178,14 @@ class LoopbackConfig(ray.train.torch.TorchConfig):
 
 
 def train(args: argparse.Namespace) -> ray.train.Result:
-    stored = open_dataset(args.out).schema().names
+    ids = SpeechDataset(args.out, columns=["id"], cache_gb=args.cache_gb)
+    stored = ids.stored_columns
     if "text_tokens" not in stored or speech_column(stored) not in stored:
         raise UsageError(
             f"{args.out} needs text_tokens, and speech_tokens or speech_codes. Use a recipe that makes them."
         )
-    BucketSampler(SpeechDataset(args.out, columns=[]).lengths, args.max_tokens)  # refuses a budget that is too small
+    SpeechLoader(ids, args.max_tokens)  # refuses a budget that is too small
+    del ids  # or its cache would stay beside the workers'
     columns = [name for name in ("id", "text_tokens", speech_column(stored), "speaker_emb") if name in stored]
     parent, _, name = args.run.rpartition("/")
     with connect():
@@ -219,9 +218,12 @@ def parse_arguments(argv: Sequence[str] | None = None) -> argparse.Namespace:
             raise ValueError(text)
         return int(text)
 
+    def absolute(location: str) -> str:
+        return location.rstrip("/") if "://" in location else os.path.abspath(os.path.expanduser(location))
+
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("out", metavar="OUT", type=storage.absolute, help="a dataset made with a token recipe")
-    parser.add_argument("--run", required=True, type=storage.absolute, help="the folder or s3:// URI for checkpoints")
+    parser.add_argument("out", metavar="OUT", type=absolute, help="a dataset made with a token recipe")
+    parser.add_argument("--run", required=True, type=absolute, help="the folder or s3:// URI for checkpoints")
     parser.add_argument("--workers", type=positive, help="processes (default: one per GPU, or 2 without)")
     parser.add_argument("--gpu", action=argparse.BooleanOptionalAction, help="default: if Ray has a GPU now")
     parser.add_argument("--epochs", type=positive, default=10, help="default: 10")
@@ -229,6 +231,7 @@ def parse_arguments(argv: Sequence[str] | None = None) -> argparse.Namespace:
     parser.add_argument("--max-tokens", type=positive, default=2000, help="speech frames per batch (default: 2000)")
     parser.add_argument("--checkpoint-every", type=positive, default=500, help="in steps (default: 500)")
     parser.add_argument("--loader-workers", type=int, default=0, help="DataLoader workers per process (default: 0)")
+    parser.add_argument("--cache-gb", type=float, help="stream the dataset within this much disk on each node")
     return parser.parse_args(argv)
 
 

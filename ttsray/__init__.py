@@ -1,20 +1,22 @@
 """Turn a speech corpus into training data for text-to-speech and voice conversion."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from ttsray.core.errors import TtsrayError, UsageError
 
 if TYPE_CHECKING:
+    from ttsray.execute.cluster import connect
     from ttsray.execute.prepare import Summary, prepare
     from ttsray.execute.update import update
 
-__all__ = ["Summary", "TtsrayError", "UsageError", "prepare", "update"]
+__all__ = ["Summary", "TtsrayError", "UsageError", "connect", "prepare", "update"]
+
+_MODULES = {"Summary": "prepare", "connect": "cluster", "prepare": "prepare", "update": "update"}
 
 
 def __getattr__(name: str) -> Any:
     """The pipeline is imported on first use: a trainer, and ``--help``, never need it."""
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module 'ttsray' has no attribute {name!r}")
-    from ttsray.execute import prepare, update
-
-    return getattr(update if name == "update" else prepare, name)
+    return getattr(importlib.import_module(f"ttsray.execute.{_MODULES[name]}"), name)

@@ -3,11 +3,9 @@ from typing import Annotated, Any
 import typer
 
 _LOADING = """\
-from torch.utils.data import DataLoader
-from ttsray.train import BucketSampler, SpeechDataset
+from ttsray.train import SpeechDataset, SpeechLoader
 data = SpeechDataset({out!r})
-sampler = BucketSampler(data.lengths, max_tokens=1200)
-loader = DataLoader(data, batch_sampler=sampler, collate_fn=data.collate)"""
+loader = SpeechLoader(data, max_tokens=1200)"""
 
 
 def demo(out: Annotated[str, typer.Argument(metavar="[OUT]")] = "ttsray-demo") -> None:
@@ -23,7 +21,7 @@ def demo(out: Annotated[str, typer.Argument(metavar="[OUT]")] = "ttsray-demo") -
     print(ttsray.prepare(manifest, out, "units"))
 
     code = _LOADING.format(out=out)
-    print(f"\nA trainer reads it with these five lines:\n\n{textwrap.indent(code, '    ')}\n")
+    print(f"\nA trainer reads it with these three lines:\n\n{textwrap.indent(code, '    ')}\n")
     names: dict[str, Any] = {}
     exec(code, names)  # so that what is shown is what runs
     shown = [column for column in names["data"].info.columns if column.role in ("value", "voice")]

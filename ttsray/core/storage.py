@@ -60,7 +60,7 @@ def filesystem(location: str) -> tuple[pyarrow.fs.FileSystem, str]:
     scheme, path = location.split("://", 1)
     if scheme != "s3":
         raise UsageError(f"{location} cannot be opened: use a local path or an s3:// URI.")
-    return _s3(_bucket(location)), path
+    return _s3(_bucket(location), process=os.getpid()), path
 
 
 def _bucket(location: str) -> str:
@@ -68,7 +68,8 @@ def _bucket(location: str) -> str:
 
 
 @functools.cache
-def _s3(bucket: str, in_parts: bool = False) -> pyarrow.fs.FileSystem:
+def _s3(bucket: str, in_parts: bool = False, process: int = 0) -> pyarrow.fs.FileSystem:
+    """A client for each process: a forked DataLoader worker must not read from its parent's connections."""
     # The client asks the cloud's metadata address for credentials unless told not to. Only cluster nodes may.
     if "RAY_ADDRESS" not in os.environ and "RAY_JOB_ID" not in os.environ:
         os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
@@ -234,7 +235,7 @@ def write_bytes(location: str, data: bytes | memoryview | pa.Buffer, *, durable:
     def upload(fs: pyarrow.fs.FileSystem, path: str) -> None:
         if memoryview(data).nbytes > _ONE_REQUEST_BYTES:
             # An upload in parts must begin on opening. Failing to begin later, it stores an empty object.
-            fs = _s3(_bucket(location), in_parts=True)
+            fs = _s3(_bucket(location), in_parts=True, process=os.getpid())
         with fs.open_output_stream(path, compression=None) as stream:
             stream.write(data)
 
@@ -287,5 +288,9 @@ def delete_folder(folder: str) -> None:
 
 
 def cache_folder() -> Path:
-    """This machine's folder for what can be made again."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ttsray"
+    """This machine's folder for what can be made again. It holds copies of private data, so it is the user's alone."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ttsray"
+    with contextlib.suppress(OSError):  # whoever writes there reports it, or does without a cache
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        folder.chmod(0o700)
+    return folder

@@ -149,6 +149,25 @@ class StoredDataset:
             for group in range(len(sizes)):
                 yield parquet.read_row_group(group, list(columns), use_threads=False)
 
+    def read_whole(self, shard: Shard, columns: Sequence[str]) -> pa.Table:
+        """In one request, for a reader that wants nearly every column."""
+        with self._reading(shard) as file:
+            table = read_parquet(pa.BufferReader(file.read()), columns)
+        self._check_footer(shard, len(table), columns, table.column_names)
+        return table
+
+    @contextlib.contextmanager
+    def open_shard(self, shard: Shard, *, many_columns: bool = False) -> Iterator[pq.ParquetFile]:
+        """For a reader that wants a part. Left to itself, Arrow fetches 64 kB to find a footer of a few.
+
+        With ``many_columns``, neighbouring ones come in one request, with the small ones between them.
+        """
+        with self._reading(shard) as file:
+            footer_bytes = int.from_bytes(file.read_at(4, max(file.size() - 8, 0)), "little") + 8
+            footer = pq.read_metadata(pa.BufferReader(file.read_at(footer_bytes, max(file.size() - footer_bytes, 0))))
+            self._check_footer(shard, footer.num_rows, (), ())
+            yield pq.ParquetFile(file, metadata=footer, page_checksum_verification=True, pre_buffer=many_columns)
+
     def tables(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """One table per shard."""
         return (self.read_shard(shard, columns) for shard in self.info.shards)

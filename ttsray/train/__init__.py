@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ttsray.train.conditioner import LUTConditioner
 from ttsray.train.dataset import SpeechDataset
+from ttsray.train.loader import SpeechLoader
 from ttsray.train.mix import MixedDataset
 from ttsray.train.sampler import BucketSampler
 from ttsray.train.vits_sampler import DistributedBucketSampler
@@ -24,6 +25,7 @@ __all__ = [
     "RVCCollator",
     "RVCDataset",
     "SpeechDataset",
+    "SpeechLoader",
 ]
 
 _TARGETS = {

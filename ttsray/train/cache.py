@@ -6,20 +6,17 @@ import os
 import shutil
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from ttsray.core.digest import digest
-from ttsray.core.errors import TtsrayError
 from ttsray.store.dataset import Shard, StoredDataset
 from ttsray.train import packs
-
-_VERSION = "train-1"
-"""Change it whenever a cached file would hold something else under the same name."""
+from ttsray.train.cache_folder import explaining_errors, locked, open_private, private_root
 
 UNUSED_FOR_S = 30 * 24 * 3600
 _IN_USE = "in-use"  # readers hold a shared lock on this file, which names the dataset's location
@@ -33,25 +30,23 @@ class Cache:
 
     def __init__(self, dataset: StoredDataset, parent: Path) -> None:
         self._location = os.fsencode(dataset.location)
-        self._root = parent / _VERSION
+        self._root = private_root(parent)
         self._folder = self._root / dataset.content_key
         self.shards = sorted(dataset.info.shards, key=lambda shard: shard.sha256)
         """In the order of the cached rows. Copies of a dataset may list the same shards in another."""
         self._keys = [shard.sha256 for shard in self.shards]
-        with self._explaining_errors():
-            self._root.mkdir(parents=True, exist_ok=True)
-            with _locked(self._root / "lock"):
-                self._folder.mkdir(exist_ok=True)
-                if not (self._folder / _IN_USE).exists():
-                    self._take_over()
-                descriptor = os.open(self._folder / _IN_USE, os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o666)
-                weakref.finalize(self, os.close, descriptor)
-                fcntl.flock(descriptor, fcntl.LOCK_SH)
-                os.write(descriptor, self._location)
+        with explaining_errors(self._root), locked(self._root / "lock"):
+            self._folder.mkdir(0o700, exist_ok=True)
+            if not (self._folder / _IN_USE).exists():
+                self._take_over()
+            descriptor = open_private(self._folder / _IN_USE, os.O_RDWR | os.O_CREAT | os.O_TRUNC)
+            weakref.finalize(self, os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
+            os.write(descriptor, self._location)
 
     def remove_stale(self) -> None:
         """Remove other states of this dataset, and whatever has long been unused, unless a process has it open."""
-        with self._explaining_errors(), _locked(self._root / "lock"):
+        with explaining_errors(self._root), locked(self._root / "lock"):
             for marker in list(self._root.glob(f"*/{_IN_USE}")):
                 if marker.parent == self._folder:
                     continue
@@ -66,21 +61,21 @@ class Cache:
 
     def columns(self, names: Sequence[str], read: ReadShard) -> dict[str, pa.ChunkedArray]:
         """Map columns into memory. One process calls ``read`` for the shards that they lack, while the others wait."""
-        with self._explaining_errors():
+        with explaining_errors(self._root):
             if any(self._lacking(name) for name in names):
-                with _locked(self._folder / "lock"):
+                with locked(self._folder / "lock"):
                     self._add_packs({name: shards for name in names if (shards := self._lacking(name))}, read)
-            return {name: packs.join(packs.read_index(self._index(name)), self._keys, self._map) for name in names}
+            return {name: packs.join(packs.read_index(self._index(name)), self._keys, self._folder) for name in names}
 
     def arrays(self, names: Sequence[str], make: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
         """Map arrays that depend on all rows, and so hold for this state only. They are made together, once."""
         paths = [self._index(name).with_suffix(".arrow") for name in names]
-        with self._explaining_errors():
+        with explaining_errors(self._root):
             if not all(path.exists() for path in paths):
-                with _locked(self._folder / "lock"):
+                with locked(self._folder / "lock"):
                     if not all(path.exists() for path in paths):
-                        _write_arrays(paths, make())
-            return [self._map(path.name).chunk(0).to_numpy() for path in paths]
+                        packs.write_arrays(paths, make())
+            return [packs.map_column(path).chunk(0).to_numpy() for path in paths]
 
     def _index(self, name: str) -> Path:
         return self._folder / f"{hashlib.sha256(name.encode()).hexdigest()[:24]}.json"
@@ -95,7 +90,7 @@ class Cache:
         for name in lacking:
             self._index(name).with_suffix(".arrow").unlink(missing_ok=True)  # the first release's copy of the column
         with ExitStack() as stack:
-            writers = {name: stack.enter_context(packs.column_writer(self._folder / files[name])) for name in lacking}
+            writers = {name: stack.enter_context(packs.table_writer(self._folder / files[name])) for name in lacking}
             for shard in self.shards:
                 names = [name for name, keys in lacking.items() if shard.sha256 in keys]
                 rows = _copy(read(shard, names), {name: writers[name] for name in names}) if names else 0
@@ -121,32 +116,6 @@ class Cache:
                     os.link(folders[file] / file, self._folder / file)
             packs.write_index(self._folder / name, kept)
 
-    def _map(self, file: str) -> pa.ChunkedArray:
-        try:
-            return packs.map_column(self._folder / file)
-        except pa.ArrowInvalid as error:
-            raise TtsrayError(f"The cache in {self._root} is damaged ({error}). Delete that folder.") from error
-
-    @contextmanager
-    def _explaining_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise TtsrayError(
-                f"The dataset could not be cached in {self._root} ({error}). "
-                "If that disk is full or read-only, give another folder as cache_dir."
-            ) from error
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    with path.open("ab") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        try:
-            yield
-        finally:
-            fcntl.flock(file, fcntl.LOCK_UN)  # closing is not enough: a process forked meanwhile shares the lock
-
 
 def _copy(tables: Iterable[pa.Table], writers: dict[str, Callable[[pa.Table], None]]) -> int:
     rows = 0
@@ -155,9 +124,3 @@ def _copy(tables: Iterable[pa.Table], writers: dict[str, Callable[[pa.Table], No
         for name, write in writers.items():
             write(table.select([name]))
     return rows
-
-
-def _write_arrays(paths: list[Path], arrays: list[np.ndarray]) -> None:
-    for path, array in zip(paths, arrays, strict=True):
-        with packs.column_writer(path) as write:
-            write(pa.table([array], ["array"]))

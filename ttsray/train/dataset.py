@@ -1,9 +1,11 @@
 """Random access to a prepared dataset."""
 
 import hashlib
+import math
 import os
 import warnings
 from collections.abc import Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,9 +22,11 @@ from ttsray.core.errors import Rejection, TtsrayError, UsageError
 from ttsray.core.rows import STAMPS
 from ttsray.store.dataset import DatasetChanged, DatasetInfo, StoredDataset, open_dataset
 from ttsray.store.select import Selection
+from ttsray.train import batch_context
 from ttsray.train.arguments import check_index, whole_number
 from ttsray.train.collate import PaddingCollator
 from ttsray.train.rows import Rows
+from ttsray.train.streaming.rows import StreamedRows, StreamSettings
 
 _OPEN_ATTEMPTS = 5
 _WAVEFORM = "waveform"
@@ -39,6 +43,8 @@ class SpeechDataset(Dataset[dict[str, Any]]):
     partner, unless ``one_speaker`` says that they are all one voice.
 
     With ``sample_rate``, an item's ``waveform`` is the clip at that rate, read from the corpus each time.
+
+    With ``cache_gb``, the dataset is streamed: ``SpeechLoader`` fetches it a window at a time, within that much disk.
     """
 
     def __init__(
@@ -55,6 +61,7 @@ class SpeechDataset(Dataset[dict[str, Any]]):
         valid_fraction: float = 0.02,
         split_by: Literal["clip", "speaker"] = "clip",
         cache_dir: str | os.PathLike[str] | None = None,
+        cache_gb: float | None = None,
         sample_rate: int | None = None,
     ) -> None:
         if prompt not in ("own", "other"):
@@ -63,15 +70,23 @@ class SpeechDataset(Dataset[dict[str, Any]]):
         self._rate = None if sample_rate is None else whole_number("sample_rate", sample_rate)
         if self._rate is not None and not 1_000 <= self._rate <= 192_000:
             raise UsageError(f"sample_rate={sample_rate} must lie between 1000 and 192000.")
+        if cache_gb is not None and not (isinstance(cache_gb, Real) and 0 < float(cache_gb) < math.inf):
+            raise UsageError(f"cache_gb={cache_gb!r} must be a number of gigabytes above 0, such as 50.")
+        self._rows: Rows | StreamedRows
         folder = storage.cache_folder() if cache_dir is None else Path(storage.absolute(cache_dir))
         for attempts_left in reversed(range(_OPEN_ATTEMPTS)):
             try:
                 stored = open_dataset(out)
                 self.columns = _choose_columns(stored, columns, {_WAVEFORM} if self._rate else set())
                 self._borrowed = _choose_borrowed(stored, self.columns) if prompt == "other" else ()
-                names = [*self.columns, *(["speaker"] if self._borrowed else [])]
+                names = ["id", *self.columns]
                 names += _choose_columns(stored, stored_audio.COLUMNS, set()) if self._rate else ()
-                self._rows = Rows(stored, names, selection, folder)
+                if cache_gb is None:
+                    self._rows = Rows(stored, [*names, "speaker"] if self._borrowed else names, selection, folder)
+                else:
+                    speakers = bool(one_speaker) if self._borrowed else None
+                    settings = StreamSettings(tuple(dict.fromkeys(names)), selection, speakers, float(cache_gb))
+                    self._rows = StreamedRows(stored, settings, folder)
                 break
             except DatasetChanged:
                 if not attempts_left:
@@ -98,12 +113,22 @@ class SpeechDataset(Dataset[dict[str, Any]]):
         """Each item's number of frames in the length column or, without one, of 10 ms frames. Read-only."""
         return self._rows.lengths
 
+    @property
+    def stored_columns(self) -> tuple[str, ...]:
+        """Every name that ``columns`` could have chosen."""
+        return _choose_columns(self._rows.dataset, None, set())
+
+    @property
+    def _streamed(self) -> list[tuple[int, StreamedRows]]:
+        """For the loader: the streamed parts, each with the index of its first item."""
+        return [(0, self._rows)] if isinstance(self._rows, StreamedRows) else []
+
     def set_epoch(self, epoch: int) -> None:
         """Redraw the prompts. It reaches DataLoader workers, persistent ones too: call it before each epoch's loop."""
         self._epoch.fill_(whole_number("epoch", epoch))
 
     def __len__(self) -> int:
-        return len(self._rows.positions)
+        return len(self._rows)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         index = check_index(index, len(self))
@@ -111,9 +136,9 @@ class SpeechDataset(Dataset[dict[str, Any]]):
         if self._rate:
             item[_WAVEFORM] = self._read_waveform(index, self._rate)
         if self._borrowed:
-            partner = self._draw_partner(index)
-            item |= self._read(partner, self._borrowed)
-            item["prompt_id"] = self._read(partner, ["id"])["id"]
+            borrowed = self._read(self._draw_partner(index), [*self._borrowed, "id"])
+            borrowed["prompt_id"] = borrowed.pop("id")
+            item |= borrowed
         return item
 
     def __getstate__(self) -> dict[str, Any]:
@@ -125,11 +150,10 @@ class SpeechDataset(Dataset[dict[str, Any]]):
             self._prepare_prompts()
 
     def _read(self, index: int, names: Sequence[str]) -> dict[str, Any]:
-        position, columns = int(self._rows.positions[index]), self._rows.columns
+        cells = self._rows.cells(index, names)
         return {
             name: _to_tensor(cell, self._arrays[name]) if name in self._arrays else cell.as_py()
-            for name in names
-            for cell in [columns[name][position]]
+            for name, cell in cells.items()
         }
 
     def _read_waveform(self, index: int, rate: int) -> torch.Tensor:
@@ -143,21 +167,22 @@ class SpeechDataset(Dataset[dict[str, Any]]):
 
     def _prepare_prompts(self) -> None:
         self._epoch.share_memory_()
-        self._speakers = self._rows.group_by_speaker(self._one_speaker)
+        self._speakers = self._rows.speakers(self._one_speaker)
 
     def _draw_partner(self, index: int) -> int:
-        members, starts, sizes = self._speakers
-        start, others = int(starts[index]), int(sizes[index]) - 1
-        if not others:
-            return index
-        draw = hashlib.blake2b(f"{self._seed} {int(self._epoch)} {index}".encode(), digest_size=8).digest()
-        partner = int(members[start + int.from_bytes(draw) % others])
-        return int(members[start + others]) if partner == index else partner
+        context = batch_context.CURRENT.get()
+        epoch = context.epoch if context else int(self._epoch)
+        draw = int.from_bytes(hashlib.blake2b(f"{self._seed} {epoch} {index}".encode(), digest_size=8).digest())
+        if isinstance(self._rows, StreamedRows):
+            return self._rows.nearby_speakers().partner(index, draw)
+        return self._speakers.partner(index, draw)
 
     def _warn_of_lone_clips(self) -> None:
-        if lone := np.count_nonzero(self._speakers[2] == 1):
+        is_lone = self._speakers.size == 1
+        if lone := np.count_nonzero(is_lone):
             message = f"{lone:,} of {len(self):,} clips keep their own prompt: no other clip has their speaker label."
-            if self._rows.columns["speaker"].null_count and not self._one_speaker:
+            # Lone clips share a place among the speakers only if they have no label.
+            if len(np.unique(self._speakers.start[is_lone])) < lone:
                 message += " If the clips with no label are all one voice, pass one_speaker=True."
             warnings.warn(message, stacklevel=3)
 

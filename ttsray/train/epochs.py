@@ -14,6 +14,9 @@ import numpy as np
 _JITTER = 0.03  # items are sorted by length times a factor drawn from [1, 1 + _JITTER)
 _BLOCK = 1 << 15  # temporary arrays of this size stay in the processor's cache
 
+Window = tuple[int, ...]
+"""The numbers of some shards, in ascending order."""
+
 
 class Layout(NamedTuple):
     """The shape of a step. Exactly one of the two limits is set."""
@@ -37,6 +40,8 @@ class Plan:
     steps: np.ndarray
     """The steps, in the order in which they are taken."""
     repeats: list[int]
+    windows: tuple[Window, ...] = ()
+    """For each streamed dataset, the shards that these steps read."""
 
     def batch(self, step: int, rank: int) -> list[int]:
         if self.dealt:
@@ -70,13 +75,13 @@ class Course:
         return self._named(self.plans[-1].repeats)
 
     def batches(self, steps_done: int, rank: int) -> Iterator[list[int]]:
-        for plan, done in self._progress(steps_done):
+        for plan, done in self.progress(steps_done):
             yield from (self._named(plan.batch(step, rank)) for step in plan.steps[done:].tolist())
 
     def unseen(self, steps_done: int) -> np.ndarray:
-        return np.concatenate([plan.unseen(done) for plan, done in self._progress(steps_done)])
+        return np.concatenate([plan.unseen(done) for plan, done in self.progress(steps_done)])
 
-    def _progress(self, steps_done: int) -> Iterator[tuple[Plan, int]]:
+    def progress(self, steps_done: int) -> Iterator[tuple[Plan, int]]:
         for plan in self.plans:
             yield plan, max(steps_done, 0)
             steps_done -= len(plan.steps)
@@ -100,10 +105,12 @@ def plan_rounds(lengths: np.ndarray, rounds: Sequence[np.ndarray], layout: Layou
     return plans
 
 
-def make_plan(lengths: np.ndarray, items: np.ndarray | None, layout: Layout, seed: str | None) -> Plan:
+def make_plan(
+    lengths: np.ndarray, items: np.ndarray | None, layout: Layout, seed: str | None, jitter: float = _JITTER
+) -> Plan:
     """Plan ``items`` (all, if None), each of which fits in a batch. With no seed the longest come first."""
     ranks = layout.ranks
-    items = _sort_longest_first(lengths, items, seed)
+    items = _sort_longest_first(lengths, items, seed, jitter)
     sizes = _cut_steps(lengths[items], layout)
     dealt = len(sizes) * ranks <= len(items)
     repeats: list[int] = []
@@ -113,10 +120,13 @@ def make_plan(lengths: np.ndarray, items: np.ndarray | None, layout: Layout, see
             _rotate_rounds(items, ranks, seed)
     else:
         items, sizes, repeats = _plan_lone_items(lengths, items, layout)
-    steps = np.arange(len(sizes) if dealt else len(sizes) // ranks)
-    if seed is not None:
-        steps = np.argsort(hash_numbers(steps, f"{seed} steps"), kind="stable")
+    steps = order_steps(len(sizes) if dealt else len(sizes) // ranks, seed)
     return Plan(ranks, items, np.cumsum([0, *sizes]), dealt, steps, repeats)
+
+
+def order_steps(count: int, seed: str | None) -> np.ndarray:
+    steps = np.arange(count)
+    return steps if seed is None else np.argsort(hash_numbers(steps, f"{seed} steps"), kind="stable")
 
 
 def hash_numbers(numbers: np.ndarray, seed: str) -> np.ndarray:
@@ -129,7 +139,7 @@ def hash_numbers(numbers: np.ndarray, seed: str) -> np.ndarray:
     return bits ^ (bits >> np.uint64(31))
 
 
-def _sort_longest_first(lengths: np.ndarray, items: np.ndarray | None, seed: str | None) -> np.ndarray:
+def _sort_longest_first(lengths: np.ndarray, items: np.ndarray | None, seed: str | None, jitter: float) -> np.ndarray:
     # Positive floats sort as their bits do. With those bits above the index, one in-place sort replaces an argsort.
     keys = np.empty(len(lengths if items is None else items), np.uint64)
     for start in range(0, len(keys), _BLOCK):
@@ -138,7 +148,7 @@ def _sort_longest_first(lengths: np.ndarray, items: np.ndarray | None, seed: str
         jittered = np.maximum(lengths[block], 1).astype(np.float32)
         if seed is not None:
             draws = (hash_numbers(block, f"{seed} jitter") >> np.uint64(40)).astype(np.int32).astype(np.float32)
-            jittered *= np.float32(1) + draws * np.float32(_JITTER / 2**24)
+            jittered *= np.float32(1) + draws * np.float32(jitter / 2**24)
         keys[start:stop] = (~jittered.view(np.uint32)).astype(np.uint64) << np.uint64(32) | block
     keys.sort()
     return keys.astype(np.uint32)

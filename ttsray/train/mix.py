@@ -16,6 +16,7 @@ from ttsray.train.arguments import check_index
 from ttsray.train.collate import PaddingCollator
 from ttsray.train.dataset import SpeechDataset
 from ttsray.train.meaning import difference
+from ttsray.train.streaming.rows import StreamedRows
 
 
 class MixedDataset(Dataset[dict[str, Any]]):
@@ -54,6 +55,11 @@ class MixedDataset(Dataset[dict[str, Any]]):
     def groups(self) -> np.ndarray:
         """The number of each item's dataset."""
         return _read_only(np.repeat(np.arange(len(self.datasets), dtype=np.int32), np.diff(self._starts)))
+
+    @property
+    def _streamed(self) -> list[tuple[int, StreamedRows]]:
+        parts = zip(self._starts, self.datasets, strict=False)
+        return [(start, rows) for start, data in parts for _, rows in data._streamed]
 
     def set_epoch(self, epoch: int) -> None:
         """Redraw the prompts, each within its own dataset."""

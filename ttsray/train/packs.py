@@ -4,15 +4,19 @@ A column's index names its packs. There are few however many shards there are, s
 """
 
 import contextlib
+import io
 import json
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
+import numpy as np
 import pyarrow as pa
 
 from ttsray.core import storage
+from ttsray.train.cache_folder import open_private, write_private
 
 MAX_PACKS = 32
 _CHUNK_BYTES = 4 << 20
@@ -39,7 +43,7 @@ def read_index(path: Path) -> Index:
 
 
 def write_index(path: Path, index: Index) -> None:
-    storage.write_bytes(str(path), json.dumps(index).encode())
+    write_private(path, json.dumps(index).encode())
 
 
 def lacking(index: Index, shards: Sequence[str]) -> set[str]:
@@ -57,7 +61,7 @@ def worth_keeping(index: Index, shards: Sequence[str]) -> Index:
     return kept if len(kept) < MAX_PACKS else dict(list(kept.items())[: MAX_PACKS // 2])
 
 
-def join(index: Index, shards: Sequence[str], open_pack: Callable[[str], pa.ChunkedArray]) -> pa.ChunkedArray:
+def join(index: Index, shards: Sequence[str], folder: Path) -> pa.ChunkedArray:
     """The rows of these shards, in this order. Nothing is copied."""
     places = {shard: (name, *place) for name, pack in index.items() for shard, place in pack["shards"].items()}
     runs: list[tuple[str, int, int]] = []
@@ -66,17 +70,43 @@ def join(index: Index, shards: Sequence[str], open_pack: Callable[[str], pa.Chun
             runs[-1] = name, runs[-1][1], start + rows
         else:
             runs.append((name, start, start + rows))
-    packs = {name: open_pack(name) for name in {name for name, _, _ in runs}}
+    packs = {name: map_column(folder / name) for name in {name for name, _, _ in runs}}
     return pa.chunked_array([chunk for name, start, end in runs for chunk in packs[name][start:end].chunks])
 
 
-def map_column(path: Path) -> pa.ChunkedArray:
+def map_table(path: Path) -> pa.Table:
     with pa.memory_map(str(path)) as file:
-        return pa.ipc.open_file(file).read_all().column(0)
+        return pa.ipc.open_file(file).read_all()
+
+
+def map_column(path: Path) -> pa.ChunkedArray:
+    return map_table(path).column(0)
+
+
+def write_arrays(paths: Sequence[Path], arrays: Sequence[np.ndarray]) -> None:
+    for path, array in zip(paths, arrays, strict=True):
+        with table_writer(path) as write:
+            write(pa.table([array], ["array"]))
+
+
+class FileTooLarge(Exception):
+    """The next write would have passed the file's limit."""
+
+
+class _LimitedFile(io.BufferedWriter):
+    def __init__(self, path: Path, limit_bytes: float) -> None:
+        super().__init__(io.FileIO(path, "wb", opener=open_private))
+        self._left_bytes = limit_bytes
+
+    def write(self, data: Any) -> int:
+        self._left_bytes -= memoryview(data).nbytes
+        if self._left_bytes < 0:
+            raise FileTooLarge
+        return super().write(data)
 
 
 @contextlib.contextmanager
-def column_writer(path: Path) -> Iterator[Callable[[pa.Table], None]]:
+def table_writer(path: Path, limit_bytes: float = math.inf) -> Iterator[Callable[[pa.Table], None]]:
     """Joins small tables, because every chunk costs each reader some memory. Publishes the file last."""
     partial = path.with_suffix(storage.TEMPORARY_SUFFIX)
     pending: list[pa.Table] = []
@@ -99,7 +129,7 @@ def column_writer(path: Path) -> Iterator[Callable[[pa.Table], None]]:
         pending_bytes = 0
 
     try:
-        with partial.open("wb") as file:
+        with _LimitedFile(partial, limit_bytes) as file:
             yield write
             if pending:
                 flush()

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import Sampler
 
 from ttsray.core.errors import UsageError
-from ttsray.train.arguments import find_rank, flat_lengths, whole_number
+from ttsray.train.arguments import flat_lengths, whole_number
+from ttsray.train.frameworks import OwnLoopSampler
 
 
-class DistributedBucketSampler(Sampler[list[int]]):
+class DistributedBucketSampler(OwnLoopSampler):
     """A drop-in for those trainers' class of this name. ``dataset`` needs only ``lengths``.
 
     A bucket holds the lengths above one boundary, up to and including the next. Items outside all buckets are dropped,
@@ -29,8 +29,8 @@ class DistributedBucketSampler(Sampler[list[int]]):
         rank: int | None = None,
         shuffle: bool = True,
     ) -> None:
+        super().__init__(num_replicas, rank)
         self.batch_size = whole_number("batch_size", batch_size, 1)
-        self.num_replicas, self.rank = find_rank(num_replicas, rank)
         self.boundaries = list(boundaries)
         self.shuffle = shuffle
         self.epoch = 0
@@ -63,9 +63,11 @@ class DistributedBucketSampler(Sampler[list[int]]):
         self.epoch = whole_number("epoch", epoch)
 
     def __len__(self) -> int:
+        self._refuse_frameworks()
         return self.num_samples // self.batch_size
 
     def __iter__(self) -> Iterator[list[int]]:
+        self._check_loop()
         generator = torch.Generator().manual_seed(self.epoch)
 
         def permute(rows: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from ttsray.targets.rvc.filelist import MAX_FRAMES, Filelist
 from ttsray.targets.rvc.spectrogram import FRAMINGS, spectrogram
 from ttsray.train.arguments import check_index, whole_number
 from ttsray.train.dataset import SpeechDataset
+from ttsray.train.streaming.rows import StreamedRows
 
 _PITCH = ("pitch_coarse", "pitch_hz")
 
@@ -44,6 +45,7 @@ class RVCDataset(Dataset[tuple[Tensor, ...]]):
         valid_fraction: float = 0.02,
         split_by: Literal["clip", "speaker"] = "clip",
         cache_dir: str | os.PathLike[str] | None = None,
+        cache_gb: float | None = None,
     ) -> None:
         location = storage.absolute(source)
         sample_rate = None if sample_rate is None else whole_number("sample_rate", sample_rate, 1)
@@ -68,6 +70,7 @@ class RVCDataset(Dataset[tuple[Tensor, ...]]):
                 valid_fraction=valid_fraction,
                 split_by=split_by,
                 cache_dir=cache_dir,
+                cache_gb=cache_gb,
             )
             self.sample_rate = self._rows.info.recipe["audio"]["sample_rate"]
             if sample_rate not in (None, self.sample_rate):
@@ -86,6 +89,10 @@ class RVCDataset(Dataset[tuple[Tensor, ...]]):
     @property
     def lengths(self) -> np.ndarray:
         return self._lengths
+
+    @property
+    def _streamed(self) -> list[tuple[int, StreamedRows]]:
+        return self._rows._streamed if isinstance(self._rows, SpeechDataset) else []
 
     def __len__(self) -> int:
         return len(self.lengths)

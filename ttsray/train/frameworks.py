@@ -1,0 +1,112 @@
+"""What training frameworks do to a loader, and how to notice them.
+
+None of them tells a loader or a sampler that it is in charge, so the call stack is asked. The tests run the real
+packages, and ``docs/training.md`` names the versions.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+from torch.utils.data import Sampler
+
+from ttsray.core.errors import UsageError
+from ttsray.train.arguments import find_rank
+
+_NAMES = {
+    "accelerate": "Accelerate",
+    "lightning": "Lightning",
+    "lightning_fabric": "Lightning",
+    "pytorch_lightning": "Lightning",
+    "transformers": "transformers' Trainer",
+}
+
+
+class OwnLoopSampler(Sampler[list[int]]):
+    """A batch sampler for a loop that the user writes. It stops a framework that takes hold of it.
+
+    A framework would deal the rank's batches among the ranks again, or never start a new epoch, or resume elsewhere.
+    """
+
+    def __init__(self, num_replicas: int | None, rank: int | None) -> None:
+        self.num_replicas, self.rank = find_rank(num_replicas, rank)
+        self._assumed_one_process = num_replicas is None and self.num_replicas == 1
+
+    if not TYPE_CHECKING:  # mypy would accept any attribute
+
+        def __getattr__(self, name: str) -> Any:
+            """Frameworks look for the attributes of torch's ``BatchSampler`` before the first step."""
+            self._refuse_frameworks()
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self)
+
+    def _check_loop(self) -> None:
+        self._refuse_frameworks()
+        if self._assumed_one_process and (ranks := find_rank(None, None)[0]) > 1:
+            raise UsageError(
+                f"This {type(self).__name__} was made before torch.distributed started, so all {ranks} ranks would "
+                "train on the same batches. Make it later, or use ttsray.train.SpeechLoader, which finds its rank."
+            )
+
+    def _refuse_frameworks(self) -> None:
+        if framework := _NAMES.get(_caller().partition(".")[0]):
+            raise UsageError(
+                f"Under {framework}, a DataLoader with a {type(self).__name__} would lose or repeat rows. Replace "
+                "both with ttsray.train.SpeechLoader, as in SpeechLoader(data, max_tokens=4000)."
+            )
+
+
+def is_accelerate_copying() -> bool:
+    """Whether ``skip_first_batches`` is building a ``DataLoader`` from a loader's attributes."""
+    return _caller() == "accelerate.data_loader"
+
+
+def accelerate_mover() -> Callable[[Any], Any] | None:
+    """Within ``Accelerator.prepare``, a function that puts a batch on the accelerator's device."""
+    frame = _frame_in("accelerate.accelerator")
+    if not frame or frame.f_code.co_name != "prepare_data_loader":
+        return None
+    from accelerate.utils import send_to_device
+
+    accelerator, asked = frame.f_locals["self"], frame.f_locals.get("device_placement")
+    if not (accelerator.device_placement if asked is None else asked):
+        return None
+    return functools.partial(send_to_device, device=accelerator.device, non_blocking=accelerator.non_blocking)
+
+
+def batches_held_back() -> int:
+    """Ray Train's ``prepare_data_loader`` takes each batch one step before the loop gets it."""
+    return 1 if _caller() == "ray.train.torch.train_loop_utils" else 0
+
+
+def is_fabric_counting() -> bool:
+    """Lightning Fabric numbers epochs by the loops that this process has begun, so from 0 after a resume."""
+    return bool(_frame_in("lightning.fabric.wrappers", "lightning_fabric.wrappers"))
+
+
+def correct_lightning_progress(steps_done: int) -> None:
+    """While Lightning restores a checkpoint, set its count of the epoch's batches.
+
+    It ends an epoch when that count reaches the loader's length. On another number of ranks the saved count is in
+    other units, and the epoch would end with rows unseen.
+    """
+    if frame := _frame_in("lightning.pytorch.loops.fit_loop", "pytorch_lightning.loops.fit_loop"):
+        count = frame.f_locals["self"].epoch_loop.batch_progress.current
+        count.increment_by(steps_done - count.ready)
+
+
+def _caller() -> str:
+    """The nearest module on the stack that is neither this package nor torch's."""
+    names = (frame.f_globals.get("__name__") or "" for frame in _frames())
+    return next((name for name in names if not name.startswith(("ttsray.train.", "torch."))), "")
+
+
+def _frame_in(*modules: str) -> FrameType | None:
+    return next((frame for frame in _frames() if frame.f_globals.get("__name__") in modules), None)
+
+
+def _frames() -> Iterator[FrameType]:
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        yield frame

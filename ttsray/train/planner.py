@@ -1,0 +1,224 @@
+"""From a position to the steps that are left of its epoch, on any number of ranks.
+
+What is planned here is part of the format of a saved state, the constants included.
+"""
+
+import hashlib
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ttsray.core.errors import UsageError
+from ttsray.train.arguments import flat_lengths, whole_number
+from ttsray.train.draws import Draws, Groups
+from ttsray.train.epochs import Course, Layout, make_plan, plan_rounds
+from ttsray.train.lengthen import halve_steps, repeat_steps
+from ttsray.train.state import DataKey, Position, Streaming, Stretch
+from ttsray.train.windows import Shards, plan_windows, split_into_rounds
+
+_MAX_ITEMS = 2**32
+_TRIAL_ITEMS = 2_000_000  # trial epochs of this many items in all are planned in under a second
+_FEWEST_TRIALS, _MOST_TRIALS = 4, 64
+_SPARE_EPOCHS = range(0, 32 << 20, 1 << 20)  # added to an epoch's number, they name other shuffles for it
+
+
+@dataclass(frozen=True)
+class Remainder:
+    """What is left of an epoch: the steps of ``course`` that follow those of ``stretch``."""
+
+    earlier: Position
+    """Where ``course`` begins."""
+    stretch: Stretch
+    course: Course
+
+    def __len__(self) -> int:
+        return len(self.course) - self.stretch.steps
+
+    def after(self, steps: int) -> Position:
+        stretch = self.stretch.with_steps(self.stretch.steps + steps)
+        return replace(self.earlier, done=(*self.earlier.done, stretch)) if stretch.steps else self.earlier
+
+
+@dataclass(frozen=True)
+class _Epoch:
+    """The items that an epoch draws, and the seed of their order."""
+
+    seed: str | None
+    draws: Draws | None
+    lengths: np.ndarray
+    """Of each draw."""
+
+
+class Planner:
+    """With ``fixed_steps`` every epoch has the same number of steps, since frameworks ask for that number only once."""
+
+    def __init__(
+        self,
+        lengths: Sequence[int] | np.ndarray,
+        max_tokens: int | None,
+        batch_size: int | None,
+        groups: Sequence[int] | np.ndarray | None,
+        weights: Sequence[float] | None,
+        *,
+        fixed_steps: bool = False,
+        streamed: Sequence[Shards] = (),
+    ) -> None:
+        if (max_tokens is None) == (batch_size is None):
+            raise UsageError("Give exactly one of max_tokens and batch_size.")
+        self._streamed = streamed
+        self._settings = Stretch(
+            ranks=1,
+            max_tokens=None if max_tokens is None else whole_number("max_tokens", max_tokens, 1),
+            batch_size=None if batch_size is None else whole_number("batch_size", batch_size, 1),
+            steps=0,
+            fixed_steps=fixed_steps,
+            streaming=_describe(streamed) if streamed else None,
+        )
+        self._lengths = _compact(lengths)
+        self._check_fit(self._settings.layout)
+        self._groups: Groups | None = None
+        if weights is not None:
+            if groups is None:
+                raise UsageError("weights needs groups: each item's group, such as a MixedDataset's .groups.")
+            self._groups = Groups(self._lengths, groups, weights)
+        lengths_hash = hashlib.sha256(self._lengths.data).hexdigest()[:32]
+        self.data_key = DataKey(len(self._lengths), lengths_hash, self._groups.hash if self._groups else "")
+        self._longest_trials: dict[tuple[Stretch, bool], tuple[int, int]] = {}
+
+    def steps_per_epoch(self, ranks: int, shuffle: bool) -> int:
+        """With ``fixed_steps``. It does not depend on the seed."""
+        return self._longest_trial(self._settings.model_copy(update={"ranks": ranks}), shuffle)[1]
+
+    def remainder(self, position: Position, ranks: int) -> Remainder:
+        """Plan each earlier stretch again to learn what it left, and then plan that with the present settings."""
+        stretches = list(position.done)
+        current = self._settings.model_copy(update={"ranks": ranks})
+        if not stretches or (stretches[-1].layout, stretches[-1].streaming) != (current.layout, current.streaming):
+            stretches.append(current)
+        for stretch in position.done:
+            self._check_fit(stretch.layout)
+            self._check_streaming(stretch.streaming)
+
+        epoch, course = self._begin(position, stretches[0])
+        for number, stretch in enumerate(stretches):
+            if stretch.steps > len(course):
+                raise UsageError(
+                    f"The sampler state is damaged: it has done {stretch.steps} steps out of {len(course)}."
+                )
+            if number + 1 < len(stretches):
+                course = self._plan(epoch, course.unseen(stretch.steps), stretches[number + 1], number + 1)
+        if course.repeats:
+            items = sum(len(plan.items) for plan in course.plans) - len(course.repeats)
+            warnings.warn(
+                f"{items:,} items cannot give {ranks} ranks the same number of batches, "
+                f"so this epoch has {len(course.repeats)} repeats of the shortest.",
+                stacklevel=4,
+            )
+        return Remainder(replace(position, done=tuple(stretches[:-1])), stretches[-1], course)
+
+    def _begin(self, position: Position, stretch: Stretch) -> tuple[_Epoch, Course]:
+        """The plan of a whole epoch."""
+        seed = position.seed if position.shuffle else None
+        if not stretch.fixed_steps:
+            epoch = self._draw(seed, position.epoch)
+            return epoch, self._plan(epoch, None, stretch, 0)
+
+        trial, steps = self._longest_trial(stretch.with_steps(0), position.shuffle)
+        shuffles = [(seed, position.epoch + spare) for spare in _SPARE_EPOCHS]
+        shuffles.append((0 if position.shuffle else None, trial))  # known to fit
+        for shuffle_seed, number in shuffles:
+            epoch = self._draw(shuffle_seed, number)
+            course = self._plan(epoch, None, stretch, 0)
+            if len(course) <= steps:
+                course = halve_steps(course, steps, epoch.seed)
+                course = repeat_steps(course, steps) if self._groups else course
+            if len(course) == steps:
+                break
+        return epoch, course
+
+    def _longest_trial(self, stretch: Stretch, shuffle: bool) -> tuple[int, int]:
+        """Plan the first epochs of seed 0. Gives the number of the longest, and the steps that all epochs get."""
+        if (stretch, shuffle) not in self._longest_trials:
+            is_steady = not shuffle or (stretch.batch_size and not stretch.streaming)
+            trials = min(max(_TRIAL_ITEMS // len(self._lengths), _FEWEST_TRIALS), _MOST_TRIALS)
+            numbers = range(1 if is_steady and not self._groups else trials)
+            counts = [len(self._plan(self._draw(0 if shuffle else None, n), None, stretch, 0)) for n in numbers]
+            steps = max(counts)
+            # Another shuffle would disturb the turns that weighted items take, so leave room to make that rare.
+            spare = steps // 200 if self._groups else 0
+            self._longest_trials[stretch, shuffle] = counts.index(steps), steps + spare
+        return self._longest_trials[stretch, shuffle]
+
+    def _draw(self, seed: int | None, number: int) -> _Epoch:
+        draws = self._groups.draw(seed, number) if self._groups else None
+        lengths = self._lengths[draws.items] if draws else self._lengths
+        return _Epoch(None if seed is None else f"{seed} {number}", draws, lengths)
+
+    def _plan(self, epoch: _Epoch, left: np.ndarray | None, stretch: Stretch, number: int) -> Course:
+        """Plan the draws that are ``left`` (all, if None) as the epoch's stretch of this number."""
+        seed = epoch.seed and f"{epoch.seed} {number}"
+        layout, lengths, draws = stretch.layout, epoch.lengths, epoch.draws
+        rooms = stretch.streaming.room_bytes if stretch.streaming else ()
+        streamed = [replace(shards, room_bytes=room) for shards, room in zip(self._streamed, rooms, strict=False)]
+        if all(shards.all_fit for shards in streamed):
+            if draws:
+                plans = plan_rounds(lengths, draws.rounds(left, lengths, layout), layout, seed)
+            else:
+                plans = [make_plan(lengths, left, layout, seed)]
+            whole = tuple(shards.whole for shards in streamed)
+            plans = [replace(plan, windows=whole) for plan in plans]
+        else:
+            rounds = split_into_rounds(streamed, lengths, draws, epoch.seed)
+            if left is not None:
+                is_left = np.zeros(len(lengths), bool)
+                is_left[left] = True
+                rounds = [replace(round, draws=round.draws[is_left[round.draws]]) for round in rounds]
+            plans = plan_windows(lengths, rounds, layout, seed)
+        return Course(plans, draws.items if draws else None)
+
+    def _check_fit(self, layout: Layout) -> None:
+        longest = int(self._lengths.argmax())
+        if not layout.capacity(length := int(self._lengths[longest])):
+            count = np.count_nonzero(self._lengths > (layout.max_tokens or 0))
+            raise UsageError(
+                f"Item {longest} has length {length}, more than max_tokens={layout.max_tokens} (items that are too "
+                f"long: {count:,}). Raise max_tokens to {length}, or filter them out."
+            )
+
+    def _check_streaming(self, saved: Streaming | None) -> None:
+        otherwise = "or leave the state out and start a new epoch with set_epoch."
+        present = self._settings.streaming
+        if saved and not present:
+            raise UsageError(
+                "The sampler state was saved in a streamed epoch. "
+                f"Load it into a SpeechLoader whose dataset has cache_gb, of any size, {otherwise}"
+            )
+        if saved and present and saved.shards_hash != present.shards_hash:
+            raise UsageError(
+                "The sampler state was saved while streaming other shards or columns. "
+                f"Stream the dataset as it was, with the same columns, {otherwise}"
+            )
+
+
+def _describe(streamed: Sequence[Shards]) -> Streaming:
+    digest = hashlib.sha256()
+    for shards in streamed:
+        digest.update(f"{shards.first_item} {shards.cached_bytes.tolist()}".encode())
+        digest.update(shards.of_item.astype("<u4").data)
+    return Streaming(shards_hash=digest.hexdigest()[:32], room_bytes=tuple(shards.room_bytes for shards in streamed))
+
+
+def _compact(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
+    """A copy in the smallest type that holds the lengths: the same bytes however they were given."""
+    array = flat_lengths(lengths)
+    if not 0 < len(array) <= _MAX_ITEMS:
+        raise UsageError(f"lengths has {len(array):,} items. Give between 1 and {_MAX_ITEMS:,}.")
+    wrong = array < 0
+    if array.dtype.kind == "f":
+        wrong |= ~np.isfinite(array) | (array != np.floor(array))
+    if wrong.any():
+        item = int(wrong.argmax())
+        raise UsageError(f"Item {item} has length {array[item]}. Give whole numbers of tokens or frames, 0 or more.")
+    return array.astype(np.min_scalar_type(int(array.max())).newbyteorder("<"))
