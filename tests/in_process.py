@@ -45,6 +45,9 @@ def run_in_process(monkeypatch):
 
     monkeypatch.setattr(workers.Workers, "start", lambda self: self.scratch.share())
     monkeypatch.setattr(workers.Workers, "map", each)
+    monkeypatch.setattr(
+        workers.Workers, "compare", lambda self, function: next(self.map(tasks.with_database, [function]))
+    )
     monkeypatch.setattr(workers.Workers, "read", read)
     monkeypatch.setattr(workers.Workers, "results", lambda self, dataset: dataset.blocks)
     monkeypatch.setattr("ttsray.execute.run.write_report", lambda *_, **__: {})

@@ -3,7 +3,7 @@
 from ray import cloudpickle
 
 from ttsray.core.scratch import Scratch
-from ttsray.core.tasks import Tasks
+from ttsray.core.tasks import Tasks, with_database
 
 KINDS = ["one", "many", "pickled"]
 
@@ -13,6 +13,9 @@ class PickledTasks(Tasks):
         for item in items:
             call, item = cloudpickle.loads(cloudpickle.dumps((function, item)))
             yield cloudpickle.loads(cloudpickle.dumps(call(item)))
+
+    def compare(self, function):
+        return next(self.map(with_database, [function]))
 
 
 def make_tasks(kind, folder):

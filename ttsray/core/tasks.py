@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+from ttsray.core.database import Database
 from ttsray.core.scratch import Scratch
 
 PARTITION_ROWS = 131_072
@@ -47,3 +48,12 @@ class Tasks:
     def map(self, function: Callable[[_In], _Out], items: Iterable[_In], *, spread: bool = False) -> Iterator[_Out]:
         """The results, in order. ``spread`` asks for Ray though the rows are few, because each costs much."""
         return map(function, items)
+
+    def compare(self, function: Callable[[Database], _Out]) -> _Out:
+        """Call a function with a new database: in this process for few rows, and in one Ray task for many."""
+        return with_database(function)
+
+
+def with_database(function: Callable[[Database], _Out]) -> _Out:
+    with Database() as database:
+        return function(database)

@@ -5,14 +5,15 @@ import pickle
 import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import pyarrow as pa
 
 from ttsray.core import storage
+from ttsray.core.database import Database
 from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.core.scratch import Scratch
-from ttsray.core.tasks import Tasks
+from ttsray.core.tasks import Tasks, with_database
 from ttsray.execute import cluster, ray_output, ray_private
 from ttsray.execute.crashes import CrashGuard
 from ttsray.execute.progress import Progress
@@ -115,6 +116,18 @@ class Workers(Tasks):
                     yield result
                     due += 1
 
+    def compare(self, function: Callable[[Database], _Out]) -> _Out:
+        if not (self.is_large and self._can_spread):
+            return with_database(function)
+        self.start()
+        self.wait_for("CPU")
+        import ray
+
+        task = ray.remote(num_cpus=TASK_CPUS)(_compare)
+        if isinstance(result := ray.get(task.remote(function)), _Failure):
+            raise result.error
+        return cast(_Out, result)
+
     def read(self, items: list[Any]) -> Any:
         """A Ray dataset with a block for each item. Its settings are its own, and can still be changed."""
         import ray.data
@@ -168,6 +181,13 @@ def pack(number: int, item: object) -> pa.Table:
 
 def unpack(block: pa.Table) -> list[tuple[int, Any]]:
     return [(row["number"], pickle.loads(row["item"])) for row in block.to_pylist()]
+
+
+def _compare(function: Callable[[Database], _Out]) -> _Out | _Failure:
+    try:
+        return with_database(function)
+    except (TtsrayError, OSError) as error:
+        return _Failure(error)
 
 
 def _sees(location: str | None) -> bool:

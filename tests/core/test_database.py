@@ -1,0 +1,55 @@
+import os
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from ttsray.core.database import GROUP_ROWS, Database, quoted
+
+SCHEMA = pa.schema({"block": pa.int32(), "text": pa.string()})
+
+
+@pytest.fixture(params=["in memory", "in files"])
+def database(request):
+    with Database() as database:
+        if request.param == "in files":
+            database.add("large", pa.table({"number": range(GROUP_ROWS)}))
+        yield database
+
+
+def test_a_users_text_stays_text(database):
+    text = "'; DROP VIEW rows; -- $1"
+    database.load("rows", SCHEMA, [pa.table({"block": [1, 2], "text": [text, "other"], "unused": [0, 0]})])
+    assert database.create("rows", "SELECT * FROM rows WHERE text = $text", text=text) == 1
+    assert database.table(f"SELECT text AS {quoted(text + chr(34))} FROM rows").to_pylist() == [{text + '"': text}]
+
+
+def test_a_table_of_no_rows_keeps_its_types(database):
+    assert database.load("rows", SCHEMA, []) == database.create("copy", "FROM rows") == 0
+    assert database.table("FROM copy").schema == SCHEMA
+    assert database.value("SELECT block FROM copy") is None
+    assert list(database.groups("block", "FROM copy")) == []
+
+
+def test_groups_are_whole_however_the_result_comes_in_pieces(database):
+    blocks = np.random.default_rng(0).choice([0, 3, 4, 9], 100_000, p=[0.001, 0.7, 0.009, 0.29])
+    database.load("rows", SCHEMA, [pa.table([blocks, ["x"] * len(blocks)], SCHEMA.names)])
+    groups = database.groups("block", "FROM rows ORDER BY block")
+    assert [(key, rows["block"].to_pylist()) for key, rows in groups] == [
+        (key, [key] * count) for key, count in enumerate(np.bincount(blocks)) if count
+    ]
+
+
+def test_no_extension_is_downloaded(database):
+    settings = "SELECT value FROM duckdb_settings() WHERE name LIKE 'auto%_known_extensions'"
+    assert database.rows(settings) == [("false",), ("false",)]
+
+
+def test_nothing_is_left_on_the_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "it's"))
+    (tmp_path / "it's").mkdir()
+    with Database() as database:
+        database.add("numbers", pa.table({"number": range(GROUP_ROWS)}))
+        assert len(os.listdir(tmp_path / "it's")) == 1
+        assert database.value("SELECT count(*) FROM numbers") == GROUP_ROWS
+    assert os.listdir(tmp_path / "it's") == []
