@@ -22,7 +22,7 @@ from ttsray.execute import loaded
 from ttsray.execute.find_clips import with_sidecars
 from ttsray.execute.reading import audio_refs, sidecars
 from ttsray.execute.worksheet import Worksheet
-from ttsray.manifests.corpus import Corpus, with_transcripts
+from ttsray.manifests.corpus import Corpus, LocateBlock, with_transcripts
 from ttsray.manifests.recordings import LONG_ROW_S
 from ttsray.plan.naming import Naming
 from ttsray.recipes.graph import Graph
@@ -62,8 +62,8 @@ class Inspection:
         """The summary, and the lines on coverage. ``show`` gets the judged rows, in order."""
         Naming.of(corpus.schema, self._graph, lambda _: True)  # for its refusals
         summary, coverage = Summary(self._long_s), Coverage(self._graph.limited)
-        inspect = functools.partial(self._inspect, tasks.scratch if show else None)
-        for counted, covered, name in corpus.map_located(tasks, inspect):
+        inspect = functools.partial(self._inspect, corpus.locator(tasks), tasks.scratch if show else None)
+        for counted, covered, name in tasks.map(inspect, corpus.blocks):
             summary.merge(counted)
             coverage.merge(covered)
             if show and name:
@@ -73,9 +73,11 @@ class Inspection:
         lines = coverage.lines() or all_well
         return summary, ["", *lines] if lines else []
 
-    def _inspect(self, scratch: Scratch | None, block: pa.Table) -> tuple[Summary, Coverage, str | None]:
+    def _inspect(
+        self, locate: LocateBlock, scratch: Scratch | None, block: str
+    ) -> tuple[Summary, Coverage, str | None]:
         summary, coverage, judged = Summary(self._long_s), Coverage(self._graph.limited), []
-        for rows in in_slices(block, _BATCH_ROWS):
+        for rows in in_slices(locate(block), _BATCH_ROWS):
             table = self._with_headers(with_sidecars(rows, sidecars(self._graph)))
             self._cover(table, coverage)
             summary.add(table)

@@ -1,7 +1,5 @@
 """Sources to rows."""
 
-import bisect
-import functools
 import itertools
 import os
 from collections.abc import Callable, Iterator
@@ -15,23 +13,21 @@ import pyarrow.compute as pc
 from ttsray.core import storage
 from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.core.rows import ROW_SCHEMA
-from ttsray.core.scratch import Parts
+from ttsray.core.scratch import Scratch
 from ttsray.core.tasks import Tasks
 from ttsray.manifests.batches import STATED_ID, CarriedTypes, settle_types, tables
-from ttsray.manifests.blocks import BLOCK_BYTES, LISTING, Block, Blocks
+from ttsray.manifests.blocks import BLOCK_BYTES, LISTING, SourceBlock
 from ttsray.manifests.carried import with_typed_lists
-from ttsray.manifests.duplicates import drop_overlap, settle_ids
-from ttsray.manifests.finding.locator import ASKED, EXACT
+from ttsray.manifests.comparing import compare_rows
 from ttsray.manifests.listing import Listing
 from ttsray.manifests.options import SourceOptions
-from ttsray.manifests.path_rules import choose_rules, exact_spellings
-from ttsray.manifests.prefixes import ANSWERS, find_by_listing
+from ttsray.manifests.path_rules import choose_rules
+from ttsray.manifests.prefixes import find_by_listing
 from ttsray.manifests.readers.dataset import DATASET_FORMAT
 from ttsray.manifests.reading import read_listings
 from ttsray.manifests.recordings import COLUMNS, transcribe_advice, with_stamps
 from ttsray.manifests.sharing import alone, runs
 from ttsray.manifests.sources import Sources, as_list, open_sources
-from ttsray.manifests.unlisted import note_unlisted
 
 _T = TypeVar("_T")
 Edit = Callable[[pa.Table], pa.Table]
@@ -49,100 +45,122 @@ class Reading(NamedTuple):
 
 
 @dataclass(frozen=True)
+class SourceRows:
+    """The sources' rows in the scratch space: all of a ``Corpus`` that a task needs."""
+
+    scratch: Scratch
+    schema: pa.Schema
+    options: SourceOptions
+    paired: list[int]
+    """The listings whose readers have looked beside the audio."""
+
+    blocks: dict[str, list[SourceBlock]]
+    """Small neighbours are joined, under the name of the first."""
+
+    def each_block(self) -> Iterator[SourceBlock]:
+        return itertools.chain.from_iterable(self.blocks.values())
+
+    def ids(self) -> Iterator[pa.Table]:
+        for block in self.each_block():
+            yield block.load(self.scratch, ["id"]).select(["id"])
+
+
+@dataclass(frozen=True)
+class LocateBlock:
+    """A stage from a block's name to its final rows, with ``audio`` absolute and ``file_stamp``. It can be pickled."""
+
+    _rows: SourceRows
+    _before: Edit | None
+    _listed: dict[int, str]
+    """What listings of S3 prefixes have found, by block number."""
+
+    def __call__(self, name: str) -> pa.Table:
+        return pa.concat_tables(map(self._locate, self._rows.blocks[name]))
+
+    def release(self) -> None:
+        """Free the scratch space of the corpus. Neither it nor this stage gives any rows afterwards."""
+        tables = [name for block in self._rows.each_block() for name in block.tables]
+        self._rows.scratch.drop([*tables, *self._listed.values()])
+
+    def _locate(self, block: SourceBlock) -> pa.Table:
+        scratch, schema, options = self._rows.scratch, self._rows.schema, self._rows.options
+        rows = block.load_as(scratch, schema)
+        if self._before:
+            rows = self._before(rows)
+        listed = self._listed.get(block.number)
+        known = block.aligned(scratch.get(listed), rows) if listed else None
+        rows = block.locator(block.with_exact(scratch, rows), known)
+        if options.recordings:
+            is_paired = pc.is_in(rows[LISTING], pa.array(self._rows.paired, pa.int32()))
+            rows = with_stamps(rows, options, pc.invert(is_paired))
+        return rows.select([*schema.names, "file_stamp"])
+
+
+@dataclass(frozen=True)
 class Corpus:
     """The rows lie in the scratch space of the tasks that read them. The usable rows' ids are unique."""
-
-    schema: pa.Schema
-    """``ROW_SCHEMA`` and the carried columns."""
 
     readings: list[Reading]
     transcribe_advice: str
     """A sentence with the command that would cut these sources into clips."""
 
-    _options: SourceOptions
-    _paired: list[int]
-    """The listings whose readers have looked beside the audio."""
+    places: dict[str, str]
+    """By source, the folder in which its relative paths were found."""
 
-    _store: Blocks
-    _blocks: list[Block]
-    _starts: list[int]
-    """The number of each block's first row, and then that of all rows."""
+    _rows: SourceRows
 
-    _exact: list[Parts]
+    @property
+    def schema(self) -> pa.Schema:
+        """``ROW_SCHEMA`` and the carried columns."""
+        return self._rows.schema
 
     @property
     def count(self) -> int:
-        return self._starts[-1]
+        return self.readings[-1].rows.stop
 
     @property
-    def places(self) -> dict[str, str]:
-        """By source, the folder in which its relative paths were found."""
-        rules = (pair for block in self._blocks for pair in block.locator.rules.items())
-        return {source: f"{rule.root}/{rule.subfolders[0].partition('{')[0]}".rstrip("/") for source, rule in rules}
+    def blocks(self) -> list[str]:
+        """In the rows' order, for the stage that ``locator`` gives. None is empty."""
+        return list(self._rows.blocks)
+
+    @property
+    def ids(self) -> Callable[[], Iterator[pa.Table]]:
+        """Gives tables of the column ``id``, in order and for the rejected rows too. It can be pickled."""
+        return self._rows.ids
+
+    def has_values(self, column: str) -> bool:
+        """Whether the sources give any row a value in this column of ``ROW_SCHEMA``."""
+        return any(column in block.filled for block in self._rows.each_block())
 
     def take(self, rows: range) -> pa.Table:
         """Some neighbouring rows, with their paths as the sources wrote them."""
-        first, end = bisect.bisect_right(self._starts, rows.start) - 1, bisect.bisect_left(self._starts, rows.stop)
-        found = [self._store.load_as(block, self.schema).select(self.schema.names) for block in self._blocks[first:end]]
-        return pa.concat_tables(found or [self.schema.empty_table()]).slice(rows.start - self._starts[first], len(rows))
+        found, start = [self.schema.empty_table()], 0
+        for block in self._rows.each_block():
+            end = start + block.kept_rows
+            if start < rows.stop and rows.start < end:
+                table = block.load_as(self._rows.scratch, self.schema).select(self.schema.names)
+                found.append(table[max(rows.start - start, 0) : rows.stop - start])
+            start = end
+        return pa.concat_tables(found)
 
-    def map_ids(self, tasks: Tasks, function: Callable[[pa.ChunkedArray], _T]) -> Iterator[_T]:
-        """Call a function on each block's ids, the rejected rows' too, without looking for any audio."""
-        return tasks.map(functools.partial(_on_ids, self._store, function), self._blocks)
-
-    def map_located(self, tasks: Tasks, function: Callable[[pa.Table], _T], before: Edit | None = None) -> Iterator[_T]:
-        """Call a function on the rows, a block at a time and in order, with ``audio`` absolute and ``file_stamp``.
+    def locator(self, tasks: Tasks, before: Edit | None = None) -> LocateBlock:
+        """The stage that finds the rows' audio. Where that is on S3, its full prefixes are listed now.
 
         ``before`` may change cells before the audio is looked for. It keeps all rows and columns, and their order.
         """
-        known = find_by_listing(tasks, self._blocks, functools.partial(_asked, self._store, self._exact))
-        blocks = [block for block in self._blocks if self._starts[block.number] < self._starts[block.number + 1]]
-        weights = [max(block.rows, block.nbytes / BLOCK_BYTES * tasks.block_rows) for block in blocks]
-        finish = functools.partial(_with_stamps, self._options, self._paired) if self._options.recordings else None
-        locate = functools.partial(_locate, self._store, self.schema, self._exact, known, (before, finish), function)
-        yield from tasks.map(locate, runs(blocks, weights, tasks.block_rows))
-        tasks.scratch.drop(known)
+        return LocateBlock(self._rows, before, find_by_listing(tasks, list(self._rows.each_block())))
+
+    def map_ids(self, tasks: Tasks, function: Callable[[pa.ChunkedArray], _T]) -> Iterator[_T]:
+        """Call a function on each block's ids, the rejected rows' too, without looking for any audio."""
+        ids = self.ids
+        return iter(tasks.compare(lambda _: [function(table["id"]) for table in ids()]))
 
     def located(self, tasks: Tasks, before: Edit | None = None) -> list[str]:
         """The located rows as tables in ``tasks.scratch``. The corpus gives up its own, so call this once and last."""
-        names = list(self.map_located(tasks, tasks.scratch.put, before))
-        answers = itertools.chain(self._exact, self._store.dropped, *self._store.verdicts)
-        self._store.scratch.drop([*answers, *(block.name for block in self._blocks)])
+        locate, scratch = self.locator(tasks, before), tasks.scratch
+        names = list(tasks.map(lambda block: scratch.put(locate(block)), self.blocks))
+        locate.release()
         return names
-
-
-def _on_ids(store: Blocks, function: Callable[[pa.ChunkedArray], _T], block: Block) -> _T:
-    return function(store.load(block, ["id"])["id"])
-
-
-def _asked(store: Blocks, exact: list[Parts], block: Block) -> pa.Table:
-    rows = store.load(block, [*ASKED[:3], "reason"])
-    return rows.append_column(EXACT, pa.array(store.marked(exact, block, rows)))
-
-
-def _with_stamps(options: SourceOptions, paired: list[int], rows: pa.Table) -> pa.Table:
-    return with_stamps(rows, options, pc.invert(pc.is_in(rows[LISTING], pa.array(paired, pa.int32()))))
-
-
-def _locate(
-    store: Blocks,
-    schema: pa.Schema,
-    exact: list[Parts],
-    known: list[Parts],
-    edits: tuple[Edit | None, Edit | None],
-    function: Callable[[pa.Table], _T],
-    blocks: list[Block],
-) -> _T:
-    before, finish = edits
-
-    def locate(block: Block) -> pa.Table:
-        rows = store.load_as(block, schema)
-        rows = before(rows) if before else rows
-        rows = rows.append_column(EXACT, pa.array(store.marked(exact, block, rows)))
-        rows = block.locator(rows, store.answers(known, ANSWERS, block, rows))
-        return (finish(rows) if finish else rows).select([*schema.names, "file_stamp"])
-
-    return function(pa.concat_tables(map(locate, blocks)))
 
 
 def iter_rows(sources: Sources, options: SourceOptions, *, need_text: bool = True) -> Iterator[pa.Table]:
@@ -171,40 +189,55 @@ def read_sources(
     out: str | None = None,
     tasks: Tasks | None = None,
 ) -> Corpus:
-    """Read all the rows. Only a sample of the audio is looked for: ``Corpus.located`` does the rest.
+    """Read all the rows. Only a sample of the audio is looked for: ``Corpus.locator`` does the rest.
 
     With ``recordings`` a row needs no text, and names its book or subtitles: those in ``language``, if there are
     several. ``out`` is the dataset that the rows are for.
     """
     options, need_text = replace(options, recordings=recordings, language=language), need_text and not recordings
     tasks = tasks or Tasks()
-    store = Blocks(tasks.scratch)
     with _file_errors():
         groups = open_sources(sources, options, need_text, tasks)
         listings = [listing for group in groups for listing in group.listings]
         _refuse_own_rows(listings, out)
         blocks, types = read_listings(tasks, listings, options, need_text)
         choose_rules(tasks, blocks, listings, options)
-        exact = exact_spellings(tasks, blocks)
-        dropped = drop_overlap(tasks, store, blocks, groups)
-        note_unlisted(tasks, store, blocks, groups)
-    schema = _schema([*types, dict.fromkeys(COLUMNS.names, pa.string())] if recordings else types, listings[0])
-    settle_ids(tasks, store, blocks, [listing.source for listing in listings])
+        blocks = compare_rows(tasks, blocks, groups, options)
+    if recordings:
+        types.append(dict.fromkeys(COLUMNS.names, pa.string()))
+    schema = _schema(types, listings[0])
+    paired = [number for number, listing in enumerate(listings) if listing.found_on_disk]
+    rows = SourceRows(tasks.scratch, schema, options, paired, _joined(blocks, tasks.block_rows))
+    tasks.scratch.drop(name for block in blocks if not block.kept_rows for name in block.tables)
+    return Corpus(_readings(listings, blocks), transcribe_advice(as_list(sources), options), _places(blocks), rows)
 
-    in_block, in_listing = [0] * len(blocks), [0] * len(listings)
+
+def _joined(blocks: list[SourceBlock], block_rows: int) -> dict[str, list[SourceBlock]]:
+    blocks = [block for block in blocks if block.kept_rows]
+    weights = [max(block.rows, block.nbytes / BLOCK_BYTES * block_rows) for block in blocks]
+    return {neighbours[0].name: neighbours for neighbours in runs(blocks, weights, block_rows)}
+
+
+def _readings(listings: list[Listing], blocks: list[SourceBlock]) -> list[Reading]:
+    counts = [0] * len(listings)
     for block in blocks:
         for share in block.shares:
-            kept = share.rows - dropped[block.number, share.listing]
-            in_block[block.number] += kept
-            in_listing[share.listing] += kept
-    places = itertools.starmap(range, itertools.pairwise(itertools.accumulate(in_listing, initial=0)))
-    readings = [
-        Reading(each.source, each.format, each.columns, each.notes, place)
-        for each, place in zip(listings, places, strict=True)
-    ]
-    advice, starts = transcribe_advice(as_list(sources), options), list(itertools.accumulate(in_block, initial=0))
-    paired = [number for number, listing in enumerate(listings) if listing.found_on_disk]
-    return Corpus(schema, readings, advice, options, paired, store, blocks, starts, exact)
+            counts[share.listing] += share.rows - share.dropped
+    readings, start = [], 0
+    for listing, count in zip(listings, counts, strict=True):
+        rows = range(start, start + count)
+        readings.append(Reading(listing.source, listing.format, listing.columns, listing.notes, rows))
+        start += count
+    return readings
+
+
+def _places(blocks: list[SourceBlock]) -> dict[str, str]:
+    places = {}
+    for block in blocks:
+        for source, rule in block.locator.rules.items():
+            subfolder = rule.subfolders[0].partition("{")[0]
+            places[source] = f"{rule.root}/{subfolder}".rstrip("/")
+    return places
 
 
 def _refuse_own_rows(listings: list[Listing], out: str | None) -> None:

@@ -1,160 +1,187 @@
 """Telling a clip that is listed twice from two clips with one name."""
 
-import functools
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
+from ttsray.core.database import Database
 from ttsray.core.rows import AUDIO_REF_COLUMNS
-from ttsray.core.scratch import Parts, Scratch, table_of
-from ttsray.core.tables import with_columns
-from ttsray.core.tasks import Tasks
+from ttsray.core.scratch import Scratch
 from ttsray.manifests.batches import STATED_ID
-from ttsray.manifests.blocks import (
-    ADDRESS,
-    LISTING,
-    VERDICTS,
-    Block,
-    Blocks,
-    answer,
-    codes,
-    firsts,
-    per_partition,
-    receivers,
-    send,
-    send_keys,
-)
-from ttsray.manifests.finding.locator import Locator
+from ttsray.manifests.blocks import LISTING, ROW_KEY, SourceBlock, likeliest_files, save_by_block
 from ttsray.manifests.names import folded
-from ttsray.manifests.sources import Group
 
 _REFS = ("source", *AUDIO_REF_COLUMNS)
-_CLAIMS = pa.schema({ADDRESS: pa.int64(), LISTING: pa.int32(), "key": pa.uint64(), "yields": pa.bool_()})
-_IDS = pa.schema({ADDRESS: pa.int64(), "id": pa.string()})
-_CLIPS = pa.schema(
-    [*_IDS, (STATED_ID, pa.bool_()), ("source", pa.int32()), ("line", pa.int64()), ("clip", pa.uint64())]
+_CLAIMS = pa.schema(
+    [*ROW_KEY, ("folder", pa.int32()), ("listing", pa.int32()), ("key", pa.uint64()), ("can_drop", pa.bool_())]
 )
-_PLACE = (ADDRESS, "source", "line")
-_WITH_TWINS = pa.schema([*_CLIPS, *(_CLIPS.field(name).with_name(f"twin{name}") for name in _PLACE)])
+_IDS = pa.schema([*ROW_KEY, ("id", pa.string())])
+_CLIPS = pa.schema([*_IDS, ("stated", pa.bool_()), ("source", pa.int32()), ("line", pa.int64()), ("clip", pa.uint64())])
 
 
-def drop_overlap(tasks: Tasks, store: Blocks, blocks: list[Block], groups: Sequence[Group]) -> Counter[tuple[int, int]]:
-    """Of the listings in one folder, leave each clip in the first that has it. Returns how many rows went, by block
-    and listing.
+def drop_overlap(
+    database: Database, scratch: Scratch, blocks: list[SourceBlock], folder_of: np.ndarray, is_loose: np.ndarray
+) -> None:
+    """Of the listings in one folder, leave each clip in the first that has it.
 
-    Loose audio files are also left out where an earlier manifest cuts clips from them.
+    Loose audio files are also left out where an earlier manifest cuts clips from them. For each listing, the arrays
+    give its folder's number, or -1 if it is alone there, and whether it lists loose files after a manifest.
     """
-    sizes = [len(group.listings) for group in groups]
-    group_of = np.repeat([at if size > 1 else -1 for at, size in enumerate(sizes)], sizes)
-    loose = np.array([each.found_on_disk and at > 0 for group in groups for at, each in enumerate(group.listings)])
-    blocks = [block for block in blocks if any(group_of[share.listing] >= 0 for share in block.shares)]
-    claims = functools.partial(_claims, store, group_of, loose)
-    sent = send_keys(tasks, blocks, claims, "key", tasks.partitions(sum(block.rows for block in blocks)))
-    dropped: Counter[tuple[int, int]] = Counter()
-    for marks, counts in per_partition(tasks, sent, _CLAIMS, functools.partial(_yielding, tasks.scratch, group_of)):
-        store.dropped.append(marks)
-        dropped.update(counts)
-    return dropped
+    compared = [block for block in blocks if any(folder_of[share.listing] >= 0 for share in block.shares)]
+    if not compared:
+        return
+    claims = (table for block in compared for table in _claims(scratch, block, folder_of, is_loose))
+    database.load("claims", _CLAIMS, claims)
+    database.create(
+        "owners",
+        """SELECT folder, key, min(listing) AS owner FROM claims
+        GROUP BY folder, key HAVING min(listing) < max(listing)""",
+    )
+    database.create(
+        "dropped",
+        "SELECT block, ordinal, listing FROM claims JOIN owners USING (folder, key) WHERE can_drop AND listing > owner",
+    )
+    for number, name in save_by_block(database, scratch, "SELECT block, ordinal FROM dropped").items():
+        blocks[number].dropped = name
+    shares = {(block.number, share.listing): share for block in compared for share in block.shares}
+    for number, listing, count in database.rows("SELECT block, listing, count(*) FROM dropped GROUP BY block, listing"):
+        shares[number, listing].dropped = count
 
 
-def _claims(store: Blocks, group_of: np.ndarray, loose: np.ndarray, block: Block) -> pa.Table:
-    """Each row claims its clip and, in a folder with loose audio, its file. A loose row yields by its file."""
-    rows = store.load(block, _REFS)
+def _claims(scratch: Scratch, block: SourceBlock, folder_of: np.ndarray, is_loose: np.ndarray) -> Iterator[pa.Table]:
+    """Each row claims its clip and, in a folder with loose audio, its file. A loose row is dropped by its file."""
+    rows = block.load(scratch, _REFS)
     names_audio = pc.not_equal(rows["audio"].fill_null(""), "").to_numpy()
-    rows = rows.filter(names_audio & (group_of[rows[LISTING].to_numpy()] >= 0))
-    listings, files = rows[LISTING].to_numpy(), _files(rows, block.locator)
-    by_clip = pa.table([rows[ADDRESS], listings, _clip_keys(rows, files), ~loose[listings]], schema=_CLAIMS)
-    if not (wanted := np.isin(group_of[listings], group_of[loose])).any():
-        return by_clip
-    keys = np.fromiter((xxhash.xxh3_64_intdigest(repr(folded(file)).encode()) for file in files), np.uint64)
-    by_file = pa.table([rows[ADDRESS], listings, keys, loose[listings]], schema=_CLAIMS).filter(wanted)
-    return pa.concat_tables([by_clip, by_file])
+    rows = rows.filter(names_audio & (folder_of[rows[LISTING].to_numpy()] >= 0))
+    listings = rows[LISTING].to_numpy()
+    folders, files = folder_of[listings], likeliest_files(block, rows)
+    clip_keys = _clip_keys(rows, files)
+    yield block.keyed(rows, folder=folders, listing=listings, key=clip_keys, can_drop=~is_loose[listings])
+
+    beside_loose = np.isin(folders, folder_of[is_loose])
+    if beside_loose.any():
+        file_keys = np.fromiter(map(_file_key, files), np.uint64)
+        by_file = block.keyed(rows, folder=folders, listing=listings, key=file_keys, can_drop=is_loose[listings])
+        yield by_file.filter(beside_loose)
 
 
-def _yielding(scratch: Scratch, group_of: np.ndarray, claims: pa.Table) -> tuple[Parts, Counter[tuple[int, int]]]:
-    listings = claims[LISTING].to_numpy()
-    owners = listings[firsts(claims["key"].to_numpy(), group_of[listings])]
-    rows = claims.filter((owners != listings) & claims["yields"].to_numpy())
-    counts = Counter(zip(table_of(rows[ADDRESS].to_numpy()).tolist(), rows[LISTING].to_pylist(), strict=True))
-    return answer(scratch, rows.select([ADDRESS])), counts
-
-
-def settle_ids(tasks: Tasks, store: Blocks, blocks: list[Block], sources: Sequence[str]) -> None:
+def settle_ids(database: Database, scratch: Scratch, blocks: list[SourceBlock], sources: Sequence[str]) -> None:
     """Make the usable rows' ids unique. The first row keeps its id; a later one is a repeat or gets a suffix.
 
     Several sources may each make their own id for a clip that they share, so then every row's audio is compared.
     """
-    scratch, partitions = tasks.scratch, tasks.partitions(sum(block.rows for block in blocks))
-    names, compare_all = pa.array(dict.fromkeys(sources), pa.string()), len(sources) > 1
+    names = pa.array(dict.fromkeys(sources), pa.string())
+    compare_all = len(sources) > 1
     while True:
-        marks, wanted = None, blocks
-        if not compare_all:
-            sent = send_keys(tasks, blocks, functools.partial(_ids, store), "id", partitions)
-            marks = per_partition(tasks, sent, _IDS, functools.partial(_sharing_an_id, scratch))
-            wanted = [blocks[number] for number in receivers(marks)]
-        sent = send_keys(tasks, wanted, functools.partial(_clips, store, names, marks), "clip", partitions)
-        scratch.drop(marks or ())
-        sent = per_partition(tasks, sent, _CLIPS, functools.partial(_with_twins, scratch, partitions))
-        judged = per_partition(tasks, sent, _WITH_TWINS, functools.partial(_judge, scratch, names))
-        store.verdicts.append([verdicts for verdicts, _ in judged])
-        if not any(renamed for _, renamed in judged):
+        rows = _usable_rows(scratch, blocks) if compare_all else _rows_sharing_an_id(database, scratch, blocks)
+        if rows is None:
+            return
+        database.load("clips", _CLIPS, (_clips(block, own, names) for block, own in rows))
+        _find_repeats(database, names)
+        renamed = _find_namesakes(database)
+        for number, name in save_by_block(database, scratch, "FROM rejections UNION ALL BY NAME FROM new_ids").items():
+            blocks[number].verdicts.append(name)
+        if not renamed:
             return
         compare_all = False  # a new id may be taken too
 
 
-def _ids(store: Blocks, block: Block) -> pa.Table:
-    rows = store.load(block, ["id", "reason"])
-    return rows.select(_IDS.names).filter(rows["reason"].is_null())
+def _usable_rows(scratch: Scratch, blocks: list[SourceBlock]) -> Iterator[tuple[SourceBlock, pa.Table]]:
+    for block in blocks:
+        rows = block.load(scratch, ["id", "reason", "line", STATED_ID, *_REFS])
+        yield block, rows.filter(rows["reason"].is_null())
 
 
-def _sharing_an_id(scratch: Scratch, rows: pa.Table) -> Parts:
-    ids = codes(rows["id"])
-    return answer(scratch, rows.select([ADDRESS]).filter(np.bincount(ids)[ids] > 1))
+def _rows_sharing_an_id(
+    database: Database, scratch: Scratch, blocks: list[SourceBlock]
+) -> Iterator[tuple[SourceBlock, pa.Table]] | None:
+    """None if there are none. Hashing a row's audio path costs far more than this search."""
+
+    def ids(block: SourceBlock) -> pa.Table:
+        rows = block.load(scratch, ["id", "reason"])
+        return block.keyed(rows, id=rows["id"]).filter(rows["reason"].is_null())
+
+    def sharing(saved: dict[int, str]) -> Iterator[tuple[SourceBlock, pa.Table]]:
+        for block, rows in _usable_rows(scratch, [blocks[number] for number in saved]):
+            yield block, rows.filter(block.are_in(scratch.get(saved[block.number]), rows))
+        scratch.drop(saved.values())
+
+    database.load("ids", _IDS, map(ids, blocks))
+    if not database.create("shared_ids", "SELECT id FROM ids GROUP BY id HAVING count(*) > 1"):
+        return None
+    database.create("sharing", "SELECT block, ordinal FROM ids SEMI JOIN shared_ids USING (id)")
+    return sharing(save_by_block(database, scratch, "FROM sharing"))
 
 
-def _clips(store: Blocks, sources: pa.Array, marks: list[Parts] | None, block: Block) -> pa.Table:
-    rows = store.load(block, ["id", "reason", "line", STATED_ID, *_REFS])
-    rows = rows.filter(rows["reason"].is_null() if marks is None else store.marked(marks, block, rows))
-    clips = pa.array(_clip_keys(rows, _files(rows, block.locator)))
-    return with_columns(rows, source=pc.index_in(rows["source"], sources), clip=clips).select(_CLIPS.names)
-
-
-def _with_twins(scratch: Scratch, partitions: int, rows: pa.Table) -> Parts:
-    """A row's twin is the first with its audio, or itself. Two rows that both state an id are no twins."""
-    stated, first = rows[STATED_ID].to_numpy(), firsts(rows["clip"].to_numpy())
-    twins = np.where(stated & stated[first], np.arange(len(rows)), first)
-    return send(scratch, with_columns(rows, **{f"twin{n}": rows[n].take(twins) for n in _PLACE}), "id", partitions)
-
-
-def _judge(scratch: Scratch, sources: pa.Array, rows: pa.Table) -> tuple[Parts, bool]:
-    """The verdicts, and whether any is a new id."""
-    rows = rows.sort_by(ADDRESS)
-    ids, own = codes(rows["id"]), np.arange(len(rows))
-    places, twins, clips, stated = (rows[name].to_numpy() for name in (ADDRESS, f"twin{ADDRESS}", "clip", STATED_ID))
-    original = np.minimum(firsts(ids, clips), np.where(stated, firsts(ids, rows["source"].to_numpy(), stated), own))
-    repeat = np.minimum(places[original], twins) < places
-    namesake = ~repeat & (firsts(ids, repeat) < own)
-
-    by_twin = (twins < places[original])[repeat]
-    source, line = (
-        pc.if_else(by_twin, rows[f"twin{name}"].filter(repeat), rows[name].take(original[repeat]))
-        for name in ("source", "line")
+def _clips(block: SourceBlock, rows: pa.Table, sources: pa.Array) -> pa.Table:
+    return block.keyed(
+        rows,
+        id=rows["id"],
+        stated=rows[STATED_ID],
+        source=pc.index_in(rows["source"], sources),
+        line=rows["line"],
+        clip=_clip_keys(rows, likeliest_files(block, rows)),
     )
-    line = pc.binary_join_element_wise(", line ", line.cast(pa.string()), "").fill_null("")
-    detail = pc.binary_join_element_wise("first listed in ", sources.take(source), line, "")
-    repeats = pa.table({ADDRESS: places[repeat], "reason": pa.repeat("duplicate_id", len(detail)), "detail": detail})
-    suffixes = pa.array((f"{key:016x}"[:8] for key in clips[namesake]), pa.string())
-    renamed = pc.binary_join_element_wise(rows["id"].filter(namesake), suffixes, "~")
-    verdicts = [VERDICTS.empty_table(), repeats, pa.table({ADDRESS: places[namesake], "id": renamed})]
-    return answer(scratch, pa.concat_tables(verdicts, promote_options="default")), bool(namesake.any())
 
 
-def _files(rows: pa.Table, locator: Locator) -> list[str]:
-    return list(map(locator.likeliest, *(rows[name].to_pylist() for name in ("source", "audio", "audio_member"))))
+def _find_repeats(database: Database, sources: pa.Array) -> None:
+    """Make ``rejections``. A row repeats an earlier one that has:
+
+    - its audio, unless both state an id;
+    - its audio and its id;
+    - its source and its id, if both state it.
+    """
+    _find_later_rows(database, "same_audio", "clips", "clip")
+    _find_later_rows(database, "same_audio_and_id", "clips", "id, clip")
+    _find_later_rows(database, "same_stated_id", "(FROM clips WHERE stated)", "id, source")
+    database.create(
+        "repeats",
+        """SELECT block, ordinal, min(original) AS original FROM (
+            FROM same_audio WHERE NOT both_stated UNION ALL FROM same_audio_and_id UNION ALL FROM same_stated_id
+        ) GROUP BY block, ordinal""",
+    )
+    database.create(
+        "originals",
+        """SELECT repeats.block, repeats.ordinal, clips.source, clips.line
+        FROM repeats JOIN clips ON clips.ordinal = repeats.original""",
+    )
+    database.add("sources", pa.table({"source": np.arange(len(sources), dtype=np.int32), "location": sources}))
+    database.create(
+        "rejections",
+        """SELECT block, ordinal, 'duplicate_id' AS reason,
+            'first listed in ' || location || coalesce(', line ' || line, '') AS detail
+        FROM originals JOIN sources USING (source)""",
+    )
+
+
+def _find_namesakes(database: Database) -> int:
+    """Make ``new_ids``, for the rows that are no repeats and whose id is taken. Returns their number."""
+    database.create("distinct_clips", "FROM clips ANTI JOIN repeats USING (ordinal)")
+    _find_later_rows(database, "namesakes", "distinct_clips", "id")
+    return database.create(
+        "new_ids", "SELECT block, ordinal, id || '~' || printf('%08x', (clip >> 32)::BIGINT) AS id FROM namesakes"
+    )
+
+
+def _find_later_rows(database: Database, name: str, clips: str, keys: str) -> None:
+    """Make a table of the clips that have an earlier clip's keys. ``original`` is the ordinal of the first such."""
+    database.create(
+        "firsts",
+        f"""SELECT {keys}, min(ordinal) AS original, arg_min(stated, ordinal) AS original_stated
+        FROM {clips} GROUP BY {keys} HAVING count(*) > 1""",
+    )
+    database.create(
+        name,
+        f"""SELECT block, ordinal, id, clip, original, stated AND original_stated AS both_stated
+        FROM {clips} JOIN firsts USING ({keys}) WHERE ordinal > original""",
+    )
+
+
+def _file_key(file: str) -> int:
+    return xxhash.xxh3_64_intdigest(repr(folded(file)).encode())
 
 
 def _clip_keys(rows: pa.Table, files: list[str]) -> np.ndarray:

@@ -2,37 +2,27 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ttsray.core.scratch import Parts, Scratch
+from ttsray.core.database import Database
+from ttsray.core.scratch import Scratch
 from ttsray.core.tables import Cells
 from ttsray.core.tasks import Tasks
-from ttsray.manifests.blocks import (
-    ADDRESS,
-    LISTING,
-    Block,
-    Blocks,
-    answer,
-    codes,
-    firsts,
-    names_a_file,
-    per_partition,
-    plain_spelling,
-    send_keys,
-)
+from ttsray.manifests.blocks import LISTING, ROW_KEY, SourceBlock, names_a_file, plain_spelling, save_by_block
 from ttsray.manifests.finding.paths import PathFinder, PathRule
 from ttsray.manifests.listing import Listing
 from ttsray.manifests.options import SourceOptions
 from ttsray.manifests.sharing import runs
 
 _SAMPLE_ROWS = 48
+_READS_PER_TASK = 256
+_DRIVER_BATCHES = 4
 _COLUMNS = ("audio", "audio_member", "reason")
-_PAIRS = pa.schema({ADDRESS: pa.int64(), LISTING: pa.int32(), "key": pa.string(), "path": pa.string()})
-_T = TypeVar("_T")
+_PATHS = pa.schema([*ROW_KEY, ("listing", pa.int32()), ("key", pa.string()), ("path", pa.string())])
 
 
 class _Question(NamedTuple):
@@ -44,7 +34,7 @@ class _Question(NamedTuple):
     """The numbers of leading folders that cannot be dropped."""
 
 
-def choose_rules(tasks: Tasks, blocks: list[Block], listings: Sequence[Listing], options: SourceOptions) -> None:
+def choose_rules(tasks: Tasks, blocks: list[SourceBlock], listings: Sequence[Listing], options: SourceOptions) -> None:
     """Set the ``rule`` of every share that needs one."""
     questions = {at: _Question(each.source, [], set()) for at, each in enumerate(listings) if not each.found_on_disk}
     for block in blocks:
@@ -54,26 +44,39 @@ def choose_rules(tasks: Tasks, blocks: list[Block], listings: Sequence[Listing],
                 questions[share.listing].places.append((block.name, start, share.paths))
             start += share.paths
     while questions:
-        weights = [min(len(question.places), _SAMPLE_ROWS) + 1 for question in questions.values()]
-        chosen = tasks.map(functools.partial(_choose, tasks.scratch, options), runs(questions.values(), weights, 256))
-        rules = dict(zip(questions, [rule for some in chosen for rule in some], strict=True))
-        for share in (share for block in blocks for share in block.shares if share.listing in rules):
-            share.rule = rules[share.listing]
+        rules = dict(zip(questions, _choose_all(tasks, options, list(questions.values())), strict=True))
+        for block in blocks:
+            for share in block.shares:
+                share.rule = rules.get(share.listing, share.rule)
         # Dropping folders must not send anna/001.wav and ben/001.wav to one file.
         dropping = {listing for listing, rule in rules.items() if rule.dropped}
-        refused = _clashes(tasks, blocks, dropping, _tails, _listings_of)
-        questions = {listing: questions[listing] for listing in sorted(set().union(*refused))}
+        if not dropping:
+            return
+        refused = tasks.compare(functools.partial(_with_clashing_tails, tasks.scratch, blocks, dropping))
+        questions = {listing: questions[listing] for listing in refused}
         for listing, question in questions.items():
             question.refused.add(rules[listing].dropped)
 
 
-def exact_spellings(tasks: Tasks, blocks: list[Block]) -> list[Parts]:
+def mark_exact_spellings(database: Database, scratch: Scratch, blocks: list[SourceBlock]) -> None:
     """Mark the paths that their manifest also has in another case or form.
 
     If ``aB.wav`` is missing, the file of the row ``Ab.wav`` must not stand in for it.
     """
     listings = {share.listing for block in blocks for share in block.shares if share.rule and share.has_variants}
-    return _clashes(tasks, blocks, listings, _spellings, functools.partial(_marks, tasks.scratch))
+    if listings and _find_clashes(database, scratch, blocks, listings, _spellings):
+        database.create("exact", "SELECT block, ordinal FROM paths SEMI JOIN clashes USING (listing, key)")
+        for number, name in save_by_block(database, scratch, "FROM exact").items():
+            blocks[number].exact = name
+
+
+def _choose_all(tasks: Tasks, options: SourceOptions, questions: list[_Question]) -> list[PathRule]:
+    """On the driver, unless the manifests are many."""
+    reads = [min(len(question.places), _SAMPLE_ROWS) + 1 for question in questions]
+    batches = runs(questions, reads, _READS_PER_TASK)
+    choose = functools.partial(_choose, tasks.scratch, options)
+    chosen = tasks.map(choose, batches) if len(batches) > _DRIVER_BATCHES else map(choose, batches)
+    return [rule for rules in chosen for rule in rules]
 
 
 def _choose(scratch: Scratch, options: SourceOptions, questions: list[_Question]) -> list[PathRule]:
@@ -95,48 +98,47 @@ def _choose(scratch: Scratch, options: SourceOptions, questions: list[_Question]
     return list(map(choose, questions))
 
 
-def _clashes(
-    tasks: Tasks,
-    blocks: list[Block],
+def _with_clashing_tails(
+    scratch: Scratch, blocks: list[SourceBlock], listings: set[int], database: Database
+) -> list[int]:
+    if not _find_clashes(database, scratch, blocks, listings, _tails):
+        return []
+    return [listing for (listing,) in database.rows("SELECT DISTINCT listing FROM clashes ORDER BY listing")]
+
+
+def _find_clashes(
+    database: Database,
+    scratch: Scratch,
+    blocks: list[SourceBlock],
     listings: set[int],
-    pairs: Callable[[Block, pa.Table], tuple[Cells, Cells]],
-    report: Callable[[pa.Table], _T],
-) -> list[_T]:
-    """Report the rows of these listings whose key belongs to more than one path. ``pairs`` gives the two."""
-    blocks = [block for block in blocks if any(share.listing in listings for share in block.shares)]
-    keys = functools.partial(_pairs, Blocks(tasks.scratch), np.array(list(listings)), pairs)
-    sent = send_keys(tasks, blocks, keys, "key", tasks.partitions(sum(block.rows for block in blocks)))
-    return per_partition(tasks, sent, _PAIRS, functools.partial(_report_clashes, report))
+    keys_and_paths: Callable[[SourceBlock, pa.Table], tuple[Cells, Cells]],
+) -> bool:
+    """Whether, in one of these listings, a key belongs to several paths. The table ``clashes`` then has such keys."""
+    numbers = np.array(list(listings))
+
+    def paths(block: SourceBlock) -> pa.Table:
+        rows = block.load(scratch, _COLUMNS)
+        rows = rows.filter(pc.and_(names_a_file(rows), np.isin(rows[LISTING].to_numpy(), numbers)))
+        key, path = keys_and_paths(block, rows)
+        return block.keyed(rows, listing=rows[LISTING], key=key, path=path)
+
+    wanted = [block for block in blocks if any(share.listing in listings for share in block.shares)]
+    database.load("paths", _PATHS, map(paths, wanted))
+    if not database.create("repeated", "SELECT listing, key FROM paths GROUP BY listing, key HAVING count(*) > 1"):
+        return False
+    database.create("paths", "FROM paths SEMI JOIN repeated USING (listing, key)")
+    database.create("variants", "SELECT DISTINCT listing, key, path FROM paths")
+    return database.create("clashes", "SELECT listing, key FROM variants GROUP BY listing, key HAVING count(*) > 1") > 0
 
 
-def _pairs(
-    store: Blocks, listings: np.ndarray, pairs: Callable[[Block, pa.Table], tuple[Cells, Cells]], block: Block
-) -> pa.Table:
-    rows = store.load(block, _COLUMNS)
-    rows = rows.filter(pc.and_(names_a_file(rows), np.isin(rows[LISTING].to_numpy(), listings)))
-    return pa.table([rows[ADDRESS], rows[LISTING], *pairs(block, rows)], schema=_PAIRS)
-
-
-def _report_clashes(report: Callable[[pa.Table], _T], rows: pa.Table) -> _T:
-    first = firsts(codes(rows["key"]), rows[LISTING].to_numpy())
-    differs = pc.not_equal(rows["path"], rows["path"].take(first)).to_numpy()
-    return report(rows.filter(np.isin(first, first[differs])))
-
-
-def _tails(block: Block, rows: pa.Table) -> tuple[Cells, Cells]:
+def _tails(block: SourceBlock, rows: pa.Table) -> tuple[Cells, Cells]:
     rules = {share.listing: share.rule for share in block.shares if share.rule}
-    paths = list(zip(map(rules.__getitem__, rows[LISTING].to_pylist()), rows["audio"].to_pylist(), strict=True))
-    tails, whole = [rule.tail(path) for rule, path in paths], [rule.rewrite(path) for rule, path in paths]
+    tails, whole = [], []
+    for listing, path in zip(rows[LISTING].to_pylist(), rows["audio"].to_pylist(), strict=True):
+        tails.append(rules[listing].tail(path))
+        whole.append(rules[listing].rewrite(path))
     return pa.array(tails, pa.string()), pa.array(whole, pa.string())
 
 
-def _spellings(block: Block, rows: pa.Table) -> tuple[Cells, Cells]:
+def _spellings(block: SourceBlock, rows: pa.Table) -> tuple[Cells, Cells]:
     return plain_spelling(rows["audio"]), rows["audio"]
-
-
-def _listings_of(rows: pa.Table) -> list[int]:
-    return list(pc.unique(rows[LISTING]).to_pylist())
-
-
-def _marks(scratch: Scratch, rows: pa.Table) -> Parts:
-    return answer(scratch, rows.select([ADDRESS]))

@@ -4,23 +4,20 @@ Nothing tells a prefix's size before it is listed, and a listing cannot be broke
 """
 
 import functools
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core import storage
-from ttsray.core.scratch import Parts, Scratch
+from ttsray.core.database import Database
+from ttsray.core.scratch import Scratch
 from ttsray.core.tasks import Tasks
 from ttsray.core.threads import in_threads
-from ttsray.manifests.blocks import ADDRESS, Block, answer, codes, receivers, send, senders
+from ttsray.manifests.blocks import ROW_KEY, SourceBlock, likeliest_files, save_by_block
 from ttsray.manifests.finding.locator import ASKED, EXACT, FOUND, Locator
 from ttsray.manifests.finding.paths import file_stamp
 from ttsray.manifests.finding.spelling import Spellings
-
-ANSWERS = pa.schema([(ADDRESS, pa.int64()), *FOUND])
 
 MANY_FILES = 1000
 """For so many files a listing takes fewer requests than HEADs, unless the prefix holds a million others."""
@@ -30,62 +27,80 @@ MAX_ROWS = 500_000
 
 _FEW_FILES, _MANY_PREFIXES = 4, 8  # a corpus that is laid out in many prefixes has small ones
 _SECOND_NS = 10**9
-_QUESTIONS = pa.schema(
-    [(ADDRESS, pa.int64()), *((name, pa.bool_() if name == EXACT else pa.string()) for name in (*ASKED, "prefix"))]
-)
+_BATCH_ROWS = 131_072  # the prefixes of so many rows are listed at once
+_ROWS = pa.schema([*ROW_KEY, *((name, pa.bool_() if name == EXACT else pa.string()) for name in (*ASKED, "prefix"))])
+_ANSWERS = pa.schema([*ROW_KEY, *FOUND])
 
 
-def find_by_listing(tasks: Tasks, blocks: list[Block], load: Callable[[Block], pa.Table]) -> list[Parts]:
-    """``ANSWERS`` for some of the rows. ``load`` gives a block's ``ASKED`` columns and ``reason``."""
-    blocks = [block for block in blocks if _may_be_remote(block)]
-    partitions = tasks.partitions(sum(block.rows for block in blocks))
-    asked = list(tasks.map(functools.partial(_ask, tasks.scratch, load, partitions), senders(tasks, blocks)))
-    sent, rows = [parts for parts, _ in asked], sum((counts for _, counts in asked), Counter[str]())
-    too_large = pa.array([prefix for prefix, count in rows.items() if count > MAX_ROWS], pa.string())
-    locator = Locator({source: rule for block in blocks for source, rule in block.locator.rules.items()})
-    answers = list(tasks.map(functools.partial(_answer, tasks.scratch, sent, locator, too_large), receivers(sent)))
-    tasks.scratch.drop(sent)
-    return answers
+def find_by_listing(tasks: Tasks, blocks: list[SourceBlock]) -> dict[int, str]:
+    """By block number, a table in the scratch space with ``FOUND`` for some of the rows."""
+    remote = [block for block in blocks if _may_be_remote(block)]
+    return tasks.compare(functools.partial(_find_all, tasks.scratch, remote)) if remote else {}
 
 
-def _may_be_remote(block: Block) -> bool:
+def _may_be_remote(block: SourceBlock) -> bool:
     rules = block.locator.rules.values()
     places = (place for rule in rules for place in (rule.root, *(new for _, new in rule.prefixes)))
     return block.names_s3 or any(place.startswith("s3://") for place in places)
 
 
-def _ask(
-    scratch: Scratch, load: Callable[[Block], pa.Table], partitions: int, blocks: list[Block]
-) -> tuple[Parts, Counter[str]]:
-    """Also counts the rows of the fullest prefixes."""
-    tables = []
-    for block in blocks:
-        rows = load(block)
-        rows = rows.filter(rows["reason"].is_null())
-        files = map(block.locator.likeliest, *(rows[name].to_pylist() for name in ASKED[:3]))
-        prefixes = pa.array((file.rpartition("/")[0] for file in files), pa.string())
-        tables.append(rows.append_column("prefix", prefixes).filter(pc.starts_with(prefixes, "s3://")))
-    rows = pa.concat_tables(table.select(_QUESTIONS.names) for table in tables)
-    fullest = Counter(rows["prefix"].to_pylist()).most_common(16)
-    return send(scratch, rows, "prefix", partitions), Counter(dict(fullest))
+def _find_all(scratch: Scratch, blocks: list[SourceBlock], database: Database) -> dict[int, str]:
+    database.load("remote_rows", _ROWS, (_remote_rows(scratch, block) for block in blocks))
+    prefixes = database.create("prefixes", "SELECT prefix, count(*) AS size FROM remote_rows GROUP BY prefix")
+    least_files = _FEW_FILES if prefixes >= _MANY_PREFIXES else MANY_FILES
+    database.create(
+        "chosen",
+        "SELECT prefix, row_number() OVER (ORDER BY prefix) AS number FROM prefixes WHERE size BETWEEN $low AND $high",
+        low=least_files,
+        high=MAX_ROWS,
+    )
+    database.create("chosen_rows", "FROM remote_rows JOIN chosen USING (prefix)")
+    by_prefix = (rows for _, rows in database.groups("number", "FROM chosen_rows ORDER BY number, ordinal"))
+    worth_listing = (rows for rows in by_prefix if pc.count_distinct(rows["audio"]).as_py() >= least_files)
+
+    locator = Locator({source: rule for block in blocks for source, rule in block.locator.rules.items()})
+    answers = [scratch.put(_find(locator, batch)) for batch in _batches(worth_listing)]
+    database.load("answers", _ANSWERS, map(scratch.get, answers))
+    scratch.drop(answers)
+    return save_by_block(database, scratch, "FROM answers")
 
 
-def _answer(scratch: Scratch, sent: list[Parts], locator: Locator, too_large: pa.Array, partition: int) -> Parts:
-    def part(parts: Parts) -> pa.Table:
-        rows = scratch.gather([parts], partition, _QUESTIONS)
-        return rows.filter(pc.invert(pc.is_in(rows["prefix"], too_large)))
+def _remote_rows(scratch: Scratch, block: SourceBlock) -> pa.Table:
+    rows = block.load(scratch, ["source", "audio", "audio_member", "reason"])
+    rows = block.with_exact(scratch, rows.filter(rows["reason"].is_null()))
+    prefixes = pa.array((file.rpartition("/")[0] for file in likeliest_files(block, rows)), pa.string())
+    keyed = block.keyed(rows, prefix=prefixes, **{name: rows[name] for name in ASKED})
+    return keyed.filter(pc.starts_with(prefixes, "s3://"))
 
-    def find(own: pa.Table) -> pa.Table:
-        prefix = own["prefix"][0].as_py()
+
+def _batches(prefixes: Iterable[pa.Table]) -> Iterator[list[pa.Table]]:
+    batch: list[pa.Table] = []
+    count = 0
+    for rows in prefixes:
+        if batch and count + len(rows) > _BATCH_ROWS:
+            yield batch
+            batch, count = [], 0
+        batch.append(rows)
+        count += len(rows)
+    if batch:
+        yield batch
+
+
+def _find(locator: Locator, prefixes: list[pa.Table]) -> pa.Table:
+    """Each table has the rows of one prefix. A listing that fails or cannot be trusted answers for none."""
+    vetted: list[str] = []
+
+    def find(rows: pa.Table) -> pa.Table:
+        prefix = rows["prefix"][0].as_py()
         try:
             infos = storage.list_infos(prefix)
             stamps = _stamps(infos)
-            if stamps and not agreed:
+            if stamps and not vetted:
                 if not _agrees_with_head(prefix, infos, stamps):
-                    return ANSWERS.empty_table()
-                agreed.append(prefix)
+                    return _ANSWERS.empty_table()
+                vetted.append(prefix)
         except (OSError, ValueError):  # one may be allowed to read and not to list
-            return ANSWERS.empty_table()
+            return _ANSWERS.empty_table()
 
         def stamp(location: str) -> str | None:
             folder, _, name = location.rpartition("/")
@@ -93,15 +108,10 @@ def _answer(scratch: Scratch, sent: list[Parts], locator: Locator, too_large: pa
 
         spellings = Spellings({prefix: sorted(info.base_name for info in infos)} if infos else {})
         del infos
-        return locator.find(own, stamp, spellings).add_column(0, ADDRESS, own[ADDRESS])
+        found = locator.find(rows, stamp, spellings)
+        return pa.table([rows["block"], rows["ordinal"], *found.columns], schema=_ANSWERS)
 
-    rows = pa.concat_tables(in_threads(part, sent, scratch.folder)).sort_by("prefix")
-    counts = np.bincount(codes(rows["prefix"]))
-    prefixes = [rows.slice(end - count, count) for end, count in zip(counts.cumsum(), counts, strict=True)]
-    least = _FEW_FILES if len(prefixes) >= _MANY_PREFIXES else MANY_FILES
-    worth = [own for own in prefixes if len(own) >= least and pc.count_distinct(own["audio"]).as_py() >= least]
-    agreed: list[str] = []
-    return answer(scratch, pa.concat_tables([ANSWERS.empty_table(), *in_threads(find, worth, "s3://")]))
+    return pa.concat_tables(in_threads(find, prefixes, "s3://"))
 
 
 def _stamps(infos: list[pa.fs.FileInfo]) -> dict[str, str]:

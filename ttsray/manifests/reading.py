@@ -15,12 +15,14 @@ from ttsray.core.errors import UsageError
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import in_slices
 from ttsray.core.tasks import Tasks
+from ttsray.core.threads import in_threads
 from ttsray.manifests.batches import CarriedTypes, settle_types, tables
-from ttsray.manifests.blocks import BLOCK_BYTES, Block, Share, names_a_file, plain_spelling
+from ttsray.manifests.blocks import BLOCK_BYTES, Share, SourceBlock, filled_columns, names_a_file, plain_spelling
 from ttsray.manifests.listing import Listing
 from ttsray.manifests.options import SourceOptions
 from ttsray.manifests.sharing import runs
-from ttsray.manifests.tables.spans import Boundary, Survey, can_split, spans, survey
+from ttsray.manifests.tables.lines import Span
+from ttsray.manifests.tables.spans import Boundary, can_split, spans, survey
 
 _ROW_BYTES = 256  # of a manifest, as a guess at the work in a file that is not read yet
 _FILES_PER_TASK = 256
@@ -50,7 +52,7 @@ class _TooMany(Exception):
 
 def read_listings(
     tasks: Tasks, listings: Sequence[Listing], options: SourceOptions, need_text: bool
-) -> tuple[list[Block], list[dict[str, pa.DataType]]]:
+) -> tuple[list[SourceBlock], list[dict[str, pa.DataType]]]:
     """The blocks in order, and each listing's carried columns. The listings get the notes that their rows gave."""
     blocks, found = _read_all(tasks, listings, options, need_text)
     types = []
@@ -60,8 +62,10 @@ def read_listings(
         for note in own.notes:
             listing.note(note)
         types.append(settle_types(own.seen.filled(), listing))
+    start = 0
     for number, block in enumerate(blocks):
-        block.number = number
+        block.number, block.start = number, start
+        start += block.rows
         for share in block.shares:
             seen = found[share.listing].seen.types
             share.types = {name: type for name, type in types[share.listing].items() if len(seen[name]) > 1}
@@ -70,7 +74,7 @@ def read_listings(
 
 def _read_all(
     tasks: Tasks, listings: Sequence[Listing], options: SourceOptions, need_text: bool
-) -> tuple[list[Block], list[_Found]]:
+) -> tuple[list[SourceBlock], list[_Found]]:
     read = functools.partial(_read, tasks.scratch, options, need_text, tasks.block_rows)
     whole = [_Piece(at, each, None, max(each.size / _ROW_BYTES, each.least_rows)) for at, each in enumerate(listings)]
     if not tasks.is_large and sum(each.size for each in listings) > tasks.driver_rows * _ROW_BYTES:
@@ -82,7 +86,7 @@ def _read_all(
             return read(whole, tasks.driver_rows)
         except _TooMany:
             tasks.expect(tasks.driver_rows + 1)
-    batches = _batches(tasks, _split(tasks, whole, options))
+    batches = _batches(tasks, [part for piece in whole for part in _split(piece, tasks.block_rows, options)])
     results = list(zip(batches, tasks.map(read, batches), strict=True))
     found = _by_listing(results, len(listings))
     again = sorted({p.number for p, *_ in batches if p.part is not None and found[p.number].seen.depends_on_batches()})
@@ -97,7 +101,7 @@ def _read_all(
     return [block for _, (blocks, _) in results for block in blocks], found
 
 
-def _by_listing(results: list[tuple[list[_Piece], tuple[list[Block], list[_Found]]]], count: int) -> list[_Found]:
+def _by_listing(results: list[tuple[list[_Piece], tuple[list[SourceBlock], list[_Found]]]], count: int) -> list[_Found]:
     found = [_Found() for _ in range(count)]
     for batch, (_, pieces) in results:
         for piece, own in zip(batch, pieces, strict=True):
@@ -115,26 +119,19 @@ def _batches(tasks: Tasks, pieces: list[_Piece]) -> list[list[_Piece]]:
     return batches
 
 
-def _split(tasks: Tasks, whole: list[_Piece], options: SourceOptions) -> list[_Piece]:
-    length = tasks.block_rows * _ROW_BYTES
-    ranges: dict[int, list[tuple[str, Boundary, int]]] = {}
-    for number, listing, _, _ in whole:
-        if listing.boundary and listing.size > length and can_split(listing.source, options):
-            ranges[number] = [(listing.source, listing.boundary, at) for at in range(0, listing.size, length)]
-    surveys = iter(list(tasks.map(functools.partial(_survey, length), itertools.chain(*ranges.values()))))
-    pieces = []
-    for piece in whole:
-        listing = piece.listing
-        parts = listing.parts(tasks.block_rows) if listing.parts else []
-        if piece.number in ranges:
-            found = spans(itertools.islice(surveys, len(ranges[piece.number])), listing.size)
-            parts = [(span, tasks.block_rows) for span in found]
-        pieces += [piece._replace(part=part, rows=rows) for part, rows in parts] if len(parts) > 1 else [piece]
-    return pieces
+def _split(whole: _Piece, block_rows: int, options: SourceOptions) -> list[_Piece]:
+    listing, length = whole.listing, block_rows * _ROW_BYTES
+    if listing.boundary and listing.size > length and can_split(listing.source, options):
+        parts = [(span, block_rows) for span in _spans(listing.source, listing.size, listing.boundary, length)]
+    else:
+        parts = listing.parts(block_rows) if listing.parts else []
+    return [whole._replace(part=part, rows=rows) for part, rows in parts] if len(parts) > 1 else [whole]
 
 
-def _survey(length: int, item: tuple[str, Boundary, int]) -> Survey:
-    return survey(*item, length)
+def _spans(location: str, size: int, boundary: Boundary, length: int) -> list[Span]:
+    """The driver counts the line feeds, which takes less time than a job does to start."""
+    look = functools.partial(survey, location, boundary, length=length)
+    return spans(in_threads(look, range(0, size, length), location), size)
 
 
 def _read(
@@ -144,8 +141,8 @@ def _read(
     block_rows: int,
     pieces: list[_Piece],
     most_rows: float = math.inf,
-) -> tuple[list[Block], list[_Found]]:
-    packer, found = _Packer(scratch, block_rows), []
+) -> tuple[list[SourceBlock], list[_Found]]:
+    packer, found = _Packer(scratch, options, block_rows), []
     counts: Counter[bool] = Counter()  # a folder's files and its manifests may be the same clips
     for number, listing, part, _ in pieces:
         seen, earlier = CarriedTypes(), len(listing.notes)
@@ -166,9 +163,9 @@ def _read(
 class _Packer:
     """Joins small tables whose columns agree in type, and cuts large ones."""
 
-    def __init__(self, scratch: Scratch, block_rows: int) -> None:
-        self.blocks: list[Block] = []
-        self._scratch, self._block_rows = scratch, block_rows
+    def __init__(self, scratch: Scratch, options: SourceOptions, block_rows: int) -> None:
+        self.blocks: list[SourceBlock] = []
+        self._scratch, self._options, self._block_rows = scratch, options, block_rows
         self._start()
 
     def _start(self) -> None:
@@ -197,5 +194,6 @@ class _Packer:
         if self._tables:
             rows = pa.concat_tables(self._tables, promote_options="default").combine_chunks()
             names_s3 = bool(pc.any(pc.starts_with(rows["audio"], "s3://")).as_py())
-            self.blocks.append(Block(self._scratch.put(rows), self._shares, self._nbytes, names_s3))
+            filled = filled_columns(rows, self._options)
+            self.blocks.append(SourceBlock(self._scratch.put(rows), self._shares, self._nbytes, names_s3, filled))
         self._start()

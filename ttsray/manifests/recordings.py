@@ -32,6 +32,10 @@ _PROBE_BYTES = 1 << 14
 _Stamped = tuple[str | None, str | None, str | None]  # the stamp, or a reason and its detail
 
 
+def is_overlong(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.greater(pc.utf8_length(texts), _MOST_CHARACTERS)
+
+
 def with_stamps(rows: pa.Table, options: SourceOptions, unpaired: pa.Array) -> pa.Table:
     """Fill ``COLUMNS`` for located rows. ``unpaired`` marks those whose reader could not look beside the audio."""
 
@@ -47,7 +51,7 @@ def with_stamps(rows: pa.Table, options: SourceOptions, unpaired: pa.Array) -> p
         except OSError as error:
             return None, READ_ERROR, f"{location}: {error}"
 
-    too_long = pc.greater(pc.utf8_length(rows["text"]), _MOST_CHARACTERS)
+    too_long = is_overlong(rows["text"])
     detail = (
         f"its text has over {_MOST_CHARACTERS:,} characters. Save it to a file, and name that in the column text_file"
     )

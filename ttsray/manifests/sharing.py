@@ -38,7 +38,7 @@ def _each(function: Callable[[_In], _Out], items: list[_In]) -> list[_Out]:
 def alone(tasks: Tasks) -> Tasks:
     """For use inside a task: the same sizes and scratch, and no work is ever handed on."""
     inner = Tasks(tasks.scratch)
-    inner.block_rows, inner.partition_rows, inner.driver_rows = tasks.block_rows, tasks.partition_rows, sys.maxsize
+    inner.block_rows, inner.driver_rows = tasks.block_rows, sys.maxsize
     return inner
 
 

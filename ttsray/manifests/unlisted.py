@@ -1,115 +1,68 @@
 """The audio in a folder that none of its listings names."""
 
-import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import xxhash
 
-from ttsray.core.scratch import Parts, Scratch
-from ttsray.core.tasks import Tasks
+from ttsray.core.database import GROUP_ROWS, Database
+from ttsray.core.scratch import Scratch
 from ttsray.core.wording import counted
-from ttsray.manifests.blocks import LISTING, Block, Blocks, per_partition, send, send_keys
-from ttsray.manifests.finding.walk import Folders, walk_in_tasks
+from ttsray.manifests.blocks import LISTING, SourceBlock
+from ttsray.manifests.finding.walk import walk_all
 from ttsray.manifests.names import folded, is_media
-from ttsray.manifests.sharing import alone, each_with_tasks, map_runs, runs
-from ttsray.manifests.sources import Group
 
-_FILES = pa.schema({"key": pa.uint64(), "place": pa.binary()})
-"""``place`` is a path that sorts as a walk goes. It is null for a file that a listing names."""
-
-_FOLDERS_PER_TASK = 128
-_T = TypeVar("_T")
+_LISTED = pa.schema({"folder": pa.int32(), "key": pa.uint64()})
+_FILES = pa.schema([*_LISTED, ("place", pa.binary())])
+"""``place`` is a path that sorts as a walk goes."""
 
 
-class _Folder(NamedTuple):
-    location: str
-    listings: range
-    blocks: list[Block]
-    rows: int
+def unlisted_notes(
+    database: Database, scratch: Scratch, blocks: list[SourceBlock], folders: Sequence[str], folder_of: np.ndarray
+) -> dict[int, str]:
+    """A note for each of the folders that has such audio, by its number.
+
+    ``folder_of`` gives each listing's folder, or -1.
+    """
+    if not folders:
+        return {}
+    inside = [block for block in blocks if any(folder_of[share.listing] >= 0 for share in block.shares)]
+    database.load("listed", _LISTED, (_listed(scratch, block, folder_of) for block in inside))
+    database.load("files", _FILES, _file_tables(folders))
+    database.create("unlisted", "SELECT folder, place FROM files ANTI JOIN listed USING (folder, key)")
+    notes = {}
+    for folder, count, place in database.rows("SELECT folder, count(*), min(place) FROM unlisted GROUP BY folder"):
+        first = place.decode(errors="surrogatepass").replace("\0", "/").replace("\1", "/")
+        notes[folder] = f"passed over {counted(count, 'audio or video file')} that no manifest names, such as {first}"
+    return notes
 
 
-def note_unlisted(tasks: Tasks, store: Blocks, blocks: list[Block], groups: Sequence[Group]) -> None:
-    shares: dict[int, list[tuple[Block, int]]] = {}
-    for block in blocks:
-        for share in block.shares:
-            shares.setdefault(share.listing, []).append((block, share.rows))
-    folders, start = [], 0
-    for group in groups:
-        listings = range(start, start := start + len(group.listings))
-        if group.folder:
-            own = [pair for listing in listings for pair in shares[listing]]
-            distinct = {block.number: block for block, _ in own}
-            folders.append(_Folder(group.folder, listings, list(distinct.values()), sum(rows for _, rows in own)))
-    small = [folder for folder in folders if tasks.partitions(folder.rows) == 1]
-    batches = runs(
-        small, [max(folder.rows, tasks.block_rows / _FOLDERS_PER_TASK) for folder in small], tasks.block_rows
-    )
-    notes = list(map_runs(tasks, functools.partial(_note, store, alone(tasks)), batches))
-    large = [folder for folder in folders if tasks.partitions(folder.rows) > 1]
-    notes += each_with_tasks(tasks, functools.partial(_note, store), large)
-    everything = [listing for group in groups for listing in group.listings]
-    for folder, note in zip(small + large, notes, strict=True):
-        everything[folder.listings.start].notes[:0] = [note] if note else []
+def _listed(scratch: Scratch, block: SourceBlock, folder_of: np.ndarray) -> pa.Table:
+    names = ["source", "audio", "audio_member"]
+    rows = block.load(scratch, names)
+    references = zip(folder_of[rows[LISTING].to_numpy()].tolist(), *(rows[n].to_pylist() for n in names), strict=True)
+    locator = block.locator
+    folders, keys = [], []
+    for folder, source, audio, member in set(references):
+        if folder >= 0 and audio:
+            folders.append(folder)
+            keys.append(_key(locator.likeliest(source, audio, member)))
+    return pa.table([folders, keys], schema=_LISTED)
 
 
-def _note(store: Blocks, tasks: Tasks, folder: _Folder) -> str | None:
-    listed, partitions = functools.partial(_listed, store, folder.listings), tasks.partitions(folder.rows)
-
-    def with_files(function: Callable[[pa.Table], _T]) -> list[_T]:
-        visit = functools.partial(_each_table, function, tasks.partition_rows)
-        return [result for results in walk_in_tasks(tasks, folder.location, visit) for result in results]
-
-    if partitions == 1:  # few rows, and perhaps many more files, which need not be kept
-        found = with_files(functools.partial(_unlisted, pa.concat_tables(map(listed, folder.blocks))))
-    else:
-        sent = send_keys(tasks, folder.blocks, listed, "key", partitions)
-        sent += with_files(functools.partial(_send, tasks.scratch, partitions))
-        found = per_partition(tasks, sent, _FILES, functools.partial(_unlisted, _FILES.empty_table()))
-    if not (count := sum(count for count, _ in found)):
-        return None
-    first = min(place for _, place in found if place).decode(errors="surrogatepass")
-    first = first.replace("\0", "/").replace("\1", "/")
-    return f"passed over {counted(count, 'audio or video file')} that no manifest names, such as {first}"
+def _file_tables(folders: Sequence[str]) -> Iterator[pa.Table]:
+    files = _files(folders)
+    while some := list(itertools.islice(files, GROUP_ROWS)):
+        yield pa.table(list(zip(*some, strict=True)), schema=_FILES)
 
 
-def _listed(store: Blocks, listings: range, block: Block) -> pa.Table:
-    rows = store.load(block, ["source", "audio", "audio_member"])
-    numbers = rows[LISTING].to_numpy()
-    rows = rows.filter((listings.start <= numbers) & (numbers < listings.stop))
-    refs = dict.fromkeys(zip(*(column.to_pylist() for column in rows.columns[:3]), strict=True))
-    files = itertools.starmap(block.locator.likeliest, (ref for ref in refs if ref[1]))
-    keys = np.unique(np.fromiter(map(_key, files), np.uint64))
-    return pa.table([keys, pa.nulls(len(keys), pa.binary())], schema=_FILES)
-
-
-def _each_table(function: Callable[[pa.Table], _T], rows: int, walk: Folders) -> list[_T]:
-    def files() -> Iterator[tuple[int, bytes]]:
-        for folder, _, names in walk:
-            start = folder.replace("/", "\1") + "\0"
-            for name in filter(is_media, names):
-                yield _key(f"{folder}/{name}"), (start + name).encode(errors="surrogatepass")
-
-    results, found = [], files()
-    while some := list(itertools.islice(found, rows)):
-        results.append(function(pa.table(list(zip(*some, strict=True)), schema=_FILES)))
-    return results
-
-
-def _send(scratch: Scratch, partitions: int, files: pa.Table) -> Parts:
-    return send(scratch, files, "key", partitions)
-
-
-def _unlisted(*tables: pa.Table) -> tuple[int, bytes | None]:
-    """How many, and the first."""
-    files = pa.concat_tables(tables)
-    listed = files["key"].filter(files["place"].is_null())
-    places = files["place"].filter(pc.invert(pc.is_in(files["key"], listed)))
-    return len(places), pc.min(places).as_py()
+def _files(folders: Sequence[str]) -> Iterator[tuple[int, int, bytes]]:
+    for number, subfolder, names in walk_all(folders):
+        start = subfolder.replace("/", "\1") + "\0"
+        for name in filter(is_media, names):
+            yield number, _key(f"{subfolder}/{name}"), (start + name).encode(errors="surrogatepass")
 
 
 def _key(path: str) -> int:

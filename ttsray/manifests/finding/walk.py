@@ -7,12 +7,13 @@ import itertools
 import math
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from ttsray.core import storage
 from ttsray.core.tasks import Tasks
+from ttsray.core.threads import in_threads
 from ttsray.manifests.names import is_hidden
 
 Folders = Iterator[tuple[str, list[str], list[str]]]
@@ -74,6 +75,28 @@ class _Walk:
 def walk(root: str) -> Folders:
     """Like ``os.walk``, but sorted, through links, and past hidden names, prepared datasets and exports."""
     return _Walk(root, [root]).folders()
+
+
+def walk_all(roots: Sequence[str]) -> Iterator[tuple[int, str, list[str]]]:
+    """The folders of several walks, in no order: each with its root's number and the names of its files."""
+
+    def list_one(item: tuple[int, str]) -> tuple[list[str], list[str]]:
+        own = _Walk(roots[item[0]], [item[1]])
+        files = [name for _, _, names in own.folders(budget=1) for name in names]
+        return files, own.pending
+
+    remote = []
+    for number, root in enumerate(roots):
+        if storage.is_remote(root):
+            remote.append((number, root))
+        else:
+            yield from ((number, folder, files) for folder, _, files in walk(root))
+    while remote:  # an object store has no links, so its folders can be listed at once
+        some = remote[-_WALKERS:]
+        del remote[-_WALKERS:]
+        for (number, folder), (files, subfolders) in zip(some, in_threads(list_one, some, some[0][1]), strict=True):
+            yield number, folder, files
+            remote += [(number, subfolder) for subfolder in subfolders]
 
 
 def walk_in_tasks(tasks: Tasks, root: str, visit: Callable[[Folders], _T]) -> Iterator[_T]:

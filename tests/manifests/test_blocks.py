@@ -17,14 +17,14 @@ import xxhash
 from tests.corpora import read, write
 from tests.tiny_tasks import make_tasks
 from ttsray.core.errors import UsageError
-from ttsray.core.tasks import Tasks
+from ttsray.core.tasks import Tasks, with_database
 from ttsray.manifests import SourceOptions, blocks, corpus, read_sources, reading
 from ttsray.manifests.readers import lookup
 
 
-def tiny(tasks=None, block_rows=11, partition_rows=37, driver_rows=0):
+def tiny(tasks=None, block_rows=11, driver_rows=0):
     tasks = tasks or Tasks()
-    tasks.block_rows, tasks.partition_rows, tasks.driver_rows = block_rows, partition_rows, driver_rows
+    tasks.block_rows, tasks.driver_rows = block_rows, driver_rows
     return tasks
 
 
@@ -172,7 +172,7 @@ def test_the_driver_reads_alone_up_to_its_limit(tmp_path, rows, is_large):
 def test_many_small_sources_share_blocks_and_leave_nothing_else(tmp_path):
     for n in range(150):
         write(tmp_path, {f"in/{n:03}/metadata.csv": f"c{n}|One.\nc0|Two.", f"in/{n:03}/extra.wav": b"x"})
-    tasks = tiny(make_tasks("pickled", tmp_path / "scratch"), block_rows=100, partition_rows=200, driver_rows=20)
+    tasks = tiny(make_tasks("pickled", tmp_path / "scratch"), block_rows=100, driver_rows=20)
     found = read_sources(f"{tmp_path}/in/*", SourceOptions(), tasks=tasks)
     names = found.located(tasks)
     assert len(names) <= 4 and sorted(os.listdir(tmp_path / "scratch")) == sorted(names) and found.count == 300
@@ -231,3 +231,27 @@ def test_kaldi_and_lhotse_join_their_files_in_memory_or_on_disk(tmp_path, monkey
     lists = {"supervisions.jsonl": spans, "recordings.jsonl": recordings}
     source = write(tmp_path, {name: "\n".join(map(json.dumps, records)) for name, records in lists.items()})
     assert read(source, "audio", "reason") == [("a.wav", None), ("b.wav", None), (None, "audio_missing")]
+
+
+def test_one_job_reads_a_large_manifest_and_another_can_locate_its_blocks(tmp_path, monkeypatch):
+    lines = [f"wavs/C{n % 290}.wav|The line with the number {n}." for n in range(300)]
+    write(tmp_path, {"in/metadata.csv": "\n".join(lines), "in/wavs/C0.wav": b"x"})
+    tasks = tiny(make_tasks("pickled", tmp_path / "scratch"))
+    jobs, real = [], tasks.map
+    monkeypatch.setattr(tasks, "compare", lambda function: next(real(with_database, [function])))
+    monkeypatch.setattr(tasks, "map", lambda function, items: jobs.append(function) or real(function, items))
+    found = read_sources(tmp_path / "in/metadata.csv", SourceOptions(), tasks=tasks)
+    locate, ids = found.locator(tasks), found.ids
+    assert len(jobs) == 1
+    rows = pa.concat_tables(tasks.map(locate, found.blocks))
+    assert rows["reason"].to_pylist() == [None] + ["audio_missing"] * 289 + ["duplicate_id"] * 10
+    assert tasks.compare(lambda _: pa.concat_tables(ids())) == rows.select(["id"])
+
+
+def test_a_row_that_is_left_out_gives_its_columns_no_values(tmp_path):
+    later = {"path": "a.wav", "text": "One.", "speaker": "anna"}
+    write(tmp_path, {"a.wav": b"x", "dev.txt": "a.wav|One.", "train.jsonl": json.dumps(later)})
+    found = read_sources(tmp_path, SourceOptions())
+    assert [len(reading.rows) for reading in found.readings] == [1, 0]
+    assert found.has_values("text")
+    assert not found.has_values("speaker")
