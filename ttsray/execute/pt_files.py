@@ -2,7 +2,7 @@
 
 import functools
 import uuid
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from ttsray.core import storage
 from ttsray.core.columns import Column
+from ttsray.core.database import Database
 from ttsray.core.digest import digest
-from ttsray.core.scratch import Parts, Scratch, row_of, table_of
-from ttsray.core.tables import is_null, positions_in, with_columns
+from ttsray.core.scratch import Scratch
 from ttsray.core.tasks import Tasks
 from ttsray.core.threads import in_threads
 from ttsray.core.wording import counted
@@ -21,20 +21,20 @@ from ttsray.recipes.section import ACOUSTICS, MEASURES
 from ttsray.store import pt, pt_memo
 from ttsray.store.dataset import Shard, StoredDataset
 from ttsray.store.files import read_rows
-from ttsray.store.pt_survey import Survey, holds, survey
+from ttsray.store.pt_survey import survey_pt
 from ttsray.store.workspace import Workspace, is_own_name
 
 ASIDE = "pt-aside"
 """Where a file goes that cannot stay in ``pt/``, and is not known to be ours."""
 
 _MANY_FILES = 10_000
-_KEEP, _CHECK, _WRITE = range(3)
-_CHANGES = pa.schema([*pt_memo.SCHEMA, ("row_stamp", pa.string()), ("place", pa.int64()), ("action", pa.int8())])
+_KEEP, _CHECK, _WRITE = "keep", "check", "write"
+_NAMES = pa.schema({"name": pa.string()})
 
 
-class _Decided(NamedTuple):
-    changes: Parts
-    """For each shard, the rows whose entry in its memo is not right as it is."""
+class _Decisions(NamedTuple):
+    changes: dict[int, str]
+    """By shard number, a table in the scratch space: the rows whose entry in its memo is not right as it is."""
     to_write: int
     set_aside: int
 
@@ -55,73 +55,101 @@ def _sync_clips(
     out, info, columns = dataset.location, dataset.info, pt.pt_columns(dataset)
     audits = (MEASURES, ACOUSTICS) if info.section_of("estimated_snr_db") == ACOUSTICS else (MEASURES,)
     made_by = digest({section: part.fingerprint for section, part in info.parts.items() if section not in audits})
-    found, prefix, aside = survey(dataset, tasks, info.shards), f"{pt.FOLDERS['clips']}/", f"{out}/{ASIDE}"
-    named = pa.array([name.removeprefix(prefix) for name in suspects if name.startswith(prefix)], pa.string())
+    folder, aside = f"{out}/{pt.FOLDERS['clips']}", f"{out}/{ASIDE}"
+    prefix = f"{pt.FOLDERS['clips']}/"
+    named = pa.table([[name.removeprefix(prefix) for name in suspects if name.startswith(prefix)]], schema=_NAMES)
+    tasks.expect(sum(shard.rows for shard in info.shards))
     workspace.require_lock()
-    decide = functools.partial(_decide, found, made_by, named, columns, f"{aside}/{uuid.uuid4().hex[:8]}")
-    decided = list(tasks.map(decide, range(found.partitions)))
-    found.drop()
-    changes, to_write = [one.changes for one in decided], sum(one.to_write for one in decided)
-    changed = np.unique(np.concatenate([parts.receivers for parts in changes])).tolist()
+    decide = functools.partial(_decide, dataset, tasks.scratch, made_by, named, f"{aside}/{uuid.uuid4().hex[:8]}")
+    changes, to_write, moved = tasks.compare(decide)
+
     workspace.require_lock()
-    update = functools.partial(_update_clips, out, tasks.scratch, changes, made_by, columns)
-    list(tasks.map(update, [(i, info.shards[i]) for i in changed], spread=to_write > (0 if heavy else _MANY_FILES)))
-    tasks.scratch.drop(changes)
+    update = functools.partial(_update_clips, out, tasks.scratch, columns)
+    work = [(info.shards[number], table) for number, table in changes.items()]
+    list(tasks.map(update, work, spread=to_write > (0 if heavy else _MANY_FILES)))
+    tasks.scratch.drop(changes.values())
+
     workspace.require_lock()
-    _delete(f"{out}/{pt_memo.CLIPS}", set(found.memos) - set(map(pt_memo.memo_name, info.shards)))
-    pt.write_meta(found.folder, info)
-    moved = sum(one.set_aside for one in decided)
-    return [f"Moved {counted(moved, 'file')} of unknown origin from {found.folder} to {aside}."] if moved else []
+    memos = set(storage.list_names(f"{out}/{pt_memo.CLIPS}"))
+    _delete(f"{out}/{pt_memo.CLIPS}", memos - set(map(pt_memo.memo_name, info.shards)))
+    pt.write_meta(folder, info)
+    return [f"Moved {counted(moved, 'file')} of unknown origin from {folder} to {aside}."] if moved else []
 
 
 def _decide(
-    found: Survey, made_by: str, suspects: pa.Array, columns: list[Column], aside: str, partition: int
-) -> _Decided:
+    dataset: StoredDataset, scratch: Scratch, made_by: str, suspects: pa.Table, aside: str, database: Database
+) -> _Decisions:
     """Also clears the way: where letter case is ignored, ``A.pt`` has to go before ``a.pt`` comes."""
-    files, folder = found.files(partition), found.folder
-    wanted, noted, there = (~is_null(files[column]) for column in ("place", "noted_at", "size_now"))
+    folder = f"{dataset.location}/{pt.FOLDERS['clips']}"
+    memo_is_whole = survey_pt(database, dataset, dataset.info.shards, made_by)
+    for table in database.tables("SELECT name, is_recorded FROM files WHERE is_there AND NOT is_wanted"):
+        files = table.to_pylist()
+        _delete(folder, [file["name"] for file in files if file["is_recorded"] or _is_temporary(file["name"])])
+    moved = _move_aside(database, folder, aside, pt.pt_columns(dataset), memo_is_whole)
+    set_aside = database.load("moved", _NAMES, moved)
 
-    def names(mask: np.ndarray) -> list[str]:
-        return list(files["name"].filter(mask).to_pylist())
+    database.add("suspects", suspects)
+    database.create(
+        "actions",
+        """SELECT name, key, size, time, shard, row, memo_shard, memo_row,
+            CASE WHEN is_current THEN recorded_key END AS stamp,
+            CASE WHEN is_current THEN checksum END AS checksum,
+            CASE WHEN is_current AND is_untouched AND name NOT IN (FROM suspects) THEN $keep
+                WHEN is_there AND name NOT IN (FROM moved) AND (is_current OR recorded_key IS NULL) THEN $check
+                ELSE $write END AS action
+        FROM files WHERE is_wanted""",
+        keep=_KEEP,
+        check=_CHECK,
+        write=_WRITE,
+    )
+    by_shard = database.groups(
+        "shard",
+        """FROM actions WHERE action != $keep OR memo_shard IS DISTINCT FROM shard OR memo_row != row
+        ORDER BY shard, row""",
+        keep=_KEEP,
+    )
+    changes = {number: scratch.put(table) for number, table in by_shard}
+    to_write = database.value("SELECT count(*) FROM actions WHERE action = $write", write=_WRITE)
+    return _Decisions(changes, to_write, set_aside)
 
-    _delete(folder, [*names(there & noted & ~wanted), *filter(_is_temporary, names(there & ~noted & ~wanted))])
-    # Someone else's file may have a row's name. And without a memo, the file of a row that has left is not known.
-    doubtful = there & ~noted & (wanted | (holds(pc.ends_with(files["name"], ".pt")) & (not found.memo_is_whole)))
-    resembles = in_threads(lambda name: pt.resembles_a_clip(f"{folder}/{name}", columns), names(doubtful), folder)
-    doubtful[doubtful] = np.array(resembles, bool) != wanted[doubtful]
-    in_threads(lambda name: storage.move(f"{folder}/{name}", f"{aside}/{name}"), names(doubtful), folder)
 
-    current = holds(pc.equal(files["stamp"], pc.binary_join_element_wise(files["row_stamp"], made_by, "")))
-    untouched = holds(pc.and_(pc.equal(files["size"], files["size_now"]), pc.equal(files["time"], files["time_now"])))
-    keep = current & untouched & (positions_in(files["name"], suspects) < 0)
-    check = there & ~doubtful & (current | is_null(files["stamp"]))
-    action = np.select([keep, check], [_KEEP, _CHECK], _WRITE).astype(np.int8)
-    vouched = {name: pc.if_else(current, files[name], None) for name in ("stamp", "checksum")}
-    changes = with_columns(files, action=pa.array(action), **vouched).select(_CHANGES.names)
-    changes = changes.filter(wanted & ~(keep & holds(pc.equal(files["place"], files["noted_at"]))))
-    sent = found.scratch.scatter(changes, table_of(changes["place"].to_numpy()))
-    return _Decided(sent, int(np.sum(wanted & (action == _WRITE))), int(doubtful.sum()))
+def _move_aside(
+    database: Database, folder: str, aside: str, columns: list[Column], memo_is_whole: bool
+) -> Iterator[pa.Table]:
+    """Someone else's file may have a row's name. And without a memo, the file of a row that has left is not known."""
+    doubtful = database.tables(
+        """SELECT name, is_wanted FROM files
+        WHERE is_there AND NOT is_recorded AND (is_wanted OR (ends_with(name, '.pt') AND NOT $memo_is_whole))""",
+        memo_is_whole=memo_is_whole,
+    )
+
+    def move(file: dict[str, Any]) -> bool:
+        must_go = pt.resembles_a_clip(f"{folder}/{file['name']}", columns) != file["is_wanted"]
+        if must_go:
+            storage.move(f"{folder}/{file['name']}", f"{aside}/{file['name']}")
+        return bool(must_go)
+
+    for table in doubtful:
+        yield table.filter(pa.array(in_threads(move, table.to_pylist(), folder), pa.bool_()))
 
 
-def _update_clips(
-    out: str, scratch: Scratch, sent: list[Parts], made_by: str, columns: list[Column], work: tuple[int, Shard]
-) -> None:
-    number, shard = work
-    changes, memo = scratch.gather(sent, number, _CHANGES), f"{out}/{pt_memo.CLIPS}/{pt_memo.memo_name(shard)}"
+def _update_clips(out: str, scratch: Scratch, columns: list[Column], work: tuple[Shard, str]) -> None:
+    shard, changes = work[0], scratch.get(work[1])
+    memo = f"{out}/{pt_memo.CLIPS}/{pt_memo.memo_name(shard)}"
     entries = pt_memo.read(memo) if len(changes) < shard.rows else pt_memo.SCHEMA.empty_table()
     if entries is None:
         raise OSError(f"{memo} could not be read again")
-    entries = _replace(entries, row_of(changes["place"].to_numpy()), changes)
+    entries = _replace(entries, changes["row"].to_numpy(), changes)
     pt_memo.write(memo, entries)
     due = changes.filter(pc.not_equal(changes["action"], _KEEP))
     if not len(due):
         return
-    rows = row_of(due["place"].to_numpy())
+    rows = due["row"].to_numpy()
     values = pt.rows_of(read_rows(f"{out}/{shard.name}", rows, [column.name for column in columns]), columns)
 
     def settle(work: tuple[dict[str, Any], tuple[Any, ...]]) -> dict[str, Any]:
         entry, make = work[0], functools.partial(pt.clip_bytes, work[1], columns)
-        entry["stamp"] = f"{entry['row_stamp']}{made_by}"
+        entry["stamp"] = entry["key"]
         return _settle(f"{out}/{pt.FOLDERS['clips']}", entry, make, check=entry["action"] == _CHECK, durable=False)
 
     settled = in_threads(settle, list(zip(due.to_pylist(), values, strict=True)), out)

@@ -15,11 +15,13 @@ import pyarrow.compute as pc
 from ttsray.core import conventions, storage
 from ttsray.core.arrays import to_rows
 from ttsray.core.columns import Column
+from ttsray.core.database import Database
 from ttsray.core.tables import Cells
 from ttsray.store.dataset import DatasetInfo, Shard, StoredDataset
 
 FOLDERS = {"clips": "pt", "shards": "pt-shards"}
 META_NAME = "preprocess_meta.json"
+NAMING = pa.schema({"id": pa.string(), "name": pa.string(), "folded": pa.string()})
 _UNSAFE = re.compile(r'^\.|[\x00-\x1f\x7f/\\%~:*?"<>|]')
 _MAX_STEM_BYTES = 200
 _OWN_META = re.compile(rb'\{"tokenizer_len": \d+\}')
@@ -29,6 +31,32 @@ def pt_columns(dataset: StoredDataset) -> list[Column]:
     made = (column for name, column in dataset.columns.items() if name not in dataset.info.carried_columns)
     usual = {name: place for place, name in enumerate(conventions.PT_ORDER)}
     return sorted((c for c in made if c.role != "measure"), key=lambda column: usual.get(column.name, len(usual)))
+
+
+def naming(ids: Cells) -> dict[str, pa.Array]:
+    """The columns ``NAMING``: a flat file name for each id, and what a file system may take for the same id.
+
+    ``%`` and ``~`` are escaped with the unsafe characters, so no id can spell another one's name.
+    """
+    ids = (ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids).cast(pa.string())
+    is_long = pc.greater(pc.binary_length(ids), _MAX_STEM_BYTES)
+    is_special = pc.or_(is_long, pc.match_substring_regex(ids, _UNSAFE.pattern))
+    special = [_file_name(id, False) for id in ids.filter(is_special).to_pylist()]
+    plain = pc.binary_join_element_wise(ids, ".pt", "")
+    names = pc.replace_with_mask(plain, is_special, pa.array(special, pa.string()))
+    return {"id": ids, "name": names, "folded": folded(ids)}
+
+
+def settle_clashes(database: Database, table: str) -> None:
+    """In a table with the columns ``NAMING``, end the names in a hash that differ only in letter case or the like."""
+    if database.create("clashes", f"SELECT folded FROM {table} GROUP BY folded HAVING count(*) > 1"):
+        database.create(
+            table,
+            f"""SELECT {table}.* REPLACE (
+                CASE WHEN clashes.folded IS NULL OR contains(name, '~') THEN name
+                ELSE left(name, -length('.pt')) || '~' || left(sha256(id), 16) || '.pt' END AS name)
+            FROM {table} LEFT JOIN clashes USING (folded)""",
+        )
 
 
 def folded(ids: Cells) -> Cells:

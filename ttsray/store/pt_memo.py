@@ -18,7 +18,9 @@ import pyarrow as pa
 import xxhash
 
 from ttsray.core import storage
+from ttsray.core.database import GROUP_ROWS
 from ttsray.store.dataset import Shard
+from ttsray.store.file_diff import FOUND
 from ttsray.store.files import parquet_bytes, read_table
 
 CLIPS = ".ttsray/pt"
@@ -27,8 +29,6 @@ SCHEMA = pa.schema(
     {"name": pa.string(), "stamp": pa.string(), "size": pa.int64(), "time": pa.int64(), "checksum": pa.uint64()}
 )
 """An entry with nothing but a name says only that the file is ours."""
-
-LISTED = pa.schema({"name": pa.string(), "size_now": pa.int64(), "time_now": pa.int64()})
 
 Look = tuple[int, int] | tuple[None, None]
 """A file's size and time, if there is one."""
@@ -73,16 +73,6 @@ def look(location: str) -> Look:
     return _look_on_disk(location, None)
 
 
-def looks_on_disk(folder: str, names: list[str]) -> list[Look]:
-    if not names:
-        return []
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        return [_look_on_disk(name, descriptor) for name in names]
-    finally:
-        os.close(descriptor)
-
-
 def _look_on_disk(path: str, folder: int | None) -> Look:
     try:
         status = os.stat(path, dir_fd=folder)
@@ -91,24 +81,37 @@ def _look_on_disk(path: str, folder: int | None) -> Look:
     return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else (None, None)
 
 
-def listing(folder: str, block_rows: int) -> Iterator[pa.Table]:
-    """The names, with the size and time where an object store gives them along. On a disk they cost a call each."""
-    if storage.is_remote(folder):
-        files = ((i.base_name, *_in_seconds(i.size, i.mtime_ns)) for i in storage.list_infos(folder) if i.is_file)
-        while block := list(itertools.islice(files, block_rows)):
-            yield pa.table(list(zip(*block, strict=True)), schema=LISTED)
+def listing(folder: str) -> Iterator[pa.Table]:
+    """The files in a folder, as tables of ``FOUND``."""
+    files = _list_remote(folder) if storage.is_remote(folder) else _list_on_disk(folder)
+    while some := list(itertools.islice(files, GROUP_ROWS)):
+        yield pa.table(list(zip(*some, strict=True)), schema=FOUND)
+
+
+def _list_remote(folder: str) -> Iterator[tuple[str, int, int]]:
+    for info in storage.list_infos(folder):
+        if info.is_file:
+            yield info.base_name, *_in_seconds(info.size, info.mtime_ns)
+
+
+def _list_on_disk(folder: str) -> Iterator[tuple[str, int, int]]:
+    if not os.path.isdir(folder):
         return
-    entries = storage.list_names(folder)
-    while names := list(itertools.islice(entries, block_rows)):
-        # A name that is not text is none of ours, and only has to be shown.
-        names = "/".join(names).encode(errors="replace").decode().split("/")
-        yield pa.table([names, *[pa.nulls(len(names), pa.int64())] * 2], schema=LISTED)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        for name in storage.list_names(folder):
+            name = name.encode(errors="replace").decode()  # a name that is not text is none of ours
+            found = _look_on_disk(name, descriptor)
+            if found[0] is not None:
+                yield name, *found
+    finally:
+        os.close(descriptor)
 
 
 def looks(folder: str) -> dict[str, Look]:
     """For a folder that has a file for each shard."""
-    files = [tuple(file.values()) for block in listing(folder, 10_000) for file in block.to_pylist()]
-    return {name: look(f"{folder}/{name}") if size is None else (size, time) for name, size, time in files}
+    files = _list_remote(folder) if storage.is_remote(folder) else _list_on_disk(folder)
+    return {name: (size, time) for name, size, time in files}
 
 
 def _in_seconds(size: int, time_ns: int) -> tuple[int, int]:

@@ -1,24 +1,21 @@
 """Check a dataset against its own description. All that is written is word of damaged files, for the next run."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ttsray.core import storage
-from ttsray.core.scratch import Parts, Scratch, partition_of
-from ttsray.core.tables import is_null
+from ttsray.core.database import Database
+from ttsray.core.scratch import Scratch
 from ttsray.core.tasks import Tasks
 from ttsray.core.threads import in_threads
 from ttsray.core.wording import printable
 from ttsray.store import pt, pt_memo
-from ttsray.store.blocks import count_rows
 from ttsray.store.dataset import Shard, StoredDataset, StoredFile, damage_in
-from ttsray.store.pt_survey import Survey, holds, survey
+from ttsray.store.pt_survey import read_shards, survey_pt
 from ttsray.store.suspects import RERUN, report_damage
 from ttsray.store.workspace import PUBLISHING, REJECTED_NAME, stored_files
 
@@ -33,23 +30,23 @@ class Findings(NamedTuple):
     """What mends the problems that name no step of their own."""
 
 
-class _Names(NamedTuple):
+class _FileNames(NamedTuple):
     """Perhaps millions, of which the driver sees a few."""
 
     total: int
     first: list[str]
 
     @classmethod
-    def of(cls, names: list[str]) -> "_Names":
+    def of(cls, names: list[str]) -> "_FileNames":
         return cls(len(names), sorted(names)[:_SHOWN])
 
 
-class _Folder(NamedTuple):
-    """Of some of the ``.pt`` files in a folder."""
+class _PtFaults(NamedTuple):
+    """Of the ``.pt`` files in a folder."""
 
-    missing: _Names
-    damaged: _Names
-    foreign: _Names
+    missing: _FileNames
+    damaged: _FileNames
+    foreign: _FileNames
     advice: list[str]
 
 
@@ -60,42 +57,41 @@ def was_interrupted(dataset: StoredDataset) -> bool:
 
 def examine(dataset: StoredDataset, tasks: Tasks) -> Findings:
     out, info, found = dataset.location, dataset.info, Findings([], [])
-    tasks.expect(count_rows(info.shards))
-    files, partitions = stored_files(info), tasks.partitions(count_rows(info.shards))
-    count = min(max(partitions, sum(file.bytes for file in files) // _TASK_BYTES), len(files))
-    read = functools.partial(_read, dataset, tasks.scratch, partitions)
-    results = list(tasks.map(read, [files[i::count] for i in range(count)]))
-    damage = dict(sorted(item for faults, _, _ in results for item in faults.items()))
-    rows = {name: number for _, numbers, _ in results for name, number in numbers.items()}
-    ids = [parts for _, _, parts in results]
+    tasks.expect(sum(shard.rows for shard in info.shards))
+    files = stored_files(info)
+    count = min(1 + sum(file.bytes for file in files) // _TASK_BYTES, len(files))
+    damage: dict[str, str] = {}
+    for some in tasks.map(functools.partial(_find_damage, out), [files[i::count] for i in range(count)]):
+        damage |= some
+    readable = [shard for shard in info.shards if shard.name not in damage]
+    rows, distinct = tasks.compare(functools.partial(_count_ids, dataset, readable))
     if damage:
-        found.problems.extend(f"{name} {fault}" for name, fault in damage.items())
-        found.advice.append(report_damage(out, list(damage)))
+        found.problems.extend(f"{name} {damage[name]}" for name in sorted(damage))
+        found.advice.append(report_damage(out, sorted(damage)))
     else:
-        distinct = sum(tasks.map(functools.partial(_count_distinct, tasks.scratch, ids), range(partitions)))
         _check_counts(dataset, rows, distinct, found)
-    tasks.scratch.drop(ids)
     if not was_interrupted(dataset):
         _check_around(dataset, tasks, [shard for shard in info.shards if rows.get(shard.name) == shard.rows], found)
     # Advice for a reader who may not write includes a rerun.
     return Findings(found.problems, sorted(set(found.advice) - {RERUN}) or found.advice[:1])
 
 
-def _read(
-    dataset: StoredDataset, scratch: Scratch, partitions: int, files: list[StoredFile]
-) -> tuple[dict[str, str], dict[str, int], Parts]:
-    """The damage and the rows of each shard, by name, and the ids on their way to be counted."""
-    found = in_threads(functools.partial(damage_in, dataset.location), files, dataset.location)
-    damage = {file.name: fault for file, fault in zip(files, found, strict=True) if fault}
-    shards = [file for file in files if isinstance(file, Shard) and file.name not in damage]
-    tables = in_threads(lambda shard: dataset.read_shard(shard, ["id"]), shards, dataset.location)
-    ids = pa.concat_tables([_IDS.empty_table(), *tables])
-    rows = {shard.name: len(table) for shard, table in zip(shards, tables, strict=True)}
-    return damage, rows, scratch.scatter(ids, partition_of(ids["id"], partitions))
+def _find_damage(out: str, files: list[StoredFile]) -> dict[str, str]:
+    faults = in_threads(functools.partial(damage_in, out), files, out)
+    return {file.name: fault for file, fault in zip(files, faults, strict=True) if fault}
 
 
-def _count_distinct(scratch: Scratch, ids: list[Parts], partition: int) -> int:
-    return int(pc.count_distinct(scratch.gather(ids, partition, _IDS)["id"]).as_py())
+def _count_ids(dataset: StoredDataset, shards: list[Shard], database: Database) -> tuple[dict[str, int], int]:
+    """The rows of each shard, by name, and the number of distinct ids."""
+    rows: dict[str, int] = {}
+
+    def ids() -> Iterator[pa.Table]:
+        for shard, table in zip(shards, read_shards(dataset, shards, ["id"]), strict=True):
+            rows[shard.name] = len(table)
+            yield table
+
+    database.load("ids", _IDS, ids())
+    return rows, database.value("SELECT count(id) FROM (SELECT DISTINCT id FROM ids)")
 
 
 def _check_counts(dataset: StoredDataset, rows: dict[str, int], distinct: int, found: Findings) -> None:
@@ -127,34 +123,57 @@ def _check_around(dataset: StoredDataset, tasks: Tasks, sound: list[Shard], foun
         found.problems.append(f"{REJECTED_NAME} {damage}")
         found.advice.append(RERUN)
     if "clips" in info.pt:
-        clips = survey(dataset, tasks, sound)
-        check = functools.partial(_check_clips, out, clips, len(sound) == len(info.shards))
-        _describe(pt.FOLDERS["clips"], list(tasks.map(check, range(clips.partitions))), found)
-        clips.drop()
-        if not pt.meta_is_right(clips.folder, info):
+        _describe(pt.FOLDERS["clips"], _check_clips(dataset, tasks, sound), found)
+        if not pt.meta_is_right(f"{out}/{pt.FOLDERS['clips']}", info):
             found.problems.append(f"{pt.FOLDERS['clips']}/{pt.META_NAME} is missing or wrong")
             found.advice.append(RERUN)
     if "shards" in info.pt:
-        _describe(pt.FOLDERS["shards"], [_check_lists(dataset, tasks)], found)
+        _describe(pt.FOLDERS["shards"], _check_lists(dataset, tasks), found)
 
 
-def _check_clips(out: str, clips: Survey, all_ids_known: bool, partition: int) -> _Folder:
-    files = clips.files(partition)
-    wanted, there = ~is_null(files["place"]), ~is_null(files["size_now"])
+def _check_clips(dataset: StoredDataset, tasks: Tasks, sound: list[Shard]) -> _PtFaults:
+    missing, foreign, blocks = tasks.compare(functools.partial(_survey_clips, dataset, sound, tasks.scratch))
+    total, first, advice = 0, [], [RERUN] if missing.total else []
+    for damaged, own_advice in tasks.map(functools.partial(_read_clips, dataset.location, tasks.scratch), blocks):
+        total += damaged.total
+        first = sorted(first + damaged.first)[:_SHOWN]
+        advice += own_advice
+    tasks.scratch.drop(blocks)
+    return _PtFaults(missing, _FileNames(total, first), foreign, advice)
 
-    def names(mask: np.ndarray) -> list[str]:
-        return list(files["name"].filter(mask).to_pylist())
 
-    ours = there & (wanted | (~is_null(files["checksum"]) & (not all_ids_known)))
-    entries = list(zip(names(ours), files["checksum"].filter(ours).to_pylist(), strict=True))
-    sound = in_threads(functools.partial(_is_sound, clips.folder), entries, out)
+def _survey_clips(
+    dataset: StoredDataset, sound: list[Shard], scratch: Scratch, database: Database
+) -> tuple[_FileNames, _FileNames, list[str]]:
+    """The missing files, the foreign ones, and tables in the scratch space of those that are to be read."""
+    survey_pt(database, dataset, sound)
+    all_ids_known = len(sound) == len(dataset.info.shards)
+
+    def names(condition: str) -> _FileNames:
+        if not all_ids_known:
+            return _FileNames(0, [])
+        first = database.rows(f"SELECT name FROM files WHERE {condition} ORDER BY name LIMIT {_SHOWN}")
+        return _FileNames(database.value(f"SELECT count(*) FROM files WHERE {condition}"), [name for (name,) in first])
+
+    missing = names("is_wanted AND NOT is_there")
+    foreign = names("is_there AND NOT is_wanted AND ends_with(name, '.pt')")
+    ours = database.tables(
+        "SELECT name, checksum FROM files WHERE is_there AND (is_wanted OR (checksum IS NOT NULL AND NOT $known))",
+        known=all_ids_known,
+    )
+    return missing, foreign, [scratch.put(table) for table in ours]
+
+
+def _read_clips(out: str, scratch: Scratch, block: str) -> tuple[_FileNames, list[str]]:
+    """The damaged files of a block, and the advice for them."""
+    files = scratch.get(block)
+    entries = list(zip(files["name"].to_pylist(), files["checksum"].to_pylist(), strict=True))
+    sound = in_threads(functools.partial(_is_sound, f"{out}/{pt.FOLDERS['clips']}"), entries, out)
     damaged = [name for (name, _), is_sound in zip(entries, sound, strict=True) if not is_sound]
-    missing = names(wanted & ~there & all_ids_known)
-    foreign = names(there & ~wanted & holds(pc.ends_with(files["name"], ".pt")) & all_ids_known)
-    return _report(out, pt.FOLDERS["clips"], missing, damaged, foreign)
+    return _FileNames.of(damaged), _report(out, pt.FOLDERS["clips"], damaged)
 
 
-def _check_lists(dataset: StoredDataset, tasks: Tasks) -> _Folder:
+def _check_lists(dataset: StoredDataset, tasks: Tasks) -> _PtFaults:
     out, folder = dataset.location, f"{dataset.location}/{pt.FOLDERS['shards']}"
     wanted = set(map(pt.list_name, dataset.info.shards))
     present = {name for name in pt_memo.looks(folder) if name.endswith(".pt")}
@@ -163,7 +182,9 @@ def _check_lists(dataset: StoredDataset, tasks: Tasks) -> _Folder:
     entries = [(name, checksums.get(name)) for name in sorted(wanted & present)]
     sound = list(tasks.map(functools.partial(_is_sound, folder), entries))
     damaged = [name for (name, _), is_sound in zip(entries, sound, strict=True) if not is_sound]
-    return _report(out, pt.FOLDERS["shards"], list(wanted - present), damaged, list(present - wanted))
+    missing, foreign = list(wanted - present), list(present - wanted)
+    advice = _report(out, pt.FOLDERS["shards"], damaged) + ([RERUN] if missing else [])
+    return _PtFaults(_FileNames.of(missing), _FileNames.of(damaged), _FileNames.of(foreign), advice)
 
 
 def _is_sound(folder: str, entry: tuple[str, int | None]) -> bool:
@@ -174,24 +195,19 @@ def _is_sound(folder: str, entry: tuple[str, int | None]) -> bool:
     return pt_memo.checksum_of(location) == checksum
 
 
-def _report(out: str, folder: str, missing: list[str], damaged: list[str], foreign: list[str]) -> _Folder:
-    advice = [report_damage(out, [f"{folder}/{name}" for name in damaged])] if damaged else [RERUN] if missing else []
-    return _Folder(_Names.of(missing), _Names.of(damaged), _Names.of(foreign), advice)
+def _report(out: str, folder: str, damaged: list[str]) -> list[str]:
+    return [report_damage(out, [f"{folder}/{name}" for name in sorted(damaged)])] if damaged else []
 
 
-def _describe(folder: str, parts: Sequence[_Folder], found: Findings) -> None:
-    def joined(kind: list[_Names]) -> _Names:
-        first = sorted(name for names in kind for name in names.first)[:_SHOWN]
-        return _Names(sum(names.total for names in kind), list(map(printable, first)))
-
-    def lines(names: _Names, fault: str) -> list[str]:
+def _describe(folder: str, faults: _PtFaults, found: Findings) -> None:
+    def lines(names: _FileNames, fault: str) -> list[str]:
         more = names.total - len(names.first)
         rest = [f"the same holds for {more:,} more in {folder}/"] if more else []
-        return [f"{folder}/{name} {fault}" for name in names.first] + rest
+        return [f"{folder}/{printable(name)} {fault}" for name in names.first] + rest
 
-    if (missing := joined([part.missing for part in parts])).total:
-        found.problems.append(f"{folder}/ lacks {missing.total:,} of its files, such as {missing.first[0]}")
-    found.problems.extend(lines(joined([part.damaged for part in parts]), "is damaged"))
-    foreign = joined([part.foreign for part in parts])
-    found.problems.extend(lines(foreign, "is not part of the dataset, yet a trainer would take it: move it"))
-    found.advice.extend(advice for part in parts for advice in part.advice)
+    missing = faults.missing
+    if missing.total:
+        found.problems.append(f"{folder}/ lacks {missing.total:,} of its files, such as {printable(missing.first[0])}")
+    found.problems.extend(lines(faults.damaged, "is damaged"))
+    found.problems.extend(lines(faults.foreign, "is not part of the dataset, yet a trainer would take it: move it"))
+    found.advice.extend(faults.advice)
