@@ -97,8 +97,8 @@ class Database:
 
     def value(self, query: str, /, **parameters: Any) -> Any:
         """The first cell of the result, or None if it has no row."""
-        row = self._connection.execute(query, parameters).fetchone()
-        return row and row[0]
+        rows = self.rows(query, **parameters)  # a result that is not read to its end blocks the connection
+        return rows[0][0] if rows else None
 
     def tables(self, query: str, /, **parameters: Any) -> Iterator[pa.Table]:
         """A result of any size, some rows at a time. Run no other query before its end."""
