@@ -26,7 +26,7 @@ from ttsray.steps.prosody.energy import Energy
 from ttsray.steps.prosody.pitch import Fcpe
 from ttsray.steps.segmenters.slices import Slices
 from ttsray.steps.speech.content import Content
-from ttsray.targets.rvc.spectrogram import spectrogram
+from ttsray.train.rvc.spectrogram import spectrogram
 
 
 def join_recording(folder: Path, to: Path, minutes: float, rate: int = 22_050) -> float:

@@ -14,8 +14,8 @@ from ttsray.core.model_files import ModelFinder
 from ttsray.steps.speech.content import Content
 from ttsray.store.dataset import ModelRecord, PartRecord
 from ttsray.store.select import Selection
-from ttsray.targets.rvc.dataset import RVCDataset
 from ttsray.targets.rvc.export import export_applio, export_rvc
+from ttsray.train.rvc.dataset import RVCDataset
 
 ALL = Selection()
 

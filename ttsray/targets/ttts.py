@@ -8,7 +8,6 @@ import io
 import json
 import os
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -22,7 +21,6 @@ from ttsray.store.dataset import StoredDataset
 from ttsray.store.pt import file_names
 from ttsray.store.select import Selection, selected_tables
 from ttsray.targets.folder import ExportFolder, recorded_names
-from ttsray.train.collate import Item, for_sending, pad_rows, take_columns
 
 LIST_NAME = "data.jsonl"
 TOKENIZER_NAME = "gpt_tts_tokenizer.json"
@@ -123,16 +121,3 @@ def _warnings(dataset: StoredDataset, branch: str, unlinked: int, no_mel: int) -
             f"Run ttts/prepare/mel_extract.py's process_mel on each path in {LIST_NAME}."
         )
     return warnings
-
-
-class CLVPCollator:
-    """The batch of ttts's CLVP trainer: int64, with 0 as pad. No items give None, as that trainer expects."""
-
-    def __call__(self, items: Sequence[Item | None]) -> dict[str, torch.Tensor] | None:
-        texts, codes = take_columns(items, ("text_tokens", "speech_tokens"), type(self).__name__)
-        if not texts:
-            return None
-        text, text_lengths = pad_rows(texts, 0)
-        qmel, qmel_lengths = pad_rows(codes, 0)
-        batch = {"padded_text": text, "text_lengths": text_lengths, "padded_qmel": qmel, "qmel_lengths": qmel_lengths}
-        return for_sending(batch)

@@ -1,1 +1,1 @@
-"""RVC and Applio: their experiment folders, items and batches."""
+"""RVC and Applio: their experiment folders."""

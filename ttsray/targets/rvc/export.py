@@ -22,8 +22,8 @@ from ttsray.steps.step import Step
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.select import Selection, selected_tables
 from ttsray.targets.rvc.experiment import LIST_NAME, ExperimentFolder
-from ttsray.targets.rvc.filelist import read_json_object
-from ttsray.targets.rvc.spectrogram import FRAMINGS
+from ttsray.train.rvc.filelist import read_json_object
+from ttsray.train.rvc.spectrogram import FRAMINGS
 
 _MUTE_S = 3
 _MUTE_ROWS = 2

@@ -14,7 +14,7 @@ import soundfile
 import webencodings
 
 from ttsray.core.errors import UsageError
-from ttsray.targets.rvc.spectrogram import FRAMINGS
+from ttsray.train.rvc.spectrogram import FRAMINGS
 
 MAX_FRAMES = 900
 """The trainers cut every item to this length."""

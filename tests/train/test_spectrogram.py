@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from tests.voices import recording
-from ttsray.targets.rvc.spectrogram import spectrogram
+from ttsray.train.rvc.spectrogram import spectrogram
 
 
 @pytest.mark.parametrize(

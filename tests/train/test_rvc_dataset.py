@@ -11,9 +11,9 @@ from torch.utils.data import DataLoader
 from tests.datasets import write_dataset
 from tests.rvc_datasets import random_clips, write_rvc_dataset
 from ttsray.core.errors import UsageError
-from ttsray.targets.rvc.dataset import RVCCollator, RVCDataset
-from ttsray.targets.rvc.spectrogram import spectrogram
 from ttsray.train import BucketSampler, DistributedBucketSampler
+from ttsray.train.rvc.dataset import RVCCollator, RVCDataset
+from ttsray.train.rvc.spectrogram import spectrogram
 
 FRAMES = [298, 74, 368, 122, 398, 248, 368]
 VARIANTS = pytest.mark.parametrize(("pitch", "energy"), [(True, True), (True, False), (False, True), (False, False)])

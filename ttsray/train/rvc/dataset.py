@@ -15,10 +15,10 @@ from torch.utils.data import Dataset
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
 from ttsray.store.dataset import INFO_NAME, open_dataset
-from ttsray.targets.rvc.filelist import MAX_FRAMES, Filelist
-from ttsray.targets.rvc.spectrogram import FRAMINGS, spectrogram
 from ttsray.train.arguments import check_index, whole_number
 from ttsray.train.dataset import SpeechDataset
+from ttsray.train.rvc.filelist import MAX_FRAMES, Filelist
+from ttsray.train.rvc.spectrogram import FRAMINGS, spectrogram
 from ttsray.train.streaming.rows import StreamedRows
 
 _PITCH = ("pitch_coarse", "pitch_hz")

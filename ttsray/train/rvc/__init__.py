@@ -1,0 +1,1 @@
+"""The items and batches of RVC and Applio."""
