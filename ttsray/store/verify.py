@@ -133,7 +133,9 @@ def _check_around(dataset: StoredDataset, tasks: Tasks, sound: list[Shard], foun
 
 def _check_clips(dataset: StoredDataset, tasks: Tasks, sound: list[Shard]) -> _PtFaults:
     missing, foreign, blocks = tasks.compare(functools.partial(_survey_clips, dataset, sound, tasks.scratch))
-    total, first, advice = 0, [], [RERUN] if missing.total else []
+    total = 0
+    first: list[str] = []
+    advice = [RERUN] if missing.total else []
     for damaged, own_advice in tasks.map(functools.partial(_read_clips, dataset.location, tasks.scratch), blocks):
         total += damaged.total
         first = sorted(first + damaged.first)[:_SHOWN]
