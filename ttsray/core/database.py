@@ -11,7 +11,7 @@ import itertools
 import os
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -27,6 +27,7 @@ MEMORY_MB = 1200
 GROUP_ROWS = 32_768
 """The rows that are written or returned at once. A smaller table stays in memory."""
 
+_GROUP_BYTES = 64 << 20
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,  # an extension would be downloaded
     "autoload_known_extensions": False,
@@ -62,14 +63,15 @@ class Database:
         """Make a table of these columns of some Arrow tables, taken one at a time. Returns its number of rows."""
         pieces = _joined(schema, tables)
         first = next(pieces)
-        if len(first) < GROUP_ROWS:
+        second = next(pieces, None)
+        if second is None:
             self._connection.register("_loaded", first)
             self._keep_in_memory(name, "FROM _loaded", {})
             self._connection.unregister("_loaded")
             return len(first)
         path, rows = self._new_path(), 0
         with pq.ParquetWriter(path, schema, compression="lz4", use_dictionary=False, write_statistics=False) as writer:
-            for piece in itertools.chain([first], pieces):
+            for piece in itertools.chain([first, second], pieces):
                 writer.write_table(piece, 2 * GROUP_ROWS)
                 rows += len(piece)
         self._name(name, f"read_parquet({_literal(path)})")
@@ -121,6 +123,22 @@ class Database:
         if waiting:
             yield current, pa.concat_tables(waiting)
 
+    def regroup(self, tables: Iterable[pa.Table], by: str, order: Sequence[str]) -> Iterator[tuple[int, pa.Table]]:
+        """The rows of tables with any columns, for each value of ``by``, sorted by the columns of ``order``."""
+        tables = iter(tables)
+        first = next(tables, None)
+        if first is None:
+            return
+        names = first.column_names
+        aliases = [f"column_{number}" for number in range(len(names))]
+        schema = first.rename_columns(aliases).schema
+        self.load(
+            "_rows", schema, (table.select(names).rename_columns(aliases) for table in itertools.chain([first], tables))
+        )
+        keys = [aliases[names.index(name)] for name in (by, *order)]
+        for value, rows in self.groups(keys[0], f"FROM _rows ORDER BY {', '.join(keys)}"):
+            yield value, rows.cast(schema).rename_columns(names)
+
     def _keep_in_memory(self, name: str, query: str, parameters: dict[str, Any]) -> int:
         table = f"_table_{next(self._numbers)}"
         rows = int(self.value(f"CREATE TEMP TABLE {table} AS {query}", **parameters))
@@ -147,14 +165,14 @@ def _engine(process: int) -> "duckdb.DuckDBPyConnection":
 
 
 def _joined(schema: pa.Schema, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """At least one table. All but the last have ``GROUP_ROWS`` rows or more."""
-    waiting, rows = [schema.empty_table()], 0
+    """At least one table. All but the last are large."""
+    waiting, rows, size = [schema.empty_table()], 0, 0
     for table in tables:
         waiting.append(table.select(schema.names).cast(schema))
-        rows += len(table)
-        if rows >= GROUP_ROWS:
+        rows, size = rows + len(table), size + waiting[-1].nbytes
+        if rows >= GROUP_ROWS or size >= _GROUP_BYTES:
             yield pa.concat_tables(waiting)
-            waiting, rows = [schema.empty_table()], 0
+            waiting, rows, size = [schema.empty_table()], 0, 0
     yield pa.concat_tables(waiting)
 
 

@@ -33,6 +33,9 @@ LABELS = ("text", "speaker", "language")
 RECORDING_S = "recording_s"
 """Where clips have it, the length of their recording: all of it that is in no clip is pause."""
 
+SOURCE_ROW = "_source_row"
+"""In a block of clips, it tells the recordings apart."""
+
 STAMPS = ("audio_stamp", "row_stamp")
 
 ROW_COLUMNS = frozenset({*ROW_SCHEMA.names, *STAMPS, "recording", "file_stamp"})

@@ -6,12 +6,13 @@ from typing import Any
 
 import pyarrow as pa
 
+from ttsray.core.database import Database
 from ttsray.core.rows import AUDIO_REF_COLUMNS, RECORDING_S, REJECTED_COLUMNS, ROW_SCHEMA
 from ttsray.core.scratch import Scratch
 from ttsray.core.tasks import Tasks
-from ttsray.plan.blocks import Block
-from ttsray.plan.clips import with_spans
-from ttsray.plan.plan import Clips, Plan
+from ttsray.plan.blocks import PlannedBlock
+from ttsray.plan.clips import ClipTable, with_spans
+from ttsray.plan.plan import Plan
 from ttsray.plan.spec import Spec
 from ttsray.recipes.node import Node
 from ttsray.recipes.section import SEGMENTER
@@ -28,8 +29,7 @@ def write_rejected(plan: Plan, spec: Spec, workspace: Workspace, tasks: Tasks, n
     workspace.require_lock()
     write = functools.partial(_write_rejected, tasks.scratch, workspace.out, name, _rejected_schema(spec))
     blocks = [block for block in plan.blocks if block.tally.rejected]
-    (file,) = tasks.map(write, [blocks]) if blocks else [write(blocks)]
-    return file
+    return tasks.compare(functools.partial(write, blocks)) if blocks else write(blocks)
 
 
 def _rejected_schema(spec: Spec) -> pa.Schema:
@@ -38,7 +38,14 @@ def _rejected_schema(spec: Spec) -> pa.Schema:
     return pa.schema([*map(ROW_SCHEMA.field, REJECTED_COLUMNS), *map(spec.schema.field, spans * spec.graph.splits)])
 
 
-def _write_rejected(scratch: Scratch, out: str, name: str | None, schema: pa.Schema, blocks: list[Block]) -> StoredFile:
+def _write_rejected(
+    scratch: Scratch,
+    out: str,
+    name: str | None,
+    schema: pa.Schema,
+    blocks: list[PlannedBlock],
+    _: Database | None = None,
+) -> StoredFile:
     sink, rows = pa.BufferOutputStream(), schema.empty_table()
     with parquet_writer(sink, rows.schema) as writer:
         for block in blocks:
@@ -60,7 +67,7 @@ def describe(
     rejected: StoredFile,
     spec: Spec,
     workspace: Workspace,
-    clips: Clips,
+    clips: ClipTable,
     pt: list[str],
     command: dict[str, Any],
 ) -> DatasetInfo:

@@ -9,16 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core import storage
-from ttsray.core.rows import AUDIO_REF_COLUMNS, READ_ERROR
-from ttsray.core.scratch import Parts, Scratch, places_of
-from ttsray.core.tables import Cells, in_slices, take_or_null, with_columns, with_rejections
+from ttsray.core.rows import AUDIO_REF_COLUMNS, READ_ERROR, SOURCE_ROW
+from ttsray.core.scratch import Scratch
+from ttsray.core.tables import Cells, in_slices, with_columns, with_rejections
 from ttsray.core.tasks import Tasks
 from ttsray.core.threads import in_threads
-from ttsray.execute.cuts import ANSWERS, CUT, Cuts
+from ttsray.execute.cuts import Cuts, read_cuts
 from ttsray.execute.reading import sidecars
-from ttsray.plan.clips import label_clips, numbering
+from ttsray.plan.clips import KNOWN_HASH, READ_FAULT, ClipTable, label_clips, numbering
 from ttsray.plan.corrections import Corrections
-from ttsray.plan.plan import Clips
 from ttsray.plan.spec import Spec
 from ttsray.plan.stamps import stamp
 from ttsray.recipes.section import SEGMENTER
@@ -27,7 +26,7 @@ from ttsray.steps.step import NumberingStep, Sidecar
 from ttsray.store.dataset import damage_in
 from ttsray.store.workspace import Workspace
 
-_CLIPS_PER_RECORDING = 16  # blocks and partitions of recordings that will be sliced are that much smaller
+_CLIPS_PER_RECORDING = 16  # blocks of recordings that will be sliced are that much smaller
 _T = TypeVar("_T")
 
 
@@ -42,9 +41,9 @@ class _Finished(NamedTuple):
 
 def find_clips(
     located: list[str], count: int, spec: Spec, corrections: Corrections, workspace: Workspace, tasks: Tasks
-) -> tuple[Clips, Cuts]:
+) -> tuple[ClipTable, Cuts]:
     """Adds ``recording``, ``duration_s``, ``audio_stamp`` and the stamps of ``label_clips``; ``_offset_s`` within the
-    recording, and ``_row``, which tells a block's recordings apart; ``_hash`` and ``_fault``, for ``plan.amend``."""
+    recording, and the columns that ``plan.clips`` names."""
     scratch, graph, weight = tasks.scratch, spec.graph, _CLIPS_PER_RECORDING if spec.graph.splits else 1
     with_stamps = functools.partial(_with_stamps, scratch, spec, max(tasks.block_rows // weight, 1))
     rows = [block for blocks in tasks.map(with_stamps, located) for block in blocks]
@@ -53,8 +52,8 @@ def find_clips(
     tasks.expect(cuts.clips)
 
     def expand(then: Callable[[pa.Table], _T]) -> tuple[list[_T], int]:
-        each = functools.partial(_expand_block, scratch, spec, cuts.answers, tasks.block_rows, then)
-        found = list(tasks.map(each, enumerate(rows)))
+        each = functools.partial(_expand_block, scratch, spec, tasks.block_rows, then)
+        found = list(tasks.map(each, zip(rows, cuts.tables, strict=True)))
         scratch.drop(rows)
         return [one for own, _ in found for one in own], sum(clips for _, clips in found)
 
@@ -77,7 +76,7 @@ def find_clips(
         numbered = node.part(NumberingStep).number(pa.chunked_array([labels], pa.string()), numbered)
         blocks = list(tasks.map(functools.partial(_label_block, scratch, spec, numbered), blocks))
         scratch.drop(one.block for one in finished)
-    return Clips(blocks, count, numbered, assets, notes), cuts
+    return ClipTable(blocks, count, numbered, assets, notes), cuts
 
 
 def _history(listener: Listener, workspace: Workspace) -> bytes | None:
@@ -143,49 +142,46 @@ def _with_stamps(scratch: Scratch, spec: Spec, block_rows: int, block: str) -> l
 
 
 def _expand_block(
-    scratch: Scratch,
-    spec: Spec,
-    answers: Sequence[Parts],
-    block_rows: int,
-    then: Callable[[pa.Table], _T],
-    block: tuple[int, str],
+    scratch: Scratch, spec: Spec, block_rows: int, then: Callable[[pa.Table], _T], work: tuple[str, list[str]]
 ) -> tuple[list[_T], int]:
-    """What ``then`` gives for each block of clips, and the count of clips."""
-    rows, known = scratch.get(block[1]), scratch.gather(answers, block[0], ANSWERS)
-    found = places_of(known["_at"], len(rows))
-    placeholder = pa.array([[{}]], pa.list_(CUT))  # for rows that were rejected before their audio was looked at
-    lists = pa.concat_arrays([*known["cuts"].chunks, placeholder]).take(np.where(found < 0, len(known), found))
-    rows = _with_revisions(rows, take_or_null(known["revision"], found))
-    offsets = lists.offsets.to_numpy()
-    starts = np.flatnonzero(np.diff(offsets[:-1] // block_rows, prepend=-1))
-    results = [
-        then(_expand(rows.slice(start, end - start), lists.slice(start, end - start), spec.graph.splits))
-        for start, end in zip(starts, [*starts[1:], len(rows)], strict=True)
-    ]
-    return results, int(offsets[-1])
+    """Takes a block of the sources' rows and its tables of cuts. Returns what ``then`` gives for each block of clips,
+    and the count of clips."""
+    rows, cuts = scratch.get(work[0]), read_cuts(scratch, work[1])
+    # A row that was rejected before its audio was looked at gets one empty cut.
+    uncut = np.setdiff1d(np.arange(len(rows)), cuts["row"].to_numpy())
+    if len(uncut):
+        empty = pa.table({"row": pa.array(uncut, pa.int32())})
+        cuts = pa.concat_tables([cuts, empty], promote_options="default").sort_by("row")
+    first_cuts = np.searchsorted(cuts["row"].to_numpy(), np.arange(len(rows) + 1))
+    rows = _with_revisions(rows, cuts["revision"].take(first_cuts[:-1]))
+    starts = np.flatnonzero(np.diff(first_cuts[:-1] // block_rows, prepend=-1))
+    results = []
+    for start, end in zip(starts, [*starts[1:], len(rows)], strict=True):
+        own = cuts.slice(first_cuts[start], first_cuts[end] - first_cuts[start])
+        results.append(then(_expand(rows.slice(start, end - start), own, spec.graph.splits)))
+    return results, len(cuts)
 
 
 def _label_block(scratch: Scratch, spec: Spec, numbered: list[str | None], block: str) -> str:
     return scratch.put(label_clips(scratch.get(block), spec, numbered))
 
 
-def _expand(rows: pa.Table, lists: pa.ListArray, splits: bool) -> pa.Table:
-    cuts, counts = lists.flatten(), lists.value_lengths().to_numpy()
-    parents = np.repeat(np.arange(len(rows), dtype=np.int32), counts)
+def _expand(rows: pa.Table, cuts: pa.Table, splits: bool) -> pa.Table:
+    parents = cuts["row"].to_numpy() - cuts["row"][0].as_py()
     clips = rows if len(cuts) == len(rows) else rows.take(parents)
+    nothing = pa.nulls(len(clips), pa.string())
     clips = with_columns(
-        with_rejections(clips, cuts.field("reason"), cuts.field("detail")),
+        with_rejections(clips, cuts["reason"], cuts["detail"]),
         recording=clips["id"],
-        duration_s=cuts.field("duration_s"),
-        _offset_s=cuts.field("offset_s"),
-        _notes=cuts.field("notes"),
-        _row=pa.array(parents),
-        **dict.fromkeys(("_hash", "_fault"), pa.nulls(len(clips), pa.string())),
+        duration_s=cuts["duration_s"],
+        _offset_s=cuts["offset_s"],
+        _notes=cuts["notes"],
+        **{SOURCE_ROW: pa.array(parents), KNOWN_HASH: nothing, READ_FAULT: nothing},
     )
     if not splits:
         return clips
-    numbers = pa.array(np.arange(len(cuts)) - (np.cumsum(counts) - counts)[parents]).cast(pa.string())
-    ids = pc.binary_join_element_wise(clips["id"], pc.coalesce(cuts.field("name"), pc.utf8_lpad(numbers, 5, "0")), "_")
+    numbers = pa.array(np.arange(len(cuts)) - np.searchsorted(parents, parents)).cast(pa.string())
+    ids = pc.binary_join_element_wise(clips["id"], pc.coalesce(cuts["name"], pc.utf8_lpad(numbers, 5, "0")), "_")
     return with_columns(
         clips,
         id=pc.if_else(clips["_offset_s"].is_null(), clips["id"], ids),

@@ -22,7 +22,7 @@ from ttsray.execute.pool import ACTOR_CPUS, Pool, Request
 from ttsray.execute.reading import ClipReader, rejected_by
 from ttsray.execute.stages import Job
 from ttsray.execute.workers import Workers
-from ttsray.plan.blocks import Block
+from ttsray.plan.blocks import PlannedBlock
 from ttsray.plan.inventory import Inventory
 from ttsray.plan.plan import Plan
 from ttsray.plan.stamps import stamp
@@ -60,7 +60,7 @@ def with_fitted_files(graph: Graph, workspace: Workspace) -> Graph:
 
 def fit(job: Job, node: Node, plan: Plan, inventory: Inventory, request: Request, workers: Workers) -> Graph:
     """If no clip of the sample can be used, they are rejected, and the graph comes back unfitted."""
-    graph, share = job.spec.graph, 1.2 * _MAX_SAMPLE_CLIPS / plan.tally.rows["kept"]
+    graph, share = job.spec.graph, 1.2 * _MAX_SAMPLE_CLIPS / plan.tally.kept
     sample = list(workers.map(functools.partial(_draw, job.scratch, node.part(FittedStep).seed, share), plan.blocks))
     pool = pool_for([node], replace(request, actors=1), workers)
     pool = replace(pool, threads=max(pool.threads - 1, 1))  # on every core, threads stall whenever Ray takes one
@@ -84,7 +84,7 @@ def _with_file(graph: Graph, node: Node, location: str) -> Graph:
     return graph.with_node(node.with_files({**node.files, **fitted}))
 
 
-def _draw(scratch: Scratch, seed: int, share: float, block: Block) -> str:
+def _draw(scratch: Scratch, seed: int, share: float, block: PlannedBlock) -> str:
     """The usable clips whose draws lie in the lowest share. A little more than the sample's share holds all of it."""
     clips = block.read(scratch)
     draws = stamp(with_columns(clips, seed=pa.repeat(seed, len(clips))), ["id", "seed"])

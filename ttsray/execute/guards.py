@@ -11,9 +11,7 @@ SHRINK_LIMIT = 0.1
 
 def lost_recordings(plan: Plan, workspace: Workspace, inventory: Inventory) -> int:
     if workspace.published and inventory.damaged:  # nobody knows which rows those held, so go by how many remain
-        return max(
-            plan.losses.lost, workspace.published.info.counts.recordings_kept - plan.tally.rows["recordings kept"]
-        )
+        return max(plan.losses.lost, workspace.published.info.counts.recordings_kept - plan.tally.recordings_kept)
     return plan.losses.lost
 
 

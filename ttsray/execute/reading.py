@@ -11,6 +11,7 @@ from ttsray.audio.decode import AudioRef
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import AUDIO_REF_COLUMNS, READ_ERROR
+from ttsray.plan.clips import READ_FAULT
 from ttsray.recipes.graph import Graph
 from ttsray.recipes.node import Node
 from ttsray.recipes.section import SEGMENTER
@@ -65,7 +66,7 @@ class ClipReader:
         self._segmenter = graph.segmenter.part(Segmenter)
         self._refs = audio_refs(rows)
         self._cuts = list(map(Cut, rows["_offset_s"].to_pylist(), rows["duration_s"].to_pylist()))
-        self._file_stamps, self._faults = rows["file_stamp"].to_pylist(), rows["_fault"].to_pylist()
+        self._file_stamps, self._faults = rows["file_stamp"].to_pylist(), rows[READ_FAULT].to_pylist()
         self._sidecars = sidecars(graph)
         self._takers = {signal: node.name for node in steps for signal in node.signals}
 

@@ -19,15 +19,15 @@ from ttsray.execute.shards import rewrite
 from ttsray.execute.stages import Job
 from ttsray.execute.workers import Workers
 from ttsray.manifests import Corpus
-from ttsray.plan.blocks import Need
 from ttsray.plan.corrections import Corrections
 from ttsray.plan.inventory import Inventory
 from ttsray.plan.leaving import fill_attic
-from ttsray.plan.merging import Merge, send_to_groups
+from ttsray.plan.merging import Merge, group_moving_rows
 from ttsray.plan.naming import Naming
 from ttsray.plan.places import Places
 from ttsray.plan.plan import Plan, Planner
 from ttsray.plan.spec import Spec
+from ttsray.plan.tally import Need
 from ttsray.recipes.graph import Graph
 from ttsray.report import REPORT_NAME, has_current_report, write_report
 from ttsray.report.coverage import coverage_lines
@@ -95,8 +95,9 @@ class Run:
         read_audio = bool(plan.count(self._spec.reads_corpus))
         # Where clips may well be old ones in a new place, no model is loaded until decoding has told.
         # Nor is the run refused for losing them, even if no model's work is at stake.
-        unheard = plan.tally.rows["unheard"]
-        likely_moved = unheard and ((plan.known_audio and unheard <= 2 * plan.unclaimed) or self._refusal(plan))
+        unhashed = plan.tally.unhashed
+        as_many_left = plan.known_audio and unhashed <= 2 * plan.unmatched_model_rows
+        likely_moved = unhashed and (as_many_left or self._refusal(plan))
         if (likely_moved or plan.losses.unverified) and not plan.losses.elsewhere:
             plan = self._encode(plan, listen=True)
         self._check(plan)
@@ -134,7 +135,7 @@ class Run:
 
     def _check(self, plan: Plan) -> Plan:
         problem = self._refusal(plan)
-        if not problem and not plan.tally.rows["kept"]:
+        if not problem and not plan.tally.kept:
             problem = "No row is usable. ttsray check shows how the sources were read."
             if self._workspace.published is None:
                 write_rejected(plan, self._spec, self._workspace, self._workers, REJECTED_NAME)
@@ -169,23 +170,22 @@ class Run:
         return self._planner.plan(self._spec)
 
     def _rewrite(self, plan: Plan) -> tuple[Plan, list[int]]:
-        """Also returns the held shards that make the dataset."""
+        """Also returns the numbers of the shards that make the dataset."""
         spec, scratch, inventory = self._spec, self._workers.scratch, self._inventory
         merge = Merge.of(plan, self._options.shard_bytes)
         kept, any_rejected = np.flatnonzero(merge.stays).tolist(), False
         self._planner.forget_keys()
-        send = functools.partial(send_to_groups, scratch, spec, merge, plan.files)
-        sent = list(self._workers.map(send, plan.blocks if merge.rows else []))
-        groups = sorted({int(group) for parts in sent for group in parts.receivers})
-        task = functools.partial(rewrite, self._workspace.out, scratch, spec, sent)
-        commits = self._workers.map(task, groups, spread=merge.rows > (0 if spec.is_heavy else _MANY_ROWS))
+        group_rows = functools.partial(group_moving_rows, scratch, spec, merge, plan)
+        groups = dict(self._workers.compare(group_rows)) if merge.rows else {}
+        task = functools.partial(rewrite, self._workspace.out, scratch, spec)
+        commits = self._workers.map(task, groups.values(), spread=merge.rows > (0 if spec.is_heavy else _MANY_ROWS))
         for group, commit in zip(groups, commits, strict=True):
-            kept += range(len(inventory.held), len(inventory.held) + len(commit.shards))
+            kept += range(len(inventory.shards), len(inventory.shards) + len(commit.shards))
             inventory.commit(commit)
             any_rejected |= bool(commit.verdicts)
             if not any_rejected:  # so that the disk never holds all rows twice
                 inventory.discard([n for n, last in merge.used_up.items() if last <= group and n not in inventory.lost])
-        scratch.drop(sent)
+        scratch.drop(groups.values())
         return self._check(self._planner.plan(spec)) if any_rejected else plan, kept
 
     def _check_pt_folders(self, graph: Graph) -> None:
@@ -202,17 +202,17 @@ class Run:
         return sorted(self._options.pt.union(still_there))
 
     def _publish(self, plan: Plan, kept: list[int], read_audio: bool) -> summary.Summary:
-        workspace, workers, spec, held = self._workspace, self._workers, self._spec, self._inventory.held
-        shards, rejected = [held[number].shard for number in kept], write_rejected(plan, spec, workspace, workers)
+        workspace, workers, spec, known = self._workspace, self._workers, self._spec, self._inventory.shards
+        shards, rejected = [known[number].shard for number in kept], write_rejected(plan, spec, workspace, workers)
         command = self._options.command.model_dump()
         info = describe(plan, shards, rejected, spec, workspace, self._clips, self._pt_modes(), command)
         self._planner.remember(plan, forgive=self._options.allow_shrink)
         workers.scratch.drop(table for block in plan.blocks for table in (block.clips, block.plan))
 
-        in_attic = {number for number, one in enumerate(held) if one.place == "attic"}
-        leaving = set(range(len(held))).difference(kept, self._inventory.lost, in_attic - self._planner.used)
-        obsolete = fill_attic(workspace.out, spec, held, kept, leaving, workers)
-        obsolete += [held[number].shard.name for number in in_attic & self._inventory.lost]
+        in_attic = {number for number, one in enumerate(known) if one.place == "attic"}
+        leaving = set(range(len(known))).difference(kept, self._inventory.lost, in_attic - self._planner.used)
+        obsolete = fill_attic(workspace.out, spec, known, kept, leaving, workers)
+        obsolete += [known[number].shard.name for number in in_attic & self._inventory.lost]
         in_use = [file.reference for node in spec.graph.nodes.values() for file in node.files.values()]
         with workspace.publishing(info, keep=in_use) as (dataset, changed):
             workspace.delete(obsolete)

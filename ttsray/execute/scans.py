@@ -18,16 +18,14 @@ from ttsray.execute.reading import as_stamped, audio_refs, sidecars
 from ttsray.recipes.graph import Graph
 from ttsray.steps.segmenter import Listener
 
-Piece = tuple[str, int]
-"""Where some recordings lie in the scratch space."""
-
 Scans = dict[str, dict[int, str]]
 """The table with each part's scan, by the recording's stamp."""
 
 _ENOUGH_PIECES = 128  # to keep the workers busy with a recording each
 
 
-def scan_long_recordings(graph: Graph, pieces: list[Piece], tasks: Tasks) -> list[Scans]:
+def scan_long_recordings(graph: Graph, pieces: list[str], tasks: Tasks) -> list[Scans]:
+    """``pieces`` are tables of recordings, in the scratch space."""
     scans: list[Scans] = [{} for _ in pieces]
     if not isinstance(graph.segmenter.section.part, Listener) or len(pieces) > _ENOUGH_PIECES:
         return scans
@@ -49,23 +47,23 @@ def read_scans(scratch: Scratch, parts: Mapping[int, str]) -> dict[int, bytes]:
     return {part: scratch.get(name)["scan"][0].as_py() for part, name in parts.items()}
 
 
-def _count_parts(scratch: Scratch, graph: Graph, piece: Piece) -> list[int]:
-    refs, listener = audio_refs(scratch.get(piece[0], part=piece[1])), graph.segmenter.part(Listener)
-    with CrashGuard(f"{scratch.folder}/count-{piece[0]}-{piece[1]}") as guard:
+def _count_parts(scratch: Scratch, graph: Graph, piece: str) -> list[int]:
+    refs, listener = audio_refs(scratch.get(piece)), graph.segmenter.part(Listener)
+    with CrashGuard(f"{scratch.folder}/count-{piece}") as guard:
         counts = guard.each(len(refs), lambda row: listener.count_parts(read_header(refs[row])), "")
     return [0 if isinstance(count, Rejection) else count for count in counts]
 
 
-def _scan(scratch: Scratch, graph: Graph, pieces: list[Piece], work: tuple[int, int, int]) -> tuple[str, str] | None:
-    (table, piece), row, part = pieces[work[0]], *work[1:]
-    rows = scratch.get(table, part=piece).slice(row, 1)
+def _scan(scratch: Scratch, graph: Graph, pieces: list[str], work: tuple[int, int, int]) -> tuple[str, str] | None:
+    number, row, part = work
+    rows = scratch.get(pieces[number]).slice(row, 1)
     (ref,), scanner = audio_refs(rows), loaded.load(graph.segmenter)
 
     def scan(_: int) -> bytes:
         with as_stamped(ref.location, sidecars(graph), rows["file_stamp"][0].as_py()):
             return bytes(scanner.scan(ref, read_header(ref), part))
 
-    with CrashGuard(f"{scratch.folder}/scan-{table}-{piece}-{row}-{part}") as guard:
+    with CrashGuard(f"{scratch.folder}/scan-{pieces[number]}-{row}-{part}") as guard:
         (found,) = guard.each(1, scan, "")
     if isinstance(found, Rejection):
         return None

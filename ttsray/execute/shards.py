@@ -9,14 +9,13 @@ import pyarrow.compute as pc
 
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import LABELS, correction_of, original_of
-from ttsray.core.scratch import Parts, Scratch, row_of
+from ttsray.core.scratch import Scratch
 from ttsray.core.tables import Cells, with_columns
 from ttsray.core.threads import in_threads
 from ttsray.execute import loaded
 from ttsray.execute.worksheet import Worksheet
-from ttsray.plan.blocks import by_need
+from ttsray.plan.blocks import BLOCK, ROW, by_need, file_column, row_column, shard_column
 from ttsray.plan.clips import with_spans
-from ttsray.plan.matching import held_in
 from ttsray.plan.schedule import Schedule
 from ttsray.plan.spec import LIMITS, Spec
 from ttsray.store.files import read_stored, write_shard
@@ -34,10 +33,11 @@ def with_held(out: str, spec: Spec, rows: pa.Table, need: Collection[str], *, in
             and section not in need
             and (name in read or not inputs_only)
         ):
-            together[rows[held_in(section)].to_numpy().tobytes()].append(name)
+            place = (rows[column(section)].to_numpy().tobytes() for column in (shard_column, row_column))
+            together[b"".join(place)].append(name)
     for columns in together.values():
         labels = [name for name in columns if name in LABELS]
-        table = _read_held(out, rows, held_in(graph.makers[columns[0]]), [*columns, *map(original_of, labels)])
+        table = _read_stored_columns(out, rows, graph.makers[columns[0]], [*columns, *map(original_of, labels)])
         table = with_columns(table, **{name: _as_made(table, name) for name in labels})
         rows = with_columns(rows, **{name: table[name] for name in columns})
     return rows
@@ -49,9 +49,9 @@ def _as_made(rows: pa.Table, label: str) -> Cells:
     return pc.if_else(pc.equal(rows[original_of(label)], "").fill_null(False), None, made)
 
 
-def _read_held(out: str, rows: pa.Table, address: str, columns: list[str]) -> pa.Table:
-    files = rows[f"{address}_file"].combine_chunks().dictionary_encode()
-    file_of, places = files.indices.to_numpy(), row_of(rows[address].to_numpy())
+def _read_stored_columns(out: str, rows: pa.Table, section: str, columns: list[str]) -> pa.Table:
+    files = rows[file_column(section)].combine_chunks().dictionary_encode()
+    file_of, places = files.indices.to_numpy(), rows[row_column(section)].to_numpy()
     order = np.argsort(file_of, kind="stable")
     wanted = zip(
         files.dictionary.to_pylist(), np.split(places[order], np.cumsum(np.bincount(file_of))[:-1]), strict=True
@@ -60,9 +60,9 @@ def _read_held(out: str, rows: pa.Table, address: str, columns: list[str]) -> pa
     return pa.concat_tables(tables).take(np.argsort(order))
 
 
-def rewrite(out: str, scratch: Scratch, spec: Spec, sent: Sequence[Parts], group: int) -> Commit:
+def rewrite(out: str, scratch: Scratch, spec: Spec, clips: str) -> Commit:
     """For clips that lack nothing, or only the columns of quick steps."""
-    rows, tables, verdicts = scratch.gather(sent, group), [], []
+    rows, tables, verdicts = scratch.get(clips), [], []
     for need, which in by_need(rows, spec):
         sheet = Worksheet(with_held(out, spec, rows.filter(which), need))
         for node in Schedule.of(spec.graph, need).before:
@@ -83,13 +83,15 @@ def store(out: str, spec: Spec, tables: Sequence[pa.Table], verdicts: list[Verdi
         faults = _over_limits(rows, spec)
         verdicts = verdicts + [spec.verdict(rows.slice(row, 1), fault, LIMITS) for row, fault in faults.items()]
         passes = ~np.isin(np.arange(len(rows)), list(faults))
-        places.append(rows["_at"].to_numpy()[passes])
+        places.append(rows.select([BLOCK, ROW]).filter(passes))
         rows = _as_stored(rows, spec, spec.schema)
         kept.append(rows.filter(passes) if faults else rows)
         refused += [rows.filter(~passes)] if faults and are_new else []
     table = pa.concat_tables([spec.schema.empty_table(), *kept])
     if len(kept) > 1:
-        table = table.take(np.argsort(np.concatenate(places)))  # the sources' order
+        table = table.take(
+            pc.sort_indices(pa.concat_tables(places), [(BLOCK, "ascending"), (ROW, "ascending")])
+        )  # the sources' order
     stored = filter(len, [table, *([pa.concat_tables(refused)] if refused else [])])
     shards = [write_shard(out, STAGED, rows, spec.fingerprints) for rows in stored]
     return Commit(fingerprints=spec.fingerprints, shards=shards, verdicts=verdicts)

@@ -6,7 +6,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -14,7 +14,7 @@ import pyarrow as pa
 from ttsray.core import storage
 from ttsray.core.errors import Rejection, TtsrayError
 from ttsray.core.rows import READ_ERROR
-from ttsray.core.scratch import Scratch, table_of
+from ttsray.core.scratch import Scratch
 from ttsray.core.tables import with_columns
 from ttsray.execute import loaded, shards
 from ttsray.execute.allocator import keep_freed_memory
@@ -25,6 +25,8 @@ from ttsray.execute.reading import ClipReader, rejected_by
 from ttsray.execute.waves import Waves, take_waves
 from ttsray.execute.workers import not_shared, pack, unpack
 from ttsray.execute.worksheet import Signals, Worksheet
+from ttsray.plan.blocks import BLOCK, HASH_KNOWN, ROW
+from ttsray.plan.clips import KNOWN_HASH
 from ttsray.plan.known_audio import may_be_known
 from ttsray.plan.parcels import Parcel, Ticket
 from ttsray.plan.schedule import Schedule
@@ -53,7 +55,7 @@ class Job:
     shard_bytes: int
     clips: int = 0
     """In all parcels."""
-    known_audio: list[str] = field(default_factory=list)
+    known_audio: str | None = None
     only_listen: bool = False
 
     @contextlib.contextmanager
@@ -65,8 +67,8 @@ class Job:
         sheet.reject(guard.crashed, SEGMENTER)
         heard = {row: why.detail for row, (why, _) in sheet.rejected.items() if isinstance(why, _SetAside)}
         if heard:
-            hashes = pa.table({"_at": sheet.rows["_at"].take(list(heard)), "_hash": list(heard.values())})
-            parcel.heard.append((int(table_of(hashes["_at"].to_numpy())[0]), self.scratch.put(hashes)))
+            hashes = pa.table({ROW: sheet.rows[ROW].take(list(heard)), KNOWN_HASH: list(heard.values())})
+            parcel.heard.append((sheet.rows[BLOCK][0].as_py(), self.scratch.put(hashes)))
         faults = ((row, fault) for row, fault in sheet.rejected.items() if row not in heard)
         parcel.verdicts += [self.spec.verdict(sheet.rows.slice(row, 1), *fault).model_dump() for row, fault in faults]
         parcel.rows = sheet.kept()
@@ -120,7 +122,7 @@ def _decode(parcel: Parcel, job: Job) -> None:
     parcel.rows = shards.with_held(job.out, job.spec, parcel.rows, parcel.need, inputs_only=True)
     measures = [node for node in schedule.before if node.name == MEASURES]
     steps = [node for node in schedule.before if node.name != MEASURES]
-    hash_known = parcel.rows["hash_known"].to_numpy()
+    hash_known = parcel.rows[HASH_KNOWN].to_numpy()
     _load(schedule.before, job)
 
     def read_clip(row: int) -> tuple[dict[Signal, Any], dict[str, Any]]:
@@ -148,7 +150,7 @@ def _decode(parcel: Parcel, job: Job) -> None:
     def set_aside_known(rows: list[int]) -> None:
         rows = [row for row in rows if row not in sheet.rejected and not hash_known[row]]
         hashes = [sheet.column("audio_hash")[row] for row in rows]
-        known = [True] * len(rows) if job.only_listen else may_be_known(job.scratch, job.known_audio, hashes)
+        known = [True] * len(rows) if job.only_listen else may_be_known(job.scratch, job.known_audio or "", hashes)
         sheet.reject(
             {row: _SetAside("", hash) for row, hash, is_known in zip(rows, hashes, known, strict=True) if is_known},
             MEASURES,

@@ -8,9 +8,10 @@ from typing import Any
 from ttsray.core.wording import counted, format_size, printable
 from ttsray.execute.progress import format_duration
 from ttsray.manifests.recordings import LONG_ROW_S, long_rows_advice
-from ttsray.plan.blocks import Tally
+from ttsray.plan.clips import READ_FAULT
 from ttsray.plan.plan import Plan
 from ttsray.plan.spec import Spec
+from ttsray.plan.tally import Tally
 from ttsray.recipes.section import MEASURES
 from ttsray.store import attic, pt
 from ttsray.store.dataset import Counts, StoredDataset
@@ -53,15 +54,15 @@ def rejection_lines(tally: Tally) -> list[str]:
     lines = [f"Rejected {counted(counts.rows_rejected, 'row')}:"] if counts.rows_rejected else []
     for reason, rows in counts.rejected_by_reason.items():
         lines.append(f"  {rows:>7,} {reason}, such as {_example(tally.examples[reason], 'detail')}")
-    if standing := tally.rows["standing"]:
+    if standing := tally.stand_ins:
         lines.append(
             f"Warning: {counted(standing, 'row')} stayed as published, since the audio could not be read this time, "
-            f"such as {_example(tally.examples['standing'], '_fault')}"
+            f"such as {_example(tally.examples['stand_ins'], READ_FAULT)}"
         )
-    if corrected := tally.rows["corrected"]:
+    if corrected := tally.corrected_in_vain:
         lines.append(
             f"Warning: {counted(corrected, 'clip')} with a corrected text stayed out, since a correction lifts no "
-            f"rejection, such as {_example(tally.examples['corrected'], 'reason')}"
+            f"rejection, such as {_example(tally.examples['corrected_in_vain'], 'reason')}"
         )
     return lines
 
@@ -96,7 +97,7 @@ def long_row_lines(tally: Tally, advice: str) -> list[str]:
     if not (row := tally.examples.get("long")):
         is_long = tally.rejected_s.get("too_long", 0) > LONG_ROW_S * tally.rejected["too_long"]
         return [f"Some rows are too long to be clips. {advice}"] if is_long else []
-    return [f"Warning: {long_rows_advice(tally.rows['long'], printable(row['id']), row['duration_s'], advice)}"]
+    return [f"Warning: {long_rows_advice(tally.long, printable(row['id']), row['duration_s'], advice)}"]
 
 
 def time_lines(reading_s: float, spent_s: Mapping[str, float], cutting_s: float = 0) -> list[str]:
@@ -138,20 +139,18 @@ def file_lines(dataset: StoredDataset, flags: dict[str, int] | None) -> list[str
 def plan_lines(plan: Plan, spec: Spec, lost: int, damaged: int) -> list[str]:
     """For a dry run."""
     tally = plan.tally
-    lines = [f"Dry run: {tally.rows['kept']:,} of {counted(tally.rows['in'], 'clip')} look usable."]
+    lines = [f"Dry run: {tally.kept:,} of {counted(tally.clips, 'clip')} look usable."]
     costly = {need: rows for need, rows in tally.needs.items() if not spec.is_quick(need)}
     for need, rows in costly.items():
         sections = ", ".join(name for name in spec.graph.nodes if name in need).replace(f"audio, {MEASURES}", "audio")
         lines.append(f"  {rows:>7,} to compute ({format_duration(tally.needs_s[need])}): {sections}")
     others = {
-        "to update from stored columns, with no audio read": tally.rows["kept"]
-        - tally.rows["current"]
-        - sum(costly.values()),
-        "up to date": tally.rows["current"],
+        "to update from stored columns, with no audio read": tally.kept - tally.current - sum(costly.values()),
+        "up to date": tally.current,
         "to remove": lost,
         "damaged or missing shard(s) to rebuild": damaged,
     }
     lines += [f"  {rows:>7,} {what}" for what, rows in others.items() if rows]
-    if plan.known_audio and tally.rows["unheard"]:
+    if plan.known_audio and tally.unhashed:
         lines.append("A clip that was only moved, copied or touched would be known by its sound, and not be encoded.")
     return lines + rejection_lines(tally)

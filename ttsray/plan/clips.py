@@ -1,14 +1,44 @@
-"""Give each clip the stamps by which a later run knows it."""
+"""The clip table: a row for each clip that the sources want, with the stamps by which a later run knows it."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.rows import LABELS
-from ttsray.core.tables import with_columns
+from ttsray.core.scratch import Scratch
+from ttsray.core.tables import is_null, with_columns
 from ttsray.plan.spec import Spec
 from ttsray.plan.stamps import stamp
 from ttsray.recipes.graph import Graph
 from ttsray.recipes.node import Node
+
+KNOWN_HASH = "_known_hash"
+"""The hash of a clip's samples, where this run has decoded it to learn that."""
+READ_FAULT = "_read_fault"
+"""Why a clip's audio could not be read, where a published row stands in for it."""
+
+
+@dataclass(frozen=True)
+class ClipTable:
+    blocks: list[str]
+    """Tables in the scratch space, in the sources' order. No recording is split between two."""
+    count: int
+    numbered: list[str | None]
+    """The label of each number, for a recipe that numbers them."""
+    assets: dict[str, bytes]
+    """What the segmenter keeps with the dataset."""
+    notes: list[str]
+
+
+def numbered_rows(scratch: Scratch, blocks: Sequence[str], columns: Sequence[str]) -> Iterator[pa.Table]:
+    """These columns of the rows that are not rejected, with ``block`` and ``row``."""
+    for number, name in enumerate(blocks):
+        rows = scratch.get(name, ["reason", *columns])
+        rows = with_columns(rows, block=pa.repeat(number, len(rows)), row=pa.array(np.arange(len(rows))))
+        yield rows.filter(is_null(rows["reason"]))
 
 
 def numbering(graph: Graph) -> Node | None:

@@ -24,7 +24,7 @@ _VERDICTS_PER_TABLE = 20_000
 
 
 @dataclass(frozen=True)
-class Held:
+class KnownShard:
     shard: Shard
     fingerprints: dict[str, str]
     place: Literal["published", "staged", "unlisted", "attic"]
@@ -39,7 +39,7 @@ class Held:
 
 
 class Inventory:
-    """A shard goes by its position in ``held``, for the whole run."""
+    """A shard goes by its position in ``shards``, for the whole run."""
 
     def __init__(self, workspace: Workspace, scratch: Scratch, suspects: Collection[str]) -> None:
         self._workspace, self._scratch = workspace, scratch
@@ -49,9 +49,9 @@ class Inventory:
         self._new_verdicts: list[Verdict] = []
         self._verdict_tables: list[str] = []
 
-        found: dict[str, Held] = {}
+        found: dict[str, KnownShard] = {}
         for commit in workspace.interrupted():
-            found |= {shard.name: Held(shard, commit.fingerprints, "staged") for shard in commit.shards}
+            found |= {shard.name: KnownShard(shard, commit.fingerprints, "staged") for shard in commit.shards}
             # If crashes kept a run from publishing, the machine is likelier at fault than the clips.
             self._add_verdicts([verdict for verdict in commit.verdicts if verdict.reason != WORKER_CRASH])
         kept = attic.contents(workspace.out)
@@ -66,9 +66,9 @@ class Inventory:
             prints = {name: part.fingerprint for name, part in info.parts.items()} | {
                 SCHEMA_KEY: info.layout_fingerprint
             }
-            found |= {shard.name: Held(shard, prints, "published", trusted(shard)) for shard in info.shards}
+            found |= {shard.name: KnownShard(shard, prints, "published", trusted(shard)) for shard in info.shards}
         unlisted = [name for name in unlisted_shards(workspace.out) if name not in found] if not info_stat else []
-        self.held = [
+        self.shards = [
             *found.values(),
             *in_threads(self._unlisted, unlisted, workspace.out),
             *in_threads(lambda one: self._in_attic(one, trusted(one.file)), kept, workspace.out),
@@ -76,25 +76,24 @@ class Inventory:
 
     @property
     def damaged(self) -> list[Shard]:
-        return [self.held[number].shard for number in sorted(self.lost) if self.held[number].place == "published"]
+        return [self.shards[number].shard for number in sorted(self.lost) if self.shards[number].place == "published"]
 
     def commit(self, commit: Commit) -> None:
         """Make a worker's result count."""
         if commit.shards or commit.verdicts:
             self._workspace.journal.add(commit)
-        self.held += [Held(shard, commit.fingerprints, "staged", float("inf")) for shard in commit.shards]
+        self.shards += [KnownShard(shard, commit.fingerprints, "staged", float("inf")) for shard in commit.shards]
         self._add_verdicts(commit.verdicts)
 
     def discard(self, numbers: Collection[int]) -> None:
         """Delete staged shards whose rows are all committed elsewhere."""
-        self._workspace.delete([self.held[number].shard.name for number in numbers])
+        self._workspace.delete([self.shards[number].shard.name for number in numbers])
         self.lost.update(numbers)
 
-    def take_verdicts(self) -> list[str]:
-        """Those from the journal that were not taken yet, as tables in the scratch space."""
+    def new_verdicts(self) -> list[str]:
+        """Those from the journal, as tables in the scratch space."""
         self._add_verdicts([], at_least=1)
-        tables, self._verdict_tables = self._verdict_tables, []
-        return tables
+        return list(self._verdict_tables)
 
     def _add_verdicts(self, verdicts: list[Verdict], at_least: int = _VERDICTS_PER_TABLE) -> None:
         self._new_verdicts += verdicts
@@ -103,13 +102,13 @@ class Inventory:
             self._verdict_tables.append(self._scratch.put(table))
             self._new_verdicts = []
 
-    def _unlisted(self, name: str) -> Held:
+    def _unlisted(self, name: str) -> KnownShard:
         stat = storage.stat(location := f"{self._workspace.out}/{name}")
         rows, fingerprints = read_footer(location)
         shard = Shard(name=name, bytes=stat.size if stat else 0, sha256="", rows=rows, audio_s=0)
-        return Held(shard, fingerprints, "unlisted")
+        return KnownShard(shard, fingerprints, "unlisted")
 
-    def _in_attic(self, kept: attic.Kept, trusted_before_ns: int) -> Held:
+    def _in_attic(self, kept: attic.Kept, trusted_before_ns: int) -> KnownShard:
         rows, fingerprints = read_footer(f"{self._workspace.out}/{kept.file.name}")
         shard = Shard(**kept.file.model_dump(), rows=rows, audio_s=0)
-        return Held(shard, fingerprints, "attic", trusted_before_ns, kept.since_s)
+        return KnownShard(shard, fingerprints, "attic", trusted_before_ns, kept.since_s)

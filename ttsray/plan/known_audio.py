@@ -1,31 +1,25 @@
-"""Tell a decoding task, in four bytes a row, whether a model has met a clip's samples before."""
+"""Tell a decoding task, in eight bytes a stored row, whether a model has met a clip's samples before."""
 
 import numpy as np
-import pyarrow as pa
 
-from ttsray.core.scratch import Scratch, partition_of
-from ttsray.core.tables import Cells
+from ttsray.core.database import Database
+from ttsray.core.hashes import places_in
+from ttsray.core.scratch import Scratch
 
+_DIGITS = 16
 _LOADED: dict[str, np.ndarray] = {}
 
 
-def index(hashes: Cells) -> pa.Table:
-    """For one partition."""
-    return pa.table({"prefix": np.unique(_prefixes(hashes))})
+def write_index(database: Database, scratch: Scratch) -> str:
+    query = f"""SELECT DISTINCT ('0x' || left(audio_hash, {_DIGITS}))::UBIGINT AS prefix
+                FROM stored WHERE has_model_values AND audio_hash IS NOT NULL"""
+    database.create("prefixes", query)
+    return scratch.put(database.table("FROM prefixes ORDER BY prefix"))
 
 
-def may_be_known(scratch: Scratch, indexes: list[str], hashes: list[str]) -> list[bool]:
-    """One unknown clip in 30,000 passes too. The plan then finds nothing for it, and it is encoded after all."""
-    if _LOADED and next(iter(_LOADED)) not in indexes:
+def may_be_known(scratch: Scratch, index: str, hashes: list[str]) -> list[bool]:
+    if index not in _LOADED:
         _LOADED.clear()
-    known, cells = [], pa.array(hashes, pa.string())
-    for prefix, partition in zip(_prefixes(cells), partition_of(cells, len(indexes)), strict=True):
-        if (name := indexes[partition]) not in _LOADED:
-            _LOADED[name] = scratch.get(name)["prefix"].to_numpy()
-        at = np.searchsorted(prefixes := _LOADED[name], prefix)
-        known.append(bool(at < len(prefixes) and prefixes[at] == prefix))
-    return known
-
-
-def _prefixes(hashes: Cells) -> np.ndarray:
-    return np.array([int(value[:8], 16) for value in hashes.drop_null().to_pylist()], np.uint32)
+        _LOADED[index] = scratch.get(index)["prefix"].to_numpy()
+    prefixes = np.array([int(hash[:_DIGITS], 16) for hash in hashes], np.uint64)
+    return list((places_in(prefixes, _LOADED[index]) >= 0).tolist())

@@ -2,81 +2,90 @@
 
 import functools
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ttsray.core.scratch import Parts, Scratch, partition_of, row_of, table_of
-from ttsray.core.tables import positions_in
+from ttsray.core.database import Database
+from ttsray.core.scratch import Scratch
 from ttsray.core.tasks import Tasks
 from ttsray.core.threads import in_threads
-from ttsray.plan.inventory import Held
-from ttsray.plan.keys import Numbered, in_tasks, joined, read_keys
+from ttsray.plan.inventory import KnownShard
 from ttsray.plan.spec import Spec
+from ttsray.plan.stored_keys import in_groups, key_schema, read_keys
 from ttsray.store import attic
 from ttsray.store.files import read_stored
 
-_KEYS = pa.schema({"_held": pa.int64(), "key": pa.string()})
-_ADDRESSES = pa.schema({"_held": pa.int64()})
+_KEY_ROWS_AT_ONCE = 65_536
+
+
+class _Leaver(NamedTuple):
+    known: KnownShard
+    lone_rows: str | None
+    """A table of the rows whose audio and inputs no row of the new dataset has."""
 
 
 def fill_attic(
-    out: str, spec: Spec, held: Sequence[Held], kept: Collection[int], leaving: Collection[int], tasks: Tasks
+    out: str, spec: Spec, shards: Sequence[KnownShard], kept: Collection[int], leaving: Collection[int], tasks: Tasks
 ) -> list[str]:
     """``kept`` are the new dataset's shards. Returns the attic's files that are needed no longer."""
-    scratch, leavers = tasks.scratch, [(n, held[n]) for n in sorted(leaving) if spec.paid(held[n].fingerprints)]
-    if not leavers:
+    costly = [number for number in sorted(leaving) if spec.made_by_models(shards[number].fingerprints)]
+    if not costly:
         return []
-    shards = [*((number, held[number]) for number in sorted(kept)), *leavers]
-    partitions = tasks.partitions(sum(one.shard.rows for _, one in shards))
-    send = functools.partial(_send, scratch, out, spec, partitions)
-    sent = list(tasks.map(send, in_tasks(shards, tasks.partition_rows // 2)))
-    is_kept = np.isin(np.arange(len(held)), list(kept))
-    uncovered = list(tasks.map(functools.partial(_uncovered, scratch, sent, is_kept), range(partitions)))
-    scratch.drop(sent)
-
-    losing = {int(number) for parts in uncovered for number in parts.receivers}
-    work = [(number, one) for number, one in leavers if number in losing or _foreign(one, spec)]
-    store = functools.partial(_store, scratch, out, spec, uncovered, int(time.time()))
-    groups = in_tasks(work, 1 if spec.is_heavy else tasks.block_rows)
-    written = {name for names in tasks.map(store, groups) for name in names}
-    return [one.shard.name for _, one in leavers if one.place == "attic" and one.shard.name not in written]
+    lone_rows = tasks.compare(
+        functools.partial(_find_lone_rows, tasks.scratch, out, spec, shards, sorted(kept), costly)
+    )
+    to_copy = [number for number in costly if number in lone_rows or _has_other_columns(shards[number], spec)]
+    groups = in_groups(shards, to_copy, 1 if spec.is_heavy else tasks.block_rows)
+    work = [[_Leaver(shards[number], lone_rows.get(number)) for number in group] for group in groups]
+    copy = functools.partial(_copy_to_attic, tasks.scratch, out, spec, int(time.time()))
+    written = {name for names in tasks.map(copy, work) for name in names}
+    from_attic = [shards[number].shard.name for number in costly if shards[number].place == "attic"]
+    return [name for name in from_attic if name not in written]
 
 
-def _send(scratch: Scratch, out: str, spec: Spec, partitions: int, shards: Numbered) -> Parts:
-    rows = pa.concat_tables(in_threads(lambda shard: read_keys(out, spec, *shard), shards, out))
-    keys = pa.table([rows["_held"], joined(rows, ["audio_hash", *spec.reads])], schema=_KEYS)
-    return scratch.scatter(keys, partition_of(rows["audio_hash"], partitions))
+def _find_lone_rows(
+    scratch: Scratch,
+    out: str,
+    spec: Spec,
+    shards: Sequence[KnownShard],
+    kept: list[int],
+    leaving: list[int],
+    database: Database,
+) -> dict[int, str]:
+    def keys(numbers: list[int]) -> Iterator[pa.Table]:
+        for group in in_groups(shards, numbers, _KEY_ROWS_AT_ONCE):
+            yield from in_threads(lambda number: read_keys(out, spec, number, shards[number]), group, out)
+
+    key = ["audio_hash", *spec.reads]
+    schema = pa.schema(map(key_schema(spec).field, ["shard", "row", *key]))
+    database.load("kept", schema, keys(kept))
+    database.load("leaving", schema, keys(leaving))
+    database.create("lone", f"SELECT shard, row FROM leaving ANTI JOIN kept USING ({', '.join(key)})")
+    return {shard: scratch.put(rows) for shard, rows in database.groups("shard", "FROM lone ORDER BY shard")}
 
 
-def _uncovered(scratch: Scratch, sent: list[Parts], is_kept: np.ndarray, partition: int) -> Parts:
-    keys = scratch.gather(sent, partition, _KEYS)
-    kept = is_kept[table_of(keys["_held"].to_numpy())]
-    leaving = keys.filter(~kept)
-    leaving = leaving.filter(positions_in(leaving["key"], keys["key"].filter(kept)) < 0).select(["_held"])
-    return scratch.scatter(leaving, table_of(leaving["_held"].to_numpy()))
+def _has_other_columns(known: KnownShard, spec: Spec) -> bool:
+    """Whether a model made columns of it that the recipe does not make."""
+    return not set(spec.made_by_models(known.fingerprints).values()) <= set(spec.fingerprints.values())
 
 
-def _foreign(held: Held, spec: Spec) -> bool:
-    """Whether it has paid columns that the recipe does not make."""
-    return not set(spec.paid(held.fingerprints).values()) <= set(spec.fingerprints.values())
-
-
-def _store(scratch: Scratch, out: str, spec: Spec, uncovered: list[Parts], now_s: int, shards: Numbered) -> list[str]:
+def _copy_to_attic(scratch: Scratch, out: str, spec: Spec, now_s: int, leavers: list[_Leaver]) -> list[str]:
     """Of a row that the new dataset has, only the columns that it lacks are kept."""
-    written, graph = [], spec.graph
-    for number, held in shards:
-        table, since_s = read_stored(out, held.shard.name), held.since_s or now_s
-        whole = np.zeros(len(table), bool)
-        whole[row_of(scratch.gather(uncovered, number, _ADDRESSES)["_held"].to_numpy())] = True
-        if whole.any():
-            written.append(attic.put(out, table.filter(whole), held.fingerprints, since_s))
-        if _foreign(held, spec) and not whole.all():
-            same = spec.computed - spec.missing(held.fingerprints)
-            copied = [c for c in graph.columns if graph.makers[c] in same and c not in ("duration_s", "audio_hash")]
-            others = {
-                name: value for name, value in held.fingerprints.items() if value not in spec.fingerprints.values()
-            }
-            written.append(attic.put(out, table.drop_columns(copied).filter(~whole), others, since_s))
+    written = []
+    for known, lone_rows in leavers:
+        table, since_s = read_stored(out, known.shard.name), known.since_s or now_s
+        is_lone = np.zeros(len(table), bool)
+        if lone_rows:
+            is_lone[scratch.get(lone_rows)["row"].to_numpy()] = True
+            written.append(attic.put(out, table.filter(is_lone), known.fingerprints, since_s))
+        if _has_other_columns(known, spec) and not is_lone.all():
+            same = spec.computed - spec.missing(known.fingerprints)
+            copied = {name for name, section in spec.graph.makers.items() if section in same}
+            table = table.drop_columns(sorted(copied - {"duration_s", "audio_hash"})).filter(~is_lone)
+            current = set(spec.fingerprints.values())
+            others = {section: value for section, value in known.fingerprints.items() if value not in current}
+            written.append(attic.put(out, table, others, since_s))
     return written

@@ -1,28 +1,30 @@
-"""What becomes of held rows whose audio no usable clip has: they are lost, stand in, or show a wrong folder."""
+"""What becomes of stored rows whose audio file no usable clip has: they are lost, stand in, or show a wrong folder."""
 
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ttsray.core.database import Database
 from ttsray.core.rows import DROPPED, OUT_OF_MEMORY, PASSING, READ_ERROR
-from ttsray.core.scratch import Parts, Scratch, partition_of, table_of
-from ttsray.core.tables import is_null, positions_in, with_columns
-from ttsray.plan.blocks import Block
-from ttsray.plan.matching import ORPHANS, Offers, held_in
+from ttsray.core.scratch import Scratch
+from ttsray.core.tables import with_columns
+from ttsray.plan.blocks import HASH_KNOWN, PlannedBlock, shard_column
+from ttsray.plan.clips import READ_FAULT
 from ttsray.plan.places import Shift, former_paths
+from ttsray.plan.preference import has_column
+from ttsray.plan.spec import Spec
 from ttsray.recipes.section import SEGMENTER
 from ttsray.store import memos
 
-STAND_INS = pa.schema({"_at": pa.int64(), "_held": pa.int64()})
 _GONE = pa.schema({"recording": pa.string()})
 _LISTED = pa.schema(
-    dict.fromkeys(["recording", "id", "reason", "former", "source", "audio"], pa.string())
-    | {"_at": pa.int64(), "duration_s": pa.float64(), "hash_known": pa.bool_(), "may_stand": pa.bool_()}
-    | {held_in(SEGMENTER): pa.int64()}
+    {"block": pa.int32(), "row": pa.int32(), "duration_s": pa.float64()}
+    | dict.fromkeys(["recording", "id", "reason", "former", "source", "audio"], pa.string())
+    | dict.fromkeys(["hash_known", "is_stored", "has_passing_fault"], pa.bool_())
 )
 _OTHER_LENGTH_S = 0.25  # a header's length and the decoded one differ by less
 
@@ -46,95 +48,124 @@ class Losses(NamedTuple):
     gone_changed: bool = False
     gone: tuple[str, ...] = ()
     """The tables that are to become the memo."""
-    stand_ins: tuple[Parts, ...] = ()
+    stand_ins: tuple[tuple[int, str], ...] = ()
+    """By block: a table of the clips that cannot be read just now, each with the published rows that take its place."""
     unsettled: frozenset[str] = frozenset()
-    """Sources that are now taken from another folder, where a held row's audio could not be compared."""
-
-    def plus(self, other: "Losses") -> "Losses":
-        return Losses(
-            self.lost + other.lost,
-            self.gone_before + other.gone_before,
-            self.unverified + other.unverified,
-            self.elsewhere or other.elsewhere,
-            self.gone_changed or other.gone_changed,
-            self.gone + other.gone,
-            self.stand_ins + other.stand_ins,
-            self.unsettled | other.unsettled,
-        )
+    """Sources that are now taken from another folder, where a stored row's audio could not be compared."""
 
 
-def send_listed(scratch: Scratch, shifts: Mapping[str, Shift], partitions: int, block: Block) -> Parts:
-    clips = block.read(scratch, ["recording", "id", "source", "audio", "duration_s", "_fault"])
-    passing = pc.is_in(clips["reason"], pa.array([READ_ERROR, OUT_OF_MEMORY]))
+def find_losses(
+    database: Database,
+    scratch: Scratch,
+    out: str,
+    spec: Spec,
+    blocks: Sequence[PlannedBlock],
+    shifts: Mapping[str, Shift],
+    gone_files: Sequence[str],
+) -> Losses:
+    """Takes the table ``leaving``: stored rows, with ``has_clip`` where some usable clip has their samples."""
+    database.load("listed", _LISTED, (_listed(scratch, shifts, block) for block in blocks))
+    database.load("remembered", _GONE, _remembered(out, gone_files))
+    unverified, elsewhere = _taken_elsewhere(database, spec) if shifts else (0, None)
+    unsettled = database.rows(
+        """SELECT DISTINCT source FROM listed SEMI JOIN leaving USING (recording)
+           WHERE former IS NOT NULL AND list_contains($passing, reason)""",
+        passing=list(PASSING),
+    )
+
+    database.create(
+        "recordings",
+        """SELECT recording, bool_or(reason IS NULL OR reason = $dropped) AS is_accounted_for,
+                  bool_or(reason = 'audio_missing') AS is_missing, bool_or(reason = $read_error) AS is_unread
+           FROM listed GROUP BY recording""",
+        dropped=DROPPED,
+        read_error=READ_ERROR,
+    )
+    database.create("without_clip", "SELECT DISTINCT recording FROM leaving WHERE is_published AND NOT has_clip")
+    lost = database.create(
+        "lost", "FROM without_clip LEFT JOIN recordings USING (recording) WHERE is_accounted_for IS NOT TRUE"
+    )
+    database.create(
+        "still_gone", "FROM recordings SEMI JOIN remembered USING (recording) WHERE is_missing OR is_unread"
+    )
+    gone_before = database.create("still_gone", "FROM still_gone ANTI JOIN lost USING (recording)")
+    newly_gone = database.value("SELECT count(*) FROM lost WHERE is_missing")
+    gone_changed = newly_gone > 0 or gone_before != database.value("SELECT count(*) FROM remembered")
+    gone = database.tables(
+        "SELECT recording FROM still_gone UNION ALL SELECT recording FROM lost WHERE is_missing ORDER BY recording"
+    )
+    return Losses(
+        lost,
+        gone_before,
+        unverified,
+        elsewhere,
+        gone_changed,
+        gone=tuple(scratch.put(table.cast(_GONE)) for table in gone),
+        stand_ins=tuple((block, scratch.put(rows)) for block, rows in _stand_ins(database)),
+        unsettled=frozenset(source for (source,) in unsettled),
+    )
+
+
+def _listed(scratch: Scratch, shifts: Mapping[str, Shift], block: PlannedBlock) -> pa.Table:
+    clips = block.read(scratch, ["recording", "id", "source", "audio", "duration_s", READ_FAULT])
+    may_pass = pc.is_in(clips["reason"], pa.array([READ_ERROR, OUT_OF_MEMORY]))
     former = former_paths(clips, shifts)
-    shifted = {name: pc.if_else(former.is_valid(), clips[name], None) for name in ("source", "audio")}
-    clips = with_columns(clips, may_stand=pc.and_(passing, clips["_fault"].is_null()), former=former, **shifted)
-    return scratch.scatter(clips.select(_LISTED.names), partition_of(clips["recording"], partitions))
+    return with_columns(
+        clips,
+        block=pa.repeat(block.number, len(clips)),
+        row=pa.array(np.arange(len(clips))),
+        hash_known=clips[HASH_KNOWN],
+        is_stored=pc.greater_equal(clips[shard_column(SEGMENTER)], 0),
+        has_passing_fault=pc.and_(may_pass, clips[READ_FAULT].is_null()),
+        former=former,
+        # These two are long, and are looked at only where a source's folder has changed.
+        source=pc.if_else(former.is_valid(), clips["source"], None),
+        audio=pc.if_else(former.is_valid(), clips["audio"], None),
+    )
 
 
-def send_gone(scratch: Scratch, out: str, partitions: int, name: str) -> Parts:
-    table = memos.recall(out, name)
-    table = table if table.schema == _GONE else _GONE.empty_table()
-    return scratch.scatter(table, partition_of(table["recording"], partitions))
+def _remembered(out: str, files: Sequence[str]) -> Iterator[pa.Table]:
+    tables = (memos.recall(out, name) for name in files)
+    return (table for table in tables if table.schema == _GONE)
 
 
-class Sent(NamedTuple):
-    listed: Sequence[Parts]
-    orphans: Sequence[Parts]
-    gone: Sequence[Parts]
+def _stand_ins(database: Database) -> Iterator[tuple[int, pa.Table]]:
+    """A fault is of one clip or, if it came before the cutting, of its whole recording."""
+    if not database.create("faulty", "SELECT block, row, id, recording FROM listed WHERE has_passing_fault"):
+        return iter(())
+    database.create("published", "SELECT shard, row AS stored_row, id, recording FROM leaving WHERE is_published")
+    database.create("by_clip", "SELECT block, row, shard, stored_row FROM published JOIN faulty USING (id)")
+    database.create("others", "FROM published ANTI JOIN by_clip USING (shard, stored_row)")
+    database.create(
+        "by_recording",
+        "SELECT block, row, shard, stored_row FROM others JOIN faulty USING (recording) WHERE faulty.id = recording",
+    )
+    return database.groups("block", "FROM by_clip UNION ALL FROM by_recording ORDER BY block, shard, stored_row")
 
 
-def find_losses(scratch: Scratch, sent: Sent, published: np.ndarray, offers: Offers, partition: int) -> Losses:
-    """``published`` has an entry per held shard."""
-    clips = scratch.gather(sent.listed, partition, _LISTED)
-    orphans = scratch.gather(sent.orphans, partition, ORPHANS)
-    shards = table_of(orphans["_held"].to_numpy())
-    comparable = offers.has[SEGMENTER][shards] & ~orphans["met"].to_numpy()
-    comparable = with_columns(orphans, left=pa.array(offers.in_attic[shards])).filter(comparable)
-    unverified, elsewhere = _taken_elsewhere(clips.filter(is_null(clips["reason"])), comparable.sort_by("left"))
-    unread = clips.filter(pc.and_(clips["former"].is_valid(), pc.is_in(clips["reason"], pa.array(PASSING))))
-    unread = unread.filter(positions_in(unread["recording"], orphans["recording"]) >= 0)
-    unsettled = frozenset(pc.unique(unread["source"]).to_pylist())
-    orphans = orphans.filter(published[shards])
+def _taken_elsewhere(database: Database, spec: Spec) -> tuple[int, Elsewhere | None]:
+    """No clip was found to have these rows' samples, so a clip whose hash is known has other ones.
 
-    # A fault is of one clip or, if it came before the cutting, of its whole recording.
-    faulty = clips.filter(clips["may_stand"])
-    found = positions_in(orphans["id"], faulty["id"])
-    whole = pc.if_else(pc.equal(faulty["id"], faulty["recording"]), faulty["id"], None)
-    found = np.where(found < 0, positions_in(orphans["recording"], whole), found)
-    stand_ins = pa.table([faulty["_at"].take(found[found >= 0]), orphans["_held"].filter(found >= 0)], schema=STAND_INS)
-
-    def listed_with(recordings: pa.Array, *reasons: str | None) -> np.ndarray:
-        own = clips["recording"].filter(pc.is_in(clips["reason"], pa.array(reasons, pa.string())))
-        return positions_in(recordings, own) >= 0
-
-    lost = pc.unique(orphans["recording"].filter(pc.invert(orphans["met"])))
-    lost = lost.filter(~listed_with(lost, None, DROPPED))
-    remembered = scratch.gather(sent.gone, partition, _GONE)["recording"]
-    before = pc.unique(remembered)
-    before = before.filter(listed_with(before, "audio_missing", READ_ERROR) & (positions_in(before, lost) < 0))
-    new = lost.filter(listed_with(lost, "audio_missing"))
-    gone = scratch.put(pa.table([pa.concat_arrays([before, new])], schema=_GONE))
-    changed = len(new) > 0 or len(before) != len(remembered)
-    back = (scratch.scatter(stand_ins, table_of(stand_ins["_at"].to_numpy())),) if len(stand_ins) else ()
-    return Losses(len(lost), len(before), unverified, elsewhere, changed, (gone,), back, unsettled)
-
-
-def _taken_elsewhere(clips: pa.Table, orphans: pa.Table) -> tuple[int, Elsewhere | None]:
-    """No clip was found to have these rows' samples, so a known hash here is another one.
-
-    A row that has ``left`` may be an earlier take, so it speaks only against samples that no held row has.
+    A row in the attic may be an earlier take, so it speaks only against samples that no stored row has.
     """
-    clips = clips.filter(clips["former"].is_valid())
-    found = positions_in(clips["id"], orphans["id"])
+    database.create(
+        "comparable",
+        f"""SELECT DISTINCT ON (id) id, audio AS stored_audio, duration_s AS stored_s, in_attic FROM leaving
+            WHERE {has_column(spec, SEGMENTER)} AND NOT has_clip ORDER BY id, in_attic, rank""",
+    )
+    database.create(
+        "shifted",
+        """FROM listed JOIN comparable USING (id)
+           WHERE reason IS NULL AND former IS NOT NULL AND NOT (in_attic AND is_stored)""",
+    )
     unverified = 0
-    for clip, stored in zip(
-        clips.filter(found >= 0).to_pylist(), orphans.take(found[found >= 0]).to_pylist(), strict=True
-    ):
-        was, former, now = (posixpath.splitext(path)[0] for path in (stored["audio"], clip["former"], clip["audio"]))
-        if was.endswith(former) and was != now and not (stored["left"] and clip[held_in(SEGMENTER)] >= 0):
-            other_length = abs(clip["duration_s"] - stored["duration_s"]) > _OTHER_LENGTH_S
-            if clip["hash_known"] or (other_length and not stored["left"]):
-                return unverified, Elsewhere(clip["source"], clip["id"], stored["audio"])
+    for clips in database.tables("FROM shifted ORDER BY block, row"):
+        for clip in clips.to_pylist():
+            was, former, now = (posixpath.splitext(clip[name])[0] for name in ("stored_audio", "former", "audio"))
+            if not was.endswith(former) or was == now:
+                continue
+            has_other_length = abs(clip["duration_s"] - clip["stored_s"]) > _OTHER_LENGTH_S
+            if clip["hash_known"] or (has_other_length and not clip["in_attic"]):
+                return unverified, Elsewhere(clip["source"], clip["id"], clip["stored_audio"])
             unverified += 1
     return unverified, None

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
-from ttsray.core.scratch import Parts, Scratch, row_of, table_of
+from ttsray.core.database import Database
+from ttsray.core.scratch import Scratch
 from ttsray.core.tables import is_null
-from ttsray.plan.blocks import Block, with_files
-from ttsray.plan.matching import held_in
+from ttsray.plan.blocks import BLOCK, IS_CURRENT, ROW, PlannedBlock, row_column, shard_column, with_files
 from ttsray.plan.plan import Plan
 from ttsray.plan.spec import Spec
 from ttsray.recipes.section import SEGMENTER
 
+_GROUP = "_group"
 _ALWAYS_MERGED_BYTES = 1_000_000
 _ALWAYS_MERGED_SHARE = 0.005
 
@@ -20,7 +22,7 @@ _ALWAYS_MERGED_SHARE = 0.005
 @dataclass(frozen=True)
 class Merge:
     """Rows that move are laid end to end, shard after shard, and cut every ``shard_bytes``. So each old shard is read
-    about once. The arrays have an entry per held shard."""
+    about once. The arrays have an entry per known shard."""
 
     stays: np.ndarray
     starts: np.ndarray
@@ -33,31 +35,46 @@ class Merge:
 
     @classmethod
     def of(cls, plan: Plan, shard_bytes: int) -> "Merge":
-        held, tally, numbers = plan.held, plan.tally, range(len(plan.held))
-        rows, sizes = (np.array([getattr(one.shard, name) for one in held], np.int64) for name in ("rows", "bytes"))
-        homes = np.array([tally.homes[number] for number in numbers], np.int64)
-        whole = np.array([tally.current[number] for number in numbers], np.int64) == np.maximum(rows, 1)
-        staged = np.array([one.place == "staged" for one in held], bool)
-        loose_bytes = sizes * (homes - whole * rows) / np.maximum(rows, 1)
+        tally, numbers = plan.tally, range(len(plan.shards))
+        rows = np.array([known.shard.rows for known in plan.shards], np.int64)
+        sizes = np.array([known.shard.bytes for known in plan.shards], np.int64)
+        staged = np.array([known.place == "staged" for known in plan.shards], bool)
+        in_use = np.array([tally.clips_by_shard[number] for number in numbers], np.int64)
+        whole = np.array([tally.current_by_shard[number] for number in numbers], np.int64) == np.maximum(rows, 1)
+        loose_bytes = sizes * (in_use - whole * rows) / np.maximum(rows, 1)
         stays = whole & ~_small_to_merge(sizes, whole, staged, loose_bytes.sum(), shard_bytes)
 
-        moving = homes - stays * rows
+        moving = in_use - stays * rows
         spans = sizes * moving / np.maximum(rows, 1)
         starts = np.cumsum(spans) - spans
         last = ((starts + spans) // shard_bytes).astype(int)
-        used_up = {int(n): int(last[n]) for n in np.flatnonzero(staged & whole & ~stays) if n not in tally.lenders}
+        merged = np.flatnonzero(staged & whole & ~stays).tolist()
+        used_up = {number: int(last[number]) for number in merged if number not in tally.shared_shards}
         return cls(stays, starts, spans / np.maximum(rows, 1), shard_bytes, int(moving.sum()), used_up)
 
 
-def send_to_groups(scratch: Scratch, spec: Spec, merge: Merge, files: Sequence[str], block: Block) -> Parts:
+def group_moving_rows(
+    scratch: Scratch, spec: Spec, merge: Merge, plan: Plan, database: Database
+) -> list[tuple[int, str]]:
+    """For each new shard, its group's number and a table of its clips."""
+    blocks = (_moving_rows(scratch, spec, merge, plan.files, block) for block in plan.blocks)
+    groups = database.regroup(filter(None, blocks), by=_GROUP, order=[BLOCK, ROW])
+    return [(group, scratch.put(clips.drop_columns(_GROUP))) for group, clips in groups]
+
+
+def _moving_rows(
+    scratch: Scratch, spec: Spec, merge: Merge, files: Sequence[str], block: PlannedBlock
+) -> pa.Table | None:
     plan = scratch.get(block.plan)
-    homes = plan[held_in(SEGMENTER)].to_numpy()
-    moves = is_null(plan["reason"]) & ~(plan["current"].to_numpy() & merge.stays[table_of(homes)])
+    shards, rows = plan[shard_column(SEGMENTER)].to_numpy(), plan[row_column(SEGMENTER)].to_numpy()
+    stays = plan[IS_CURRENT].to_numpy() & merge.stays[shards]
+    moves = is_null(plan["reason"]) & ~stays
     if not moves.any():
-        return scratch.scatter(plan.slice(0, 0), np.zeros(0, int))
-    shards, rows = table_of(homes[moves]), row_of(homes[moves])
+        return None
+    shards, rows = shards[moves], rows[moves]
     groups = (merge.starts[shards] + rows * merge.row_bytes[shards]) // merge.shard_bytes
-    return scratch.scatter(with_files(block.read(scratch).filter(moves), spec, files), groups.astype(int))
+    clips = with_files(block.read(scratch).filter(moves), spec, files)
+    return clips.append_column(_GROUP, pa.array(groups.astype(np.int64)))
 
 
 def _small_to_merge(

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ttsray.core.scratch import Scratch, table_of
+from ttsray.core.scratch import Scratch
 from ttsray.core.tasks import Tasks
-from ttsray.plan.blocks import Block, Need, by_need, is_unheard, with_files
-from ttsray.plan.matching import held_in
+from ttsray.plan.blocks import PlannedBlock, by_need, is_unhashed, shard_column, with_files
 from ttsray.plan.plan import Plan
 from ttsray.plan.spec import Spec
+from ttsray.plan.tally import Need
 from ttsray.recipes.section import MEASURES, SEGMENTER
 
 LISTEN: Need = frozenset({SEGMENTER, MEASURES})
@@ -124,13 +124,11 @@ def make_parcels(plan: Plan, spec: Spec, sizes: Sizes, tasks: Tasks, *, listen: 
     work = []
     for block in plan.blocks:
         tally, costly = block.tally, [need for need in block.tally.needs if not spec.is_quick(need)]
-        if tally.rows["unheard"] if listen else costly:
-            work.append(
-                (block, tally.rows["unheard seconds"] if listen else sum(map(tally.needs_s.__getitem__, costly)))
-            )
+        if tally.unhashed if listen else costly:
+            work.append((block, tally.unhashed_s if listen else sum(map(tally.needs_s.__getitem__, costly))))
     ends_s = np.cumsum([seconds for _, seconds in work])
     items = [(block, end_s - seconds, ends_s[-1] - end_s) for (block, seconds), end_s in zip(work, ends_s, strict=True)]
-    row_bytes = np.array([*(held.shard.bytes / max(held.shard.rows, 1) for held in plan.held), 0])
+    row_bytes = np.array([*(held.shard.bytes / max(held.shard.rows, 1) for held in plan.shards), 0])
     pack = functools.partial(_pack, tasks.scratch, spec, sizes, plan.files, row_bytes, listen)
     tickets = (ticket for tickets in tasks.map(pack, items) for ticket in tickets)
     return [ticket._replace(may_wait=number >= 2 * sizes.actors) for number, ticket in enumerate(tickets)]
@@ -143,16 +141,16 @@ def _pack(
     files: Sequence[str],
     row_bytes: np.ndarray,
     listen: bool,
-    item: tuple[Block, float, float],
+    item: tuple[PlannedBlock, float, float],
 ) -> list[Ticket]:
     block, before_s, after_s = item
     clips, tickets = block.read(scratch), []
-    for need, which in [(LISTEN, is_unheard(clips))] if listen else by_need(clips, spec):
+    for need, which in [(LISTEN, is_unhashed(clips))] if listen else by_need(clips, spec):
         if spec.is_quick(need):
             continue
         rows = with_files(clips.filter(which), spec, files)
         durations_s = rows["duration_s"].to_numpy()
-        held_bytes = row_bytes[table_of(rows[held_in(SEGMENTER)].to_numpy())]
+        held_bytes = row_bytes[rows[shard_column(SEGMENTER)].to_numpy()]
         parts = list(split(durations_s, sizes, before_s, after_s))
         counts = [part.stop - part.start for part in parts]
         table = scratch.scatter(rows, np.repeat(np.arange(len(parts)), counts)).name

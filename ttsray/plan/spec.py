@@ -100,13 +100,17 @@ class Spec:
         return frozenset(name for name, node in self.graph.nodes.items() if node.place != "plan")
 
     @functools.cached_property
+    def computed_in_order(self) -> list[str]:
+        return sorted(self.computed)
+
+    @functools.cached_property
     def reads(self) -> dict[str, tuple[str, ...]]:
         """The source's columns that some costly step depends on, by the name of the column that holds their stamp."""
         keys = ((key, name) for name in sorted(self.computed) for key in self.row_key(name) if key != "row_stamp")
         return {key: self.graph.source_columns(name) for key, name in keys}
 
     def row_key(self, section: str) -> tuple[str, ...]:
-        """What must be equal, beside the audio, for a held row to have this section's values for a clip."""
+        """What must be equal, beside the audio, for a stored row to have this section's values for a clip."""
         return _row_key(self.graph, section)
 
     @functools.cached_property
@@ -118,7 +122,7 @@ class Spec:
                 beside.add(name)
         return [name for name in sorted(self.computed - beside) if "row_stamp" not in self.row_key(name)]
 
-    def paid(self, stored: Mapping[str, str]) -> dict[str, str]:
+    def made_by_models(self, stored: Mapping[str, str]) -> dict[str, str]:
         """Those of a shard's fingerprints whose columns cost more than decoding does."""
         nodes = self.graph.nodes.values()
         free = {node.name for node in nodes if node.place in ("quick", "plan") or node.section.kind == ACOUSTICS}
@@ -137,8 +141,8 @@ class Spec:
 
     def missing(self, stored: Mapping[str, str]) -> frozenset[str]:
         """The sections that a shard with these fingerprints lacks."""
-        held = _values(stored)
-        return frozenset(name for name in self.computed if self.fingerprints[name] not in held)
+        values = _values(stored)
+        return frozenset(name for name in self.computed if self.fingerprints[name] not in values)
 
     def matches(self, stored: Mapping[str, str]) -> bool:
         return _values(stored) == set(self.fingerprints.values())
@@ -158,8 +162,7 @@ class Spec:
         """Nobody knows which step killed a worker, so that rejection lasts until anything changes."""
         reason = rejection.reason
         scope = self.scopes[_RUN if reason in PASSING else _RECIPE if reason == WORKER_CRASH else by]
-        own, audio = scope.stamps(row)[0].as_py(), row["audio_stamp"][0].as_py()
-        return Verdict(stamp=own, scope=scope.id, reason=reason, detail=rejection.detail, audio_stamp=audio)
+        return Verdict(stamp=scope.stamps(row)[0].as_py(), scope=scope.id, reason=reason, detail=rejection.detail)
 
 
 def _row_key(graph: Graph, section: str) -> tuple[str, ...]:

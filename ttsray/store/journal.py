@@ -22,8 +22,6 @@ class Verdict(BaseModel):
     scope: str
     reason: str
     detail: str
-    audio_stamp: str | None = None
-    """Which partition it belongs to. The first release wrote none."""
 
 
 class Commit(BaseModel):

@@ -16,7 +16,7 @@ from ttsray.core.columns import Column
 from ttsray.core.errors import Rejection
 from ttsray.core.model_files import ModelFinder
 from ttsray.core.packages import require
-from ttsray.core.rows import RECORDING_S
+from ttsray.core.rows import RECORDING_S, SOURCE_ROW
 from ttsray.core.tables import is_null, with_columns
 from ttsray.core.text_files import CLIP_START
 from ttsray.nets.shapes import EMBEDDING_WIDTH
@@ -135,7 +135,7 @@ class Speech(Listener):
         named = [is_null(clips[name]) for name in ("speaker", "source_speaker") if name in clips.column_names]
         rows = np.flatnonzero(np.all([is_null(clips["reason"]), *named], axis=0))
         notes, seconds = _notes_of(clips), clips["duration_s"].to_numpy()
-        keys = clips["_row"].to_numpy()[rows].astype(np.int64) << 32 | notes["voice"][rows]
+        keys = clips[SOURCE_ROW].to_numpy()[rows].astype(np.int64) << 32 | notes["voice"][rows]
         order = np.argsort(keys, kind="stable")
         for own in np.split(rows[order], np.flatnonzero(np.diff(keys[order])) + 1) if len(rows) else ():
             folder, means = posixpath.dirname(clips["audio"][own[0]].as_py()), notes["mean"][own].astype(np.float32)

@@ -1,0 +1,136 @@
+"""Lay what the queries found beside each block of clips, and count it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ttsray.core.database import Database
+from ttsray.core.rows import DROPPED, RECORDING_S, REJECTED_COLUMNS, SOURCE_ROW, correction_of
+from ttsray.core.scratch import Scratch
+from ttsray.core.tables import Cells, is_null, take_or_null, with_columns, with_rejections
+from ttsray.manifests.recordings import LONG_ROW_S
+from ttsray.plan.blocks import (
+    BLOCK,
+    HASH_KNOWN,
+    IS_CURRENT,
+    ROW,
+    PlannedBlock,
+    by_need,
+    is_unhashed,
+    row_column,
+    shard_column,
+)
+from ttsray.plan.clips import READ_FAULT
+from ttsray.plan.matching import matches_by_block, rank_column
+from ttsray.plan.preference import Preference
+from ttsray.plan.spec import Spec
+from ttsray.plan.tally import Tally
+from ttsray.recipes.section import SEGMENTER
+from ttsray.steps.segmenter import Segmenter
+
+_NEW_TEXT = correction_of("text")
+
+
+def plan_blocks(
+    database: Database, scratch: Scratch, spec: Spec, blocks: Sequence[str], preference: Preference
+) -> tuple[list[PlannedBlock], Tally]:
+    """Also returns the sum of their tallies. Only the sum counts by shard."""
+    added = [*spec.graph.segmenter.part(Segmenter).annotations().names, *map(correction_of, spec.graph.made_labels)]
+    columns = [*REJECTED_COLUMNS, "duration_s", SOURCE_ROW, READ_FAULT]
+    columns += [name for name in (RECORDING_S, _NEW_TEXT) if name in added]
+    groups = matches_by_block(database, spec)
+    group = next(groups, None)
+    planned, total = [], Tally()
+    for number, name in enumerate(blocks):
+        matches = None
+        if group and group[0] == number:
+            matches, group = group[1], next(groups, None)
+        clips = scratch.get(name, columns)
+        plan = _plan(clips, number, matches, spec, preference)
+        tally = _tally(with_columns(clips, **plan), spec)
+        total.add(tally)
+        tally = replace(tally, current_by_shard=Counter(), clips_by_shard=Counter(), shared_shards=set())
+        planned.append(PlannedBlock(number, name, scratch.put(pa.table(plan)), tally))
+    return planned, total
+
+
+def _plan(
+    clips: pa.Table, block: int, matches: pa.Table | None, spec: Spec, preference: Preference
+) -> dict[str, Cells]:
+    positions = np.full(len(clips), -1)
+    if matches:
+        positions[matches["row"].to_numpy()] = np.arange(len(matches))
+
+    def found(name: str, type: pa.DataType) -> Cells:
+        return take_or_null(matches[name], positions).cast(type) if matches else pa.nulls(len(clips), type)
+
+    clips = with_rejections(clips, found("reason", pa.string()), found("detail", pa.string()))
+    plan = {
+        BLOCK: pa.array(np.full(len(clips), block, np.int32)),
+        ROW: pa.array(np.arange(len(clips), dtype=np.int32)),
+        "reason": clips["reason"],
+        "detail": clips["detail"],
+        IS_CURRENT: found("is_current", pa.bool_()).fill_null(False),
+        HASH_KNOWN: found("hash_known", pa.bool_()).fill_null(False),
+    }
+    for section in spec.computed_in_order:
+        shards, rows = preference.locate(found(rank_column(spec, section), pa.int64()))
+        plan |= {shard_column(section): pa.array(shards), row_column(section): pa.array(rows)}
+    return plan
+
+
+def _tally(clips: pa.Table, spec: Spec) -> Tally:
+    usable, current, unhashed = is_null(clips["reason"]), clips[IS_CURRENT].to_numpy(), is_unhashed(clips)
+    durations_s, recordings = clips["duration_s"].fill_null(0).to_numpy(), clips[SOURCE_ROW].to_numpy()
+    first_of_each = np.unique(recordings, return_index=True)[1]
+    tally = Tally(
+        clips=len(clips),
+        kept=int(usable.sum()),
+        recordings=len(first_of_each),
+        recordings_kept=len(np.unique(recordings[usable])),
+        audio_s=float(durations_s[usable].sum()),
+        current=int(current.sum()),
+        unhashed=int(unhashed.sum()),
+        unhashed_s=float(durations_s[unhashed].sum()),
+    )
+    if RECORDING_S in clips.column_names:
+        tally.recorded_s = pc.sum(clips[RECORDING_S].take(first_of_each), min_count=0).as_py()
+
+    for reason in pc.unique(clips["reason"].drop_null()).to_pylist():
+        which = pc.equal(clips["reason"], reason).fill_null(False).to_numpy()
+        tally.rejected[reason] = int(which.sum())
+        tally.rejected_s[reason] = durations_s[which].sum().item()
+        tally.examples[reason] = _first(clips, which)
+    noted = {"long": usable & (durations_s > LONG_ROW_S), "stand_ins": usable & ~is_null(clips[READ_FAULT])}
+    if _NEW_TEXT in clips.column_names:
+        is_faulty = pc.not_equal(clips["reason"], DROPPED).fill_null(False).to_numpy()
+        noted["corrected_in_vain"] = is_faulty & ~is_null(clips[_NEW_TEXT])
+    for name, which in noted.items():
+        if which.any():
+            setattr(tally, name, int(which.sum()))
+            tally.examples[name] = _first(clips, which)
+
+    for need, which in by_need(clips, spec):
+        tally.needs[need] = int(which.sum())
+        tally.needs_s[need] = durations_s[which].sum().item()
+    main_shards = clips[shard_column(SEGMENTER)].to_numpy()
+    tally.current_by_shard = _counted(main_shards[current])
+    tally.clips_by_shard = _counted(main_shards[usable & (main_shards >= 0)])
+    for section in spec.computed:
+        shards = clips[shard_column(section)].to_numpy()
+        tally.shared_shards.update(np.unique(shards[usable & (shards != main_shards) & (shards >= 0)]).tolist())
+    return tally
+
+
+def _first(clips: pa.Table, which: np.ndarray) -> dict[str, Any]:
+    return dict(clips.select([*REJECTED_COLUMNS, READ_FAULT, "duration_s"]).slice(which.argmax(), 1).to_pylist()[0])
+
+
+def _counted(numbers: np.ndarray) -> Counter[int]:
+    values, counts = np.unique(numbers, return_counts=True)
+    return Counter(dict(zip(values.tolist(), counts.tolist(), strict=True)))
