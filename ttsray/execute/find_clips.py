@@ -16,6 +16,7 @@ from ttsray.core.tasks import Tasks
 from ttsray.core.threads import in_threads
 from ttsray.execute.cuts import Cuts, read_cuts
 from ttsray.execute.reading import sidecars
+from ttsray.manifests.corpus import Corpus, LocateBlock
 from ttsray.plan.clips import KNOWN_HASH, READ_FAULT, ClipTable, label_clips, numbering
 from ttsray.plan.corrections import Corrections
 from ttsray.plan.spec import Spec
@@ -40,15 +41,16 @@ class _Finished(NamedTuple):
 
 
 def find_clips(
-    located: list[str], count: int, spec: Spec, corrections: Corrections, workspace: Workspace, tasks: Tasks
+    corpus: Corpus, spec: Spec, corrections: Corrections, workspace: Workspace, tasks: Tasks
 ) -> tuple[ClipTable, Cuts]:
     """Adds ``recording``, ``duration_s``, ``audio_stamp`` and the stamps of ``label_clips``; ``_offset_s`` within the
     recording, and the columns that ``plan.clips`` names."""
     scratch, graph, weight = tasks.scratch, spec.graph, _CLIPS_PER_RECORDING if spec.graph.splits else 1
-    with_stamps = functools.partial(_with_stamps, scratch, spec, max(tasks.block_rows // weight, 1))
-    rows = [block for blocks in tasks.map(with_stamps, located) for block in blocks]
-    scratch.drop(located)
-    cuts = Cuts(graph, rows, count * weight, workspace, tasks)
+    locate = corpus.locator(tasks, before=corrections.revive)
+    locate_and_stamp = functools.partial(_locate_and_stamp, scratch, spec, locate, max(tasks.block_rows // weight, 1))
+    rows = [block for blocks in tasks.map(locate_and_stamp, corpus.blocks) for block in blocks]
+    locate.release()
+    cuts = Cuts(graph, rows, corpus.count * weight, workspace, tasks)
     tasks.expect(cuts.clips)
 
     def expand(then: Callable[[pa.Table], _T]) -> tuple[list[_T], int]:
@@ -103,15 +105,6 @@ def _finish(scratch: Scratch, spec: Spec, corrections: Corrections, clips: pa.Ta
     return _Finished(scratch.put(clips), set(labels.to_pylist()), corrected)
 
 
-def has_values(tasks: Tasks, blocks: list[str], column: str) -> bool:
-    return any(list(tasks.map(functools.partial(_has_values, tasks.scratch, column), blocks)))
-
-
-def _has_values(scratch: Scratch, column: str, block: str) -> bool:
-    cells = scratch.get(block, [column])[column]
-    return bool(cells.null_count < len(cells))
-
-
 def with_sidecars(rows: pa.Table, sidecars: Sequence[Sidecar]) -> pa.Table:
     """A file that is read beside the audio counts as part of it."""
     return functools.reduce(_with_sidecar, sidecars, rows)
@@ -135,8 +128,8 @@ def _with_sidecar(rows: pa.Table, sidecar: Sidecar) -> pa.Table:
     return with_columns(rows, file_stamp=pc.binary_join_element_wise(rows["file_stamp"], found["stamp"], "+"))
 
 
-def _with_stamps(scratch: Scratch, spec: Spec, block_rows: int, block: str) -> list[str]:
-    rows = with_sidecars(spec.naming.apply(scratch.get(block)), sidecars(spec.graph))
+def _locate_and_stamp(scratch: Scratch, spec: Spec, locate: LocateBlock, block_rows: int, block: str) -> list[str]:
+    rows = with_sidecars(spec.naming.apply(locate(block)), sidecars(spec.graph))
     stamps = pc.if_else(rows["reason"].is_null(), stamp(rows, [*AUDIO_REF_COLUMNS, "file_stamp"]), None)
     return list(map(scratch.put, in_slices(with_columns(rows, audio_stamp=stamps), block_rows)))
 

@@ -11,7 +11,7 @@ from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.execute import fit, guards, pt_files, ray_output, summary
 from ttsray.execute.command import Command
 from ttsray.execute.dataset_info import describe, write_rejected
-from ttsray.execute.find_clips import find_clips, has_values
+from ttsray.execute.find_clips import find_clips
 from ttsray.execute.pipeline import Encoded, encode
 from ttsray.execute.pool import Request
 from ttsray.execute.progress import Progress
@@ -68,11 +68,10 @@ class Run:
         self._options, self._workspace, self._workers, self._progress = options, workspace, workers, progress
         self._check_pt_folders(graph)
         progress.status("Looking at the audio files")
-        corrections = corrections.settled(functools.partial(corpus.map_ids, workers))
-        located = corpus.located(workers, before=corrections.revive)
-        naming = Naming.of(corpus.schema, graph, functools.partial(has_values, workers, located))
+        corrections = corrections.settled(corpus.ids, workers)
+        naming = Naming.of(corpus.schema, graph, corpus.has_values)
         self._spec = Spec.of(fit.with_fitted_files(graph, workspace), naming, workers.scratch.folder)
-        self._clips, self._cuts = find_clips(located, corpus.count, self._spec, corrections, workspace, workers)
+        self._clips, self._cuts = find_clips(corpus, self._spec, corrections, workspace, workers)
         self._notes = suspects(workspace.out)
         self._suspects = {name for names in self._notes.values() for name in names}
         self._inventory = Inventory(workspace, workers.scratch, self._suspects)

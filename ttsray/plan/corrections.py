@@ -1,16 +1,16 @@
 """The user's corrections, laid over the clips that the sources give. An id names a clip, or all of a recording's."""
 
 import functools
-import itertools
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ttsray.core.database import Database
 from ttsray.core.nearest import nearest
 from ttsray.core.rows import DROPPED, LABELS, correction_of
 from ttsray.core.scratch import Scratch
@@ -20,8 +20,8 @@ from ttsray.core.wording import counted
 
 _LISTED = 10
 
-MapIds = Callable[[Callable[[Cells], Any]], Iterable[Any]]
-"""Calls a function on the ids of each block of the sources' rows."""
+ReadIds = Callable[[], Iterable[pa.Table]]
+"""Gives the column ``id`` of the sources' rows."""
 
 
 @dataclass(frozen=True)
@@ -32,12 +32,12 @@ class Corrections:
     _sole: tuple[str, ...] = ()
     """The ids with a text that exactly one of the sources' rows has."""
 
-    def settled(self, map_ids: MapIds) -> Self:
+    def settled(self, read_ids: ReadIds, tasks: Tasks) -> Self:
         """A spreadsheet takes 0042 for a number. Such an id gets its zeros back if exactly one row fits."""
         if not self.rows:
             return self
         typed, fits = self.rows["id"].to_pylist(), defaultdict(list)
-        for id in itertools.chain.from_iterable(map_ids(functools.partial(_fitting, _bare(self.rows["id"])))):
+        for id in tasks.compare(functools.partial(_fitting, read_ids, _bare(self.rows["id"]))):
             fits[_bare_id(id)].append(id)
 
         def meant(id: str) -> str:
@@ -109,8 +109,12 @@ def _bare(ids: Cells) -> Cells:
     return pc.if_else(pc.ascii_is_decimal(ids), pc.ascii_ltrim(ids, "0"), ids)
 
 
-def _fitting(wanted: Cells, ids: Cells) -> list[str]:
-    return list(ids.filter(positions_in(_bare(ids), wanted) >= 0).to_pylist())
+def _fitting(read_ids: ReadIds, wanted: Cells, database: Database) -> list[str]:
+    """The sources' ids that are among the wanted ones, but for leading zeros."""
+    schema = pa.schema({"id": pa.string(), "bare": pa.string()})
+    database.load("ids", schema, (with_columns(ids, bare=_bare(ids["id"])) for ids in read_ids()))
+    database.add("wanted", pa.table({"bare": wanted}))
+    return [id for (id,) in database.rows("SELECT id FROM ids SEMI JOIN wanted USING (bare) ORDER BY id")]
 
 
 def _nearest(scratch: Scratch, typed: list[str], block: str) -> dict[str, tuple[int, str]]:
