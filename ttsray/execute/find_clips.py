@@ -24,6 +24,7 @@ from ttsray.plan.stamps import stamp
 from ttsray.recipes.section import SEGMENTER
 from ttsray.steps.segmenter import Listener
 from ttsray.steps.step import NumberingStep, Sidecar
+from ttsray.store import upgrade
 from ttsray.store.dataset import damage_in
 from ttsray.store.workspace import Workspace
 
@@ -184,7 +185,7 @@ def _expand(rows: pa.Table, cuts: pa.Table, splits: bool) -> pa.Table:
 
 def _with_revisions(rows: pa.Table, revisions: Cells) -> pa.Table:
     """Audio that an earlier release misread gets another stamp, so that what was made from it is made again."""
-    revised = pc.greater(revisions.fill_null(0), 0)
+    revised = upgrade.was_misread(revisions)
     if not pc.any(revised).as_py():
         return rows
     stamps = stamp(with_columns(rows, _revision=revisions), ["audio_stamp", "_revision"])

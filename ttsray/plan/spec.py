@@ -27,14 +27,12 @@ from ttsray.plan.stamps import stamp
 from ttsray.recipes.graph import Graph
 from ttsray.recipes.section import ACOUSTICS, MEASURES, SEGMENTER
 from ttsray.steps.step import Sidecar
+from ttsray.store import upgrade
 from ttsray.store.journal import Verdict
 from ttsray.store.workspace import SCHEMA_KEY
 
 LIMITS = "limits"
 _RUN, _RECIPE, _FIRST_RELEASE = "this run", "the recipe", "the first release"
-
-_FIRST_MEASURES = "630fa650f359e8d2bf2767fc"
-"""The measures' own fingerprint in the first release, which stored them under the segmenter's."""
 
 _HEAVY_BYTES_PER_S = 50_000
 
@@ -78,7 +76,7 @@ class Spec:
             LIMITS: Scope(digest(rejects, limited), by_row),
             _RUN: Scope(run_id, by_row),
             _RECIPE: Scope(digest({name: value for name, value in prints.items() if name != MEASURES}), by_row),
-            _FIRST_RELEASE: Scope(_first_audio_scope(graph), by_audio, retried=("audio_unreadable",)),
+            _FIRST_RELEASE: Scope(_first_audio_scope(graph), by_audio, retried=upgrade.FIRST_RETRIED),
         }
         return cls(graph, naming, run_id, schema, prints, scopes)
 
@@ -185,12 +183,11 @@ def _schema(graph: Graph, carried: pa.Schema) -> pa.Schema:
 def _values(stored: Mapping[str, str]) -> set[str]:
     values = set(stored.values())
     if SEGMENTER in stored and MEASURES not in stored:
-        values.add(digest(_FIRST_MEASURES, stored[SEGMENTER]))
+        values.add(upgrade.implied_measures(stored[SEGMENTER]))
     return values
 
 
 def _first_audio_scope(graph: Graph) -> str:
-    """The first release did not note which part rejected a clip's audio."""
-    names = (SEGMENTER, "speaker", "speech", "pitch", "energy")
-    prints = [graph.fingerprints[name] for name in names if name in graph.nodes and graph.nodes[name].place != "plan"]
-    return digest(graph.segmenter.section.part.model_dump(mode="json"), prints)
+    nodes = [graph.nodes[name] for name in upgrade.FIRST_AUDIO_SECTIONS if name in graph.nodes]
+    prints = [graph.fingerprints[node.name] for node in nodes if node.place != "plan"]
+    return upgrade.first_audio_scope(graph.segmenter.section.part.model_dump(mode="json"), prints)

@@ -16,7 +16,8 @@ from pydantic import BaseModel, ValidationError
 from ttsray.core import storage
 from ttsray.core.columns import Column
 from ttsray.core.errors import TtsrayError, UsageError
-from ttsray.store.declarations import declarations
+from ttsray.core.rows import ROW_COLUMNS
+from ttsray.store import upgrade
 from ttsray.store.suspects import report_damage
 
 FORMAT_VERSION = 1
@@ -118,7 +119,12 @@ class StoredDataset:
     @functools.cached_property
     def columns(self) -> dict[str, Column]:
         """What the recipe made, and the source's arrays."""
-        return declarations(self.info, self.schema())
+        typed = (Column.of(field) for field in self.schema() if field.name not in ROW_COLUMNS)
+        found = [column for column in typed if column]
+        carried = [column for column in found if column.name in self.info.carried_columns]
+        made = self.info.columns or upgrade.declare_columns([c for c in found if c not in carried], self.info)
+        arrays = [column for column in carried if column.shape]
+        return {column.name: column for column in (*made, *arrays)}
 
     @property
     def length_column(self) -> Column | None:

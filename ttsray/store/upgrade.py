@@ -1,0 +1,67 @@
+"""What earlier releases stored differently, and how it is read today. Nothing here rewrites a dataset.
+
+Release 818972a, the first, declared no columns, kept no fingerprint for the measures, and did not note which part of a
+recipe rejected a clip.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ttsray.core import conventions
+from ttsray.core.columns import Column
+from ttsray.core.digest import digest
+from ttsray.core.tables import Cells
+
+if TYPE_CHECKING:
+    from ttsray.store.dataset import DatasetInfo
+
+FIRST_AUDIO_SECTIONS = ("audio", "speaker", "speech", "pitch", "energy")
+"""The sections that could reject a clip's audio in the first release."""
+
+FIRST_RETRIED = ("audio_unreadable",)
+"""Its rejections for these reasons are forgotten, since later decoders read more."""
+
+_FIRST_MEASURES = "630fa650f359e8d2bf2767fc"
+"""The measures' own fingerprint in the first release, which stored them under the segmenter's."""
+
+
+def declare_columns(columns: Sequence[Column], info: "DatasetInfo") -> list[Column]:
+    """What the first release would have declared, from a column's type and the facts in ``dataset.json``."""
+    return conventions.complete([_from_facts(column, info) for column in columns])
+
+
+def implied_measures(segmenter_fingerprint: str) -> str:
+    """The measures' fingerprint, for a shard that has the segmenter's and not theirs."""
+    return digest(_FIRST_MEASURES, segmenter_fingerprint)
+
+
+def first_audio_scope(segmenter_settings: Mapping[str, Any], fingerprints: Sequence[str]) -> str:
+    """The scope of the first release's rejections, from the fingerprints of ``FIRST_AUDIO_SECTIONS``."""
+    return digest(segmenter_settings, list(fingerprints))
+
+
+def was_misread(revisions: Cells) -> pa.Array:
+    """Whether an earlier release read other samples from each file. What it made of them must be made again."""
+    return pc.greater(revisions.fill_null(0), 0)
+
+
+def _from_facts(column: Column, info: "DatasetInfo") -> Column:
+    name = column.name
+    facts: Mapping[str, Any] = next((part.facts for part in info.parts.values() if name in part.columns), {})
+    vocab_size, pad_id = info.vocab_sizes.get(name), info.pad_ids.get(name)
+    special = [facts[key] for key in ("start_token", "stop_token") if key in facts]
+    if vocab_size and pad_id == vocab_size - 1:  # a pad id of its own follows the codes
+        special.append(pad_id)
+    rates = conventions.FRAMES_PER_S | {"waveform": (info.recipe.get("audio") or {}).get("sample_rate")}
+    return replace(
+        column,
+        vocab_size=vocab_size,
+        pad_id=pad_id,
+        special_ids=tuple(special),
+        frames_per_s=rates.get(name),
+        pt_dtype=facts.get("pt_dtype", "int64"),
+    )
