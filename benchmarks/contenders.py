@@ -50,8 +50,8 @@ class _Enough(Exception):
 def prepare(source: str, stop_at_first_commit: bool = False, logical_gpu: bool = False, **options) -> dict:
     """`speed` is the steady state, in times real time: from the first commit to the last."""
     import ttsray
-    from ttsray.execute import cluster, pool
     from ttsray.execute.progress import Progress
+    from ttsray.execute.ray import cluster
 
     commits = []
 
@@ -61,7 +61,9 @@ def prepare(source: str, stop_at_first_commit: bool = False, logical_gpu: bool =
             raise _Enough
 
     Progress.advance = advance
-    if logical_gpu:  # the run would find that torch cannot use it, and size the pool and its parcels for CPUs
+    if logical_gpu:  # the run would find that torch cannot use it, and size the pool and its batches for CPUs
+        from ttsray.execute.ray import pool
+
         pool._try_a_gpu = lambda *_: ()
     try:
         with cluster.connect(num_gpus=1) if logical_gpu else contextlib.nullcontext():
@@ -275,9 +277,11 @@ class _ImportsTorch:
 
 
 def bare_ray(actor: bool) -> dict:
-    from ttsray.execute import cluster, ray_output
+    from ttsray.execute.noise import no_native_noise
+    from ttsray.execute.ray import cluster
+    from ttsray.execute.ray.executor import quiet_ray_data
 
-    with cluster.connect(), ray_output.ray_data(), ray_output.no_native_noise():
+    with cluster.connect(), quiet_ray_data(), no_native_noise():
         import ray.data
 
         rows = ray.data.range(1)

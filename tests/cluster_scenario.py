@@ -16,12 +16,13 @@ from ray.core.generated.autoscaler_pb2 import ClusterConfig, NodeGroupConfig
 import ttsray
 from tests.projects import ROOT, Project, wait_until
 from ttsray.core import tasks
-from ttsray.execute import cluster, gpu, pipeline
+from ttsray.execute import gpu, pipeline
+from ttsray.execute.ray import cluster
 
 
 def main(folder):
     project = Project(folder, clips=60)
-    pipeline._GPU_PARCEL_S = (0.6, 0.6)
+    pipeline._GPU_BATCH_S = (0.6, 0.6)
     os.environ |= {"RIGGED_CUDA": "1", "PYTHONPATH": str(ROOT)}
     gpu.problem = lambda: None
     small = {"object_store_memory": 200 << 20}

@@ -1,60 +1,30 @@
-"""Ray Data's part played in this process, for tests of what a run decides. They then take milliseconds."""
+"""For tests of what a run decides: the local executor, as ``--in-process`` asks for it. They then take milliseconds."""
 
-import contextlib
-import pickle
-from types import SimpleNamespace
-
-import pyarrow as pa
+from ray import cloudpickle
 
 from ttsray.core import tasks
-from ttsray.execute import pipeline, workers
-from ttsray.execute.pool import Pool
+from ttsray.execute.workers import Workers
 
 
-class Dataset:
-    def __init__(self, blocks):
-        self.blocks = blocks
-        self.context = SimpleNamespace(execution_options=SimpleNamespace(resource_limits=SimpleNamespace(copy=dict)))
+class PicklingWorkers(Workers):
+    """In this process, but the work of a large run must survive the trip to a worker."""
 
-    def map_batches(self, function, *, batch_size, fn_args=(), fn_constructor_args=None, **_):
-        function = function(*fn_constructor_args) if fn_constructor_args else function
-        arguments = pickle.loads(pickle.dumps(fn_args))
-        return Dataset(function(block, *arguments) for block in _gathered(self.blocks, batch_size or 1))
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options | {"in_process": True})
 
-
-def _gathered(blocks, rows):
-    waiting = []
-    for block in blocks:
-        waiting.append(block)
-        if sum(map(len, waiting)) >= rows:
-            yield pa.concat_tables(waiting)
-            waiting = []
-    if waiting:
-        yield pa.concat_tables(waiting)
-
-
-def run_in_process(monkeypatch):
-    def read(self, items):
-        return Dataset(workers.pack(*item) for item in enumerate(items))
-
-    def each(self, function, items, **_):
+    def map(self, function, items, **options):
         if self.is_large:
             self.start()
-            function, items = workers.unpack(workers.pack(0, (function, list(items))))[0][1]
-        return map(function, list(items))
+            function, items = cloudpickle.loads(cloudpickle.dumps((function, list(items))))
+        return super().map(function, items, **options)
 
-    monkeypatch.setattr(workers.Workers, "start", lambda self: self.scratch.share())
-    monkeypatch.setattr(workers.Workers, "map", each)
-    monkeypatch.setattr(
-        workers.Workers, "compare", lambda self, function: next(self.map(tasks.with_database, [function]))
-    )
-    monkeypatch.setattr(workers.Workers, "read", read)
-    monkeypatch.setattr(workers.Workers, "results", lambda self, dataset: dataset.blocks)
-    monkeypatch.setattr("ttsray.execute.run.write_report", lambda *_, **__: {})
-    monkeypatch.setattr(pipeline, "choose_pool", lambda *_: Pool(1, 1))
-    monkeypatch.setattr(pipeline.ray_output, "no_native_noise", contextlib.nullcontext)
-    monkeypatch.setattr("ttsray.execute.stages.keep_freed_memory", lambda: None)
+
+def run_in_process(monkeypatch, report=False):
+    """Every later run, also one that a command or a page starts. The report takes longer than all the rest."""
+    monkeypatch.setattr("ttsray.execute.prepare.Workers", PicklingWorkers)
     monkeypatch.setattr("ttsray.execute.crashes.READ_PAUSES_S", (0, 0))
+    if not report:
+        monkeypatch.setattr("ttsray.execute.run.write_report", lambda *_, **__: {})
 
 
 def use_tiny_partitions(monkeypatch, spread=False):

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 from ttsray.core.errors import TtsrayError, UsageError
 
 if TYPE_CHECKING:
-    from ttsray.execute.cluster import connect
     from ttsray.execute.prepare import Summary, prepare
+    from ttsray.execute.ray.cluster import connect
     from ttsray.execute.update import update
 
 __all__ = ["Summary", "TtsrayError", "UsageError", "connect", "prepare", "update"]
 
-_MODULES = {"Summary": "prepare", "connect": "cluster", "prepare": "prepare", "update": "update"}
+_MODULES = {"Summary": "prepare", "connect": "ray.cluster", "prepare": "prepare", "update": "update"}
 
 
 def __getattr__(name: str) -> Any:

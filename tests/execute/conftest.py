@@ -2,7 +2,6 @@ import pytest
 
 from tests.in_process import run_in_process, use_tiny_partitions
 from tests.projects import Project
-from ttsray.execute.workers import Workers
 
 
 @pytest.fixture
@@ -20,5 +19,10 @@ def quick_project(tmp_path, monkeypatch):
 
 @pytest.fixture
 def forbid_ray(monkeypatch):
-    """Call it to make any later Ray Data job fail the test."""
-    return lambda: monkeypatch.setattr(Workers, "read", lambda *_: pytest.fail("the run used Ray"))
+    """Call it to make any later pipeline, in this process too, or any Ray task fail the test."""
+
+    def forbid():
+        for name in ("pipeline._executor", "ray.tasks.map_in_order"):
+            monkeypatch.setattr(f"ttsray.execute.{name}", lambda *_, **__: pytest.fail("the run needed workers"))
+
+    return forbid

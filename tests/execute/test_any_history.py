@@ -111,7 +111,7 @@ class History:
 
 @pytest.mark.parametrize("seed", range(3))
 def test_in_one_process(quick_project, monkeypatch, seed):
-    """Here one parcel is in flight at a time, so all that came before a commit must be kept."""
+    """Here one batch is in flight at a time, so all that came before a commit must be kept."""
     history, add = History(quick_project, monkeypatch, seed), Journal.add
     monkeypatch.setattr(Journal, "add", lambda journal, commit: (add(journal, commit), history.pay()))
     history.play(runs=8)

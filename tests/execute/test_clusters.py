@@ -21,7 +21,7 @@ from tests.projects import ROOT, Project, by_id, find_problems, wait_until
 from tests.toy_steps import toy_value
 from ttsray.cli.app import app
 from ttsray.core import storage
-from ttsray.execute import cluster
+from ttsray.execute.ray import cluster
 from ttsray.store.dataset import open_dataset
 
 

@@ -16,7 +16,7 @@ SHARD_MB = 0.1
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     run_in_process(monkeypatch)
-    monkeypatch.setattr(pipeline, "_CPU_PARCEL_S", (8, 8))
+    monkeypatch.setattr(pipeline, "_CPU_BATCH_S", (8, 8))
     monkeypatch.setattr("ttsray.plan.merging._ALWAYS_MERGED_BYTES", 0)
     project = Project(tmp_path, clips=400, on_device=False)
     project.stride = 1  # embeddings that do not compress
@@ -54,7 +54,7 @@ def test_quick_work_is_written_once_and_an_addition_rewrites_little(project, mon
 
 
 def test_slow_work_is_committed_at_once_and_merged_in_little_space(project, monkeypatch):
-    monkeypatch.setattr("ttsray.execute.bundles._WORK_AT_RISK_S", 0)
+    monkeypatch.setattr("ttsray.execute.writing._WORK_AT_RISK_S", 0)
     writes = watch_shards(project, monkeypatch)
     project.prepare(shard_mb=1.6 * SHARD_MB)
     assert len(writes) > 3 * len(open_dataset(project.out).info.shards)
@@ -64,7 +64,7 @@ def test_slow_work_is_committed_at_once_and_merged_in_little_space(project, monk
 
 def test_resuming_reads_pages_of_commits(quick_project, monkeypatch):
     monkeypatch.setattr(journal, "_COMMITS_PER_PAGE", 4)
-    monkeypatch.setattr(pipeline, "_CPU_PARCEL_S", (0.1, 0.1))
+    monkeypatch.setattr(pipeline, "_CPU_BATCH_S", (0.1, 0.1))
     project, commits = quick_project, iter(range(8, -1, -1))
 
     def advance(*_):

@@ -7,7 +7,9 @@ import pytest
 import torch
 
 from ttsray import TtsrayError, UsageError
-from ttsray.execute import gpu, loaded, pool, ray_private
+from ttsray.execute import gpu, loaded
+from ttsray.execute.pool import PoolRequest
+from ttsray.execute.ray import pool
 from ttsray.execute.worksheet import Worksheet
 from ttsray.recipes.node import Node
 from ttsray.recipes.section import Section
@@ -24,7 +26,7 @@ class FakeWorkers:
 
     def __init__(self):
         self.notices, self.tasks = [], []
-        self.notice, self.start, self.wait_for = self.notices.append, lambda: None, lambda resource: None
+        self.notice, self.start = self.notices.append, lambda: None
 
     def map(self, function, items, spread, **resources):
         self.tasks.append(resources)
@@ -46,7 +48,6 @@ def workers(monkeypatch):
     has = {"CPU": 32, "GPU": 1, "memory": 128e9}
     monkeypatch.setattr(ray, "cluster_resources", lambda: has)
     monkeypatch.setattr(ray, "nodes", lambda: [{"Alive": True, "Resources": has}])
-    monkeypatch.setattr(ray_private, "started_here", lambda: True)
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch, "set_num_threads", lambda threads: None)
@@ -59,22 +60,22 @@ def workers(monkeypatch):
 )
 def test_a_gpu_that_torch_cannot_use_gives_every_core_and_one_warning_at_once(workers, monkeypatch, error, words):
     monkeypatch.setattr(torch, "ones", raising(error))
-    chosen = pool.choose_pool(pool.Request(), workers, 1 << 30)
+    chosen = pool.choose_pool(PoolRequest(), workers, 1 << 30)
     assert (chosen.size, chosen.gpus) == (32, 0)
-    assert pool.choose_pool(pool.Request(actors=1), workers, 1 << 30).threads == 32
+    assert pool.choose_pool(PoolRequest(actors=1), workers, 1 << 30).threads == 32
     ((task,), (notice,)) = workers.tasks, workers.notices
     device, (note,) = chosen.enter_device()
     assert task["num_gpus"] == 1 and device == "cpu"
     assert "will run on the CPU" in notice and words in notice and words in note and "\n" not in notice
     with pytest.raises(UsageError, match=words):
-        pool.choose_pool(pool.Request("cuda"), workers, 1 << 30)
+        pool.choose_pool(PoolRequest("cuda"), workers, 1 << 30)
 
 
 def test_each_actor_tries_its_own_gpu(workers, monkeypatch):
     monkeypatch.setattr(torch, "ones", lambda size, device: torch.zeros(size))
-    chosen, demanded = (pool.choose_pool(pool.Request(device), workers, 1 << 30) for device in ("auto", "cuda"))
+    chosen, demanded = (pool.choose_pool(PoolRequest(device), workers, 1 << 30) for device in ("auto", "cuda"))
     assert (chosen.size, chosen.gpus, chosen.enter_device(), workers.notices) == (1, 1, ("cuda", []), [])
-    assert pool.choose_pool(pool.Request("cpu"), workers, 1 << 30).enter_device() == ("cpu", [])
+    assert pool.choose_pool(PoolRequest("cpu"), workers, 1 << 30).enter_device() == ("cpu", [])
     monkeypatch.setattr(torch, "ones", raising(NO_KERNELS))
     device, (note,) = chosen.enter_device()
     assert device == "cpu" and "one actor ran its models on the CPU" in note

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tests.projects import ROOT, Project, wait_until
-from ttsray.execute.ray_output import no_native_noise
+from ttsray.execute.noise import no_native_noise
 
 ADVICE = "Ray's logs are in /logs. Finished work is kept: run the same command to go on.\n"
 DIED = "Ray stopped in the middle of the run. "
@@ -21,12 +21,12 @@ NATIVE_LOG = re.compile(r"\[[\d :,-]+ [A-Z] \d+ \d+\] \w+\.(cc|h):\d+: ")  # Ray
 _WITH_A_STAND_IN = """
 import os, signal, subprocess, sys, time
 from ttsray import TtsrayError
-from ttsray.execute import ray_death, ray_private
+from ttsray.execute.ray import death, private
 
 raylet = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
-ray_private.vital_processes, ray_private.log_folder = lambda: [raylet], lambda: "/logs"
+private.vital_processes, private.log_folder = lambda: [raylet], lambda: "/logs"
 try:
-    with ray_death.DeathWatch() as watch, watch.watching():
+    with death.DeathWatch() as watch, watch.watching():
         exec(sys.argv[1])
 except TtsrayError as error:
     sys.exit(f"Caught: {error}")

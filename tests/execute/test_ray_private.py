@@ -1,51 +1,61 @@
-"""These fail when Ray moves one of the private names that ttsray leans on."""
+"""The private names that ttsray takes from Ray: they still mean what they did, and no run depends on them."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
+import pytest
+
 import ttsray
-from ttsray.execute import ray_private
-from ttsray.execute.progress import Progress
-from ttsray.execute.workers import Workers
+from tests.projects import ROOT, Project
+from ttsray.execute.ray import private
 
 
 def test_the_private_names_still_mean_what_they_did(ray_session):
-    from ray._private import ray_constants, services, worker
+    from ray._private import ray_constants, services, state, worker
+    from ray._private.authentication import authentication_token_setup
 
-    ray_private.ensure_token()
+    assert callable(authentication_token_setup.ensure_token_if_auth_enabled)
+    assert callable(state.state.get_max_resources_from_cluster_config)
+    private.ensure_token()
     assert (Path.home() / ".ray" / "auth_token").exists()
-    assert ray_private.started_here() and ray_private.autoscaler_ceiling() == {}
-    assert (Path(ray_private.log_folder()) / "raylet.out").exists()
-    assert [Path(process.args[0]).name for process in ray_private.vital_processes()] == ["raylet", "gcs_server"]
+    assert private.started_here() and private.autoscaler_ceiling() == {}
+    assert (Path(private.log_folder()) / "raylet.out").exists()
+    assert [Path(process.args[0]).name for process in private.vital_processes()] == ["raylet", "gcs_server"]
     # Setting a name that Ray no longer reads would raise nothing.
     assert "ray_constants.ENABLE_RAY_CLUSTER" in Path(services.__file__).read_text("utf-8")
     assert ray_constants.ENABLE_RAY_CLUSTER is False
     assert re.search(r"if (not )?_worker_logs_enabled", Path(worker.__file__).read_text("utf-8"))
 
 
-def test_a_job_is_paced_and_its_grant_is_rounded_up(ray_session, monkeypatch):
-    from ray.data import ExecutionResources
-    from ray.data._internal.cluster_autoscaler import RateBasedClusterAutoscaler
-    from ray.data._internal.execution import streaming_executor_state as state
-
-    from ttsray.execute import pace
-
-    seen, step = set(), pace.Pace.on_execution_step
-
-    def watch(self, executor):
-        seen.add((executor._resource_manager.get_global_limits().cpu, state.WAIT_FOR_TASK_COMPLETION_TIMEOUT_S))
-        step(self, executor)
-
-    grant = ExecutionResources(cpu=1.983, gpu=0, object_store_memory=1e9, memory=1e9)
-    monkeypatch.setattr(RateBasedClusterAutoscaler, "get_total_resources", lambda _: grant)
-    monkeypatch.setattr(pace.Pace, "on_execution_step", watch)
-    with Workers(None, None, Progress(False)) as workers:
-        assert len(list(workers.results(workers.read(["one", "two"])))) == 2
-    assert seen == {(2, pace.ROUND_S)}
-    assert Path(state.__file__).read_text("utf-8").count("WAIT_FOR_TASK_COMPLETION_TIMEOUT_S") > 1
-
-
 def test_no_other_file_uses_a_private_name():
-    files = Path(ttsray.__file__).parent.rglob("*.py")
-    private = re.compile(r"\bray(\.\w+)*\._|from ray[\w.]* import .*\b_")
-    assert [file.name for file in files if private.search(file.read_text("utf-8"))] == ["ray_private.py"]
+    sources = {file.name: file.read_text("utf-8") for file in Path(ttsray.__file__).parent.rglob("*.py")}
+    is_private = re.compile(r"(?<!\.)\bray(\.\w+)*\._|from ray[\w.]* import .*\b_")
+    assert [name for name, source in sources.items() if is_private.search(source)] == ["private.py"]
+    assert "ray.data" not in sources["private.py"]
+
+
+_WITHOUT_PRIVATE_NAMES = """
+import builtins
+from ttsray.cli.app import main
+
+def refuse(name, globals=None, *arguments, real=builtins.__import__, **options):
+    if name.startswith("ray._") and (globals or {}).get("__name__", "").startswith("ttsray"):
+        print("refused", name)
+        raise ImportError(name)
+    return real(name, globals, *arguments, **options)
+
+builtins.__import__ = refuse
+main()
+"""
+
+
+@pytest.mark.ray
+def test_a_run_goes_on_where_ray_has_none_of_them(tmp_path):
+    project = Project(tmp_path, clips=2, on_device=False)
+    command = [sys.executable, "-c", _WITHOUT_PRIVATE_NAMES, *project.arguments()]
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
+    assert run.returncode == 0, run.stderr
+    assert "refused ray._private.worker" in run.stdout
+    project.check()

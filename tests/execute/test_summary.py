@@ -3,15 +3,15 @@
 import re
 from unittest import mock
 
+from ttsray.execute.batch_table import Stopwatch
 from ttsray.execute.summary import time_lines
-from ttsray.plan.parcels import Parcel
 
 
 def test_an_inner_activity_is_not_counted_twice():
-    parcel = Parcel(None, None)
-    with mock.patch("time.monotonic", side_effect=[0, 1, 4, 10]), parcel.timing("decoding"), parcel.timing("steps"):
-        parcel.spend("waiting", 99)
-    assert (parcel.spent_s, parcel.work_s) == ({"waiting": 99, "steps": 3, "decoding": 7}, 10)
+    watch = Stopwatch()
+    with mock.patch("time.monotonic", side_effect=[0, 1, 4, 10]), watch.timing("decoding"), watch.timing("steps"):
+        watch.spend("waiting", 99)
+    assert (watch.spent_s, watch.work_s) == ({"waiting": 99, "steps": 3, "decoding": 7}, 10)
 
 
 def test_idle_actors_get_advice():

@@ -22,8 +22,7 @@ from ttsray.store.dataset import open_dataset
 @pytest.fixture
 def corpus(tmp_path, monkeypatch):
     """In a folder whose name a shell would misread. Its paths are relative, and need an option."""
-    run_in_process(monkeypatch)
-    monkeypatch.setattr("ttsray.execute.run.write_report", write_report)
+    run_in_process(monkeypatch, report=True)
     folder = tmp_path / "Anna's $HOME & <co>"
     (folder / "sound").mkdir(parents=True)
     monkeypatch.chdir(folder)

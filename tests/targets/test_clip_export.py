@@ -22,7 +22,7 @@ from tests.targets.clip_readers import READERS
 from ttsray import UsageError
 from ttsray.audio import stored
 from ttsray.core import storage, tasks
-from ttsray.execute.workers import Workers
+from ttsray.execute.ray import tasks as ray_tasks
 from ttsray.store.dataset import open_dataset
 from ttsray.targets.clips import cutting, written
 from ttsray.targets.clips import export as exporting
@@ -289,10 +289,10 @@ def test_a_dataset_that_is_republished_meanwhile_is_read_again(tmp_path, monkeyp
 
 def test_a_large_export_runs_on_ray_and_gives_the_same_files(awkward, tmp_path, monkeypatch, ray_session):
     export(awkward, "xtts", tmp_path / "threads", "--loudness", -20)
-    jobs, read = [], Workers.read
+    jobs, spread = [], ray_tasks.map_in_order
     monkeypatch.setattr(tasks, "DRIVER_ROWS", 10)
     monkeypatch.setattr(exporting, "_TASK_JOB_S", 5)
-    monkeypatch.setattr(Workers, "read", lambda self, items: jobs.extend(items) or read(self, items))
+    monkeypatch.setattr(ray_tasks, "map_in_order", lambda f, items, at: jobs.extend(items) or spread(f, items, at))
     export(awkward, "xtts", tmp_path / "ray", "--loudness", -20)
     assert len(jobs) == 3 and contents(tmp_path / "ray") == contents(tmp_path / "threads")
     assert not (tmp_path / "ray/.ttsray").exists()

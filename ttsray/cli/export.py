@@ -55,8 +55,8 @@ def export(
 
     from ttsray.core import storage
     from ttsray.core.errors import UsageError
+    from ttsray.execute.noise import no_native_noise
     from ttsray.execute.progress import Progress
-    from ttsray.execute.ray_output import no_native_noise
     from ttsray.execute.workers import Workers
     from ttsray.store.dataset import DatasetChanged, open_dataset
     from ttsray.store.select import Selection

@@ -64,6 +64,7 @@ ShardMb = Annotated[float, option("--shard-mb", "MB", "The size that shards are 
 Json = Annotated[bool, option("--json", None, "End standard output with the figures as JSON.")]
 
 Address = Annotated[str | None, option("--address", "ADDRESS", "A Ray cluster to run on.", _RESOURCES)]
+InProcess = Annotated[bool, option("--in-process", None, "Run every step here, with no Ray, to debug one.", _RESOURCES)]
 Device = Annotated[str | None, option("--device", "auto|cpu|cuda", "Where the models run.", _RESOURCES)]
 Actors = Annotated[int | None, option("--actors", "N", "Default: one per GPU, or per core.", _RESOURCES)]
 GpusPerActor = Annotated[float | None, option("--gpus-per-actor", "SHARE", "0.5 puts two on each.", _RESOURCES)]

@@ -27,6 +27,7 @@ def prepare(
     encoding: options.Encoding = "utf-8",
     corrections: options.Corrections = None,
     address: options.Address = None,
+    in_process: options.InProcess = False,
     device: options.Device = "auto",
     actors: options.Actors = None,
     gpus_per_actor: options.GpusPerActor = 1,

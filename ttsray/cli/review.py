@@ -18,7 +18,7 @@ def review(
     ] = 0,
 ) -> None:
     """Listen to a dataset in your browser, and correct its transcripts and speakers."""
-    from ttsray.execute.ray_output import no_native_noise
+    from ttsray.execute.noise import no_native_noise
     from ttsray.review.server import Server, listen
     from ttsray.review.session import Session
 

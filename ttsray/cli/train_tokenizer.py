@@ -171,7 +171,7 @@ def _sort_sources(sources: list[str], texts: list[str], reading: "SourceOptions"
 
 def _output(out: str, inputs: list[str]) -> str:
     from ttsray.core import storage
-    from ttsray.execute.cluster import lasting_output
+    from ttsray.execute.ray.cluster import lasting_output
 
     location = lasting_output(out)
     if out.endswith("/") or storage.is_folder(location):

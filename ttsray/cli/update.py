@@ -13,6 +13,7 @@ def update(
     as_json: options.Json = False,
     corrections: options.Corrections = None,
     address: options.Address = None,
+    in_process: options.InProcess = False,
     device: options.Device = None,
     actors: options.Actors = None,
     gpus_per_actor: options.GpusPerActor = None,

@@ -5,17 +5,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ttsray.execute.pool import Request, gpus_in_reach
+from ttsray.execute.pool import PoolRequest
 from ttsray.execute.workers import Workers
 from ttsray.recipes.recipe import Recipe
 
 
-def with_choices(recipe: Recipe, stored: Mapping[str, Any], request: Request, workers: Workers) -> Recipe:
+def with_choices(recipe: Recipe, stored: Mapping[str, Any], request: PoolRequest, workers: Workers) -> Recipe:
     @functools.cache
     def has_gpu() -> bool:
         if request.device != "auto":
             return request.device == "cuda"
         if workers.on_cluster:
+            from ttsray.execute.ray.pool import gpus_in_reach
+
             return gpus_in_reach(workers)
         import torch
 

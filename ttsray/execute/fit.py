@@ -18,9 +18,9 @@ from ttsray.core.threads import in_threads
 from ttsray.execute import gpu
 from ttsray.execute.crashes import CrashGuard, read_each
 from ttsray.execute.pipeline import pool_for
-from ttsray.execute.pool import ACTOR_CPUS, Pool, Request
+from ttsray.execute.pool import ACTOR_CPUS, Pool, PoolRequest
 from ttsray.execute.reading import ClipReader, rejected_by
-from ttsray.execute.stages import Job
+from ttsray.execute.stages import StageConfig
 from ttsray.execute.workers import Workers
 from ttsray.plan.blocks import PlannedBlock
 from ttsray.plan.inventory import Inventory
@@ -58,7 +58,9 @@ def with_fitted_files(graph: Graph, workspace: Workspace) -> Graph:
     return graph
 
 
-def fit(job: Job, node: Node, plan: Plan, inventory: Inventory, request: Request, workers: Workers) -> Graph:
+def fit(
+    job: StageConfig, node: Node, plan: Plan, inventory: Inventory, request: PoolRequest, workers: Workers
+) -> Graph:
     """If no clip of the sample can be used, they are rejected, and the graph comes back unfitted."""
     graph, share = job.spec.graph, 1.2 * _MAX_SAMPLE_CLIPS / plan.tally.kept
     sample = list(workers.map(functools.partial(_draw, job.scratch, node.part(FittedStep).seed, share), plan.blocks))
@@ -92,7 +94,7 @@ def _draw(scratch: Scratch, seed: int, share: float, block: PlannedBlock) -> str
     return scratch.put(with_columns(clips, _draw=draws).filter(pc.and_(low, clips["reason"].is_null())))
 
 
-def _fit(job: Job, node: Node, pool: Pool, drawn: list[str]) -> bytes | list[Verdict]:
+def _fit(job: StageConfig, node: Node, pool: Pool, drawn: list[str]) -> bytes | list[Verdict]:
     sample = pa.concat_tables(in_threads(job.scratch.get, drawn, job.scratch.folder))
     sample = sample.sort_by("_draw").slice(0, _MAX_SAMPLE_CLIPS)
     step, reader = node.part(FittedStep), ClipReader(job.spec.graph, sample, [node])

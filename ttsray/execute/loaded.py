@@ -26,5 +26,10 @@ def load(node: Node, device: str = "cpu") -> Any:
     return _LOADED[node.name][1]
 
 
+def forget() -> None:
+    """Give back the models' memory, in a process that goes on to other work."""
+    _LOADED.clear()
+
+
 def _key(node: Node, device: str) -> object:
     return node.section, node.files, device

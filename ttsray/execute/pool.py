@@ -1,15 +1,12 @@
 """Work out the actor pool from the cluster, and refuse one that cannot fit."""
 
-import functools
 import math
-import operator
 import os
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ttsray.core.errors import UsageError
-from ttsray.execute import gpu, ray_private
-from ttsray.execute.workers import Workers
+from ttsray.execute import gpu
 
 DEVICES = ("auto", "cpu", "cuda")
 
@@ -18,11 +15,11 @@ ACTOR_CPUS = 0.001
 
 _PROCESS_BYTES = 400 << 20  # Python, Ray and torch, before any model
 _MAX_ACTORS = 4096
-_UNUSABLE = "Ray lists a GPU that torch cannot use"
+UNUSABLE_GPU = "Ray lists a GPU that torch cannot use"
 
 
 @dataclass(frozen=True)
-class Request:
+class PoolRequest:
     """What the user asked for."""
 
     device: str = "auto"
@@ -39,7 +36,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Node:
+class Machine:
     cpus: float
     gpus: float
     memory_bytes: float
@@ -58,12 +55,18 @@ class Pool:
     """For the summary."""
     cpus: int = 1
     """Of the whole cluster, which decode for it."""
+    in_process: bool = False
+    """Its one actor is the caller's process, whose threads stay as they are."""
 
     def describe(self) -> str:
+        if self.in_process:
+            return f"the {'GPU' if self.gpus else 'CPU'}, in this process"
         return f"{self.size} {'GPU' if self.gpus else 'CPU'} actor{'s' if self.size > 1 else ''}"
 
     def enter_device(self) -> tuple[str, list[str]]:
         """In a worker: the torch device to use, and what to tell the user about it."""
+        if self.in_process:
+            return "cuda" if self.gpus else "cpu", list(self.notes)
         # torch takes seconds to import, and not every step needs it. If it comes later, it reads the variable.
         os.environ["OMP_NUM_THREADS"] = str(self.threads)
         if "torch" in sys.modules:
@@ -73,11 +76,11 @@ class Pool:
         if not (problem := gpu.problem()):  # this one may differ from the GPU that was tried first
             return "cuda", []
         if self.must_use_cuda:
-            raise UsageError(f"{_UNUSABLE}. {problem}")
-        return "cpu", [f"{_UNUSABLE}, so one actor ran its models on the CPU. {problem}"]
+            raise UsageError(f"{UNUSABLE_GPU}. {problem}")
+        return "cpu", [f"{UNUSABLE_GPU}, so one actor ran its models on the CPU. {problem}"]
 
 
-def size_pool(request: Request, nodes: list[Node], model_bytes: int, *, use_gpus: bool, can_grow: bool) -> Pool:
+def size_pool(request: PoolRequest, nodes: list[Machine], model_bytes: int, *, use_gpus: bool, can_grow: bool) -> Pool:
     if use_gpus:
         fit = sum(int(node.gpus) * math.floor(1 / request.gpus_per_actor + 1e-9) for node in nodes)
         limit = f"{sum(node.gpus for node in nodes):g} GPUs at --gpus-per-actor {request.gpus_per_actor:g}"
@@ -99,48 +102,3 @@ def size_pool(request: Request, nodes: list[Node], model_bytes: int, *, use_gpus
     # Actors reserve next to no CPU, so it is a core's share of memory that limits them to one per core.
     share = min(node.memory_bytes / int(node.cpus) for node in nodes)
     return Pool(size, max_size, memory_bytes=int(max(need, share * 0.98)))
-
-
-def gpus_in_reach(workers: Workers) -> bool:
-    import ray
-
-    workers.start()
-    return bool(ray.cluster_resources().get("GPU") or _ceiling(workers).get("GPU"))
-
-
-def _ceiling(workers: Workers) -> dict[str, float]:
-    return ray_private.autoscaler_ceiling() if workers.on_cluster else {}
-
-
-def choose_pool(request: Request, workers: Workers, model_bytes: int) -> Pool:
-    """A cluster that has GPUs, or can get them, is meant to use them: the job waits for them."""
-    import ray
-
-    has_gpus = gpus_in_reach(workers)
-    if request.device == "cuda" and not has_gpus and ray_private.started_here():
-        raise UsageError("--device cuda was given, and this machine has no GPU. Give --device cpu, or an --address.")
-    use_gpus = request.device == "cuda" or (request.device == "auto" and has_gpus)
-    waited = use_gpus and not ray.cluster_resources().get("GPU")
-    workers.wait_for("GPU" if use_gpus else "CPU")
-    notes = _try_a_gpu(workers, request.device, request.gpus_per_actor) if use_gpus else ()
-    if notes:
-        use_gpus = waited = False
-    alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    nodes = [Node(has.get("CPU", 0), has.get("GPU", 0), has.get("memory", 0)) for has in alive]
-    # Not every autoscaler reports its ceiling, and GPU nodes are also added by hand.
-    can_grow = bool(_ceiling(workers)) or waited or (use_gpus and workers.on_cluster and request.actors is None)
-    pool = size_pool(request, nodes, model_bytes, use_gpus=use_gpus, can_grow=can_grow)
-    return replace(pool, notes=notes, cpus=int(sum(node.cpus for node in nodes)))
-
-
-@functools.lru_cache(maxsize=1)  # once for all the pools of a run
-def _try_a_gpu(workers: Workers, device: str, share: float) -> tuple[str, ...]:
-    """Nothing if torch can use it. Otherwise the user is told at once, and this gives the note for the summary."""
-    resources = {"num_cpus": ACTOR_CPUS, "num_gpus": share, "max_calls": 1}  # its process ends, and frees the GPU
-    (problem,) = workers.map(operator.call, [gpu.problem], spread=True, **resources)
-    if not problem:
-        return ()
-    if device == "cuda":
-        raise UsageError(f"{_UNUSABLE}. {problem}")
-    workers.notice(f"{_UNUSABLE}, so the models will run on the CPU. {problem}")
-    return (f"{_UNUSABLE}, so the models ran on the CPU. {problem}",)

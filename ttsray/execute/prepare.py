@@ -9,11 +9,12 @@ from collections.abc import Iterable
 from ttsray.core import storage
 from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.core.rows import DROPPED
-from ttsray.execute import cluster
+from ttsray.execute import local
 from ttsray.execute.choices import with_choices
 from ttsray.execute.command import CHECK_TRANSCRIPTS, Command, differences
-from ttsray.execute.pool import Request
+from ttsray.execute.pool import PoolRequest
 from ttsray.execute.progress import Progress
+from ttsray.execute.ray import cluster
 from ttsray.execute.run import Options, Run
 from ttsray.execute.stages import io_fault
 from ttsray.execute.summary import Summary
@@ -58,6 +59,7 @@ def prepare(
     replace_prefix: Iterable[str] = (),
     encoding: str = "utf-8",
     address: str | None = None,
+    in_process: bool = False,
     device: str = "auto",
     actors: int | None = None,
     gpus_per_actor: float = 1,
@@ -70,7 +72,8 @@ def prepare(
     """Bring the dataset at ``out`` up to date with ``sources``, computing only what it lacks.
 
     The arguments are the options of ``ttsray prepare``; ``settings`` holds the values of ``--set``. A Ray that is
-    already running is used and left running. Raises ``UsageError`` for a wrong set-up, else ``TtsrayError``.
+    already running is used and left running, unless ``in_process`` is set. Raises ``UsageError`` for a wrong set-up,
+    else ``TtsrayError``.
     """
     location = output_location(os.fspath(out))
     command = Command(
@@ -91,11 +94,18 @@ def prepare(
         gpus_per_actor=gpus_per_actor,
         max_rejected=max_rejected,
     )
-    return run_command(command, location, pt, address, allow_shrink, dry_run, progress)
+    return run_command(command, location, pt, address, in_process, allow_shrink, dry_run, progress)
 
 
 def run_command(
-    command: Command, out: str, pt: str | None, address: str | None, allow_shrink: bool, dry_run: bool, progress: bool
+    command: Command,
+    out: str,
+    pt: str | None,
+    address: str | None,
+    in_process: bool,
+    allow_shrink: bool,
+    dry_run: bool,
+    progress: bool,
 ) -> Summary:
     began = time.monotonic()
     if pt is not None and pt not in FOLDERS:
@@ -104,19 +114,21 @@ def run_command(
         raise UsageError(f"--max-rejected cannot be {most:g}. Give a fraction from 0 to 1, such as 0.05.")
     if not 0 < command.shard_mb <= 1000:
         raise UsageError(f"--shard-mb cannot be {command.shard_mb:g}. Give a size above 0 and up to 1000.")
-    request = Request(command.device, command.actors, command.gpus_per_actor)
+    if in_process and address:
+        raise UsageError("--in-process runs nothing on a cluster. Give either it or --address.")
+    request = PoolRequest(command.device, command.actors, command.gpus_per_actor)
     options = Options(command, request, frozenset([pt] if pt else []), allow_shrink, began)
-    if cluster.cluster_address(address):
+    if cluster.cluster_address(address) and not in_process:
         os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "false")  # a cluster's nodes may have a role to assume
     try:
         with contextlib.ExitStack() as stack:
-            bar = stack.enter_context(Progress(progress))
+            bar = stack.enter_context(Progress(progress, bar=not in_process))  # a bar would draw over a debugger
             check_ownership(out)
             published = find_dataset(out)
             # A dataset keeps its choice: adding the step would read all its audio again, and flag more rows.
             acoustics = published is None or (published.info.recipe.get(ACOUSTICS) or {}).get("kind") == ACOUSTICS
             recipe = load_recipe(command.recipe, command.settings, acoustics=acoustics)
-            workers = stack.enter_context(Workers(out, address, bar, writes=not dry_run))
+            workers = stack.enter_context(Workers(out, address, bar, writes=not dry_run, in_process=in_process))
             graph = Graph.of(with_choices(recipe, published.info.recipe if published else {}, request, workers))
             corrections = _corrections(command, out)
             if published:
@@ -126,6 +138,8 @@ def run_command(
             corpus = _read(command, graph, out, workers, bar)
             bar.status("Finding the model files, and downloading any that are new")
             graph = graph.with_files(command.models)
+            if local.is_light(graph, corpus.count):
+                workers.prefer_this_process()
             workspace = Workspace(out)
             if not dry_run:
                 workspace = stack.enter_context(Workspace.locked(out, workers.scratch.folder))

@@ -16,7 +16,7 @@ def format_duration(seconds: float) -> str:
 
 
 class Progress:
-    def __init__(self, enabled: bool) -> None:
+    def __init__(self, enabled: bool, *, bar: bool = True) -> None:
         self._console = rich.console.Console(stderr=True, quiet=not enabled, markup=False, highlight=False)
         self._bar = rich.progress.Progress(
             rich.progress.TextColumn("{task.description}", markup=False),
@@ -26,7 +26,7 @@ class Progress:
             transient=True,
             refresh_per_second=4,
             redirect_stdout=False,
-            disable=not (enabled and self._console.is_interactive),
+            disable=not (enabled and bar and self._console.is_interactive),
         )
         self._task = self._bar.add_task("", total=None, figures="")
         self.begin("", 0, 0)

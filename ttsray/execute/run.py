@@ -8,15 +8,16 @@ import numpy as np
 
 from ttsray.core import storage
 from ttsray.core.errors import TtsrayError, UsageError
-from ttsray.execute import fit, guards, pt_files, ray_output, summary
+from ttsray.execute import fit, guards, pt_files, summary
 from ttsray.execute.command import Command
 from ttsray.execute.dataset_info import describe, write_rejected
 from ttsray.execute.find_clips import find_clips
+from ttsray.execute.noise import no_native_noise
 from ttsray.execute.pipeline import Encoded, encode
-from ttsray.execute.pool import Request
+from ttsray.execute.pool import PoolRequest
 from ttsray.execute.progress import Progress
 from ttsray.execute.shards import rewrite
-from ttsray.execute.stages import Job
+from ttsray.execute.stages import StageConfig
 from ttsray.execute.workers import Workers
 from ttsray.manifests import Corpus
 from ttsray.plan.corrections import Corrections
@@ -44,7 +45,7 @@ _ROUNDS = 3  # one may only recognise a clip, the next then computes what it sti
 @dataclass(frozen=True)
 class Options:
     command: Command
-    request: Request
+    request: PoolRequest
     pt: frozenset[str]
     allow_shrink: bool
     began: float
@@ -124,8 +125,8 @@ class Run:
     def _is_costly(self, need: Need) -> bool:
         return not self._spec.is_quick(need)
 
-    def _job(self) -> Job:
-        return Job(self._workspace.out, self._workers.scratch, self._spec, self._options.shard_bytes)
+    def _stage_config(self) -> StageConfig:
+        return StageConfig(self._workspace.out, self._workers.scratch, self._spec, self._options.shard_bytes)
 
     def _refusal(self, plan: Plan) -> str | None:
         if refusal := guards.elsewhere_refusal(plan, self._places):
@@ -150,22 +151,21 @@ class Run:
                 self._progress.notice(f"A new {role} is fitted, so the {made} in {published.location} will change.")
             self._workers.start()
             self._progress.status(f"Fitting the {role}")
-            graph = fit.fit(self._job(), node, plan, self._inventory, self._options.request, self._workers)
+            graph = fit.fit(self._stage_config(), node, plan, self._inventory, self._options.request, self._workers)
             self._spec = self._spec.with_graph(graph)
             plan = self._check(self._planner.plan(self._spec))
         return plan
 
     def _encode(self, plan: Plan, *, listen: bool) -> Plan:
-        self._workers.start()
         # Beside so much work the other stages' jobs cost little, and the driver stays small.
         self._workers.is_large |= plan.count(self._is_costly) > self._workers.block_rows
         request = None if listen else self._options.request
-        encoded = encode(self._job(), plan, self._inventory, request, self._workers, self._progress)
+        encoded = encode(self._stage_config(), plan, self._inventory, request, self._workers, self._progress)
         self._encoded.rows += encoded.rows
         self._encoded.notes |= encoded.notes
         self._encoded.spent_s.update(encoded.spent_s)
         self._progress.status("Comparing with what is stored")
-        self._planner.learn_hashes(encoded.heard)
+        self._planner.learn_hashes(encoded.hashes)
         return self._planner.plan(self._spec)
 
     def _rewrite(self, plan: Plan) -> tuple[Plan, list[int]]:
@@ -236,7 +236,7 @@ class Run:
         self._progress.status("Writing the report")
         try:
             lines = coverage_lines(dataset, self._spec.graph.limited, self._workers) if changed else []
-            with ray_output.no_native_noise():
+            with no_native_noise():
                 return lines, write_report(dataset, self._workers, read_audio=read_audio)
         except Exception as error:  # noqa: BLE001
             self._workspace.delete([REPORT_NAME])  # it may be of an older state; readers notice stale flags

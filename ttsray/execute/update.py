@@ -21,6 +21,7 @@ def update(
     check_transcripts: bool = False,
     corrections: Location | None = None,
     address: str | None = None,
+    in_process: bool = False,
     device: str | None = None,
     actors: int | None = None,
     gpus_per_actor: float | None = None,
@@ -36,7 +37,7 @@ def update(
     arguments = {"device": device, "actors": actors, "gpus_per_actor": gpus_per_actor, "max_rejected": max_rejected}
     location, command = _stored_command(out, settings, check_transcripts, corrections, **arguments)
     with contextlib.chdir(command.folder or "."):
-        return run_command(command, location, None, address, allow_shrink, dry_run, progress)
+        return run_command(command, location, None, address, in_process, allow_shrink, dry_run, progress)
 
 
 def _stored_command(

@@ -1,4 +1,4 @@
-"""Lay a parcel's waveforms out for the trip to an actor."""
+"""Lay a batch's waveforms out for the trip to an actor."""
 
 import numpy as np
 import pyarrow as pa
@@ -7,6 +7,7 @@ from ttsray.core.errors import Rejection
 from ttsray.core.rows import READ_ERROR
 
 _SPARE_SAMPLES = 4  # resampling rounds a length up
+_SLOTS, _LENGTHS = "_wave_", "_samples_"  # each is followed by a rate
 
 
 class Waves:
@@ -16,7 +17,7 @@ class Waves:
         self._rate = rate
         self._offsets = np.append(0, np.cumsum((durations_s * rate).astype(np.int64) + _SPARE_SAMPLES))
         self._lengths = np.zeros(len(durations_s), np.int64)
-        # Arrow's allocator keeps its pages from one parcel to the next, and NumPy's does not.
+        # Arrow's allocator keeps its pages from one batch to the next, and NumPy's does not.
         self._samples = np.frombuffer(pa.allocate_buffer(4 * int(self._offsets[-1])), np.float32)
 
     def keep(self, row: int, wave: np.ndarray) -> None:
@@ -31,14 +32,14 @@ class Waves:
         return dict(zip(_names(self._rate), (slots, pa.array(self._lengths)), strict=True))
 
 
-def take_waves(rows: pa.Table, rate: int) -> tuple[pa.Table, list[np.ndarray]]:
-    """The rows without their waveforms at this rate, and those waveforms."""
-    slots, lengths = _names(rate)
-    waves = [
-        slot.values.to_numpy()[:length] for slot, length in zip(rows[slots], rows[lengths].to_pylist(), strict=True)
-    ]
-    return rows.drop_columns([slots, lengths]), waves
+def read_waves(rows: pa.Table, rate: int) -> list[np.ndarray]:
+    slots, lengths = (rows[name] for name in _names(rate))
+    return [slot.values.to_numpy()[:length] for slot, length in zip(slots, lengths.to_pylist(), strict=True)]
+
+
+def without_waves(rows: pa.Table) -> pa.Table:
+    return rows.drop_columns([name for name in rows.column_names if name.startswith((_SLOTS, _LENGTHS))])
 
 
 def _names(rate: int) -> tuple[str, str]:
-    return f"_wave_{rate}", f"_samples_{rate}"
+    return f"{_SLOTS}{rate}", f"{_LENGTHS}{rate}"

@@ -1,1 +1,1 @@
-"""What is stored, what is missing, and the parcels of work between the two. Nothing here imports Ray."""
+"""What is stored, what is missing, and the batches of work between the two. Nothing here imports Ray."""

@@ -1,4 +1,4 @@
-"""Which of a parcel's steps run before the actor pool, in it, and after it."""
+"""Which of a batch's steps run before the actor pool, in it, and after it."""
 
 from collections.abc import Collection
 from typing import NamedTuple

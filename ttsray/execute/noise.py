@@ -1,7 +1,6 @@
 """Keep the output of Ray and of native libraries off the user's screen. Ray's log files are not affected."""
 
 import contextlib
-import logging
 import os
 import re
 import sys
@@ -12,24 +11,6 @@ _NOISE = re.compile(
     rb"has constructor arguments in the object store|Generated new authentication token|libmpg123"
     rb"|Failed to push error to driver"  # once for each task that a dead raylet took along
 )
-
-
-@contextlib.contextmanager
-def ray_data() -> Iterator[None]:
-    """Give the block its own Ray Data settings, with no bars or log lines, and restore the caller's afterwards."""
-    from ray.data import DataContext
-
-    context = DataContext.get_current().copy()
-    context.enable_progress_bars = False
-    context.print_on_execution_start = False
-    logger = logging.getLogger("ray.data")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        with DataContext.current(context):
-            yield
-    finally:
-        logger.setLevel(level)
 
 
 @contextlib.contextmanager

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from ttsray.core import storage
 from ttsray.core.errors import TtsrayError, UsageError
-from ttsray.execute import ray_output, ray_private
-from ttsray.execute.ray_death import DeathWatch
+from ttsray.execute.noise import no_native_noise
+from ttsray.execute.ray import private
+from ttsray.execute.ray.death import DeathWatch
 
 LOOPBACK_ENV = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -67,8 +68,8 @@ def connect(address: str | None = None, **resources: int) -> Iterator[None]:
 @contextlib.contextmanager
 def loopback_home() -> Iterator[str]:
     """A home folder for Ray's processes. They probe the clouds' metadata addresses unless it has a cluster file."""
-    with ray_output.no_native_noise():
-        ray_private.ensure_token()
+    with no_native_noise():
+        private.ensure_token()
     with tempfile.TemporaryDirectory(prefix="ttsray-home-") as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         for name in _KEPT_FROM_HOME:
@@ -83,7 +84,7 @@ def _started(resources: Mapping[str, int]) -> Iterator[None]:
     with _environment(LOOPBACK_ENV | _KEEP_WORKERS_ENV | metadata), loopback_home() as home:
         import ray
 
-        ray_private.stay_on_loopback()
+        private.stay_on_loopback()
         with DeathWatch() as watch, _own_connection():
             # Without a dashboard, Ray Train would call whatever listens on a dashboard's usual port.
             with _environment({"HOME": home, "RAY_API_SERVER_ADDRESS": "no_dashboard://none"}):
@@ -118,7 +119,7 @@ def _joined(address: str) -> Iterator[None]:
 def _own_connection() -> Iterator[None]:
     import ray
 
-    with ray_private.no_death_notices():  # around the shutdown too, which prints the notices that Ray held back
+    with private.no_death_notices():  # around the shutdown too, which prints the notices that Ray held back
         try:
             yield
         finally:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Self
 
 from ttsray.core.errors import TtsrayError
-from ttsray.execute import ray_private
+from ttsray.execute.ray import private
 
 _WATCH_EVERY_S = 0.1
 
@@ -32,10 +32,10 @@ class DeathWatch(contextlib.ExitStack):
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
         self._advice = (
-            f"Ray's logs are in {ray_private.log_folder()}. Finished work is kept: run the same command to go on."
+            f"Ray's logs are in {private.log_folder()}. Finished work is kept: run the same command to go on."
         )
         self.enter_context(_said_if_this_process_vanishes(f"Error: {self._obituary()}"))
-        vital, done = ray_private.vital_processes(), threading.Event()
+        vital, done = private.vital_processes(), threading.Event()
 
         def has_died() -> bool:
             self._died = any(process.poll() is not None for process in vital)

@@ -1,12 +1,33 @@
-"""Every private name of Ray's that ttsray uses, each with the reason that no public one will do."""
+"""Every private name of Ray's that ttsray uses, each with the reason that no public one will do.
+
+No run depends on them. Where a release of Ray lacks one, the run goes on, and is at worst noisier or slower.
+"""
 
 import contextlib
-import math
+import functools
 import subprocess
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+_T = TypeVar("_T")
+_MISSING = (ImportError, AttributeError, KeyError, TypeError)
 
 
+def _if_missing(default: _T) -> Callable[[Callable[[], _T]], Callable[[], _T]]:
+    def decorate(function: Callable[[], _T]) -> Callable[[], _T]:
+        @functools.wraps(function)
+        def attempt() -> _T:
+            try:
+                return function()
+            except _MISSING:
+                return default
+
+        return attempt
+
+    return decorate
+
+
+@_if_missing(None)
 def ensure_token() -> None:
     """Make the user's token now, in the real home. ``ray.init`` would make it in the scratch home that it runs
     under, and this process keeps the token it first saw. The public way is a command that takes a second to start."""
@@ -15,6 +36,7 @@ def ensure_token() -> None:
     ensure_token_if_auth_enabled()
 
 
+@_if_missing(None)
 def stay_on_loopback() -> None:
     """Ray reads the variable for this on import, which the caller may have done already."""
     from ray._private import ray_constants
@@ -22,6 +44,7 @@ def stay_on_loopback() -> None:
     ray_constants.ENABLE_RAY_CLUSTER = False
 
 
+@_if_missing(dict[str, float]())
 def autoscaler_ceiling() -> dict[str, float]:
     """The most of each resource that the cluster can grow to. Public calls tell only what it has now."""
     from ray._private.state import state
@@ -29,6 +52,7 @@ def autoscaler_ceiling() -> dict[str, float]:
     return dict(state.get_max_resources_from_cluster_config() or {})
 
 
+@_if_missing(False)
 def started_here() -> bool:
     """Whether this process started Ray, so that no node will ever join. ``ray.init`` leaves no public trace of it."""
     from ray._private.worker import global_worker
@@ -36,6 +60,7 @@ def started_here() -> bool:
     return bool(global_worker.node and global_worker.node.is_head())
 
 
+@_if_missing("its temporary folder")
 def log_folder() -> str:
     """Of the Ray that this process started. ``ray.init`` gives it only in a dictionary that is deprecated."""
     from ray._private.worker import global_worker
@@ -43,6 +68,7 @@ def log_folder() -> str:
     return str(global_worker.node.get_logs_dir_path())
 
 
+@_if_missing(list[subprocess.Popen[bytes]]())
 def vital_processes() -> list[subprocess.Popen[bytes]]:
     """The raylet and the control server that this process started. Public calls learn of their death too late."""
     from ray._private.worker import global_worker
@@ -53,42 +79,10 @@ def vital_processes() -> list[subprocess.Popen[bytes]]:
 @contextlib.contextmanager
 def no_death_notices() -> Iterator[None]:
     """Ray prints a page for each worker that dies, even with ``log_to_driver=False``. The run deals with those."""
-    from ray._private import worker
+    with contextlib.ExitStack() as undo:
+        with contextlib.suppress(*_MISSING):
+            from ray._private import worker
 
-    before, worker._worker_logs_enabled = worker._worker_logs_enabled, False
-    try:
+            undo.callback(setattr, worker, "_worker_logs_enabled", worker._worker_logs_enabled)
+            worker._worker_logs_enabled = False
         yield
-    finally:
-        worker._worker_logs_enabled = before
-
-
-@contextlib.contextmanager
-def scheduler_timeout(seconds: float) -> Iterator[None]:
-    """How long each round of Ray Data's scheduler waits for all its tasks to end. It is a constant there."""
-    from ray.data._internal.execution import streaming_executor_state as state
-
-    before, state.WAIT_FOR_TASK_COMPLETION_TIMEOUT_S = state.WAIT_FOR_TASK_COMPLETION_TIMEOUT_S, seconds
-    try:
-        yield
-    finally:
-        state.WAIT_FOR_TASK_COMPLETION_TIMEOUT_S = before
-
-
-def running_tasks(executor: Any) -> list[Any]:
-    """Those of a Ray Data job. Its callbacks are handed the executor, which tells nothing of them in public."""
-    return [task for operator in executor._topology for task in operator.get_active_tasks()]
-
-
-def count_whole_cpus(executor: Any) -> None:
-    """A job is granted what its autoscaler asks for, and only the whole CPUs that are then left. Where tasks ask for
-    fractions, that ends a hair under the last task's need, and a core stands idle. No setting raises the grant."""
-    manager = executor._resource_manager
-    granted = manager._get_total_resources
-    manager._get_total_resources = lambda: (total := granted()).copy(cpu=math.ceil(total.cpu))
-
-
-def callback_class() -> Any:
-    """The setting that takes callbacks is public, and their base class is not."""
-    from ray.data._internal.execution.execution_callback import ExecutionCallback
-
-    return ExecutionCallback
