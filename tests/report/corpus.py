@@ -18,12 +18,12 @@ from ttsray.audio.acoustics import estimate
 from ttsray.audio.measure import measure
 from ttsray.audio.resample import resample
 from ttsray.core.arrays import to_column
+from ttsray.core.database import Database
 from ttsray.core.model_files import ModelFinder
-from ttsray.core.tasks import Tasks
 from ttsray.steps.recognition.compare import Compare
 from ttsray.steps.speaker.voice import Voice
 from ttsray.store.audit import audit
-from ttsray.store.audit.findings import FLAGS, bit
+from ttsray.store.audit.findings import FLAGS
 from ttsray.store.audit.rows import BANDWIDTH, SNR
 from ttsray.store.dataset import open_dataset
 from ttsray.store.files import write_file
@@ -131,10 +131,12 @@ def read_clips(sources: list[str], rate: int = 16_000) -> list[dict]:
 
 
 def flags_of(rows: list[dict], out: Path) -> list[set[str]]:
-    tasks = Tasks()
-    with audit(store(out, rows, shard_rows=1000), tasks) as result:
-        bits = np.concatenate([notes.read(tasks.scratch, "flags")["flags"] for notes in result.notes])
-    return [{flag for flag in FLAGS if own & bit(flag)} for own in bits]
+    flags: list[set[str]] = [set() for _ in rows]
+    with Database() as database:
+        audit(store(out, rows, shard_rows=1000), database)
+        for row, flag in database.rows("SELECT row_index, flag FROM findings"):
+            flags[row].add(FLAGS[flag])
+    return flags
 
 
 def trials(clean: list[dict], seeds: int, scratch: Path) -> Counter:

@@ -1,7 +1,7 @@
 import pyarrow as pa
 
 from tests.datasets import write_dataset
-from ttsray.core.tasks import Tasks
+from tests.tiny_tasks import make_tasks
 from ttsray.report.coverage import Coverage, coverage_lines
 from ttsray.steps import Column
 
@@ -37,12 +37,12 @@ def test_order_of_shards_does_not_matter():
     assert lines([ROWS.slice(2), ROWS.slice(0, 0), ROWS.slice(0, 2)]) == lines([ROWS])
 
 
-def test_a_stored_dataset_gives_the_same_lines_in_many_tasks(tmp_path):
+def test_a_stored_dataset_gives_the_same_lines_in_a_task(tmp_path):
     rows = [
         row | {"id": f"{row['id']}{copy * 5 % 7}", "duration_s": 1.0} for copy in range(7) for row in ROWS.to_pylist()
     ]
-    table, tasks = pa.Table.from_pylist(rows), Tasks()
-    tasks.partition_rows = 6
+    table = pa.Table.from_pylist(rows)
+    tasks = make_tasks("pickled", tmp_path / "scratch")
     limits = {Column("text_tokens", "int32", (None,)): 3, Column("speech_tokens", "int32", (None,)): 5}
     assert coverage_lines(write_dataset(tmp_path, table, shard_rows=3), limits, tasks) == lines([table]) != []
 

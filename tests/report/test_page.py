@@ -6,6 +6,7 @@ import sys
 from html.parser import HTMLParser
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import scipy.signal
 import soundfile
@@ -16,6 +17,7 @@ from tests.in_process import run_in_process
 from tests.report.corpus import SAMPLE, store, with_heard
 from ttsray.cli.report import report
 from ttsray.core import storage
+from ttsray.core.database import Database
 from ttsray.core.errors import UsageError
 from ttsray.core.model_files import ModelFinder
 from ttsray.report import excerpts, write_report
@@ -188,7 +190,9 @@ def test_a_dataset_on_s3(s3_bucket, demo):
 
 def test_histograms_count_every_row_and_keep_their_scale():
     values = np.append(np.random.default_rng(0).uniform(1, 10, 500), 600)
-    chart = histogram("Duration", "s", [values[:200].copy, values[200:].copy])
+    with Database() as database:
+        database.add("clips", pa.table({"duration_s": [*values, np.nan, np.inf]}))
+        chart = histogram(database, "duration_s", "Duration", "s")
     edges = [*np.arange(len(chart.counts)) * chart.step, np.inf]
     assert chart.counts == np.histogram(values, edges)[0].tolist()
     assert chart.summary == (values.min(), np.median(values), 600)

@@ -1,6 +1,5 @@
 """What the tokenizer loses, and what the target trainer would cut."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,7 +11,7 @@ from ttsray.core.columns import Column
 from ttsray.core.tasks import Tasks
 from ttsray.core.wording import counted, printable
 from ttsray.steps.text.lost import LostCharacters
-from ttsray.store.blocks import Block, in_blocks
+from ttsray.store.blocks import count_rows
 from ttsray.store.dataset import StoredDataset
 
 _ROWS_SHOWN = 5
@@ -79,17 +78,19 @@ class Coverage:
 
 def coverage_lines(dataset: StoredDataset, limits: Mapping[Column, int], tasks: Tasks) -> list[str]:
     """For a finished dataset."""
-    columns = [column.name for column in limits] + (["lost_chars", "text"] if "lost_chars" in dataset.columns else [])
+    columns = [column.name for column in limits]
+    if "lost_chars" in dataset.columns:
+        columns += ["lost_chars", "text"]
+    if not columns:
+        return []
+    tasks.expect(count_rows(dataset.info.shards))
+    # It needs no query, but many rows are better read in a task than on the driver.
+    return tasks.compare(lambda _: _read_lines(dataset, limits, ["id", *columns]))
+
+
+def _read_lines(dataset: StoredDataset, limits: Mapping[Column, int], columns: list[str]) -> list[str]:
     coverage = Coverage(limits)
-    if columns:
-        cover = functools.partial(_cover, dataset, dict(limits), ["id", *columns])
-        for more in tasks.map(cover, in_blocks(dataset, tasks)):
-            coverage.merge(more)
+    for shard in dataset.info.shards:
+        for table in dataset.read_in_parts(shard, columns):
+            coverage.add(table)
     return coverage.lines()
-
-
-def _cover(dataset: StoredDataset, limits: Mapping[Column, int], columns: list[str], block: Block) -> Coverage:
-    coverage = Coverage(limits)
-    for shard in block.shards:
-        coverage.add(dataset.read_shard(shard, columns))
-    return coverage

@@ -1,29 +1,27 @@
 """``report.html``: one file, with no script and nothing to fetch. Every list and every string in it has a limit."""
 
-import functools
 import json
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import jinja2
-import numpy as np
-import pyarrow.compute as pc
 
 from ttsray.core.columns import Column
-from ttsray.core.scratch import Scratch
+from ttsray.core.database import Database
 from ttsray.report import charts, timelines
 from ttsray.report.excerpts import Excerpts
 from ttsray.report.listen import decode_clips, load_clips
 from ttsray.report.next_steps import next_steps
 from ttsray.report.rejected import load_reasons
 from ttsray.store.audit import Audit
-from ttsray.store.audit.findings import FLAGS, TITLES, shorten, speaker_name, worst
-from ttsray.store.audit.rows import BANDWIDTH, SNR, Notes, chart_name, charted, codebooks
+from ttsray.store.audit.findings import FLAGS, TITLES, shorten, speaker_name
+from ttsray.store.audit.rows import BANDWIDTH, SNR, charted, codebooks
 from ttsray.store.audit.voices import MAX_COMPARED, MAX_SPEAKERS, voice_column
 from ttsray.store.dataset import StoredDataset
 
 _WORST = 5
 _SAMPLES = 3
+_SPEAKERS_LISTED = 12
 _MEASURES = {
     SNR: ("Speech over noise", "dB"),
     BANDWIDTH: ("Bandwidth", "Hz"),
@@ -33,23 +31,29 @@ _MEASURES = {
 }
 
 
-@dataclass(frozen=True)
-class _Case:
+class _Case(NamedTuple):
     row: int
     detail: str
     other: int | None
 
 
-def render_page(dataset: StoredDataset, scratch: Scratch, audit: Audit, read_audio: bool) -> tuple[str, list[str]]:
-    """Also gives warnings for the terminal. Goes through the audit's notes a block at a time."""
-    flagged_rows, flagged_s = 0, 0.0
-    for notes in audit.notes:
-        rows = notes.read(scratch, "flags", "duration_s")
-        durations_s = rows["duration_s"][rows["flags"] > 0]
-        flagged_rows, flagged_s = flagged_rows + len(durations_s), flagged_s + float(durations_s.sum(dtype=np.float64))
-    found = _worst(scratch, audit)
-    cases = {flag: listed[:_WORST] for flag, listed in found.items()}
-    samples = _samples(scratch, audit)
+class _ListedSpeaker(NamedTuple):
+    label: str | None
+    audio_s: float
+    clips: int
+
+
+def render_page(dataset: StoredDataset, audit: Audit, read_audio: bool) -> tuple[str, list[str]]:
+    """Also gives warnings for the terminal."""
+    database = audit.database
+    flagged_rows = database.create("flagged", "SELECT DISTINCT row_index FROM findings")
+    flagged_s = database.value("SELECT sum(duration_s::DOUBLE) FROM clips SEMI JOIN flagged USING (row_index)") or 0.0
+    labels = database.value("SELECT count(*) FROM speakers")  # rows with no label count as one more
+    named_labels = database.value("SELECT count(speaker) FROM speakers")
+    speakers = _largest_speakers(database)
+    largest = [speaker.label for speaker in speakers]
+    cases = {flag: _worst(database, flag, _WORST) for flag in FLAGS if audit.counts[flag]}
+    samples = _samples(database, largest[:_SAMPLES])
 
     # Should the audio not all fit, each flag keeps its worst clips.
     by_rank = [listed[rank] for rank in range(_WORST) for listed in cases.values() if rank < len(listed)]
@@ -60,19 +64,10 @@ def render_page(dataset: StoredDataset, scratch: Scratch, audit: Audit, read_aud
     clips, warnings = load_clips(dataset, shown if samples else [*decoded, *shown], excerpts)
     excerpts.remember()
 
-    def read(name: str, notes: Notes) -> np.ndarray:
-        return notes.read(scratch, name)[name]
-
-    def histogram(title: str, unit: str, name: str, limit: int | None = None) -> charts.Histogram | None:
-        return charts.histogram(title, unit, [functools.partial(read, name, notes) for notes in audit.notes], limit)
-
-    limits = dataset.info.recipe.get("limits") or {}
-    histograms = [
-        histogram("Duration", "s", "duration_s"),
-        histogram("Speaking rate", "letters/s", "letters_per_s"),
-        *(histogram(*_heading(column), chart_name(column), limits.get(column.name)) for column in charted(dataset)),
-    ]
-    wrong = [case.row for case in found.get("wrong_speaker", [])]
+    points = []
+    if voice_column(dataset):
+        wrong = [case.row for case in _worst(database, "wrong_speaker", charts.MAP_FLAGGED)]
+        points = charts.voice_map(dataset, database, largest, wrong)
     page = _template().render(
         name=dataset.location.rsplit("/", 1)[-1],
         info=dataset.info,
@@ -86,15 +81,15 @@ def render_page(dataset: StoredDataset, scratch: Scratch, audit: Audit, read_aud
         samples=samples,
         clips=clips,
         decoded=decoded,
-        histograms=[histogram for histogram in histograms if histogram],
-        speakers=audit.census.largest,
-        labels=audit.census.labels,
-        named_labels=audit.census.named_labels,
+        histograms=_histograms(dataset, database),
+        speakers=speakers,
+        labels=labels,
+        named_labels=named_labels,
         max_speakers=MAX_SPEAKERS,
         max_compared=MAX_COMPARED,
         colours=charts.COLOURS,
-        points=charts.voice_map(dataset, scratch, audit, wrong) if voice_column(dataset) else [],
-        codebook=charts.codebook(dataset, scratch, audit),
+        points=points,
+        codebook=charts.codebook(dataset, audit.code_counts),
         codebooks=dataset.length_column and codebooks(dataset.length_column),
         reasons=reasons,
         timelines=timelines.load_timelines(dataset),
@@ -105,6 +100,19 @@ def render_page(dataset: StoredDataset, scratch: Scratch, audit: Audit, read_aud
     return page, warnings
 
 
+def _histograms(dataset: StoredDataset, database: Database) -> list[charts.Histogram]:
+    limits = dataset.info.recipe.get("limits") or {}
+    histograms = [
+        charts.histogram(database, "duration_s", "Duration", "s"),
+        charts.histogram(database, "letters_per_s", "Speaking rate", "letters/s"),
+    ]
+    for name, column in charted(dataset).items():
+        title, unit = _heading(column)
+        whole = bool(column.shape) or not column.dtype.startswith("float")
+        histograms.append(charts.histogram(database, name, title, unit, limits.get(column.name), whole_numbers=whole))
+    return [histogram for histogram in histograms if histogram]
+
+
 def _heading(column: Column) -> tuple[str, str]:
     """A histogram's title and unit."""
     words = column.name.replace("_", " ").capitalize()
@@ -113,27 +121,30 @@ def _heading(column: Column) -> tuple[str, str]:
     return words if column.holds_integers else f"{words}, frames", "per clip"
 
 
-def _worst(scratch: Scratch, audit: Audit) -> dict[str, list[_Case]]:
-    cases: dict[str, list[_Case]] = {}
-    for found in worst(scratch, audit.runs).select(["flag", "row", "detail", "other_row"]).to_pylist():
-        cases.setdefault(FLAGS[found["flag"]], []).append(_Case(found["row"], found["detail"], found["other_row"]))
-    return cases
+def _largest_speakers(database: Database) -> list[_ListedSpeaker]:
+    query = "SELECT speaker, audio_s, clips FROM speakers ORDER BY audio_s DESC, first_row LIMIT $count"
+    return [_ListedSpeaker(*row) for row in database.rows(query, count=_SPEAKERS_LISTED)]
 
 
-def _samples(scratch: Scratch, audit: Audit) -> list[int]:
-    """Unflagged clips of the largest speakers, taken in turn. They go by id, so that a rerun picks the same."""
-    choices: dict[str | None, list[tuple[str, int]]] = {one.label: [] for one in audit.census.largest[:_SAMPLES]}
-    for notes in audit.notes:
-        rows = notes.read(scratch, "id", "speaker", "flags")
-        labels = rows.table["speaker"]
-        for label, least in choices.items():
-            own = labels.is_null() if label is None else pc.equal(labels, label).fill_null(False)
-            clean = np.flatnonzero(own.to_numpy() & (rows["flags"] == 0))
-            if len(clean):
-                first = clean[pc.bottom_k_unstable(rows.table["id"].take(clean), _SAMPLES).to_numpy()]
-                more = zip(rows.table["id"].take(first).to_pylist(), rows.numbers(first).tolist(), strict=True)
-                least[:] = sorted([*least, *more])[:_SAMPLES]
-    return [least[turn][1] for turn in range(_SAMPLES) for least in choices.values() if turn < len(least)][:_SAMPLES]
+def _worst(database: Database, flag: str, count: int) -> list[_Case]:
+    query = """
+        SELECT row_index, detail, other_row FROM findings WHERE flag = $flag AND NOT is_repeat
+        ORDER BY -score, row_index LIMIT $count
+    """
+    return [_Case(*row) for row in database.rows(query, flag=FLAGS.index(flag), count=count)]
+
+
+def _samples(database: Database, speakers: list[str | None]) -> list[int]:
+    """Unflagged clips of these speakers, taken in turn. They go by id, so that a rerun picks the same."""
+    query = """
+        SELECT row_index FROM clips ANTI JOIN flagged USING (row_index) WHERE speaker IS NOT DISTINCT FROM $speaker
+        ORDER BY id LIMIT $count
+    """
+    choices = [database.rows(query, speaker=speaker, count=_SAMPLES) for speaker in speakers]
+    samples = []
+    for turn in range(_SAMPLES):
+        samples += [rows[turn][0] for rows in choices if turn < len(rows)]
+    return samples[:_SAMPLES]
 
 
 def _template() -> jinja2.Template:

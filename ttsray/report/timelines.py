@@ -11,7 +11,6 @@ import pyarrow as pa
 from ttsray.core.hashes import hashed
 from ttsray.core.rows import RECORDING_S
 from ttsray.report.rejected import rejected_batches
-from ttsray.store.audit.rows import numbered
 from ttsray.store.dataset import StoredDataset
 
 SHOWN = 20
@@ -42,10 +41,11 @@ def load_timelines(dataset: StoredDataset) -> list[Timeline]:
         return []
     chosen: dict[int, list[dict[str, Any]]] = {}
     for table in filter(len, map(pa.Table.drop_null, _spans(dataset))):  # an unreadable recording has no length
-        recordings = numbered(table["recording"])
-        hashes = hashed(recordings.names)
+        recordings = table["recording"].combine_chunks().dictionary_encode()
+        hashes = hashed(recordings.dictionary)
         least = sorted({*chosen, *np.sort(hashes)[:SHOWN].tolist()})[:SHOWN]
-        chosen, keys = {key: chosen.get(key, []) for key in least}, hashes[recordings.numbers]
+        chosen = {key: chosen.get(key, []) for key in least}
+        keys = hashes[recordings.indices.to_numpy()]
         places = np.flatnonzero(keys <= np.uint64(least[-1]))
         for key, span in zip(keys[places].tolist(), table.take(places).to_pylist(), strict=True):
             chosen[key].append(span)

@@ -1,38 +1,15 @@
-"""Neighbouring shards that one task reads, a shard at a time."""
+"""Rows by their place in stored order."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from ttsray.core.tasks import Tasks
 from ttsray.store.dataset import Shard, StoredDataset
-
-
-@dataclass(frozen=True)
-class Block:
-    number: int
-    start: int
-    """Of its first row. Rows are numbered in stored order."""
-    shards: list[Shard]
 
 
 def count_rows(shards: Sequence[Shard]) -> int:
     return sum(shard.rows for shard in shards)
-
-
-def in_blocks(dataset: StoredDataset, tasks: Tasks) -> list[Block]:
-    """Each has at most a partition's rows, or one shard. ``tasks`` is told how many rows there are."""
-    blocks: list[Block] = []
-    start = 0
-    for shard in dataset.info.shards:
-        if not blocks or start + shard.rows - blocks[-1].start > tasks.partition_rows:
-            blocks.append(Block(len(blocks), start, []))
-        blocks[-1].shards.append(shard)
-        start += shard.rows
-    tasks.expect(start)
-    return blocks
 
 
 def with_places(shards: Sequence[Shard]) -> Iterator[tuple[Shard, slice]]:
@@ -54,8 +31,11 @@ def fetch(
         return rows[slice(*np.searchsorted(rows, [start, stop]))]
 
     for shard, place in with_places(shards):
+        if not len(within(place.start, place.stop)):
+            continue
         start = place.start
-        for table in dataset.read_in_parts(shard, columns) if len(within(start, place.stop)) else ():
-            if len(held := within(start, start + len(table))):
-                yield held, table if len(held) == len(table) else table.take(held - start)
+        for table in dataset.read_in_parts(shard, columns):
+            found = within(start, start + len(table))
+            if len(found):
+                yield found, table if len(found) == len(table) else table.take(found - start)
             start += len(table)

@@ -20,10 +20,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ttsray.core import storage
+from ttsray.core.database import Database
 from ttsray.core.hashes import hashed
-from ttsray.core.scratch import Scratch
-from ttsray.store.audit import audit, in_this_process
-from ttsray.store.audit.findings import FLAGS, Run, merged
+from ttsray.core.tables import with_columns
+from ttsray.core.tasks import Tasks
+from ttsray.store.audit import Audit, audit
+from ttsray.store.audit.findings import FLAGS
 from ttsray.store.audit.voices import voice_column
 from ttsray.store.blocks import count_rows
 from ttsray.store.dataset import DatasetChanged, StoredDataset, open_dataset
@@ -32,20 +34,19 @@ from ttsray.store.workspace import PUBLISHING
 FLAGS_NAME = "flags.parquet"
 
 _SCHEMA = pa.schema({"id": "string", "flag": "string", "score": "float32", "detail": "string", "other_id": "string"})
-_ROW_GROUP_ROWS = 20_000
+_WORST_FIRST = "SELECT id, flag, score, detail, other_id FROM findings ORDER BY flag, -score, row_index"
 _WAIT_S_PER_ROW = 60e-6  # about what the reader's own audit would take
 _POLL_S = 1.0
 
 
-def write_flags(dataset: StoredDataset, scratch: Scratch, runs: Sequence[Run], location: str) -> None:
+def write_flags(dataset: StoredDataset, result: Audit, location: str) -> None:
     """Whole or not at all, and by way of a temporary file, since every row may be flagged."""
     with tempfile.TemporaryFile() as file:
         schema = _SCHEMA.with_metadata(_stamp(dataset))
         with pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer:
-            for found in filter(len, merged(scratch, runs)):
-                flags, scores = pa.array(FLAGS).take(found["flag"]), -found["mildness"].to_numpy().astype(np.float32)
-                columns = [found["id"], flags, scores, found["detail"], found["other_id"]]
-                writer.write_table(pa.table(columns, schema=schema), _ROW_GROUP_ROWS)
+            for found in result.database.tables(_WORST_FIRST):
+                names = pa.array(FLAGS).take(found["flag"])
+                writer.write_table(with_columns(found, flag=names).cast(schema))
         file.flush()
         storage.write_bytes(location, memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)))
 
@@ -59,7 +60,9 @@ def flagged_hashes(dataset: StoredDataset, names: Sequence[str]) -> np.ndarray:
     published = f"{dataset.location}/{FLAGS_NAME}"
     if (hashes := _read(dataset, published, names)) is not None:
         return hashes
-    with _own_file(dataset) as own, in_this_process(dataset) as tasks:
+    tasks = Tasks()
+    tasks.expect(count_rows(dataset.info.shards))
+    with _own_file(dataset) as own:
         if (hashes := _read(dataset, own, names)) is not None:
             return hashes
         if tasks.is_large:
@@ -69,8 +72,8 @@ def flagged_hashes(dataset: StoredDataset, names: Sequence[str]) -> np.ndarray:
         if tasks.is_large:
             advice = f"To spare other machines that, run: ttsray report {dataset.location}"
             warnings.warn(f"{published} is out of date, so the rows are audited here. {advice}", stacklevel=1)
-        with audit(dataset, tasks) as result:
-            write_flags(dataset, tasks.scratch, result.runs, own)
+        with Database() as database:
+            write_flags(dataset, audit(dataset, database), own)
         hashes = _read(dataset, own, names)
         assert hashes is not None, "only the lock's holder writes this file"
         return hashes

@@ -1,12 +1,14 @@
 """The checks that look at one row alone. Each reason gives the limit beside the value."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow.compute as pc
 
+from ttsray.core.database import Database
 from ttsray.store.audit.findings import Finding, find, shorten, unchecked
-from ttsray.store.audit.rows import BANDWIDTH, MIN_SNR_DB, MIN_SPEECH_S, SNR, Rows, chart_name, charted
+from ttsray.store.audit.rows import BANDWIDTH, MIN_SNR_DB, MIN_SPEECH_S, SNR, Measures, charted, measures
 from ttsray.store.dataset import StoredDataset
 
 _CLIPPED_SHARE = 0.0005
@@ -21,12 +23,15 @@ UNHEARD = "no recogniser has listened"
 TOO_SHORT = f"under {MIN_SPEECH_S:g} s of sound"
 
 
-def check_rows(dataset: StoredDataset, rows: Rows) -> list[Finding]:
-    of_audio = [check(rows) for check in (clipping, _noisy, low_bandwidth, _low_level, _long_silence)]
-    return [_wrong_transcript(dataset, rows), *of_audio, _unknown_chars(rows), _over_limit(dataset, rows)]
+def check_rows(dataset: StoredDataset, database: Database) -> Iterator[Finding]:
+    for rows in measures(database, "FROM clips"):
+        yield _wrong_transcript(dataset, rows)
+        for check in (clipping, _noisy, low_bandwidth, _low_level, _long_silence, _unknown_chars):
+            yield check(rows)
+        yield _over_limit(dataset, rows)
 
 
-def _wrong_transcript(dataset: StoredDataset, rows: Rows) -> Finding:
+def _wrong_transcript(dataset: StoredDataset, rows: Measures) -> Finding:
     skipped = {"no transcript": np.isnan(rows["letters_per_s"])}
     if "transcript_fault" not in rows:
         why = "the recipe chose the text by what it heard" if dataset.info.section_of("text") else UNHEARD
@@ -39,10 +44,10 @@ def _wrong_transcript(dataset: StoredDataset, rows: Rows) -> Finding:
         over = f" {cer[row]:.0%} of the letters differ, and the limit is {limit:.0%}." if cer[row] > limit else ""
         return f"{fault[:1].upper()}{fault[1:]}.{over}"
 
-    return find("wrong_transcript", faults.is_valid().to_numpy(), cer, describe, skipped=skipped)
+    return find("wrong_transcript", rows, faults.is_valid().to_numpy(), cer, describe, skipped)
 
 
-def clipping(rows: Rows) -> Finding:
+def clipping(rows: Measures) -> Finding:
     if "clipped_share" not in rows:
         return unchecked("clipping", rows, UNMEASURED)
     share = rows["clipped_share"]
@@ -50,10 +55,10 @@ def clipping(rows: Rows) -> Finding:
     def describe(row: int) -> str:
         return f"{share[row]:.2%} of the samples are clipped, and the limit is {_CLIPPED_SHARE:.2%}."
 
-    return find("clipping", share > _CLIPPED_SHARE, share, describe)
+    return find("clipping", rows, share > _CLIPPED_SHARE, share, describe)
 
 
-def _noisy(rows: Rows) -> Finding:
+def _noisy(rows: Measures) -> Finding:
     if SNR not in rows:
         return unchecked("noisy", rows, UNMEASURED)
     snr_db = rows[SNR]
@@ -61,10 +66,11 @@ def _noisy(rows: Rows) -> Finding:
     def describe(row: int) -> str:
         return f"The ratio of speech to noise is about {int(snr_db[row] // 1)} dB, and the limit is {MIN_SNR_DB}."
 
-    return find("noisy", snr_db < MIN_SNR_DB, -snr_db, describe, skipped={TOO_SHORT: rows["speech_s"] < MIN_SPEECH_S})
+    skipped = {TOO_SHORT: rows["speech_s"] < MIN_SPEECH_S}
+    return find("noisy", rows, snr_db < MIN_SNR_DB, -snr_db, describe, skipped)
 
 
-def low_bandwidth(rows: Rows) -> Finding:
+def low_bandwidth(rows: Measures) -> Finding:
     """A file of a low rate promises no more than it holds."""
     if BANDWIDTH not in rows or "sample_rate" not in rows:
         return unchecked("low_bandwidth", rows, UNMEASURED)
@@ -78,10 +84,10 @@ def low_bandwidth(rows: Rows) -> Finding:
 
     skipped = {f"a sample rate under {_WIDE_RATE // 1000} kHz": rate < _WIDE_RATE}
     skipped[TOO_SHORT] = rows["speech_s"] < MIN_SPEECH_S
-    return find("low_bandwidth", top_hz < _MIN_BANDWIDTH_HZ, rate / 2 / top_hz, describe, skipped=skipped)
+    return find("low_bandwidth", rows, top_hz < _MIN_BANDWIDTH_HZ, rate / 2 / top_hz, describe, skipped)
 
 
-def _low_level(rows: Rows) -> Finding:
+def _low_level(rows: Measures) -> Finding:
     if "rms_db" not in rows:
         return unchecked("low_level", rows, UNMEASURED)
     level_db = rows["rms_db"] + 10 * np.log10(rows["duration_s"] / rows["speech_s"])
@@ -89,10 +95,10 @@ def _low_level(rows: Rows) -> Finding:
     def describe(row: int) -> str:
         return f"The level is {level_db[row]:.1f} dBFS, and the limit is {_LOW_DB}."
 
-    return find("low_level", level_db < _LOW_DB, -level_db, describe)
+    return find("low_level", rows, level_db < _LOW_DB, -level_db, describe)
 
 
-def _long_silence(rows: Rows) -> Finding:
+def _long_silence(rows: Measures) -> Finding:
     if "leading_silence_s" not in rows or "trailing_silence_s" not in rows:
         return unchecked("long_silence", rows, UNMEASURED)
     before, after = rows["leading_silence_s"], rows["trailing_silence_s"]
@@ -103,10 +109,10 @@ def _long_silence(rows: Rows) -> Finding:
             f"{before[row]:.1f} s of silence at the start and {after[row]:.1f} s at the end; the limit is {_SILENCE_S}."
         )
 
-    return find("long_silence", longest > _SILENCE_S, longest, describe)
+    return find("long_silence", rows, longest > _SILENCE_S, longest, describe)
 
 
-def _unknown_chars(rows: Rows) -> Finding:
+def _unknown_chars(rows: Measures) -> Finding:
     if "lost_chars" not in rows:
         return unchecked("unknown_chars", rows, "the recipe has no tokenizer")
     lost = rows.table["lost_chars"]
@@ -118,16 +124,15 @@ def _unknown_chars(rows: Rows) -> Finding:
         return f"The tokenizer loses {named}{more}."
 
     lengths = pc.fill_null(pc.utf8_length(lost), 0).to_numpy()
-    return find("unknown_chars", lengths > 0, lengths, describe)
+    return find("unknown_chars", rows, lengths > 0, lengths, describe)
 
 
-def _over_limit(dataset: StoredDataset, rows: Rows) -> Finding:
+def _over_limit(dataset: StoredDataset, rows: Measures) -> Finding:
     limits = dataset.info.recipe.get("limits") or {}
-    kept = [
-        (column.name.replace("_", " "), rows[chart_name(column)], limit)
-        for column in charted(dataset)
-        if column.shape and (limit := limits.get(column.name))
-    ]
+    kept = []
+    for name, column in charted(dataset).items():
+        if column.shape and limits.get(column.name):
+            kept.append((column.name.replace("_", " "), rows[name], limits[column.name]))
     if not kept:
         return unchecked("over_limit", rows, "the recipe sets no limit")
 
@@ -136,4 +141,4 @@ def _over_limit(dataset: StoredDataset, rows: Rows) -> Finding:
         return f"The trainer keeps {' and '.join(cuts)}."
 
     fill = np.max([frames / limit for _, frames, limit in kept], axis=0)
-    return find("over_limit", fill > 1, fill, describe)
+    return find("over_limit", rows, fill > 1, fill, describe)

@@ -1,24 +1,22 @@
 """Clips under the wrong speaker, and one voice under two labels, from the cosine similarity of speaker embeddings.
 
-Speakers are ranked by their number of clips, and go by that rank here. A table of *sums* has a ``speaker``, its number
-of ``clips`` and the ``sum`` of their embeddings.
+Speakers are ranked by their number of clear clips, and go by that ``rank`` here. Embeddings never enter the database:
+they are read a shard at a time, and only each speaker's sum is kept.
 """
 
 import functools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from ttsray.core.scratch import Parts, Scratch
-from ttsray.core.tables import positions_in
-from ttsray.core.tasks import Tasks
-from ttsray.store.audit import checks, medians, speakers
+from ttsray.core.database import Database
+from ttsray.store.audit import checks
 from ttsray.store.audit.findings import Finding, find, speaker_name, unchecked
-from ttsray.store.audit.rows import MIN_SPEECH_S, SNR, Labels, Notes, Rows, numbered
-from ttsray.store.audit.stages import unzipped
-from ttsray.store.blocks import fetch
+from ttsray.store.audit.rates import MEDIAN_TO_DEVIATION
+from ttsray.store.audit.rows import MIN_SPEECH_S, SNR, Measures, measures
+from ttsray.store.blocks import fetch, with_places
 from ttsray.store.dataset import Shard, StoredDataset
 
 MAX_SPEAKERS = 100_000
@@ -38,238 +36,244 @@ _SAME_VOICE_CLIPS = 3
 _HISSING_DB = 30  # with less over its noise, a clip may lie far from its speaker's cleaner ones
 _CHUNK_ROWS = 1024
 
+_JUDGED_SCHEMA = pa.schema(
+    {
+        "shard": "int32",
+        "row_index": "int64",
+        "rank": "int32",
+        "speech_s": "float32",
+        "own": "float32",  # the similarity to the speaker's other clips, or NaN if there are none
+        "shortfall": "float32",  # how much less that is than the clip's length explains
+        "nearest": "int32",  # the most similar other speaker
+        "other": "float32",  # the similarity to that one, or NaN if the clip was not compared
+        "misfit": "bool",  # whether it fits that one better
+    }
+)
 
-@dataclass(frozen=True)
-class Heard:
-    speakers: str
-    """By rank: ``label``, ``clips``, its ``twin`` and their ``likeness``, a typical clip's ``row`` and ``id``."""
-    spread: Parts
-    """The answer on how far clips commonly fall short of their speaker."""
-
-    @property
-    def tables(self) -> list[str | Parts]:
-        return [self.speakers, self.spread]
+_RANKS = """
+    SELECT speaker, first_row, row_number() OVER (ORDER BY clear_clips DESC, first_row) - 1 AS rank
+    FROM speakers WHERE speaker IS NOT NULL AND clear_clips > 0 QUALIFY rank < $limit
+"""
+_RANKED_CLIPS = "SELECT clips.*, coalesce(rank, -1) AS rank FROM clips LEFT JOIN ranks USING (speaker)"
+_UNJUDGED = """
+    SELECT shard, row_index, rank, speech_s, 'NaN'::FLOAT AS own, false AS misfit
+    FROM ranked_clips WHERE is_clear AND rank >= 0
+"""
+# The excess is how much further a clip lies from its speaker than is usual for that speaker.
+_USUAL_SHORTFALLS = """
+    SELECT rank, greatest(median(shortfall::DOUBLE)::FLOAT, 0) AS usual
+    FROM judged SEMI JOIN typical_speakers USING (rank) WHERE NOT isnan(own) GROUP BY rank
+"""
+_EXCESSES = """
+    SELECT judged.*, shortfall - coalesce(usual, 0) AS excess, usual IS NOT NULL AND NOT isnan(own) AS sets_spread
+    FROM judged LEFT JOIN usual_shortfalls USING (rank)
+"""
+_MEDIAN_EXCESS = "SELECT coalesce(median(abs(excess)::DOUBLE)::FLOAT, 0) FROM judged WHERE sets_spread"
+_MOST_TYPICAL = "SELECT arg_min(row_index, (-own, row_index)) AS row_index FROM judged GROUP BY rank"
+_EXAMPLES = "SELECT row_index, id FROM ranked_clips SEMI JOIN most_typical USING (row_index) ORDER BY rank"
+_JUDGED_CLIPS = """
+    SELECT ranked_clips.*, own, other, excess, coalesce(nearest, 0) AS nearest, coalesce(misfit, false) AS misfit
+    FROM ranked_clips LEFT JOIN judged USING (row_index)
+"""
 
 
 def voice_column(dataset: StoredDataset) -> str | None:
     return next((name for name, column in dataset.columns.items() if column.role == "voice"), None)
 
 
-def speakers_checked(dataset: StoredDataset) -> int:
-    return MAX_SPEAKERS if voice_column(dataset) else 0
-
-
 def embeddings(
-    dataset: StoredDataset, shards: Sequence[Shard], rows: np.ndarray
+    dataset: StoredDataset, shards: list[Shard], rows: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The given rows' numbers in these shards and their embeddings at unit length, a chunk at a time."""
     for numbers, table in fetch(dataset, shards, rows, [str(voice_column(dataset))]):
-        vectors = _matrix(table.column(0))
+        values = table.column(0).combine_chunks().flatten().to_numpy()
+        vectors = np.asarray(values.reshape(len(table), -1), np.float32)
         for start in range(0, len(table), _CHUNK_ROWS):
             chunk = vectors[start : start + _CHUNK_ROWS]
-            yield (
-                numbers[start : start + _CHUNK_ROWS],
-                _unit(chunk if np.isfinite(chunk).all() else np.nan_to_num(chunk)),
-            )
+            finite = chunk if np.isfinite(chunk).all() else np.nan_to_num(chunk)
+            yield numbers[start : start + _CHUNK_ROWS], _unit(finite)
 
 
-def compare(
-    dataset: StoredDataset, tasks: Tasks, notes: list[Notes], rankings: list[str]
-) -> tuple[list[Notes], Heard | None]:
-    """Note how near each clip is to its own speaker, and to the nearest other."""
-    if not rankings:
-        return notes, None
-    scratch, partitions = tasks.scratch, len(notes)
-    (ranked,) = tasks.map(functools.partial(_rank, scratch), [rankings])
-    notes, pieces = unzipped(tasks, functools.partial(_sum_block, dataset, scratch, ranked), notes)
-    spent: list[str | Parts] = [*rankings, ranked]
+def check_voices(dataset: StoredDataset, database: Database) -> Iterator[Finding]:
+    has_voices = voice_column(dataset) is not None
+    speaker_count = database.create("ranks", _RANKS, limit=MAX_SPEAKERS) if has_voices else 0
+    if not speaker_count:
+        for rows in measures(database, "SELECT speaker, speech_s, is_clear FROM clips"):
+            for flag in ("wrong_speaker", "same_voice"):
+                first = _unclear(rows) if has_voices else {}
+                yield unchecked(flag, rows, "the recipe makes no speaker embeddings", first)
+        return
+
+    database.create("ranked_clips", _RANKED_CLIPS)
+    sums, clip_counts = _judge_clips(dataset, database, speaker_count)
+    database.add("typical_speakers", pa.table({"rank": np.flatnonzero(clip_counts >= _TYPICAL_CLIPS)}))
+    database.create("usual_shortfalls", _USUAL_SHORTFALLS)
+    database.create("judged", _EXCESSES)
+    deviation = MEDIAN_TO_DEVIATION * np.float64(database.value(_MEDIAN_EXCESS))
+    most_excess = max(_STRANGER_DROP, _DEVIATIONS * deviation)
+
+    speakers = _RankedSpeakers(database, sums, clip_counts)
+    for rows in measures(database, _JUDGED_CLIPS):
+        yield _wrong_speaker(rows, speakers, most_excess)
+        yield _same_voice(rows, speakers)
+
+
+class _VoiceSums:
+    """Each speaker's number of clips, and the sum of their embeddings.
+
+    Sums are kept in double precision and used in single, so the order of adding leaves no trace. The two clips of a
+    small speaker are equally typical, and the last bit would choose between them.
+    """
+
+    def __init__(self, speaker_count: int) -> None:
+        self.clip_counts = np.zeros(speaker_count, np.int64)
+        self.sums = np.zeros((speaker_count, 0))
+
+    def add(self, ranks: np.ndarray, vectors: np.ndarray, sign: int = 1) -> None:
+        width = vectors.shape[1]
+        if not self.sums.size:
+            self.sums = np.zeros((len(self.clip_counts), width))
+        present, group = np.unique(ranks, return_inverse=True)
+        cells = group[:, None] * width + np.arange(width)
+        self.sums[present] += sign * np.bincount(cells.ravel(), vectors.ravel()).reshape(-1, width)
+        self.clip_counts[present] += sign * np.bincount(group)
+
+
+class _RankedSpeakers:
+    """What is known of each speaker, by rank."""
+
+    def __init__(self, database: Database, sums: np.ndarray, clip_counts: np.ndarray) -> None:
+        ranks = Measures(database.table("SELECT speaker, first_row FROM ranks ORDER BY rank"))
+        self.names = [speaker_name(label) for label in ranks["speaker"]]
+        self.first_rows = ranks["first_row"]
+        self.clip_counts = clip_counts
+        self.twin, self.likeness = _twins(sums, clip_counts)
+        database.create("most_typical", _MOST_TYPICAL)
+        self._examples = database.table(_EXAMPLES)
+
+    def examples(self, ranks: np.ndarray, rows: Measures, places: np.ndarray) -> pa.Table:
+        """For the rows at these places, the most typical clip of a speaker. A row is not compared with itself."""
+        itself = self._examples["row_index"].to_numpy()[ranks[places]] == rows["row_index"][places]
+        return self._examples.take(pa.array(ranks[places], mask=itself))
+
+
+def _judge_clips(dataset: StoredDataset, database: Database, speaker_count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Make the table ``judged``. Returns the sums and the numbers of clips that it was judged by."""
+    database.create("judged", _UNJUDGED)
+    totals = _VoiceSums(speaker_count)
+    for rows, vectors in _with_embeddings(dataset, database):
+        totals.add(rows["rank"], vectors)
+
+    def judge_all(sums: np.ndarray, clip_counts: np.ndarray) -> Iterator[pa.Table]:
+        judge = functools.partial(_judge, sums, clip_counts, _unit(sums[:MAX_COMPARED]))
+        for rows, vectors in _with_embeddings(dataset, database):
+            judged = judge(rows, vectors)
+            misfits = judged["misfit"].to_numpy()
+            if misfits.any():
+                totals.add(rows["rank"][misfits], vectors[misfits], sign=-1)
+            yield judged
+
     # Wrong clips pull their label's mean towards themselves, which hides others like them and blames good ones.
     # So they are taken out of the sums, and all are judged once more.
     for _ in range(2):
-        (sums,) = tasks.map(functools.partial(_add_up, scratch), [list(filter(None, pieces))])
-        scratch.drop(pieces)
-        judge = functools.partial(_judge, dataset, scratch, sums, partitions)
-        notes, taken_out, drops, examples = unzipped(tasks, judge, notes)
-        pieces = [sums, *taken_out]
-        spent += [*drops, *examples]
-        if not any(taken_out):
+        sums = totals.sums.astype(np.float32)
+        clip_counts = totals.clip_counts.copy()
+        database.load("judged", _JUDGED_SCHEMA, judge_all(sums, clip_counts))
+        if np.array_equal(clip_counts, totals.clip_counts):
             break
-    usual_drops = medians.answer_all(tasks, drops)
-    notes, excesses = unzipped(tasks, functools.partial(_note_excess, scratch, sums, usual_drops), notes)
-    (heard,) = tasks.map(
-        functools.partial(_conclude, scratch, ranked, sums, excesses, tasks.partition_rows), [examples]
-    )
-    scratch.drop([*spent, *pieces, *usual_drops, *excesses])
-    return notes, heard
+    return sums, clip_counts
 
 
-def check_voices(dataset: StoredDataset, scratch: Scratch, rows: Rows, heard: Heard | None) -> list[Finding]:
-    unlabelled = {"no speaker label": rows.table["speaker"].is_null().to_numpy()}
-    unclear = unlabelled | {checks.TOO_SHORT: rows["speech_s"] < MIN_SPEECH_S, "too noisy": ~rows["is_clear"]}
-    if heard is None:
-        first = unclear if voice_column(dataset) else {}
-        why = "the recipe makes no speaker embeddings"
-        return [unchecked(flag, rows, why, first) for flag in ("wrong_speaker", "same_voice")]
-    known = scratch.get(heard.speakers)
-    speaker, own, other, nearest, misfits = (rows[name] for name in ("rank", "own", "other", "nearest", "misfit"))
-    twin, likeness, excess = known["twin"].to_numpy(), known["likeness"].to_numpy(), rows["excess"]
+def _with_embeddings(dataset: StoredDataset, database: Database) -> Iterator[tuple[Measures, np.ndarray]]:
+    """The rows of ``judged``, a chunk at a time."""
+    shards = list(with_places(dataset.info.shards))
+    for number, table in database.groups("shard", "FROM judged ORDER BY shard, row_index"):
+        shard, place = shards[number]
+        done = 0
+        for _, vectors in embeddings(dataset, [shard], table["row_index"].to_numpy() - place.start):
+            yield Measures(table.slice(done, len(vectors))), vectors
+            done += len(vectors)
 
-    @functools.cache
-    def name(speaker: int) -> str:
-        return speaker_name(known["label"][int(speaker)].as_py())
 
-    def describe_wrong(row: int) -> str:
-        label, similarity = name(speaker[row]), f"similarity {min(own[row], 1):.2f}"
-        rival = f"{name(nearest[row])} ({other[row]:.2f})"
+def _judge(
+    sums: np.ndarray, clip_counts: np.ndarray, means: np.ndarray, rows: Measures, vectors: np.ndarray
+) -> pa.Table:
+    """Compare each clip with its speaker's other clips, and with the other speakers."""
+    ranks = rows["rank"]
+    in_sums = ~rows["misfit"]
+    mates = clip_counts[ranks] - in_sums
+    own = np.vecdot(vectors, _unit(sums[ranks] - vectors * in_sums[:, None])) / _reach(mates)
+    # A clip whose mates were all taken out keeps its first verdict.
+    own = np.where(mates > 0, own, np.where(in_sums, np.nan, rows["own"]))
+
+    # A clip that is as near its own speaker as its length allows is not compared with the others.
+    shortness = _SHORTNESS_S / rows["speech_s"]
+    doubted = own < 1 - shortness - _MARGIN
+    is_other = np.arange(len(means)) != ranks[doubted, None]
+    similarity = np.where(is_other, vectors[doubted] @ means.T, -1)
+    nearest = np.zeros(len(rows), np.int32)
+    nearest[doubted] = similarity.argmax(axis=1)
+    other = np.full(len(rows), np.nan, np.float32)
+    other[doubted] = similarity.max(axis=1)
+
+    columns = {name: rows[name] for name in ("shard", "row_index", "rank", "speech_s")}
+    columns |= {"own": own, "shortfall": 1 - own - shortness, "nearest": nearest, "other": other}
+    columns["misfit"] = (other > own + _MARGIN) & (other >= _RESEMBLES)
+    return pa.table(columns)
+
+
+def _wrong_speaker(rows: Measures, speakers: _RankedSpeakers, most_excess: float) -> Finding:
+    ranks, own, excess = rows["rank"], rows["own"], rows["excess"]
+    nearest, other, misfits = rows["nearest"], rows["other"], rows["misfit"]
+
+    def describe(row: int) -> str:
+        label = speakers.names[ranks[row]]
+        similarity = f"similarity {min(own[row], 1):.2f}"
+        rival = f"{speakers.names[nearest[row]]} ({other[row]:.2f})"
         if misfits[row]:
             return f"Labelled {label} ({similarity}), but sounds like {rival}. The limit is a lead of {_MARGIN}."
         closest = f" The closest other speaker is {rival}." if other[row] > -1 else ""
         least = own[row] + excess[row] - most_excess
         return f"Does not sound like the other clips of {label}: {similarity}, and the limit is {least:.2f}.{closest}"
 
-    def describe_same(row: int) -> str:
-        rank = speaker[row]
-        similarity = f"similarity {likeness[rank]:.2f}, and the limit is {_SAME_VOICE}"
-        return f"{name(rank)} sounds like {name(twin[rank])}: {similarity}."
-
-    def examples(of: np.ndarray, flagged: np.ndarray) -> pa.Table:
-        itself = known["row"].to_numpy()[of[flagged]] == rows.numbers(flagged)
-        return known.select(["row", "id"]).take(pa.array(of[flagged], mask=itself))
-
-    (spread,) = medians.hear(scratch, [heard.spread], rows.block.number, np.zeros(1, int)).spread(np.float32)
-    most_excess = max(_STRANGER_DROP, _DEVIATIONS * spread)
-    strangers = (excess > most_excess) & ~(rows[SNR] < _HISSING_DB if SNR in rows else np.False_)
-    for distorted in (checks.clipping(rows), checks.low_bandwidth(rows)):  # that alone moves a clip this far
-        strangers[distorted.rows] = False
-    unranked = {f"not among the {MAX_SPEAKERS:,} largest speakers": speaker < 0}
-    skipped = unclear | unranked | {"no other clip of that speaker": np.isnan(own)}
-    others = functools.partial(examples, np.where(misfits, nearest, speaker))
-    wrong = find("wrong_speaker", misfits | strangers, 1 - own, describe_wrong, others, skipped)
-
-    # Every row of the label that has fewer clips is flagged, and one of them stands for the rest.
-    scores = np.where(speaker >= 0, likeness[speaker], 0)
-    skipped = unlabelled | {why: marked & (speaker < 0) for why, marked in unclear.items()} | unranked
-    skipped["no other speaker"] = np.full(len(rows), len(known) < 2)
-    few = known["clips"].to_numpy().max() < _SAME_VOICE_CLIPS
-    skipped[f"no speaker has {_SAME_VOICE_CLIPS} clips"] = np.full(len(rows), few)
-    others = functools.partial(examples, twin[speaker])
-    same = find("same_voice", scores >= _SAME_VOICE, scores, describe_same, others, skipped)
-    return [wrong, replace(same, cases=speaker[same.rows])]
+    distorted = checks.clipping(rows).flagged | checks.low_bandwidth(rows).flagged  # that alone moves a clip this far
+    if SNR in rows:
+        distorted |= rows[SNR] < _HISSING_DB
+    strangers = (excess > most_excess) & ~distorted
+    skipped = _unclear(rows) | _unranked(rows) | {"no other clip of that speaker": np.isnan(own)}
+    finding = find("wrong_speaker", rows, misfits | strangers, 1 - own, describe, skipped)
+    return replace(finding, others=functools.partial(speakers.examples, np.where(misfits, nearest, ranks), rows))
 
 
-class _Sums:
-    """Of the given speakers, in ascending order.
+def _same_voice(rows: Measures, speakers: _RankedSpeakers) -> Finding:
+    """Every row of the label that has fewer clips is flagged, and the first stands for the rest."""
+    ranks = rows["rank"]
+    twins = speakers.twin[ranks]
+    scores = np.where(ranks >= 0, speakers.likeness[ranks], 0)
 
-    They are kept in double precision and used in single, so the order of adding leaves no trace. The two clips of a
-    small speaker are equally typical, and the last bit would choose between them.
-    """
+    def describe(row: int) -> str:
+        similarity = f"similarity {scores[row]:.2f}, and the limit is {_SAME_VOICE}"
+        return f"{speakers.names[ranks[row]]} sounds like {speakers.names[twins[row]]}: {similarity}."
 
-    def __init__(self, speakers: np.ndarray) -> None:
-        self.speakers, self.clips = speakers, np.zeros(len(speakers), np.int64)
-        self.sums = np.zeros((len(speakers), 0))
-
-    def add(self, speakers: np.ndarray, clips: np.ndarray, vectors: np.ndarray) -> None:
-        width = vectors.shape[1]
-        if not self.sums.size:
-            self.sums = np.zeros((len(self.speakers), width))
-        for start in range(0, len(speakers), _CHUNK_ROWS):
-            chunk = slice(start, start + _CHUNK_ROWS)
-            places, group = np.unique(np.searchsorted(self.speakers, speakers[chunk]), return_inverse=True)
-            cells = group[:, None] * width + np.arange(width)
-            self.sums[places] += np.bincount(cells.ravel(), vectors[chunk].ravel()).reshape(-1, width)
-            self.clips[places] += np.bincount(group, clips[chunk]).astype(np.int64)
-
-    def put(self, scratch: Scratch) -> str:
-        """Gives no name if nothing was added."""
-        if not self.sums.size:
-            return ""
-        sums = pa.FixedSizeListArray.from_arrays(self.sums.ravel(), self.sums.shape[1])
-        return scratch.put(pa.table({"speaker": self.speakers, "clips": self.clips, "sum": sums}))
+    skipped = {why: marked & (ranks < 0) for why, marked in _unclear(rows).items()} | _unranked(rows)
+    skipped["no other speaker"] = np.full(len(rows), len(speakers.names) < 2)
+    all_small = speakers.clip_counts.max() < _SAME_VOICE_CLIPS
+    skipped[f"no speaker has {_SAME_VOICE_CLIPS} clips"] = np.full(len(rows), all_small)
+    finding = find("same_voice", rows, scores >= _SAME_VOICE, scores, describe, skipped)
+    repeats = rows["row_index"] != speakers.first_rows[ranks]
+    return replace(finding, others=functools.partial(speakers.examples, twins, rows), repeats=repeats)
 
 
-def _rank(scratch: Scratch, rankings: list[str]) -> str:
-    return scratch.put(speakers.rank(map(scratch.get, rankings), MAX_SPEAKERS).select(["label"]))
+def _unclear(rows: Measures) -> dict[str, np.ndarray]:
+    return {
+        "no speaker label": rows.table["speaker"].is_null().to_numpy(),
+        checks.TOO_SHORT: rows["speech_s"] < MIN_SPEECH_S,
+        "too noisy": ~rows["is_clear"],
+    }
 
 
-def _sum_block(dataset: StoredDataset, scratch: Scratch, ranked: str, notes: Notes) -> tuple[Notes, str]:
-    rows = notes.read(scratch, "speaker", "is_clear")
-    speaker = positions_in(rows.table["speaker"], scratch.get(ranked)["label"].combine_chunks())
-    checked = (speaker >= 0) & rows["is_clear"]
-    sums = _Sums(np.unique(speaker[checked]))
-    for numbers, vectors in embeddings(dataset, notes.block.shards, np.flatnonzero(checked)):
-        sums.add(speaker[numbers], np.ones(len(numbers), int), vectors)
-    unjudged = {"misfit": np.zeros(len(rows), bool), "own": np.full(len(rows), np.nan, np.float32)}
-    return notes.add(scratch, {"rank": speaker, "checked": checked} | unjudged), sums.put(scratch)
-
-
-def _add_up(scratch: Scratch, pieces: list[str]) -> str:
-    """The result has a row for every rank."""
-    count = 1 + max(scratch.get(piece, ["speaker"])["speaker"].to_numpy().max() for piece in pieces)
-    total = _Sums(np.arange(count))
-    for table in map(scratch.get, pieces):
-        total.add(table["speaker"].to_numpy(), table["clips"].to_numpy(), _matrix(table["sum"], np.float64))
-    return total.put(scratch)
-
-
-def _judge(
-    dataset: StoredDataset, scratch: Scratch, total: str, partitions: int, notes: Notes
-) -> tuple[Notes, str, Parts, str]:
-    """Compare each clip with its speaker's other clips. A misfit fits another speaker better.
-
-    Also gives the sums that take the misfits out, the question for each speaker's usual drop, and its best clip here.
-    """
-    rows, table = notes.read(scratch, "id", "rank", "checked", "misfit", "own", "speech_s"), scratch.get(total)
-    sums, clips = _matrix(table["sum"]), table["clips"].to_numpy()
-    ranks, checked, in_sums = rows["rank"], np.flatnonzero(rows["checked"]), ~rows["misfit"]
-    means, shortness, own = _unit(sums[:MAX_COMPARED]), _SHORTNESS_S / rows["speech_s"], rows["own"].copy()
-    other, nearest = np.full(len(rows), np.nan, np.float32), np.zeros(len(rows), np.int32)
-    misfits, taken_out = np.zeros(len(rows), bool), []
-    for numbers, vectors in embeddings(dataset, notes.block.shards, checked):
-        speaker, summed = ranks[numbers], in_sums[numbers]
-        mates = clips[speaker] - summed
-        near = np.vecdot(vectors, _unit(sums[speaker] - vectors * summed[:, None])) / _reach(mates)
-        # A clip whose mates were all taken out keeps its first verdict.
-        own[numbers] = near = np.where(mates > 0, near, np.where(summed, np.nan, own[numbers]))
-        # A clip that is as near its own speaker as its length allows is not compared with the others.
-        doubted = near < 1 - shortness[numbers] - _MARGIN
-        similarity = np.where(np.arange(len(means)) != speaker[doubted, None], vectors[doubted] @ means.T, -1)
-        nearest[numbers[doubted]], other[numbers[doubted]] = similarity.argmax(axis=1), similarity.max(axis=1)
-        misfits[numbers] = (other[numbers] > near + _MARGIN) & (other[numbers] >= _RESEMBLES)
-        taken_out.append((speaker[misfits[numbers]], -vectors[misfits[numbers]]))
-    negative = _Sums(np.unique(ranks[misfits]))
-    for speaker, vectors in taken_out:
-        negative.add(speaker, np.full(len(speaker), -1), vectors)
-
-    judged = ~np.isnan(own)
-    drops = medians.ask(scratch, notes.block.number, partitions, _groups(ranks[judged]), (1 - own - shortness)[judged])
-    clip = {"speaker": ranks[checked], "own": own[checked], "row": rows.numbers(checked)}
-    examples = scratch.put(_most_typical(pa.table(clip | {"id": rows.table["id"].take(checked)})))
-    notes = notes.add(scratch, {"own": own, "other": other, "nearest": nearest, "misfit": misfits})
-    return notes, negative.put(scratch), drops, examples
-
-
-def _note_excess(scratch: Scratch, total: str, usual_drops: Sequence[Parts], notes: Notes) -> tuple[Notes, Parts]:
-    """How much further a clip lies from its speaker than is usual for that speaker and the clip's length."""
-    rows, block = notes.read(scratch, "rank", "own", "speech_s"), notes.block.number
-    judged = np.flatnonzero(~np.isnan(rows["own"]))
-    speaker, excess = rows["rank"][judged], 1 - rows["own"] - _SHORTNESS_S / rows["speech_s"]
-    typical = scratch.get(total, ["clips"])["clips"].to_numpy()[speaker] >= _TYPICAL_CLIPS
-    usual = medians.hear(scratch, usual_drops, block, _groups(speaker).numbers).median(np.float32)
-    excess[judged] -= typical * np.maximum(usual, 0)
-    everyone = Labels(pa.array([""], pa.large_string()), np.zeros(typical.sum(), np.int32))
-    asked = medians.ask(scratch, block, 1, everyone, np.abs(excess[judged[typical]]))
-    return notes.add(scratch, {"excess": excess}), asked
-
-
-def _conclude(
-    scratch: Scratch, ranked: str, total: str, excesses: Sequence[Parts], chunk_rows: int, examples: list[str]
-) -> Heard:
-    best = functools.reduce(lambda *two: _most_typical(pa.concat_tables(two)), map(scratch.get, examples))
-    sums = scratch.get(total)
-    twin, likeness = _twins(_matrix(sums["sum"]), sums["clips"].to_numpy())
-    known = {"label": scratch.get(ranked)["label"], "clips": sums["clips"], "twin": twin, "likeness": likeness}
-    table = pa.table(known | {"row": best["row"], "id": best["id"]})
-    return Heard(scratch.put(table), medians.answer(scratch, excesses, chunk_rows, 0))
+def _unranked(rows: Measures) -> dict[str, np.ndarray]:
+    return {f"not among the {MAX_SPEAKERS:,} largest speakers": rows["rank"] < 0}
 
 
 def _twins(sums: np.ndarray, clips: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -288,22 +292,6 @@ def _twins(sums: np.ndarray, clips: np.ndarray) -> tuple[np.ndarray, np.ndarray]
         twin[ranks] = similarity.argmax(axis=1)
         likeness[ranks] = np.minimum(similarity.max(axis=1) / _reach(clips[ranks]), 1)
     return twin, likeness * (clips > 0)
-
-
-def _most_typical(clips: pa.Table) -> pa.Table:
-    """One clip for each speaker, by rank. Of equals, the first."""
-    order = np.argsort(-clips["own"].to_numpy(), kind="stable")
-    return clips.take(order[np.unique(clips["speaker"].to_numpy()[order], return_index=True)[1]])
-
-
-def _groups(ranks: np.ndarray) -> Labels:
-    groups = numbered(pa.array(ranks))
-    return Labels(groups.names.cast(pa.large_string()), groups.numbers)
-
-
-def _matrix(cells: pa.ChunkedArray, dtype: type = np.float32) -> np.ndarray:
-    whole = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
-    return np.asarray(whole.flatten().to_numpy().reshape(len(cells), -1), dtype)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
