@@ -152,7 +152,7 @@ def test_a_reader_and_an_export(tmp_path):
     files = {block.name: block.text for block in manual.blocks("docs/extending.md") if block.name}
     write(tmp_path, files | {"takes/takes.log": files["takes.log"], "takes/anna/001.wav": 1, "takes/ben/002.wav": 1})
     with (tmp_path / "ttsray/targets/__init__.py").open("a") as file:
-        file.write('LAYOUTS["captions"] = "ttsray.targets.captions:export"\n')
+        file.write('LAYOUTS["captions"] = "ttsray.targets.captions:Captions"\n')
     write_tokens(tmp_path / "data", [token_row(number) for number in range(9)])
 
     def run(arguments):

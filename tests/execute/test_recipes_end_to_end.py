@@ -79,7 +79,7 @@ def test_turbo_equals_the_upstream_loop_and_exports_the_same_files(tmp_path, ray
     for selection, ids in (([], texts), (["--where", "duration_s<2.5"], ["c0", "c1"])):
         with pytest.raises(SystemExit, match=r"^0$"):
             main(["export", str(out), "--layout", "chatterbox", "--to", str(kit), *selection])
-        exported = {path.name: path.read_bytes() for path in kit.iterdir() if path.name != "ttsray_export.json"}
+        exported = {path.name: path.read_bytes() for path in kit.iterdir() if "ttsray" not in path.name}
         names = ["preprocess_meta.json", *(f"{id}.pt" for id in ids)]
         assert exported == {name: (out / "pt" / name).read_bytes() for name in names}
 

@@ -9,10 +9,10 @@ from torch.utils.data import DataLoader
 import ttsray
 from tests.answers.rvc_loop import PlainLoop
 from tests.rvc_datasets import write_content_model
+from tests.targets.exporting import export_as
 from tests.voices import recording
 from ttsray.store.dataset import open_dataset
 from ttsray.store.select import Selection
-from ttsray.targets.rvc.export import export_rvc
 from ttsray.train import BucketSampler, RVCDataset
 
 RATE = 22050
@@ -83,7 +83,7 @@ def test_two_ranks_see_every_clip_and_the_export_equals_the_dataset(folder, tmp_
             frames += batch[1].tolist()
     assert sorted(frames) == sorted(data.lengths)
 
-    lines = export_rvc(open_dataset(folder / "out"), Selection(), tmp_path / "voice")
+    lines = export_as("rvc", open_dataset(folder / "out"), Selection(), tmp_path / "voice")
     assert any("not from ContentVec" in line for line in lines)
     exported = RVCDataset(tmp_path / "voice")
     assert len(exported) == len(data) + 2

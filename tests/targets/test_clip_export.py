@@ -24,8 +24,8 @@ from ttsray.audio import stored
 from ttsray.core import storage, tasks
 from ttsray.execute.ray import tasks as ray_tasks
 from ttsray.store.dataset import open_dataset
-from ttsray.targets.clips import cutting, written
-from ttsray.targets.clips import export as exporting
+from ttsray.targets.clips import cutting
+from ttsray.targets.clips import layout as exporting
 
 
 def wav(to, name="c0", dtype="float32"):
@@ -39,8 +39,9 @@ def changed(to, before):
 
 
 def contents(to):
-    """But for the memo, which has the files' times."""
-    return {path.relative_to(to): data for path, (_, data) in snapshot(to).items() if path.name != ".ttsray_written"}
+    """But for what has the files' times and the dataset's place."""
+    own = (".ttsray_written", ".ttsray_dataset")
+    return {path.relative_to(to): data for path, (_, data) in snapshot(to).items() if path.name not in own}
 
 
 def speech():
@@ -222,9 +223,8 @@ def test_only_what_changed_is_written_and_the_users_files_stay(tmp_path):
 
 
 def test_trainers_caches_do_not_outlive_their_audio(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "ttsray.targets.vits.Vits.prepare", lambda _, clips: [setattr(c, "phonemes", "a") for c in clips]
-    )
+    made_up = "SELECT * REPLACE ('a' AS phonemes) FROM clips"
+    monkeypatch.setattr("ttsray.targets.vits.Vits.prepare", lambda self: self.database.create("clips", made_up))
     data, to = prepared(tmp_path, [{}] * 3), tmp_path / "to"
     export(data, "vits", to)
     first = export(data, "piper", tmp_path / "piper").partition("cache-")[2]
@@ -241,14 +241,15 @@ def test_trainers_caches_do_not_outlive_their_audio(tmp_path, monkeypatch):
 _KILLED = """
 import os, sys
 from ttsray.cli.app import main
-from ttsray.targets.clips import export
-export._THREAD_JOB_S, add = 1, export.Memo.add
+from ttsray.targets.clips import layout
+from ttsray.targets.export.memo import Memo
+layout._THREAD_JOB_S, add = 1, Memo.add
 def die(memo, values):
-    if len(memo.values) == 3:
+    if memo.lines == 3:
         open(sys.argv[-1] + "/.ttsray_written", "a").write('\\n["wavs/c')
         os._exit(9)
     add(memo, values)
-export.Memo.add = die
+Memo.add = die
 main()
 """
 
@@ -269,20 +270,15 @@ def test_a_killed_export_is_resumed(tmp_path, monkeypatch):
     assert all(snapshot(to)[path] == was for path, was in finished.items() if path.suffix == ".wav")
 
 
-def test_two_exports_cannot_share_a_folder(awkward, tmp_path):
-    with written.alone_in(tmp_path):
-        assert "Another export" in export(awkward, "piper", tmp_path, status=2)
-
-
 def test_a_dataset_that_is_republished_meanwhile_is_read_again(tmp_path, monkeypatch):
-    data, read_clips = prepared(tmp_path, [{}] * 2), exporting.read_clips
+    data, load_clips = prepared(tmp_path, [{}] * 2), exporting.load_clips
 
     def republish(*arguments):
-        monkeypatch.setattr(exporting, "read_clips", read_clips)
+        monkeypatch.setattr(exporting, "load_clips", load_clips)
         prepared(tmp_path, [{"text": "New."}])
-        return read_clips(*arguments)
+        return load_clips(*arguments)
 
-    monkeypatch.setattr(exporting, "read_clips", republish)
+    monkeypatch.setattr(exporting, "load_clips", republish)
     export(data, "piper", tmp_path / "to")
     assert (tmp_path / "to/metadata.csv").read_text() == "wavs/c0.wav|New.\n"
 

@@ -13,8 +13,9 @@ from tests.espeak import needs_espeak
 from tests.projects import snapshot
 from tests.targets.clip_corpus import AWKWARD, export, noted, notes, number_of, prepared, tone
 from tests.targets.clip_readers import READERS, split
+from ttsray.core.database import Database
 from ttsray.steps.text import espeak
-from ttsray.targets.clips.rows import safe_names
+from ttsray.targets.clips.names import load_safe_names
 from ttsray.train import SpeechDataset
 
 RATES = {"gpt-sovits": 32_000, "lhotse": 44_100} | dict.fromkeys(["styletts2", "f5", "audiofolder", "kaldi"], 24_000)
@@ -161,7 +162,10 @@ def test_names_are_safe_distinct_and_tell_their_ids():
     draw = random.Random(0)
     pieces = [*'aA.-/\\|%~ "\n\0\u2028éनि😀', "e\u0301", "%2F", "..", "x" * 120]
     ids = list({"".join(draw.choices(pieces, k=draw.randint(1, 4))) for _ in range(3000)})
-    names = safe_names(ids)
+    with Database() as database:
+        load_safe_names(database, "named", ids)
+        by_id = dict(database.rows("SELECT label, name FROM named"))
+    names = [by_id[id] for id in ids]
     assert len({unicodedata.normalize("NFC", name).lower() for name in names}) == len(ids)
     for id, name in zip(ids, names, strict=True):
         assert not re.search(r'^[.-]|[\s/\\|"\0]', name) and len(name.encode()) < 230

@@ -1,3 +1,4 @@
+import functools
 import json
 import shutil
 from pathlib import Path
@@ -7,17 +8,17 @@ import pytest
 import soundfile
 import torch
 
-from tests.rvc_datasets import random_clips, write_content_model, write_rvc_dataset
+from tests.rvc_datasets import write_content_model
+from tests.targets.exporting import export_as, voice_dataset
 from ttsray.core import storage
-from ttsray.core.errors import TtsrayError, UsageError
-from ttsray.core.model_files import ModelFinder
-from ttsray.steps.speech.content import Content
-from ttsray.store.dataset import ModelRecord, PartRecord
+from ttsray.core.errors import UsageError
 from ttsray.store.select import Selection
-from ttsray.targets.rvc.export import export_applio, export_rvc
+from ttsray.targets import rvc
 from ttsray.train.rvc.dataset import RVCDataset
 
 ALL = Selection()
+export_rvc = functools.partial(export_as, "rvc")
+export_applio = functools.partial(export_as, "applio")
 
 pytestmark = pytest.mark.usefixtures("own_cache")
 
@@ -30,13 +31,8 @@ def model(tmp_path_factory):
 
 @pytest.fixture
 def make(tmp_path, model):
-    def make(rate=40000, usual=True, features="v2", folder=model[0], **clips):
-        part = Content(model=str(folder))
-        files = part.find_files(ModelFinder())
-        models = {role: ModelRecord(reference=file.reference, sha256=file.sha256) for role, file in files.items()}
-        parts = {"speech": PartRecord(fingerprint="", columns=["content"], models=models, facts={"usual": usual})}
-        speech = part.model_dump() | {"features": features}
-        return write_rvc_dataset(tmp_path / "out", random_clips(rate, **clips), rate, speech, parts=parts)
+    def make(rate=40000, folder=model[0], **options):
+        return voice_dataset(tmp_path / "out", folder, rate, **options)
 
     return make
 
@@ -127,7 +123,7 @@ def test_the_applio_layout_keeps_the_trainers_settings(tmp_path, make, model):
 def test_the_advice_for_many_speakers_suits_the_trainer(tmp_path, make, monkeypatch, export, reads_the_config):
     dataset = make()
     assert "emb_g" not in "".join(export(dataset, ALL, tmp_path / "voice"))
-    monkeypatch.setattr("ttsray.targets.rvc.export._STOCK_SPEAKERS", 1)
+    monkeypatch.setattr("ttsray.targets.rvc._STOCK_SPEAKERS", 1)
     (advice,) = (line for line in export(dataset, ALL, tmp_path / "voice") if "emb_g.weight" in line)
     assert " 2" in advice and ("spk_embed_dim" in advice) == reads_the_config
 
@@ -150,17 +146,18 @@ def test_a_second_export_replaces_only_its_own_files(tmp_path, make):
 
 
 def test_an_interrupted_export_lists_nothing_and_can_be_repeated(tmp_path, make, monkeypatch):
-    dataset, to, write = make(), tmp_path / "voice", storage.write_bytes
+    dataset, to, write = make(), tmp_path / "voice", rvc.stage_bytes
     export_applio(dataset, ALL, to)
 
-    def fill_up(location, data, **options):
-        if "mute" in Path(location).name:
+    def fill_up(path, data, key):
+        if "1_1" in Path(path).name:
             raise OSError("No space left on device")
-        write(location, data, **options)
+        return write(path, data, key)
 
-    with monkeypatch.context() as patch, pytest.raises(TtsrayError, match="No space left"):
-        patch.setattr(storage, "write_bytes", fill_up)
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space left"):
+        patch.setattr(rvc, "stage_bytes", fill_up)
         export_rvc(dataset, ALL, to)
+    assert not list(to.rglob("*.partial"))
     assert not (to / "filelist.txt").exists()
     export_rvc(dataset, ALL, to)
     assert len(RVCDataset(to)) == 9

@@ -1,49 +1,17 @@
+import functools
 import json
 import os
 from pathlib import Path
 
-import pyarrow as pa
 import pytest
 import torch
 
-from tests.datasets import write_dataset
+from tests.targets.exporting import CODES, TEXTS, export_as, ttts_dataset
 from ttsray.core.errors import UsageError
-from ttsray.store.files import write_file
 from ttsray.store.select import Selection
-from ttsray.targets.folder import RECORD_NAME
-from ttsray.targets.ttts import export
+from ttsray.targets.export.record import RECORD_NAME
 
-TEXTS = ["你好\u2028世界", "绿色", "一天"]
-CODES = [[1, 2, 3], [8191], [0, 0]]
-
-
-def make_dataset(root, clean=("pinyin",), speech="melvq", **settings):
-    audio = [root / "corpus/wav" / name for name in ("a.wav", "b.flac", "long.wav")]
-    audio[0].parent.mkdir(parents=True)
-    for path in audio:
-        path.write_text(path.name)
-    nothing = pa.nulls(3, pa.string())
-    table = pa.table(
-        {"id": ["a", "../b", "A"], "audio": list(map(str, audio)), "text": TEXTS, "speech_tokens": CODES}
-        | {"duration_s": [1.0, 2.0, 3.0], "pinyin": [None, "lv4 shai3", None], "start_s": [None, None, 5.0]}
-        | {"audio_member": nothing, "end_s": nothing, "channel": nothing}
-    )
-    assets = {"tokenizer.json": write_file(str(root / "out"), "assets/tokenizer.json", b"{}")}
-    return write_dataset(
-        root / "out",
-        table,
-        shard_rows=2,
-        recipe={
-            "name": "ttts",
-            "text": {"kind": "voice_bpe", "clean": list(clean)},
-            "speech": {"kind": speech, **settings},
-        },
-        parts={
-            "text": {"fingerprint": "", "columns": ["text_tokens"], "assets": assets},
-            "speech": {"fingerprint": "", "columns": ["speech_tokens"]},
-        },
-        vocab_sizes={"speech_tokens": 8192},
-    )
+export = functools.partial(export_as, "ttts")
 
 
 def read_as_ttts(to):
@@ -56,7 +24,7 @@ def tree(folder):
 
 
 def test_ttts_reads_it_and_the_corpus_is_untouched(tmp_path):
-    dataset, to = make_dataset(tmp_path), tmp_path / "export"
+    dataset, to = ttts_dataset(tmp_path), tmp_path / "export"
     corpus = tree(tmp_path / "corpus")
     printed = export(dataset, Selection(), to)
     items, rows = read_as_ttts(to)
@@ -64,20 +32,20 @@ def test_ttts_reads_it_and_the_corpus_is_untouched(tmp_path):
     assert {os.path.dirname(row["path"]) for row in rows} == {str(to / "clips")}
     assert [Path(row["path"]).read_text() for row in rows[:2]] == ["a.wav", "b.flac"]
     assert (to / "gpt_tts_tokenizer.json").read_bytes() == b"{}"
-    assert "3 clips" in printed[0] and "for 1 clip (" in printed[1] and "mel_extract.py" in printed[2]
+    assert "3 clips" in printed[0] and "for 1 clip (" in printed[2] and "mel_extract.py" in printed[3]
     assert tree(tmp_path / "corpus") == corpus
 
 
 def test_the_codes_of_branch_v2_are_flat_and_replace_the_others(tmp_path):
-    export(make_dataset(tmp_path / "1"), Selection(), to := tmp_path / "export")
-    printed = export(make_dataset(tmp_path / "2", branch="v2"), Selection(), to)
+    export(ttts_dataset(tmp_path), Selection(), to := tmp_path / "export")
+    printed = export(ttts_dataset(tmp_path, branch="v2"), Selection(), to)
     paths = [json.loads(line)["path"] for line in (to / "data.jsonl").read_text().splitlines()]
     assert [torch.load(f"{path}.vq.pth", weights_only=True) for path in paths] == CODES
-    assert not list(to.rglob("*.melvq.pth")) and "v2 trainers need it" in printed[1]
+    assert not list(to.rglob("*.melvq.pth")) and "v2 trainers need it" in printed[2]
 
 
 def test_spectrograms_beside_the_audio_are_linked_unless_the_export_has_its_own(tmp_path):
-    dataset, to = make_dataset(tmp_path), tmp_path / "export"
+    dataset, to = ttts_dataset(tmp_path), tmp_path / "export"
     export(dataset, Selection(), to)
     mels = [Path(row["path"] + ".mel.pth") for row in read_as_ttts(to)[1]]
     mels[1].write_text("made in the export")
@@ -88,14 +56,38 @@ def test_spectrograms_beside_the_audio_are_linked_unless_the_export_has_its_own(
         assert [mel.read_text() for mel in mels if mel.exists()] == ["a.wav", "made in the export"]
 
 
+def test_a_spectrogram_goes_when_its_audio_changes_or_leaves(tmp_path):
+    export(ttts_dataset(tmp_path), Selection(), to := tmp_path / "export")
+    mels = [Path(row["path"] + ".mel.pth") for row in read_as_ttts(to)[1]]
+    for mel in mels:
+        mel.write_text("made in the export")
+    export(ttts_dataset(tmp_path, audio_hashes="Xyz"), Selection(), to)
+    assert [mel.exists() for mel in mels] == [False, True, True]
+    export(ttts_dataset(tmp_path, audio_hashes="XyZ", codes=[*CODES[:2], [7]]), Selection(), to)
+    assert [mel.exists() for mel in mels] == [False, True, False]
+    export(ttts_dataset(tmp_path), Selection(where="duration_s=1"), to)
+    assert not mels[1].exists()
+
+
+def test_a_spectrogram_that_is_older_than_its_audio_is_not_linked(tmp_path):
+    dataset, to, mel = ttts_dataset(tmp_path), tmp_path / "export", tmp_path / "corpus/wav/b.flac.mel.pth"
+    mel.write_text("of the old take")
+    export(dataset, Selection(), to)
+    assert len(list(to.rglob("*.mel.pth"))) == 1
+    os.utime(mel, (5, 5))
+    assert "older than its audio" in export(dataset, Selection(), to)[-1]
+    assert not list(to.rglob("*.mel.pth"))
+    assert mel.exists()
+
+
 def test_own_pinyin_and_other_codes(tmp_path):
-    printed = export(make_dataset(tmp_path, ["corpus_pinyin"], "units"), Selection(), tmp_path / "export")
+    printed = export(ttts_dataset(tmp_path, ["corpus_pinyin"], "units"), Selection(), tmp_path / "export")
     assert [text for text, _ in read_as_ttts(tmp_path / "export")[0]][1:] == ["lv4 shai3", "yi1 tian1"]
-    assert "units tokens" in printed[1]
+    assert "units tokens" in printed[2]
 
 
 def test_a_second_export_replaces_only_its_own_files(tmp_path):
-    dataset, to = make_dataset(tmp_path), tmp_path / "export"
+    dataset, to = ttts_dataset(tmp_path), tmp_path / "export"
     export(dataset, Selection(), to)
     (to / "clips/mine.txt").write_text("mine")
     export(dataset, Selection(where="duration_s=2"), to)
@@ -116,7 +108,7 @@ def test_a_second_export_replaces_only_its_own_files(tmp_path):
     ],
 )
 def test_refusals_change_nothing(to, file, content, message, tmp_path):
-    dataset = make_dataset(tmp_path)
+    dataset = ttts_dataset(tmp_path)
     if file:
         (tmp_path / file).parent.mkdir(exist_ok=True)
         (tmp_path / file).write_text(content)

@@ -11,12 +11,12 @@ _CLIPS = "Layouts of clips"
 _ATTEMPTS = 5
 
 
-Layout = StrEnum("Layout", list(LAYOUTS))  # type: ignore[misc]
+LayoutName = StrEnum("LayoutName", list(LAYOUTS))  # type: ignore[misc]
 
 
 def export(
     out: options.Dataset,
-    layout: Annotated[Layout, typer.Option(case_sensitive=False, metavar="NAME", help=f"{', '.join(LAYOUTS)}.")],
+    layout: Annotated[LayoutName, typer.Option(case_sensitive=False, metavar="NAME", help=f"{', '.join(LAYOUTS)}.")],
     to: Annotated[str, typer.Option(metavar="DIR", help="A local folder.")],
     models: options.Models = None,
     where: Annotated[
@@ -54,6 +54,7 @@ def export(
     from pathlib import Path
 
     from ttsray.core import storage
+    from ttsray.core.database import Database
     from ttsray.core.errors import UsageError
     from ttsray.execute.noise import no_native_noise
     from ttsray.execute.progress import Progress
@@ -61,27 +62,32 @@ def export(
     from ttsray.store.dataset import DatasetChanged, open_dataset
     from ttsray.store.select import Selection
     from ttsray.store.workspace import RUNS
-    from ttsray.targets.clips.export import export_clips
-    from ttsray.targets.clips.request import Request
+    from ttsray.targets.export import run
+    from ttsray.targets.export.request import ExportRequest
 
     if storage.is_remote(to):
         raise UsageError(f"--to {to}: trainers read local files. Give a folder on this machine.")
     selection = Selection(where or (), without_flags or (), split, valid_fraction, split_by)
     target, folder = pkgutil.resolve_name(LAYOUTS[layout]), Path(storage.absolute(to))
 
+    shapes_clips = sample_rate is not None or loudness is not None or trim or language
+    if shapes_clips and not target.cuts_clips:
+        raise UsageError(
+            f"--layout {layout} cuts no clips. Leave out --sample-rate, --loudness, --trim and --language."
+        )
+
     def write() -> list[str]:
         dataset = open_dataset(out)
-        with no_native_noise(), Progress(True) as progress, Workers(str(folder), None, progress) as workers:
-            request = Request(
-                dataset, selection, folder, progress, workers, models, sample_rate, loudness, trim, language
+        with (
+            no_native_noise(),
+            Progress(True) as progress,
+            Workers(str(folder), None, progress) as workers,
+            Database() as database,
+        ):
+            request = ExportRequest(
+                dataset, selection, folder, progress, database, workers, models, sample_rate, loudness, trim, language
             )
-            if isinstance(target, type):
-                return export_clips(target, request)
-        if request.shapes_audio or language:
-            raise UsageError(
-                f"--layout {layout} cuts no clips. Leave out --sample-rate, --loudness, --trim and --language."
-            )
-        return list(target(dataset, selection, folder, models))
+            return run.export(target, request)
 
     for attempts_left in reversed(range(_ATTEMPTS)):
         try:

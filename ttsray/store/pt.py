@@ -41,10 +41,10 @@ def naming(ids: Cells) -> dict[str, pa.Array]:
     ids = (ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids).cast(pa.string())
     is_long = pc.greater(pc.binary_length(ids), _MAX_STEM_BYTES)
     is_special = pc.or_(is_long, pc.match_substring_regex(ids, _UNSAFE.pattern))
-    special = [_file_name(id, False) for id in ids.filter(is_special).to_pylist()]
+    special = [_file_name(id) for id in ids.filter(is_special).to_pylist()]
     plain = pc.binary_join_element_wise(ids, ".pt", "")
     names = pc.replace_with_mask(plain, is_special, pa.array(special, pa.string()))
-    return {"id": ids, "name": names, "folded": folded(ids)}
+    return {"id": ids, "name": names, "folded": pc.utf8_lower(pc.utf8_normalize(ids, "NFC"))}
 
 
 def settle_clashes(database: Database, table: str) -> None:
@@ -59,31 +59,9 @@ def settle_clashes(database: Database, table: str) -> None:
         )
 
 
-def folded(ids: Cells) -> Cells:
-    """Equal for ids that a file system may take for one name."""
-    return pc.utf8_lower(pc.utf8_normalize(ids, "NFC"))
-
-
-def file_names(ids: Cells) -> pa.Array:
-    """One flat, distinct file name per id, also where the file system ignores letter case.
-
-    ``%`` and ``~`` are escaped with the unsafe characters, so no id can spell another one's name. A name depends only
-    on the ids with the same ``folded`` value.
-    """
-    ids = (ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids).cast(pa.string())
-    keys = folded(ids)
-    counts = pc.value_counts(keys)
-    clashes = pc.is_in(keys, counts.field("values").filter(pc.greater(counts.field("counts"), 1)))
-    is_long = pc.greater(pc.binary_length(ids), _MAX_STEM_BYTES)
-    special = np.asarray(pc.or_(pc.or_(clashes, is_long), pc.match_substring_regex(ids, _UNSAFE.pattern)), bool)
-    names = map(_file_name, ids.filter(special).to_pylist(), clashes.filter(special).to_pylist())
-    plain = pc.binary_join_element_wise(ids, ".pt", "")
-    return pc.replace_with_mask(plain, special, pa.array(list(names), pa.string()))
-
-
-def _file_name(id: str, clashes: bool) -> str:
+def _file_name(id: str) -> str:
     stem = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", id)
-    if clashes or len(stem.encode()) > _MAX_STEM_BYTES:
+    if len(stem.encode()) > _MAX_STEM_BYTES:
         start = stem.encode()[:_MAX_STEM_BYTES].decode(errors="ignore")
         stem = f"{start}~{hashlib.sha256(id.encode()).hexdigest()[:16]}"
     return f"{stem}.pt"
@@ -104,11 +82,6 @@ def clip_bytes(row: tuple[Any, ...], columns: Sequence[Column]) -> bytes:
 def list_bytes(table: pa.Table, columns: Sequence[Column]) -> bytes:
     rows = zip(table["id"].to_pylist(), rows_of(table, columns), strict=True)
     return _saved([{"id": id, **_tensors(row, columns)} for id, row in rows])
-
-
-def write_clips(folder: str, names: Sequence[str], table: pa.Table, columns: Sequence[Column]) -> None:
-    for name, row in zip(names, rows_of(table, columns), strict=True):
-        storage.write_bytes(f"{folder}/{name}", clip_bytes(row, columns), durable=False)
 
 
 def saved_again(data: bytes) -> bytes | None:

@@ -1,10 +1,10 @@
-"""What is particular to one trainer: its export, and its collator or dataset if it has one."""
+"""Exports: the mechanism in ``export/``, what layouts of WAV files share in ``clips/``, and a file per trainer."""
 
 LAYOUTS = {
-    "chatterbox": "ttsray.targets.chatterbox:export",
-    "ttts": "ttsray.targets.ttts:export",
-    "rvc": "ttsray.targets.rvc.export:export_rvc",
-    "applio": "ttsray.targets.rvc.export:export_applio",
+    "chatterbox": "ttsray.targets.chatterbox:ChatterboxLayout",
+    "ttts": "ttsray.targets.ttts:TttsLayout",
+    "rvc": "ttsray.targets.rvc:RvcLayout",
+    "applio": "ttsray.targets.rvc:ApplioLayout",
     "ljspeech": "ttsray.targets.ljspeech:LJSpeech",
     "piper": "ttsray.targets.piper:Piper",
     "xtts": "ttsray.targets.xtts:Xtts",
@@ -17,10 +17,6 @@ LAYOUTS = {
     "lhotse": "ttsray.targets.lhotse:Lhotse",
     "kaldi": "ttsray.targets.kaldi:Kaldi",
     "qwen3-tts": "ttsray.targets.qwen3_tts:Qwen3Tts",
-    "orpheus": "ttsray.targets.orpheus:Orpheus",
+    "orpheus": "ttsray.targets.orpheus:OrpheusLayout",
 }
-"""What is behind each ``--layout``, by name so that ``--help`` imports none of them.
-
-Each is a ``ClipLayout``, or a function that takes the dataset, a selection, the folder to write and ``--models``, and
-returns the lines to print.
-"""
+"""The ``ExportLayout`` behind each ``--layout``, by name so that ``--help`` imports none of them."""

@@ -1,38 +1,51 @@
 """Chatterbox's fine-tuning kit: the flat folder of ``.pt`` files that it trains on."""
 
-from pathlib import Path
+import json
 
 import pyarrow as pa
 
+from ttsray.core import storage
 from ttsray.core.errors import UsageError
 from ttsray.core.wording import counted
 from ttsray.store import pt
-from ttsray.store.dataset import StoredDataset
-from ttsray.store.select import Selection, selected_tables
-from ttsray.targets.folder import ExportFolder
+from ttsray.targets.export.layout import Content, ExportLayout
+from ttsray.targets.export.request import ExportRequest
+from ttsray.targets.export.rows import load_named_rows, with_stored
+from ttsray.targets.export.spool import tuples
+from ttsray.targets.export.staging import StagedBatches, stage_bytes
 
 _NEEDED = ("speech_tokens", "speaker_emb", "prompt_tokens", "text_tokens")
 
 
-def export(dataset: StoredDataset, selection: Selection, to: Path, models: str | None = None) -> list[str]:
-    info, columns = dataset.info, pt.pt_columns(dataset)
-    if missing := [name for name in _NEEDED if name not in dataset.columns]:
-        raise UsageError(f"{dataset.location} has no {' or '.join(missing)}. Prepare it with the chatterbox recipe.")
-    names = pt.file_names(pa.concat_tables(selected_tables(dataset, selection, ["id"]))["id"]).to_pylist()
-    meta = [pt.META_NAME] if pt.meta(info) else []
-    folder = ExportFolder(to, names + meta, dataset)
-    folder.begin()
-    start = 0
-    for table in selected_tables(dataset, selection, [column.name for column in columns]):
-        pt.write_clips(str(to), names[start : start + len(table)], table, columns)
-        start += len(table)
-    if meta:
-        pt.write_meta(str(to), info)
-    folder.finish()
+class ChatterboxLayout(ExportLayout):
+    def __init__(self, request: ExportRequest) -> None:
+        super().__init__(request)
+        if missing := [name for name in _NEEDED if name not in self.dataset.columns]:
+            lacks = f"{self.dataset.location} has no {' or '.join(missing)}"
+            raise UsageError(f"{lacks}. Prepare it with the chatterbox recipe.")
 
-    lines = [f"Wrote {counted(len(names), '.pt file')} to {to}."]
-    if (kind := info.settings_of("speech_tokens")["kind"]) != "s3":
-        lines.append(f"The speech tokens are of the kind {kind}, not s3. They do not suit Chatterbox's models.")
-    if others := sum(path.name not in folder.names for path in to.glob("*.pt")):
-        lines.append(f"The folder also holds {counted(others, 'other .pt file')}, which the trainer would read too.")
-    return lines
+    def plan(self) -> None:
+        self._files = load_named_rows(self.request, "wanted")
+
+    def write_files(self, due: pa.Table) -> StagedBatches:
+        columns = pt.pt_columns(self.dataset)
+        for files, values in with_stored(self.dataset, due, [column.name for column in columns]):
+            staged = {}
+            names_and_keys = tuples(files.select(["name", "key"]))
+            for (name, key), row in zip(names_and_keys, pt.rows_of(values, columns), strict=True):
+                staged[name] = stage_bytes(f"{self.to}/{name}", pt.clip_bytes(row, columns), key)
+            yield staged
+
+    def lists(self) -> dict[str, Content]:
+        meta = pt.meta(self.dataset.info)
+        return {pt.META_NAME: [json.dumps(meta)]} if meta else {}
+
+    def report(self) -> list[str]:
+        lines = [f"Wrote {counted(self._files, '.pt file')} to {self.to}."]
+        if (kind := self.dataset.info.settings_of("speech_tokens")["kind"]) != "s3":
+            lines.append(f"The speech tokens are of the kind {kind}, not s3. They do not suit Chatterbox's models.")
+        present = sum(name.endswith(".pt") for name in storage.list_names(str(self.to)))
+        if present > self._files:
+            others = counted(present - self._files, "other .pt file")
+            lines.append(f"The folder also holds {others}, which the trainer would read too.")
+        return lines

@@ -11,9 +11,12 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from ttsray.core.errors import UsageError
-from ttsray.targets.clips.layout import ClipLayout, Content, one_line
-from ttsray.targets.clips.request import Request
-from ttsray.targets.clips.rows import Clip
+from ttsray.targets.clips.layout import ClipLayout
+from ttsray.targets.clips.lines import one_line
+from ttsray.targets.clips.rows import ExportClip
+from ttsray.targets.export.layout import Content
+from ttsray.targets.export.request import ExportRequest
+from ttsray.targets.export.spool import batched
 
 _SCHEMA = pa.schema({"audio_path": pa.string(), "text": pa.list_(pa.string()), "duration": pa.float64()})
 _BATCH_ROWS = 1000
@@ -26,18 +29,18 @@ class F5(ClipLayout):
     rate = 24_000
     seconds = (0.3, 30)
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: ExportRequest) -> None:
         super().__init__(request)
         self._pretrained = _find_vocabulary(request.models)
 
-    def lists(self) -> dict[str, Content]:
+    def trainer_files(self) -> dict[str, Content]:
         return {
             "raw.arrow": self._write_rows,
             "duration.json": self._durations(),
             _VOCABULARY: self._vocabulary_lines(),
         }
 
-    def doubts(self, clip: Clip) -> Iterator[str]:
+    def doubts(self, clip: ExportClip) -> Iterator[str]:
         yield from super().doubts(clip)
         if self._pretrained and any(token not in self._vocabulary for token in text_tokens(clip.text)):
             yield "the pretrained vocabulary lacks some characters, which F5-TTS reads as spaces"
@@ -61,12 +64,14 @@ class F5(ClipLayout):
         yield from (f"{token}\n" for token in self._pretrained or self._vocabulary)
 
     def _durations(self) -> Iterator[str]:
-        yield json.dumps({"duration": [clip.duration_s for clip in self.clips]})
+        yield '{"duration": ['
+        for number, clip in enumerate(self.clips):
+            yield f"{', ' if number else ''}{json.dumps(clip.duration_s)}"
+        yield "]}"
 
     def _write_rows(self, file: BinaryIO) -> None:
         with pa.ipc.new_stream(file, _SCHEMA) as writer:  # the loader cannot read Arrow's file format
-            for start in range(0, len(self.clips), _BATCH_ROWS):
-                clips = self.clips[start : start + _BATCH_ROWS]
+            for clips in batched(self.clips, _BATCH_ROWS):
                 rows = [(self.path(clip), text_tokens(clip.text), clip.duration_s) for clip in clips]
                 writer.write_batch(pa.record_batch(list(zip(*rows, strict=True)), _SCHEMA))
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
-from ttsray.targets.clips.layout import ClipLayout, Content, split_line
-from ttsray.targets.clips.rows import Clip
+from ttsray.targets.clips.layout import ClipLayout
+from ttsray.targets.clips.lines import split_line
+from ttsray.targets.clips.rows import ExportClip
+from ttsray.targets.export.layout import Content
 
 _LIST = "metadata.list"
 _LANGUAGES = ("zh", "ja", "en", "ko", "yue")
@@ -19,10 +21,10 @@ class GptSovits(ClipLayout):
     seconds = (0.6, _LONGEST_BUCKET_S)
     not_in_path = r"[|\n\r\t]"
 
-    def lists(self) -> dict[str, Content]:
+    def trainer_files(self) -> dict[str, Content]:
         return {_LIST: (split_line(self.path(clip), clip.speaker, clip.spoken, clip.text) for clip in self.clips)}
 
-    def doubts(self, clip: Clip) -> Iterator[str]:
+    def doubts(self, clip: ExportClip) -> Iterator[str]:
         yield from super().doubts(clip)
         if clip.spoken not in _LANGUAGES:
             yield f"GPT-SoVITS lacks the language {clip.spoken}, and skips the row"
@@ -39,7 +41,7 @@ class GptSovits(ClipLayout):
         ]
 
 
-def _about_phonemes(clip: Clip) -> float:
+def _about_phonemes(clip: ExportClip) -> float:
     """A syllable sign is two phonemes or so."""
     letters = [char for char in clip.text if char.isalnum()]
     return sum(2 if char >= "\u3040" else 0.85 for char in letters)

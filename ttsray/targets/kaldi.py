@@ -1,13 +1,17 @@
 """Kaldi's data folders, in the plain form that CosyVoice reads."""
 
 import functools
+import itertools
 import shlex
-from collections import defaultdict
 from collections.abc import Iterator
 
 from ttsray.targets.clips.languages import HAN
-from ttsray.targets.clips.layout import ClipLayout, Content, one_line
-from ttsray.targets.clips.rows import Clip, safe_names
+from ttsray.targets.clips.layout import ClipLayout
+from ttsray.targets.clips.lines import one_line
+from ttsray.targets.clips.names import load_safe_names
+from ttsray.targets.clips.rows import ExportClip
+from ttsray.targets.export.layout import Content
+from ttsray.targets.export.spool import Spool
 
 _FOLDERS = {"train": "train", "valid": "dev", "test": "test"}
 _INSTRUCTION = "You are a helpful assistant.<|endofprompt|>"
@@ -23,11 +27,15 @@ class Kaldi(ClipLayout):
     seconds = (1, 30)
     not_in_path = r"[\s|]"
 
-    def lists(self) -> dict[str, Content]:
-        sides = ((_FOLDERS[side], self._files(clips)) for side, clips in self.sides.items() if clips)
+    def plan(self) -> None:
+        super().plan()
+        load_safe_names(self.database, "speaker_names", self.speakers)
+
+    def trainer_files(self) -> dict[str, Content]:
+        sides = ((_FOLDERS[side], self._files(side)) for side, clips in self.sides.items() if clips)
         return {f"{folder}/{name}": lines for folder, files in sides for name, lines in files.items()}
 
-    def doubts(self, clip: Clip) -> Iterator[str]:
+    def doubts(self, clip: ExportClip) -> Iterator[str]:
         yield from super().doubts(clip)
         if not clip.text:
             yield "there is no transcript, and CosyVoice drops such clips"
@@ -45,19 +53,22 @@ class Kaldi(ClipLayout):
 
     @functools.cached_property
     def _speaker_names(self) -> dict[str, str]:
-        return dict(zip(self.speakers, safe_names(list(self.speakers)), strict=True))
+        return dict(self.database.rows("SELECT label, name FROM speaker_names"))
 
-    def _files(self, clips: list[Clip]) -> dict[str, Content]:
+    def _files(self, side: str) -> dict[str, Content]:
+        clips = self.sides[side]
         return {
             "wav.scp": (f"{clip.name} {self.path(clip)}\n" for clip in clips),
             "text": (f"{clip.name} {one_line(clip.text)}\n" for clip in clips),
             "utt2spk": (f"{clip.name} {self._speaker_names[clip.speaker]}\n" for clip in clips),
-            "spk2utt": self._by_speaker(clips),
+            "spk2utt": self._by_speaker(side),
             "instruct": (f"{clip.name} {_INSTRUCTION}\n" for clip in clips),
         }
 
-    def _by_speaker(self, clips: list[Clip]) -> Iterator[str]:
-        names = defaultdict(list)
-        for clip in clips:
-            names[self._speaker_names[clip.speaker]].append(clip.name)
-        yield from (f"{speaker} {' '.join(own)}\n" for speaker, own in sorted(names.items()))
+    def _by_speaker(self, side: str) -> Iterator[str]:
+        query = """SELECT speaker_names.name, clips.name FROM clips JOIN speaker_names ON speaker = label
+            WHERE side = $side ORDER BY ALL"""
+        for speaker, rows in itertools.groupby(Spool(self.database, query, side=side), lambda row: row[0]):
+            yield speaker
+            yield from (f" {name}" for _, name in rows)
+            yield "\n"

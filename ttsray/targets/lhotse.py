@@ -3,8 +3,10 @@
 import gzip
 from typing import BinaryIO
 
-from ttsray.targets.clips.layout import ClipLayout, Content, json_line
-from ttsray.targets.clips.rows import Clip
+from ttsray.targets.clips.layout import ClipLayout
+from ttsray.targets.clips.lines import json_line
+from ttsray.targets.clips.rows import ExportClip
+from ttsray.targets.export.layout import Content
 
 _LIST = "cuts.jsonl.gz"
 
@@ -16,7 +18,7 @@ class Lhotse(ClipLayout):
     has_lines = False
     needs_text = False
 
-    def lists(self) -> dict[str, Content]:
+    def trainer_files(self) -> dict[str, Content]:
         return {_LIST: self._write_cuts}
 
     def settings(self) -> list[str]:
@@ -30,7 +32,7 @@ class Lhotse(ClipLayout):
         with gzip.GzipFile("", "wb", 6, file, mtime=0) as zipped:  # with no time, equal cuts give equal bytes
             zipped.writelines(self._line(clip).encode() for clip in self.clips)
 
-    def _line(self, clip: Clip) -> str:
+    def _line(self, clip: ExportClip) -> str:
         span = {"id": clip.id, "start": 0, "duration": clip.duration_s, "channel": 0}
         labels = {"text": clip.text, "speaker": clip.speaker, "language": clip.language}
         recording = {

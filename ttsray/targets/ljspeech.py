@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
-from ttsray.targets.clips.layout import ClipLayout, Content, split_line
-from ttsray.targets.clips.rows import Clip
+from ttsray.targets.clips.layout import ClipLayout
+from ttsray.targets.clips.lines import split_line
+from ttsray.targets.clips.rows import ExportClip
+from ttsray.targets.export.layout import Content
 
 
 class LJSpeech(ClipLayout):
@@ -11,10 +13,10 @@ class LJSpeech(ClipLayout):
     rate = 22_050
     splits_at_bars = True
 
-    def lists(self) -> dict[str, Content]:
+    def trainer_files(self) -> dict[str, Content]:
         return {"metadata.csv": (split_line(clip.name, clip.transcript, clip.text) for clip in self.clips)}
 
-    def doubts(self, clip: Clip) -> Iterator[str]:
+    def doubts(self, clip: ExportClip) -> Iterator[str]:
         yield from super().doubts(clip)
         if len(self.speakers) > 1:
             yield "the list names no speaker, so all are taken for one voice: see --where speaker=NAME"

@@ -3,8 +3,10 @@
 import math
 import shlex
 
-from ttsray.targets.clips.layout import ClipLayout, Content, json_line
-from ttsray.targets.clips.rows import Clip
+from ttsray.targets.clips.layout import ClipLayout
+from ttsray.targets.clips.lines import json_line
+from ttsray.targets.clips.rows import ExportClip
+from ttsray.targets.export.layout import Content
 
 _LISTS = {"train": "train_manifest.json", "valid": "val_manifest.json", "test": "test_manifest.json"}
 
@@ -17,7 +19,7 @@ class Nemo(ClipLayout):
     needs_text = False
     seconds = (0.1, math.inf)
 
-    def lists(self) -> dict[str, Content]:
+    def trainer_files(self) -> dict[str, Content]:
         lists: dict[str, Content] = {_LISTS[side]: map(self._line, clips) for side, clips in self.sides.items()}
         return lists | self.speaker_list()
 
@@ -25,13 +27,13 @@ class Nemo(ClipLayout):
         options = {
             "train_dataset": self.to / _LISTS["train"],
             "validation_datasets": self.to / _LISTS["valid"],
-            "sample_rate": self.clips[0].rate,
+            "sample_rate": self.clips.first.rate,
             **({"+model.n_speakers": len(self.speakers)} if len(self.speakers) > 1 else {}),
         }
         words = (shlex.quote(f"{key}={value}") for key, value in options.items())
         return ["Give NeMo's examples/tts/fastpitch.py:", f"  {' '.join(words)}"]
 
-    def _line(self, clip: Clip) -> str:
+    def _line(self, clip: ExportClip) -> str:
         """NeMo takes ``normalized_text`` as it is, so only what the recipe changed goes there."""
         return json_line(
             audio_filepath=self.path(clip),

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ttsray.targets.clips.codes import CODES, require_codes
-from ttsray.targets.clips.layout import ClipLayout, Content
-from ttsray.targets.clips.request import Request
-from ttsray.targets.clips.rows import Clip
+from ttsray.targets.clips.layout import ClipLayout
+from ttsray.targets.export.layout import Content
+from ttsray.targets.export.request import ExportRequest
 
 _TEXT = "text_tokens"
 _BEGIN_TEXT, _END_TEXT = 128_000, 128_009
@@ -27,32 +27,26 @@ _SCHEMA = pa.schema(
 _GROUP_ROWS = 1000
 
 
-class Orpheus(ClipLayout):
+class OrpheusLayout(ClipLayout):
     trainer = "Orpheus"
     rate = None
     writes_audio = False
     has_lines = False
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: ExportRequest) -> None:
         super().__init__(request)
         require_codes(request, self.trainer, "orpheus", "snac", [_TEXT])
-        self._too_long: set[Clip] = set()
-        self._foreign: set[Clip] = set()
 
-    def prepare(self, clips: list[Clip]) -> None:
-        for clip, row in self.stored(clips, [_TEXT, CODES]):
+    def stored_doubts(self) -> Iterator[tuple[str, str]]:
+        too_long = f"more than the {_CONTEXT:,} tokens that Unsloth's notebook takes, if that is your trainer"
+        foreign = f"the text's ids do not begin with {_BEGIN_TEXT}, so text.model is not Orpheus's tokenizer"
+        for clip, row in self.stored([_TEXT, CODES]):
             if len(_sequence(row)) > _CONTEXT:
-                self._too_long.add(clip)
+                yield clip.id, too_long
             if row[_TEXT][0] != _BEGIN_TEXT:
-                self._foreign.add(clip)
+                yield clip.id, foreign
 
-    def doubts(self, clip: Clip) -> Iterator[str]:
-        if clip in self._too_long:
-            yield f"more than the {_CONTEXT:,} tokens that Unsloth's notebook takes, if that is your trainer"
-        if clip in self._foreign:
-            yield f"the text's ids do not begin with {_BEGIN_TEXT}, so text.model is not Orpheus's tokenizer"
-
-    def lists(self) -> dict[str, Content]:
+    def trainer_files(self) -> dict[str, Content]:
         return {_FILE: self._write_rows}
 
     def settings(self) -> list[str]:
@@ -64,7 +58,7 @@ class Orpheus(ClipLayout):
         ]
 
     def _write_rows(self, file: BinaryIO) -> None:
-        sequences = (_sequence(row) for _, row in self.stored(self.clips, [_TEXT, CODES]))
+        sequences = (_sequence(row) for _, row in self.stored([_TEXT, CODES]))
         with pq.ParquetWriter(file, _SCHEMA, compression="zstd") as writer:
             while group := list(itertools.islice(sequences, _GROUP_ROWS)):
                 writer.write_table(pa.table([group, group, [np.ones_like(ids) for ids in group]], schema=_SCHEMA))

@@ -1,11 +1,14 @@
 """Piper: one list, from which it holds out clips itself."""
 
+import hashlib
+import json
 import shlex
 from collections.abc import Iterator
 
-from ttsray.core.digest import digest
-from ttsray.targets.clips.layout import ClipLayout, Content, csv_line
-from ttsray.targets.clips.rows import Clip
+from ttsray.targets.clips.layout import ClipLayout
+from ttsray.targets.clips.lines import csv_line
+from ttsray.targets.clips.rows import ExportClip
+from ttsray.targets.export.layout import Content
 
 _VOICES = {"en": "en-us", "zh": "cmn"}
 _REGIONAL_VOICES = ("en-gb", "pt-br")
@@ -18,27 +21,25 @@ class Piper(ClipLayout):
     rate = 22_050
     needs_language = True
 
-    def lists(self) -> dict[str, Content]:
+    def trainer_files(self) -> dict[str, Content]:
         return {"metadata.csv": map(self._line, self.clips)}
 
-    def doubts(self, clip: Clip) -> Iterator[str]:
+    def doubts(self, clip: ExportClip) -> Iterator[str]:
         yield from super().doubts(clip)
         if clip.spoken != self.language:
             yield f"Piper reads all text as {self.language}, and this is {clip.spoken}"
 
     def settings(self) -> list[str]:
-        # Piper's cache goes by row number and text, and would miss other audio. So each state gets a cache of its own.
-        state = digest([(clip.key, self._line(clip)) for clip in self.clips])[:8]
         tag = next(clip.tag for clip in self.clips if clip.spoken == self.language)
         options = {
             "data.csv_path": self.to / "metadata.csv",
             "data.audio_dir": self.to,
-            "data.cache_dir": self.to / f"cache-{state}",
+            "data.cache_dir": self.to / f"cache-{self._state()}",
             "data.config_path": self.to / "config.json",
             "data.voice_name": self.to.name,
             "data.espeak_voice": tag if tag in _REGIONAL_VOICES else _VOICES.get(self.language, self.language),
             **({"data.phoneme_type": _PHONEMIZERS[self.language]} if self.language in _PHONEMIZERS else {}),
-            "model.sample_rate": self.clips[0].rate,
+            "model.sample_rate": self.clips.first.rate,
             "model.num_speakers": len(self.speakers),
         }
         lines = [
@@ -47,5 +48,13 @@ class Piper(ClipLayout):
         ]
         return ["Train with:", " \\\n".join(lines)]
 
-    def _line(self, clip: Clip) -> str:
+    def _state(self) -> str:
+        """Piper's cache goes by row number and text, and would miss other audio. So each state gets its own."""
+        state = hashlib.sha256(b"[[")  # as ``digest`` of the list of these pairs
+        for number, clip in enumerate(self.clips):
+            state.update(f"{', ' if number else ''}{json.dumps([clip.key, self._line(clip)])}".encode())
+        state.update(b"]]")
+        return state.hexdigest()[:8]
+
+    def _line(self, clip: ExportClip) -> str:
         return csv_line(self.file(clip), *([clip.speaker] if len(self.speakers) > 1 else []), clip.text)

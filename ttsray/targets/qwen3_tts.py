@@ -10,9 +10,11 @@ from typing import BinaryIO
 from ttsray.core.errors import UsageError
 from ttsray.core.wording import printable
 from ttsray.targets.clips.codes import CODES, require_codes
-from ttsray.targets.clips.layout import ClipLayout, Content, json_line
-from ttsray.targets.clips.request import Request
-from ttsray.targets.clips.rows import NO_SPEAKER, Clip
+from ttsray.targets.clips.layout import ClipLayout
+from ttsray.targets.clips.lines import json_line
+from ttsray.targets.clips.rows import NO_SPEAKER, ExportClip
+from ttsray.targets.export.layout import Content
+from ttsray.targets.export.request import ExportRequest
 
 _LIST = "train_with_codes.jsonl"
 _REFERENCE = "reference.wav"
@@ -25,7 +27,7 @@ class Qwen3Tts(ClipLayout):
     rate = _RATE
     has_lines = False
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: ExportRequest) -> None:
         super().__init__(request)
         require_codes(request, self.trainer, "qwen3-tts", "qwen3")
         if request.trim or request.loudness is not None or request.sample_rate not in (None, _RATE):
@@ -34,10 +36,10 @@ class Qwen3Tts(ClipLayout):
                 "Leave out --sample-rate, --loudness and --trim, or apply them in an export that you then prepare."
             )
 
-    def lists(self) -> dict[str, Content]:
+    def trainer_files(self) -> dict[str, Content]:
         return {_LIST: self._lines(), _REFERENCE: self._write_reference}
 
-    def doubts(self, clip: Clip) -> Iterator[str]:
+    def doubts(self, clip: ExportClip) -> Iterator[str]:
         if clip.speaker != self._reference.speaker:
             yield f"{self.trainer} learns one voice, and takes these for {self._reference.speaker}'s: see --where"
 
@@ -50,17 +52,17 @@ class Qwen3Tts(ClipLayout):
         ]
 
     @functools.cached_property
-    def _reference(self) -> Clip:
+    def _reference(self) -> ExportClip:
         """One for all rows, since the trainer stacks the references of a batch without padding."""
         speaker = Counter(clip.speaker for clip in self.clips).most_common(1)[0][0]
         own = (clip for clip in self.clips if clip.speaker == speaker)
-        return min(own, key=lambda clip: (clip.source.rate < _RATE, abs(clip.source.duration_s - _REFERENCE_S)))
+        return min(own, key=lambda clip: (clip.source_rate < _RATE, abs(clip.source_duration_s - _REFERENCE_S)))
 
     def _write_reference(self, file: BinaryIO) -> None:
         file.write(Path(self.path(self._reference)).read_bytes())
 
     def _lines(self) -> Iterator[str]:
         reference = str(self.to / _REFERENCE)
-        for clip, row in self.stored(self.clips, [CODES]):
+        for clip, row in self.stored([CODES]):
             frames = list(zip(*row[CODES], strict=True))
             yield json_line(audio=self.path(clip), text=clip.text, ref_audio=reference, audio_codes=frames)

@@ -4,9 +4,10 @@ import json
 import re
 from collections.abc import Iterator
 
-from ttsray.targets.clips.layout import Content, split_line
+from ttsray.targets.clips.lines import split_line
 from ttsray.targets.clips.phonemes import PhonemeLayout
-from ttsray.targets.clips.rows import Clip
+from ttsray.targets.clips.rows import ExportClip
+from ttsray.targets.export.layout import Content
 
 _LISTS = {"train": "Data/train_list.txt", "valid": "Data/val_list.txt", "test": "Data/test_list.txt"}
 _OOD_TEXTS = "Data/OOD_texts.txt"
@@ -20,14 +21,14 @@ class StyleTts2(PhonemeLayout):
     rate = 24_000
     has_sides = True
 
-    def symbols(self, clip: Clip) -> str:
+    def symbols(self, clip: ExportClip) -> str:
         return " ".join(_PUNCTUATION.sub(r" \g<0> ", super().symbols(clip)).split())
 
-    def unfit(self, clip: Clip) -> str | None:
+    def unfit(self, clip: ExportClip) -> str | None:
         too_long = f"too long a text: over {_MOST_SYMBOLS} phoneme symbols stop the training"
         return super().unfit(clip) or (too_long if len(self.symbols(clip)) > _MOST_SYMBOLS else None)
 
-    def lists(self) -> dict[str, Content]:
+    def trainer_files(self) -> dict[str, Content]:
         lists: dict[str, Content] = {_LISTS[side]: map(self._line, clips) for side, clips in self.sides.items()}
         return lists | {_OOD_TEXTS: self._ood_lines()} | self.speaker_list()
 
@@ -39,7 +40,7 @@ class StyleTts2(PhonemeLayout):
             *(f"    {key}: {json.dumps(str(self.to / name), ensure_ascii=False)}" for key, name in paths.items()),
         ]
 
-    def _line(self, clip: Clip) -> str:
+    def _line(self, clip: ExportClip) -> str:
         return split_line(self.file(clip), self.symbols(clip), self.speakers[clip.speaker])
 
     def _ood_lines(self) -> Iterator[str]:

@@ -3,9 +3,10 @@
 import json
 from collections.abc import Callable, Iterator
 
-from ttsray.targets.clips.layout import Content, split_line
+from ttsray.targets.clips.lines import split_line
 from ttsray.targets.clips.phonemes import PhonemeLayout
-from ttsray.targets.clips.rows import Clip
+from ttsray.targets.clips.rows import ClipList, ExportClip
+from ttsray.targets.export.layout import Content
 
 _LISTS = {"train": "train.txt", "valid": "val.txt", "test": "test.txt"}
 _MOST_SYMBOLS = 190
@@ -19,17 +20,17 @@ class Vits(PhonemeLayout):
     splits_at_bars = True
     not_in_path = r"[|\n\r\t]|\.wav"
 
-    def spelled(self, clip: Clip) -> str:
+    def spelled(self, clip: ExportClip) -> str:
         return clip.text.lower()  # as VITS's cleaners do
 
-    def lists(self) -> dict[str, Content]:
+    def trainer_files(self) -> dict[str, Content]:
         lists = self.speaker_list() if len(self.speakers) > 1 else {}
         for side, clips in self.sides.items():
             lists[_LISTS[side]] = self._lines(clips, lambda clip: clip.text)
             lists[f"{_LISTS[side]}.cleaned"] = self._lines(clips, self.symbols)
         return lists
 
-    def doubts(self, clip: Clip) -> Iterator[str]:
+    def doubts(self, clip: ExportClip) -> Iterator[str]:
         yield from super().doubts(clip)
         if clip.frames <= _SAMPLES[0]:
             yield f"VITS drops clips shorter than {_SAMPLES[0] / clip.rate:.2f} s"
@@ -38,23 +39,20 @@ class Vits(PhonemeLayout):
         if len(self.symbols(clip)) > _MOST_SYMBOLS:
             yield f"VITS drops texts longer than {_MOST_SYMBOLS} phoneme symbols"
 
-    def caches(self, file: str) -> list[str]:
-        return [file.replace(".wav", ".spec.pt")] if file.endswith(".wav") else []
-
     def settings(self) -> list[str]:
         many = len(self.speakers) > 1
         data = {
             "training_files": f"{self.to / _LISTS['train']}.cleaned",
             "validation_files": f"{self.to / _LISTS['valid']}.cleaned",
             "cleaned_text": True,
-            "sampling_rate": self.clips[0].rate,
+            "sampling_rate": self.clips.first.rate,
             "n_speakers": len(self.speakers) if many else 0,
         }
         config, script = ("vctk_base", "train_ms") if many else ("ljs_base", "train")
         lines = json.dumps(data, indent=2, ensure_ascii=False).split("\n")[1:-1]
         return [f'Set these under "data" in a copy of configs/{config}.json, and run {script}.py:', *lines]
 
-    def _lines(self, clips: list[Clip], text: Callable[[Clip], str]) -> Iterator[str]:
+    def _lines(self, clips: ClipList, text: Callable[[ExportClip], str]) -> Iterator[str]:
         for clip in clips:
             speaker = [self.speakers[clip.speaker]] if len(self.speakers) > 1 else []
             yield split_line(self.path(clip), *speaker, text(clip))

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
-from ttsray.targets.clips.layout import ClipLayout, Content, csv_line
-from ttsray.targets.clips.rows import Clip
+from ttsray.targets.clips.layout import ClipLayout
+from ttsray.targets.clips.lines import csv_line
+from ttsray.targets.clips.rows import ClipList, ExportClip
+from ttsray.targets.export.layout import Content
 
 _LISTS = {"train": "metadata_train.csv", "valid": "metadata_eval.csv", "test": "metadata_test.csv"}
 _MOST_CHARS = {
@@ -22,10 +24,10 @@ class Xtts(ClipLayout):
     needs_language = True
     seconds = (0.5, 11)
 
-    def lists(self) -> dict[str, Content]:
+    def trainer_files(self) -> dict[str, Content]:
         return {_LISTS[side]: self._lines(clips) for side, clips in self.sides.items()}
 
-    def doubts(self, clip: Clip) -> Iterator[str]:
+    def doubts(self, clip: ExportClip) -> Iterator[str]:
         yield from super().doubts(clip)
         if clip.spoken not in _MOST_CHARS:
             yield f"XTTS lacks the language {clip.spoken}"
@@ -43,6 +45,6 @@ class Xtts(ClipLayout):
             f"                    meta_file_train={_LISTS['train']!r}, meta_file_val={_LISTS['valid']!r})",
         ]
 
-    def _lines(self, clips: list[Clip]) -> Iterator[str]:
+    def _lines(self, clips: ClipList) -> Iterator[str]:
         yield csv_line("audio_file", "text", "speaker_name")
         yield from (csv_line(self.file(clip), clip.text, clip.speaker) for clip in clips)

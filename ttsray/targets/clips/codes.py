@@ -4,12 +4,12 @@ import shlex
 from collections.abc import Sequence
 
 from ttsray.core.errors import UsageError
-from ttsray.targets.clips.request import Request
+from ttsray.targets.export.request import ExportRequest
 
 CODES = "speech_codes"
 
 
-def require_codes(request: Request, trainer: str, recipe: str, kind: str, others: Sequence[str] = ()) -> None:
+def require_codes(request: ExportRequest, trainer: str, recipe: str, kind: str, others: Sequence[str] = ()) -> None:
     """Another codec's codes may have the same shape, and would train a model that says nothing."""
     dataset = request.dataset
     found = dataset.info.settings_of(CODES).get("kind")

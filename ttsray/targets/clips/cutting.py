@@ -11,8 +11,8 @@ from ttsray.audio.loudness import gain_to
 from ttsray.audio.stored import StoredClip, Stretch
 from ttsray.core import storage
 from ttsray.core.errors import Rejection, UsageError
-from ttsray.targets.clips.written import Staged, stage
-from ttsray.targets.folder import RECORD_NAME
+from ttsray.targets.export.record import RECORD_NAME
+from ttsray.targets.export.staging import Staged, stage
 
 VERSION = 1
 """Raise it when a clip would get other samples."""
@@ -24,6 +24,7 @@ _NOTABLY_QUIETER = 0.9
 
 class Order(NamedTuple):
     file: str
+    id: str
     source: StoredClip
     trim_s: tuple[float, float]
     rate: int

@@ -1,26 +1,40 @@
 """A trainer's part of an export of clips: its files, its limits and its settings."""
 
-import csv
+import contextlib
 import functools
-import io
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, BinaryIO, ClassVar
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
 
-from ttsray.core.errors import UsageError
-from ttsray.targets.clips.request import Request
-from ttsray.targets.clips.rows import Clip
+import pyarrow as pa
 
-Content = Iterable[str] | Callable[[BinaryIO], None]
-"""A file's text, piece by piece, or a function that writes it."""
+from ttsray.core import storage
+from ttsray.core.errors import Rejection, TtsrayError, UsageError
+from ttsray.core.wording import counted, printable
+from ttsray.store.split import given_column
+from ttsray.targets.clips import cutting
+from ttsray.targets.clips.lines import BREAKS
+from ttsray.targets.clips.notes import LEFT_OUT, NOTES_NAME, WARNING, ClipNotes
+from ttsray.targets.clips.rows import CUTTING_COLUMNS, ClipList, ExportClip, clips_in, load_clips, order_of
+from ttsray.targets.export.layout import Content, ExportLayout
+from ttsray.targets.export.request import ExportRequest
+from ttsray.targets.export.rows import with_stored
+from ttsray.targets.export.spool import Spool, load_rows
+from ttsray.targets.export.staging import Staged, StagedBatches
 
-_BREAKS = re.compile("[\0\t\n\v\f\r\x1c-\x1e\x85\u2028\u2029]+")
+_THREAD_JOB_S, _TASK_JOB_S = 60, 1800
+_FAULTS_SHOWN = 5
+_UNFIT = pa.schema({"id": pa.string(), "reason": pa.string()})
+_FILES = pa.schema({"id": pa.string(), "file": pa.string()})
 
 
-class ClipLayout:
-    """The export calls ``prepare`` and ``unfit``, sets ``clips``, cuts them, then asks for the rest."""
+class ClipLayout(ExportLayout):
+    """For a trainer that reads WAV files and lists. A subclass gives its limits, files and settings."""
+
+    cuts_clips = True
+    write_order = "audio, shard, row"
 
     trainer: ClassVar[str]
     rate: ClassVar[int | None]
@@ -45,20 +59,24 @@ class ClipLayout:
     not_in_path: ClassVar[str | None] = None
     """A pattern that the folder's path must not hold, where lists have absolute paths."""
 
-    def __init__(self, request: Request) -> None:
-        """The place to refuse a request."""
-        self.request, self.to = request, request.to
-        self.clips: list[Clip] = []
-        """Those that go into the lists, in order of name."""
+    clips: ClipList
+    """Those that go into the lists, in order of name."""
+
+    def __init__(self, request: ExportRequest) -> None:
+        super().__init__(request)
+        self._notes = ClipNotes(self.database)
+        self._remarks: list[str] = []
+        self._faults = 0
+        self._first_faults: list[str] = []
         if self.not_in_path and (found := re.search(self.not_in_path, str(self.to))):
             raise UsageError(f"{self.trainer} cannot read from a path with {found[0]!r} in it. Choose another --to.")
         if not self.writes_audio and request.shapes_audio:
             raise UsageError(f"{self.trainer} takes no audio. Leave out --sample-rate, --loudness and --trim.")
 
-    def prepare(self, clips: list[Clip]) -> None:
-        """Work out what ``unfit`` needs to know."""
+    def prepare(self) -> None:
+        """Add to the table ``clips`` what ``unfit`` needs to know."""
 
-    def unfit(self, clip: Clip) -> str | None:
+    def unfit(self, clip: ExportClip) -> str | None:
         """Why the clip would damage the list, if it would. It is then left out."""
         if self.needs_text and not clip.text:
             return "there is no transcript"
@@ -66,23 +84,23 @@ class ClipLayout:
             return "the text holds |, at which the list is cut"
         return None
 
-    def doubts(self, clip: Clip) -> Iterator[str]:
+    def doubts(self, clip: ExportClip) -> Iterator[str]:
         """Why the trainer would drop or misread a clip that stays. Equal reasons are counted together."""
         if self.seconds and clip.duration_s < self.seconds[0]:
             yield f"{self.trainer} drops clips shorter than {self.seconds[0]:g} s"
         if self.seconds and clip.duration_s > self.seconds[1]:
             yield f"{self.trainer} drops clips longer than {self.seconds[1]:g} s"
-        if self.has_lines and _BREAKS.search(clip.text):
+        if self.has_lines and BREAKS.search(clip.text):
             yield "a line break or a tab in the text is written as a space"
 
-    def file(self, clip: Clip) -> str:
+    def file(self, clip: ExportClip) -> str:
         return f"wavs/{clip.name}.wav"
 
-    def caches(self, file: str) -> list[str]:
-        """What the trainer derives from an exported file, and would go on trusting after that has changed."""
-        return []
+    def stored_doubts(self) -> Iterator[tuple[str, str]]:
+        """Further doubts, for which ``stored`` columns are needed: an id and a reason."""
+        return iter(())
 
-    def lists(self) -> dict[str, Content]:
+    def trainer_files(self) -> dict[str, Content]:
         """By file name. It is also called for the names alone, before the clips are cut, so be lazy."""
         raise NotImplementedError
 
@@ -90,21 +108,20 @@ class ClipLayout:
         """The closing lines, which point the trainer at the export."""
         raise NotImplementedError
 
-    def path(self, clip: Clip) -> str:
+    def path(self, clip: ExportClip) -> str:
         return f"{self.to}/{self.file(clip)}"
 
     @functools.cached_property
-    def sides(self) -> dict[str, list[Clip]]:
+    def sides(self) -> dict[str, ClipList]:
         """``train`` and ``valid``, and ``test`` if the source has such rows."""
-        sides: dict[str, list[Clip]] = {"train": [], "valid": []}
-        for clip in self.clips:
-            sides.setdefault(clip.side, []).append(clip)
-        return sides
+        sides = {side: ClipList(self.database, side=side) for side in ("train", "valid", "test")}
+        return {side: clips for side, clips in sides.items() if clips or side != "test"}
 
     @functools.cached_property
     def speakers(self) -> dict[str, int]:
         """Each label's number."""
-        return {label: number for number, label in enumerate(sorted({clip.speaker for clip in self.clips}))}
+        labels = self.database.rows("SELECT DISTINCT speaker FROM clips ORDER BY speaker")
+        return {label: number for number, (label,) in enumerate(labels)}
 
     @functools.cached_property
     def language(self) -> str:
@@ -114,32 +131,146 @@ class ClipLayout:
     def speaker_list(self) -> dict[str, Content]:
         return {"speakers.json": [json.dumps(self.speakers, indent=2), "\n"]}
 
-    def stored(self, clips: Iterable[Clip], columns: Sequence[str]) -> Iterator[tuple[Clip, dict[str, Any]]]:
-        """Each of these clips with further columns of its row, in stored order and a part of a shard at a time."""
-        dataset, by_id = self.request.dataset, {clip.id: clip for clip in clips}
-        for shard in dataset.info.shards if by_id else ():
-            for table in dataset.read_in_parts(shard, ["id", *columns]):
-                wanted = table.filter([id in by_id for id in table["id"].to_pylist()])
-                rows = (row for batch in wanted.to_batches(256) for row in batch.to_pylist())
-                yield from ((by_id[row["id"]], row) for row in rows)
+    def stored(self, columns: Sequence[str]) -> Iterator[tuple[ExportClip, dict[str, Any]]]:
+        """Each clip with further columns of its row, in stored order and a part of a shard at a time."""
+        for table in ClipList(self.database, "shard, row").tables():
+            for clips, values in with_stored(self.dataset, table, columns):
+                yield from zip(clips_in(clips), values.to_pylist(), strict=True)
 
+    # What follows is the same for every trainer.
 
-def one_line(text: str) -> str:
-    return _BREAKS.sub(" ", text).strip()
+    def plan(self) -> None:
+        database = self.database
+        load_clips(self.request, self.request.sample_rate or self.rate, self.has_sides)
+        if self.needs_text and not database.value("SELECT bool_or(text != '') FROM clips"):
+            raise UsageError(
+                f"{self.trainer} needs transcripts, and these rows of {self.dataset.location} have none. "
+                "Make them with ttsray transcribe, or export the audio alone as audiofolder, lhotse, nemo or kaldi."
+            )
+        self.prepare()
+        self._leave_out_unfit()
+        if self.has_sides:
+            self._fill_valid_side()
+        files = ((clip.id, self.file(clip)) for clip in self.clips) if self.writes_audio else ()
+        load_rows(database, "clip_files", _FILES, files)
+        columns = ", ".join(["file AS name", "key", "shard", "row", *CUTTING_COLUMNS])
+        database.create("wanted", f"SELECT {columns} FROM clips JOIN clip_files USING (id)")
 
+    def before_files(self) -> None:
+        ((clips, audio_s),) = self.database.rows("SELECT count(*), sum(source_duration_s) FROM due")
+        if clips:
+            rows = max(clips, round(audio_s))  # a second of audio costs about what a row does
+            self.request.begin("Cutting clips", clips, audio_s, rows)
 
-def split_line(*fields: object) -> str:
-    """For loaders that cut at ``|``. A text with one is unfit, so only a label is ever escaped."""
-    return "|".join(one_line(str(field)).replace("|", "%7C") for field in fields) + "\n"
+    def write_files(self, due: pa.Table) -> StagedBatches:
+        request = self.request
+        rows = due.select(["name", "key", *CUTTING_COLUMNS]).to_pylist()
+        orders = {row["name"]: order_of(row) for row in rows}
+        jobs = list(cutting.in_jobs(list(orders.values()), _TASK_JOB_S if request.tasks.is_large else _THREAD_JOB_S))
+        cut = functools.partial(cutting.cut, str(self.to), request.loudness)
+        with contextlib.closing(request.map(cut, jobs, waits=storage.is_remote(rows[0]["audio"]))) as results:
+            for outcomes in results:
+                for file, outcome in outcomes.items():
+                    if isinstance(outcome, Rejection):
+                        self._note_fault(orders[file].id, outcome)
+                yield {file: outcome for file, outcome in outcomes.items() if isinstance(outcome, Staged)}
+                request.progress.advance(len(outcomes), sum(orders[file].source.duration_s for file in outcomes))
 
+    def after_files(self) -> None:
+        database = self.database
+        if self._faults:
+            raise self._refusal()
+        if self.writes_audio:
+            database.create("cut", "SELECT id, frames, note FROM clip_files JOIN written ON file = written.name")
+            database.create("clips", "SELECT clips.* REPLACE (cut.frames AS frames) FROM clips JOIN cut USING (id)")
+            self._read_clips()
+            self._notes.add(WARNING, Spool(database, "SELECT id, note FROM cut WHERE note != ''"))
+        self._notes.add(WARNING, self._all_doubts())
 
-def csv_line(*fields: str) -> str:
-    """For loaders that use Python's ``csv``."""
-    line = io.StringIO()
-    csv.writer(line, delimiter="|", lineterminator="\n").writerow(map(one_line, fields))
-    return line.getvalue()
+    def lists(self) -> dict[str, Content]:
+        return self.trainer_files() | {NOTES_NAME: self._notes.text()}
 
+    def report(self) -> list[str]:
+        ((minutes, rates),) = self.database.rows("SELECT sum(frames / rate) / 60, count(DISTINCT rate) FROM clips")
+        size = f"{minutes / 60:,.1f} h" if minutes >= 60 else f"{minutes:.1f} min"
+        if self.writes_audio and rates == 1:
+            size += f" at {self.clips.first.rate} Hz"
+        exported = f"Exported {counted(len(self.clips), 'clip')} ({size}) for {self.trainer} to {self.to}"
+        if self.has_sides:
+            exported += ": " + ", ".join(f"{len(clips):,} {side}" for side, clips in self.sides.items())
+        lines = [f"{exported}.", *self._remarks]
+        if self.has_sides and (empty := [side for side, clips in self.sides.items() if not clips]):
+            lines.append(f"There is no {' or '.join(empty)} clip. See --split, --valid-fraction and --split-by.")
+        if self.needs_language and (guessed := Counter(clip.spoken for clip in self.clips if not clip.language)):
+            lines.append(
+                f"No language is stored for {counted(guessed.total(), 'clip')}. Going by the script, it is taken to be "
+                f"{' or '.join(sorted(guessed))}. To say otherwise, give --language."
+            )
+        if notes := self._notes.summary():
+            lines += [*notes, f"{NOTES_NAME} lists these clips."]
+        return [*lines, "", *self.settings()]
 
-def json_line(**fields: object) -> str:
-    """Escaped to ASCII, since loaders read in the locale's encoding. A field that is None is left out."""
-    return json.dumps({name: value for name, value in fields.items() if value is not None}) + "\n"
+    def _read_clips(self) -> None:
+        """After each change to the table ``clips``."""
+        self.clips = ClipList(self.database)
+        vars(self).pop("sides", None)
+
+    def _leave_out_unfit(self) -> None:
+        split_is_given = bool(given_column(self.dataset))
+
+        def unfit_clips() -> Iterator[tuple[str, str]]:
+            for clip in self.clips:
+                if clip.side == "test" and not split_is_given:
+                    yield clip.id, "a validation speaker's copy of a training clip"
+                elif reason := self.unfit(clip):
+                    yield clip.id, reason
+
+        self._read_clips()
+        if load_rows(self.database, "unfit", _UNFIT, unfit_clips()):
+            self._notes.add(LEFT_OUT, Spool(self.database, "FROM unfit"))
+            self.database.create("clips", "FROM clips ANTI JOIN unfit USING (id)")
+            self._read_clips()
+        if not self.clips:
+            raise UsageError("\n".join([f"No clip is left for {self.trainer}.", *self._notes.summary()]))
+
+    def _fill_valid_side(self) -> None:
+        """Loaders fail on an empty list, and a small dataset often draws no clip for validation."""
+        selection, database = self.request.selection, self.database
+        may_move = not selection.split and selection.valid_fraction and selection.split_by == "clip"
+        if not may_move or database.value("SELECT bool_or(side = 'valid') FROM clips"):
+            return
+        if not database.value("SELECT min(audio_hash) != max(audio_hash) FROM clips WHERE side = 'train'"):
+            return
+        chosen = min(self.sides["train"], key=lambda clip: (any(self.doubts(clip)), clip.audio_hash))
+        database.create(
+            "clips",
+            "SELECT * REPLACE (if(side = 'train' AND audio_hash = $chosen, 'valid', side) AS side) FROM clips",
+            chosen=chosen.audio_hash,
+        )
+        self._read_clips()
+        self._remarks.append(
+            f"The split drew no clip for validation, so {printable(chosen.id)} was moved there. "
+            "For more, raise --valid-fraction."
+        )
+
+    def _all_doubts(self) -> Iterator[tuple[str, str]]:
+        for clip in self.clips:
+            if self.writes_audio and clip.source_rate < clip.rate:
+                rates = f"{clip.source_rate} Hz, is below {clip.rate} Hz"
+                yield clip.id, f"the source's sample rate, {rates}: no treble is gained"
+            for reason in self.doubts(clip):
+                yield clip.id, reason
+        yield from self.stored_doubts()
+
+    def _note_fault(self, id: str, fault: Rejection) -> None:
+        self._faults += 1
+        if self._faults <= _FAULTS_SHOWN:
+            self._first_faults.append(f"  {printable(id)}: {printable(fault.detail)}")
+
+    def _refusal(self) -> TtsrayError:
+        first = f"The audio of {counted(self._faults, 'clip')} has changed since it was prepared, or cannot be read:"
+        last = (
+            "No list was written, and finished clips are kept. Put the audio back, or run prepare again "
+            "(touch a changed file that has its old size and time). Then export again."
+        )
+        return TtsrayError("\n".join([first, *self._first_faults, last]))

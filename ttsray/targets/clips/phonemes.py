@@ -1,19 +1,26 @@
 """For trainers that read IPA, with the symbols that VITS and StyleTTS2 share."""
 
 import functools
+import itertools
 import re
 import string
-from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
 
 from ttsray.core.digest import digest
 from ttsray.steps.text import espeak
 from ttsray.targets.clips import languages
 from ttsray.targets.clips.layout import ClipLayout
-from ttsray.targets.clips.rows import Clip
-from ttsray.targets.clips.written import Memo
+from ttsray.targets.clips.rows import ClipList, ExportClip
+from ttsray.targets.export.memo import Memo
+from ttsray.targets.export.spool import Spool, batched, load_rows
 
 _MEMO_NAME = ".ttsray_phonemes"
+_PHONEMES = pa.schema({"phonemes": pa.string()})
+_TEXTS = pa.schema({"id": "string", "name": "string", "voice": "string", "text": "string", "duration_s": "float64"})
+"""``name`` is the text's key in the memo."""
 _JOB_TEXTS = 100
 _VOICES = {"en": espeak.DEFAULT_VOICE, "zh": "cmn-latn-pinyin"}
 _BRACKETS = str.maketrans("", "", "()[]{}")
@@ -25,46 +32,59 @@ _UNKNOWN = re.compile(
 class PhonemeLayout(ClipLayout):
     needs_language = True
 
-    def spelled(self, clip: Clip) -> str:
+    def spelled(self, clip: ExportClip) -> str:
         """What espeak-ng is given."""
         return clip.text
 
-    def prepare(self, clips: list[Clip]) -> None:
+    def prepare(self) -> None:
         """Phonemes that the recipe made stay. The rest cost more than cutting does, so the folder remembers them."""
-        if not (clips := [clip for clip in clips if clip.phonemes is None]):
+        database = self.database
+        if not database.value("SELECT bool_or(phonemes IS NULL) FROM clips"):
             return
-        version, memo = espeak.version(), Memo(self.to / _MEMO_NAME)
-        keys: dict[Clip, str] = {}
-        lacking: dict[str, list[Clip]] = defaultdict(list)
-        for clip in clips:
-            if voice := _voice(clip.tag):
-                keys[clip] = digest(version, voice, self.spelled(clip))
-                lacking[voice] += [] if keys[clip] in memo.values else [clip]
-        jobs = [
-            (voice, own[at : at + _JOB_TEXTS])
-            for voice, own in lacking.items()
-            for at in range(0, len(own), _JOB_TEXTS)
-        ]
-        if due := [clip for own in lacking.values() for clip in own]:
-            self.request.begin("Making phonemes", len(due), sum(clip.duration_s for clip in due), len(due))
-        spoken = self.request.map(_speak, [(voice, list(map(self.spelled, own))) for voice, own in jobs])
-        for texts, (_, own) in zip(spoken, jobs, strict=True):
-            memo.add({keys[clip]: text for clip, text in zip(own, texts, strict=True)})
-            self.request.progress.advance(len(own), sum(clip.duration_s for clip in own))
-        for clip, key in keys.items():
-            clip.phonemes = memo.values[key]
-        memo.keep(set(keys.values()))
+        memo = Memo(self.to / _MEMO_NAME, _PHONEMES)
+        memo.load(database, "known")
+        load_rows(database, "texts", _TEXTS, self._texts())
+        if database.create("lacking", "FROM texts ANTI JOIN known USING (name)"):
+            self._speak_lacking(memo)
+            memo.load(database, "known")
+        database.create("spoken", "SELECT id, phonemes FROM texts JOIN known USING (name)")
+        database.create(
+            "clips",
+            """SELECT clips.* REPLACE (coalesce(clips.phonemes, spoken.phonemes) AS phonemes)
+            FROM clips LEFT JOIN spoken USING (id)""",
+        )
+        used = Spool(database, "FROM known SEMI JOIN texts USING (name)")
+        if len(used) < memo.lines:
+            memo.replace(used)
 
-    def symbols(self, clip: Clip) -> str:
+    def _texts(self) -> Iterator[tuple[str, str, str, str, float]]:
+        version = espeak.version()
+        for clip in ClipList(self.database):
+            if clip.phonemes is None and (voice := _voice(clip.tag)):
+                text = self.spelled(clip)
+                yield clip.id, digest(version, voice, text), voice, text, clip.duration_s
+
+    def _speak_lacking(self, memo: Memo) -> None:
+        ((count, audio_s),) = self.database.rows("SELECT count(*), sum(duration_s) FROM lacking")
+        self.request.begin("Making phonemes", count, audio_s, count)
+        for table in Spool(self.database, "FROM lacking ORDER BY voice, id").tables():
+            jobs: list[list[dict[str, Any]]] = []
+            for _, rows in itertools.groupby(table.to_pylist(), lambda row: row["voice"]):
+                jobs += batched(rows, _JOB_TEXTS)
+            for job, texts in zip(jobs, self.request.map(_speak, jobs), strict=True):
+                memo.add((row["name"], text) for row, text in zip(job, texts, strict=True))
+                self.request.progress.advance(len(job), sum(row["duration_s"] for row in job))
+
+    def symbols(self, clip: ExportClip) -> str:
         """The phonemes, less what the trainer has no symbol for."""
         return " ".join(_UNKNOWN.sub("", clip.phonemes or "").split())
 
-    def unfit(self, clip: Clip) -> str | None:
+    def unfit(self, clip: ExportClip) -> str | None:
         if clip.phonemes is None:
             return super().unfit(clip) or f"espeak-ng has no voice for the language {clip.tag}"
         return super().unfit(clip) or (None if self.symbols(clip) else "the text gives no phoneme")
 
-    def doubts(self, clip: Clip) -> Iterator[str]:
+    def doubts(self, clip: ExportClip) -> Iterator[str]:
         yield from super().doubts(clip)
         for symbol in set(_UNKNOWN.findall((clip.phonemes or "").translate(_BRACKETS))):
             yield f"{self.trainer} has no symbol for U+{ord(symbol):04X} {symbol!r}, so the phonemes lack it"
@@ -79,5 +99,5 @@ def _voice(tag: str) -> str | None:
     return next(filter(espeak.has_voice, choices), None)
 
 
-def _speak(job: tuple[str, list[str]]) -> list[str]:
-    return espeak.phonemes(job[1], job[0])
+def _speak(job: list[dict[str, Any]]) -> list[str]:
+    return espeak.phonemes([row["text"] for row in job], job[0]["voice"])

@@ -1,24 +1,24 @@
 """The selected rows as clips: their labels, their side of the split, and a name that is safe in any list."""
 
-import hashlib
-import re
-import unicodedata
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from urllib.parse import quote
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from ttsray.audio import stored
+from ttsray.audio.decode import AudioRef
 from ttsray.audio.stored import StoredClip
+from ttsray.core.database import Database
+from ttsray.core.digest import digest
 from ttsray.core.errors import UsageError
-from ttsray.store.blocks import count_rows, with_places
 from ttsray.store.dataset import StoredDataset
-from ttsray.store.select import selected_mask
 from ttsray.store.split import TRAIN, VALID, draw_sides
-from ttsray.targets.clips import languages
-from ttsray.targets.clips.request import Request
+from ttsray.targets.clips import cutting, languages
+from ttsray.targets.clips.names import safe_name, settle_clashes
+from ttsray.targets.export.request import ExportRequest
+from ttsray.targets.export.rows import read_selected, selected
+from ttsray.targets.export.spool import Spool, load_rows, tuples
 
 NO_SPEAKER = "speaker"
 """What lists call the speaker of a clip that has no label."""
@@ -27,13 +27,13 @@ _LABELS = ("text", "speaker", "language")
 _SILENCES = ("leading_silence_s", "trailing_silence_s")
 _KEPT_SILENCE_S = 0.1
 _SIDES = {TRAIN: "train", VALID: "valid"}
-_DOUBTFUL = re.compile(r"^[.-]|[^A-Za-z0-9_.-]")
-_MAX_NAME_BYTES = 200
 
 
-@dataclass(slots=True, eq=False)
-class Clip:
+class ExportClip(NamedTuple):
+    """A row of the table ``clips``."""
+
     id: str
+    name: str
     text: str
     """As the recipe cleaned it, if it stores that. Empty if there is none."""
     transcript: str
@@ -42,15 +42,17 @@ class Clip:
     language: str | None
     side: str
     """``train``, ``valid`` or ``test``. Always ``train`` for a layout without sides."""
-    source: StoredClip
-    trim_s: tuple[float, float]
     rate: int
     frames: int
     """Of the exported file. An estimate until the clip is cut."""
-    phonemes: str | None = None
-    name: str = ""
-    key: str = ""
+    phonemes: str | None
+    key: str
     """Changes whenever the exported audio would."""
+    shard: int
+    row: int
+    audio_hash: str
+    source_rate: int
+    source_duration_s: float
 
     @property
     def duration_s(self) -> float:
@@ -66,45 +68,100 @@ class Clip:
         return self.tag.partition("-")[0]
 
 
-def read_clips(request: Request, rate: int | None, with_sides: bool) -> list[Clip]:
-    """In stored order. Only light columns are read."""
+_TYPES = {int: pa.int64(), float: pa.float64()}
+_CLIP_FIELDS = [(name, _TYPES.get(kind, pa.string())) for name, kind in ExportClip.__annotations__.items()]
+_CUTTING_FIELDS = [
+    ("audio", pa.string()),
+    ("audio_member", pa.string()),
+    ("start_s", pa.float64()),
+    ("end_s", pa.float64()),
+    ("channel", pa.int64()),
+    *((name, pa.float64()) for name in ("rms_db", "peak", "trim_start_s", "trim_end_s")),
+]
+_SCHEMA = pa.schema([*_CLIP_FIELDS, *_CUTTING_FIELDS, ("folded", pa.string()), ("name_if_clashing", pa.string())])
+
+CUTTING_COLUMNS = ("id", "rate", "audio_hash", "source_rate", "source_duration_s", *dict(_CUTTING_FIELDS))
+"""What ``order_of`` needs of the table ``clips``."""
+
+
+class ClipList:
+    """Some rows of the table ``clips``, as they were when it was made. A loop over it holds only a few at a time."""
+
+    def __init__(self, database: Database, order: str = "name", side: str | None = None) -> None:
+        query = f"SELECT {', '.join(ExportClip._fields)} FROM clips WHERE side = coalesce($side, side) ORDER BY {order}"
+        self._spool = Spool(database, query, side=side)
+
+    def __len__(self) -> int:
+        return len(self._spool)
+
+    def __iter__(self) -> Iterator[ExportClip]:
+        return map(ExportClip._make, self._spool)
+
+    @property
+    def first(self) -> ExportClip:
+        return next(iter(self))
+
+    def tables(self) -> Iterator[pa.Table]:
+        return self._spool.tables()
+
+
+def clips_in(table: pa.Table) -> Iterator[ExportClip]:
+    return map(ExportClip._make, tuples(table))
+
+
+def load_clips(request: ExportRequest, rate: int | None, with_sides: bool) -> None:
+    """Make the table ``clips``. Only light columns are read."""
     dataset, selection = request.dataset, request.selection
-    if not dataset.info.shards:
-        raise UsageError(f"{dataset.location} has no rows. Its rejected.parquet says why.")
     names = dataset.schema().names
     if missing := [name for name in (*stored.COLUMNS, *_SILENCES) if name not in names]:
         raise UsageError(f"{dataset.location} has no column {missing[0]}, so its audio cannot be found again.")
-    keep = selected_mask(dataset, selection)
-    keep = np.ones(count_rows(dataset.info.shards), bool) if keep is None else keep
-    sides = np.full(len(keep), TRAIN)
+    keep = selected(request)
+    sides = np.full(len(keep), TRAIN, np.int8)
     if with_sides:
         sides = draw_sides(dataset, selection.valid_fraction, selection.split_by, keep)
     cleaned, spoken = _cleaned_columns(dataset)
     columns = ["id", *stored.COLUMNS, *_SILENCES, *(name for name in (*_LABELS, cleaned, spoken) if name in names)]
 
-    clips = []
-    for shard, place in with_places(dataset.info.shards):
-        rows = dataset.read_shard(shard, columns).filter(keep[place]).to_pylist() if keep[place].any() else []
-        for row, side in zip(rows, sides[place][keep[place]].tolist(), strict=True):
-            source, transcript = StoredClip.of(row), (row.get("text") or "").strip()
-            start_s, end_s = (max(row[name] - _KEPT_SILENCE_S, 0) if request.trim else 0 for name in _SILENCES)
-            clip = Clip(
-                id=row["id"],
-                text=row.get(cleaned) or transcript,
-                transcript=transcript,
-                speaker=" ".join((row.get("speaker") or "").split()) or NO_SPEAKER,
-                language=request.language or row.get("language"),
-                side=_SIDES.get(side, "test"),
-                source=source,
-                trim_s=(start_s, end_s),
-                rate=rate or source.rate,
-                frames=round((source.duration_s - start_s - end_s) * (rate or source.rate)),
-                phonemes=row.get(spoken),
-            )
-            clips.append(clip)
-    for clip, name in zip(clips, safe_names([clip.id for clip in clips]), strict=True):
-        clip.name = name
-    return clips
+    def stored_rows() -> Iterator[dict[str, Any]]:
+        for table in read_selected(dataset, keep, columns):
+            own_columns = table.column_names
+            for values in tuples(table):
+                yield dict(zip(own_columns, values, strict=True))
+
+    def clip_row(row: dict[str, Any], side: int) -> tuple[Any, ...]:
+        source, transcript = StoredClip.of(row), (row.get("text") or "").strip()
+        start_s, end_s = (max(row[name] - _KEPT_SILENCE_S, 0) if request.trim else 0 for name in _SILENCES)
+        own_rate, name = rate or source.rate, safe_name(row["id"])
+        clip = ExportClip(
+            id=row["id"],
+            name=name.name,
+            text=row.get(cleaned) or transcript,
+            transcript=transcript,
+            speaker=" ".join((row.get("speaker") or "").split()) or NO_SPEAKER,
+            language=request.language or row.get("language"),
+            side=_SIDES.get(side, "test"),
+            rate=own_rate,
+            frames=round((source.duration_s - start_s - end_s) * own_rate),
+            phonemes=row.get(spoken),
+            key=digest(cutting.VERSION, source.audio_hash, own_rate, request.loudness, (start_s, end_s)),
+            shard=row["shard"],
+            row=row["row"],
+            audio_hash=source.audio_hash,
+            source_rate=source.rate,
+            source_duration_s=source.duration_s,
+        )
+        return *clip, *source.ref, source.rms_db, source.peak, start_s, end_s, name.folded, name.name_if_clashing
+
+    load_rows(request.database, "clips", _SCHEMA, map(clip_row, stored_rows(), sides[keep]))
+    settle_clashes(request.database, "clips")
+
+
+def order_of(row: dict[str, Any]) -> cutting.Order:
+    """From a file's ``name`` and ``key``, and the ``CUTTING_COLUMNS``."""
+    ref = AudioRef(row["audio"], row["audio_member"], row["start_s"], row["end_s"], row["channel"])
+    sound = (row[name] for name in ("source_rate", "audio_hash", "source_duration_s", "rms_db", "peak"))
+    trim_s = (row["trim_start_s"], row["trim_end_s"])
+    return cutting.Order(row["name"], row["id"], StoredClip(ref, *sound), trim_s, row["rate"], row["key"])
 
 
 def _cleaned_columns(dataset: StoredDataset) -> tuple[str, str]:
@@ -113,25 +170,3 @@ def _cleaned_columns(dataset: StoredDataset) -> tuple[str, str]:
     if settings.get("kind") != "plain":
         return "", ""
     return ("", "clean_text") if any(step.startswith("espeak") for step in settings["clean"]) else ("clean_text", "")
-
-
-def safe_names(labels: Sequence[str]) -> list[str]:
-    """Letters and digits of any script stay, and the rest is escaped as in a URL, so distinct labels stay distinct.
-
-    Names that are too long, or that differ only in what a file system may ignore, end in a hash.
-    """
-    names = [_DOUBTFUL.sub(_escaped, label) for label in labels]
-    folded = [unicodedata.normalize("NFC", name).casefold() for name in names]
-    counts = Counter(folded)
-    for at, name in enumerate(names):
-        if counts[folded[at]] > 1 or len(name.encode()) > _MAX_NAME_BYTES:
-            start = name.encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
-            names[at] = f"{start}~{hashlib.sha256(name.encode()).hexdigest()[:16]}"
-    return names
-
-
-def _escaped(match: re.Match[str]) -> str:
-    char = match[0]
-    if char.isascii():
-        return f"%{ord(char):02X}"
-    return char if unicodedata.category(char)[0] in "LMN" else quote(char)

@@ -1,4 +1,4 @@
-"""What the user asked an export of clips for, and the means to do it."""
+"""What the user asked an export for, and the means to do it."""
 
 import os
 from collections.abc import Callable, Generator, Sequence
@@ -9,6 +9,7 @@ from typing import Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from ttsray.core.database import Database
 from ttsray.core.errors import UsageError
 from ttsray.core.tasks import Tasks
 from ttsray.store.dataset import StoredDataset
@@ -22,18 +23,19 @@ _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 
 
-class Progress(Protocol):
+class ExportProgress(Protocol):
     def begin(self, text: str, clips: int, audio_s: float) -> None: ...
 
     def advance(self, clips: int, audio_s: float) -> None: ...
 
 
 @dataclass(frozen=True)
-class Request:
+class ExportRequest:
     dataset: StoredDataset
     selection: Selection
     to: Path
-    progress: Progress
+    progress: ExportProgress
+    database: Database
     tasks: Tasks = field(default_factory=Tasks)
     models: str | None = None
     sample_rate: int | None = None

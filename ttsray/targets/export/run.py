@@ -1,0 +1,30 @@
+"""The order of an export. The lists are written after all the files that they name."""
+
+from ttsray.core.errors import UsageError
+from ttsray.targets.export.folder import ExportFolder
+from ttsray.targets.export.guards import alone_in, check_destination
+from ttsray.targets.export.layout import ExportLayout
+from ttsray.targets.export.request import ExportRequest
+
+
+def export(kind: type[ExportLayout], request: ExportRequest) -> list[str]:
+    """Returns the lines to print."""
+    dataset = request.dataset
+    if not dataset.info.shards:
+        raise UsageError(f"{dataset.location} has no rows. Its rejected.parquet says why.")
+    layout = kind(request)
+    check_destination(request.to, dataset)
+    with alone_in(request.to):
+        folder = ExportFolder(request.to, dataset, request.database)
+        layout.plan()
+        files_due = folder.claim(layout.lists().keys())
+        with folder.writing():
+            if files_due and layout.index:
+                folder.withdraw(layout.index)
+            layout.before_files()
+            folder.write_due(layout.write_order, layout.write_files)
+            layout.after_files()
+            folder.write_lists(layout.lists())
+        folder.finish(layout.record())
+        headline, *advice = layout.report()
+        return [headline, *folder.summary(), *advice]

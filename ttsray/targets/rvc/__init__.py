@@ -1,1 +1,0 @@
-"""RVC and Applio: their experiment folders."""
