@@ -27,10 +27,18 @@ def write(folder, files):
     return Path(folder, next(iter(files)))
 
 
+def located(corpus, tasks, before=None):
+    """A table for each block. The corpus has no rows afterwards."""
+    locate = corpus.locator(tasks, before)
+    tables = list(tasks.map(locate, corpus.blocks))
+    locate.release()
+    return tables
+
+
 def table(sources, *, locate=False, need_text=True, **options):
     corpus = read_sources(sources, SourceOptions(**options), need_text=need_text, tasks=(tasks := Tasks()))
     if locate:
-        return pa.concat_tables(map(tasks.scratch.get, corpus.located(tasks)))
+        return pa.concat_tables(located(corpus, tasks))
     return corpus.take(range(corpus.count))
 
 

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 import xxhash
 
-from tests.corpora import read, write
+from tests.corpora import located, read, write
 from tests.tiny_tasks import make_tasks
 from ttsray.core.errors import UsageError
 from ttsray.core.tasks import Tasks, with_database
@@ -31,7 +31,7 @@ def tiny(tasks=None, block_rows=11, driver_rows=0):
 def outcome(sources, tasks, need_text=True, **options):
     found = read_sources(sources, SourceOptions(**options), need_text=need_text, tasks=tasks)
     written = found.take(range(found.count))
-    tables = [tasks.scratch.get(name) for name in found.located(tasks)]
+    tables = located(found, tasks)
     assert all(0 < len(table) <= tasks.block_rows and table.schema == tables[0].schema for table in tables)
     assert tables[0].schema.names == [*found.schema.names, "file_stamp"] and written.schema == found.schema
     return found.schema, found.readings, found.places, written.to_pylist(), pa.concat_tables(tables).to_pylist()
@@ -174,8 +174,9 @@ def test_many_small_sources_share_blocks_and_leave_nothing_else(tmp_path):
         write(tmp_path, {f"in/{n:03}/metadata.csv": f"c{n}|One.\nc0|Two.", f"in/{n:03}/extra.wav": b"x"})
     tasks = tiny(make_tasks("pickled", tmp_path / "scratch"), block_rows=100, driver_rows=20)
     found = read_sources(f"{tmp_path}/in/*", SourceOptions(), tasks=tasks)
-    names = found.located(tasks)
-    assert len(names) <= 4 and sorted(os.listdir(tmp_path / "scratch")) == sorted(names) and found.count == 300
+    assert found.count == 300
+    assert len(located(found, tasks)) <= 4
+    assert not os.listdir(tmp_path / "scratch")
     assert all(each.notes[0].endswith(f"{n:03}/extra.wav") for n, each in enumerate(found.readings))
 
 
@@ -186,7 +187,7 @@ def test_blocks_of_large_arrays_are_short(tmp_path, monkeypatch):
     table = pa.table({"path": [f"{n}.wav" for n in range(400)], "text": ["One."] * 400, "codes": codes})
     pq.write_table(table, tmp_path / "l.parquet")
     found = read_sources(tmp_path / "l.parquet", SourceOptions(), tasks=(tasks := Tasks()))
-    sizes = [tasks.scratch.get(name).nbytes for name in found.located(tasks)]
+    sizes = [rows.nbytes for rows in located(found, tasks)]
     assert sum(sizes) > 50e6 and max(sizes) < 25e6
 
 
@@ -204,9 +205,9 @@ def test_a_look_that_fails_is_tried_again_for_its_row_alone(tmp_path, monkeypatc
     with monkeypatch.context() as patch:
         patch.setattr(os, "stat", stat)
         patch.setattr("time.sleep", lambda _: None)
-        (name,) = found.located(tasks)
+        (rows,) = located(found, tasks)
     assert looks == {f"c{n}.flac": {7: 3, 9: 2}.get(n, 1) for n in range(200)}
-    assert tasks.scratch.get(name)["reason"].to_pylist() == ["read_error" if n == 7 else None for n in range(200)]
+    assert rows["reason"].to_pylist() == ["read_error" if n == 7 else None for n in range(200)]
 
 
 @pytest.mark.parametrize("in_memory", [2, 100])

@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from tests.corpora import read, table, write
+from tests.corpora import located, read, table, write
 from ttsray.core.rows import ROW_SCHEMA
 from ttsray.core.tasks import Tasks
 from ttsray.manifests import SourceOptions, iter_rows, read_sources
@@ -44,7 +44,7 @@ def test_paths_resolve(tmp_path, monkeypatch, written, file, options):
     monkeypatch.chdir(tmp_path / "work")
     corpus = read_sources([source], SourceOptions(**options), tasks=(tasks := Tasks()))
     monkeypatch.chdir("/")
-    (row,) = tasks.scratch.get(*corpus.located(tasks)).to_pylist()
+    (row,) = pa.concat_tables(located(corpus, tasks)).to_pylist()
     info = (tmp_path / file).stat()
     assert (row["audio"], row["file_stamp"]) == (str(tmp_path / file), f"{info.st_size}:{info.st_mtime_ns}")
 
@@ -144,6 +144,6 @@ def test_ids_are_seen_and_rows_are_edited_before_audio_is_looked_for(tmp_path):
 
     source = write(tmp_path, {"list.txt": "a|One.\nb|\nc|Six.", "a.wav": 1, "b.wav": 1})
     corpus = read_sources(source, SourceOptions(), tasks=(tasks := Tasks()))
-    assert [ids.to_pylist() for ids in corpus.map_ids(tasks, lambda ids: ids)] == [["a", "b", "c"]]
-    (rows,) = map(tasks.scratch.get, corpus.located(tasks, revive))
+    assert [ids["id"].to_pylist() for ids in corpus.ids()] == [["a", "b", "c"]]
+    (rows,) = located(corpus, tasks, revive)
     assert rows["reason"].to_pylist() == [None, None, "audio_missing"] and rows["file_stamp"].null_count == 1

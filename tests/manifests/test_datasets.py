@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import ttsray
-from tests.corpora import read, sound, write
+from tests.corpora import located, read, sound, write
 from tests.in_process import run_in_process
 from tests.projects import Project
 from tests.tiny_tasks import make_tasks
@@ -39,7 +39,7 @@ def test_a_dataset_gives_the_rows_that_its_source_gave(project, tmp_path, s3_buc
 
     tasks = make_tasks("pickled", tmp_path / "scratch")
     corpus = read_sources(project.out, SourceOptions(), tasks=tasks)
-    assert pa.concat_tables(map(tasks.scratch.get, corpus.located(tasks))).to_pylist() == read(project.out, locate=True)
+    assert pa.concat_tables(located(corpus, tasks)).to_pylist() == read(project.out, locate=True)
 
 
 def test_a_dataset_is_prepared_again_for_another_recipe(project, tmp_path):

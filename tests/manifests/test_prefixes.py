@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.fs
 import pytest
 
-from tests.corpora import write
+from tests.corpora import located, write
 from tests.tiny_tasks import make_tasks
 from ttsray.core import storage
 from ttsray.manifests import SourceOptions, prefixes, read_sources
@@ -38,7 +38,7 @@ def locate(root, s3_proxy, tmp_path, monkeypatch):
         listed, real = Counter(), storage.list_infos
         monkeypatch.setattr(storage, "list_infos", lambda folder: listed.update([folder]) or change(real(folder)))
         s3_proxy.reset()
-        rows = pa.concat_tables(map(tasks.scratch.get, corpus.located(tasks)))
+        rows = pa.concat_tables(located(corpus, tasks))
         assert rows["audio"].to_pylist()[:-1] == paths and rows["file_stamp"].to_pylist() == [*stamps, None]
         assert rows["reason"].to_pylist() == [None] * len(paths) + ["audio_missing"]
         return s3_proxy.requests["HEAD"], listed

@@ -5,7 +5,7 @@ import shlex
 import pyarrow as pa
 import pytest
 
-from tests.corpora import notes, read, write
+from tests.corpora import located, notes, read, write
 from tests.tiny_tasks import make_tasks
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
@@ -21,7 +21,7 @@ def recordings(sources, language=None, tasks=None, **options):
     """The rows by id, and the notes."""
     tasks = tasks or Tasks()
     corpus = read_sources(sources, SourceOptions(**options), recordings=True, language=language, tasks=tasks)
-    rows = pa.concat_tables(map(tasks.scratch.get, corpus.located(tasks))).to_pylist()
+    rows = pa.concat_tables(located(corpus, tasks)).to_pylist()
     return {row["id"]: row for row in rows}, "\n".join(note for each in corpus.readings for note in each.notes)
 
 

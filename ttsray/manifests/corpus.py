@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,7 +29,6 @@ from ttsray.manifests.recordings import COLUMNS, transcribe_advice, with_stamps
 from ttsray.manifests.sharing import alone, runs
 from ttsray.manifests.sources import Sources, as_list, open_sources
 
-_T = TypeVar("_T")
 Edit = Callable[[pa.Table], pa.Table]
 
 
@@ -149,18 +148,6 @@ class Corpus:
         ``before`` may change cells before the audio is looked for. It keeps all rows and columns, and their order.
         """
         return LocateBlock(self._rows, before, find_by_listing(tasks, list(self._rows.each_block())))
-
-    def map_ids(self, tasks: Tasks, function: Callable[[pa.ChunkedArray], _T]) -> Iterator[_T]:
-        """Call a function on each block's ids, the rejected rows' too, without looking for any audio."""
-        ids = self.ids
-        return iter(tasks.compare(lambda _: [function(table["id"]) for table in ids()]))
-
-    def located(self, tasks: Tasks, before: Edit | None = None) -> list[str]:
-        """The located rows as tables in ``tasks.scratch``. The corpus gives up its own, so call this once and last."""
-        locate, scratch = self.locator(tasks, before), tasks.scratch
-        names = list(tasks.map(lambda block: scratch.put(locate(block)), self.blocks))
-        locate.release()
-        return names
 
 
 def iter_rows(sources: Sources, options: SourceOptions, *, need_text: bool = True) -> Iterator[pa.Table]:
