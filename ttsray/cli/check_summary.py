@@ -38,13 +38,17 @@ def reading_lines(corpus: Corpus) -> list[str]:
         lines += [f"  Note:    {note}" for note in reading.notes]
         for row in corpus.take(reading.rows[:_ROWS_SHOWN]).to_pylist():
             shown = [f"{key}={shorten(row[key], 70)!r}" for key in ("id", "speaker", "language", "text") if row[key]]
-            shown += [f"{TEXT_FILE}={row[TEXT_FILE]!r}"] if row.get(TEXT_FILE) else []
-            lines.append(f"  {'Line ' + str(row['line']) + ':' if row['line'] else 'Row:':8} {' '.join(shown)}")
-    if (more := len(corpus.readings) - _READINGS_SHOWN) > 0:
-        lines.append(f"and {more:,} more sources")
-        notes = [f"  Note:    {r.source}: {note}" for r in corpus.readings[_READINGS_SHOWN:] for note in r.notes]
+            if row.get(TEXT_FILE):
+                shown.append(f"{TEXT_FILE}={row[TEXT_FILE]!r}")
+            label = f"Line {row['line']}:" if row["line"] else "Row:"
+            lines.append(f"  {label:8} {' '.join(shown)}")
+    others = corpus.readings[_READINGS_SHOWN:]
+    if others:
+        lines.append(f"and {len(others):,} more sources")
+        notes = [f"  Note:    {reading.source}: {note}" for reading in others for note in reading.notes]
         lines += notes[:_LINES_SHOWN]
-        lines += [f"  and {len(notes) - _LINES_SHOWN:,} more notes"] * (len(notes) > _LINES_SHOWN)
+        if len(notes) > _LINES_SHOWN:
+            lines.append(f"  and {len(notes) - _LINES_SHOWN:,} more notes")
     return list(map(printable, lines))
 
 
@@ -91,7 +95,8 @@ class Summary:
         self._missing.update(later._missing)
         for source, (index, tried) in later._first_missing.items():
             self._first_missing.setdefault(source, (self._seen + index, tried))
-        self.usable, self._seen = self.usable + later.usable, self._seen + later._seen
+        self.usable += later.usable
+        self._seen += later._seen
         self._audio_s += later._audio_s
         self._shortest_s = min(self._shortest_s, later._shortest_s)
         self._longest_s, self._longest_id = max(self._longest(), later._longest())
@@ -104,14 +109,17 @@ class Summary:
         return ", ".join(f"{count:,} {reason}" for reason, count in self._reasons.most_common())
 
     def lines(self, corpus: Corpus) -> list[str]:
-        usable = f"{self.usable - self._long:,} usable" + f", {self._long:,} over-long" * bool(self._long)
+        usable = f"{self.usable - self._long:,} usable"
+        if self._long:
+            usable += f", {self._long:,} over-long"
         lines = [f"Rows:         {self._seen:,} ({usable}, {self._seen - self.usable:,} with problems)"]
         if self.usable:
             clips = f"from {self._shortest_s:.2f} s to {self._longest_s:.2f} s a row"
             lines.append(f"Audio:        {self._audio_s / 3600:,.2f} hours ({self._audio_s:,.1f} s), {clips}")
             lines.append(f"Sample rates: {_most_common(self._values['sample_rate'], ' Hz')}")
         speakers = self._values["speaker"]
-        lines.append(f"Speakers:     {f'{len(speakers):,}: {_most_common(speakers)}' if speakers else 'none named'}")
+        named = f"{len(speakers):,}: {_most_common(speakers)}" if speakers else "none named"
+        lines.append(f"Speakers:     {named}")
         if self._values["language"]:
             lines.append(f"Languages:    {_most_common(self._values['language'])}")
         if self._reasons:
@@ -129,11 +137,13 @@ class Summary:
     def _problem_lines(self, reason: str, count: int, several: bool) -> list[str]:
         examples = self._examples[reason]
         numbers = [str(row["line"]) for row in examples if row["line"] and not several]
-        where = f" (lines {', '.join(numbers)}{', ...' * (count > len(numbers))})" if len(numbers) > _ROWS_SHOWN else ""
+        more = ", ..." if count > len(numbers) else ""
+        where = f" (lines {', '.join(numbers)}{more})" if len(numbers) > _ROWS_SHOWN else ""
         lines = [f"  {reason}: {count:,}{where}"]
         for row in examples[:_ROWS_SHOWN]:
             file = "/".join(row["source"].split("/")[-2:]) + ", " if several else ""
-            lines.append(f"    {file + 'line ' + str(row['line']) if row['line'] else row['id']}: {row['detail']}")
+            place = f"{file}line {row['line']}" if row["line"] else row["id"]
+            lines.append(f"    {place}: {row['detail']}")
         return lines
 
     def _advice(self, corpus: Corpus) -> list[str]:

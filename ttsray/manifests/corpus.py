@@ -181,7 +181,8 @@ def read_sources(
     With ``recordings`` a row needs no text, and names its book or subtitles: those in ``language``, if there are
     several. ``out`` is the dataset that the rows are for.
     """
-    options, need_text = replace(options, recordings=recordings, language=language), need_text and not recordings
+    options = replace(options, recordings=recordings, language=language)
+    need_text = need_text and not recordings
     tasks = tasks or Tasks()
     with _file_errors():
         groups = open_sources(sources, options, need_text, tasks)
@@ -238,9 +239,11 @@ def _refuse_own_rows(listings: list[Listing], out: str | None) -> None:
 
 def _schema(types: list[dict[str, pa.DataType]], first: Listing) -> pa.Schema:
     found: dict[str, set[pa.DataType]] = {}
-    for name, type in (pair for own in types for pair in own.items()):
-        found.setdefault(name, set()).add(type)
-    return pa.schema([*ROW_SCHEMA, *((name, with_typed_lists(t)) for name, t in settle_types(found, first).items())])
+    for own in types:
+        for name, type in own.items():
+            found.setdefault(name, set()).add(type)
+    carried = [(name, with_typed_lists(type)) for name, type in settle_types(found, first).items()]
+    return pa.schema([*ROW_SCHEMA, *carried])
 
 
 @contextmanager

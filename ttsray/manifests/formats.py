@@ -39,7 +39,8 @@ def open_manifest(request: Request) -> Listing:
     if request.options.format == "folder":
         raise UsageError(f"--format folder takes folders and audio files, and {request.location} is neither.")
     listing = READERS[request.options.format or _detect(request)](request)
-    listing.size = stat.size if (stat := storage.stat(listing.source)) else 0
+    stat = storage.stat(listing.source)
+    listing.size = stat.size if stat else 0
     return listing
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from ttsray.core.errors import UsageError
 from ttsray.manifests.options import SourceOptions
-from ttsray.manifests.tables.lines import Span
+from ttsray.manifests.tables.lines import ByteSpan
 from ttsray.manifests.tables.spans import Boundary
 
 _MAX_NOTES = 40
@@ -22,7 +22,7 @@ class Request(NamedTuple):
     location: str
     options: SourceOptions
     need_text: bool
-    span: Span | None = None
+    span: ByteSpan | None = None
     """The part of the file to read, if not all."""
 
 

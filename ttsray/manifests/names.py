@@ -121,7 +121,8 @@ def speaker_from_path(folders: Sequence[str], name: str) -> str | None:
 
 
 def libritts_speaker(name: str) -> str | None:
-    return match[1] if (match := _LIBRITTS.fullmatch(stem(name))) else None
+    match = _LIBRITTS.fullmatch(stem(name))
+    return match[1] if match else None
 
 
 def split_among(names: Sequence[str]) -> str | None:

@@ -36,7 +36,10 @@ class _Question(NamedTuple):
 
 def choose_rules(tasks: Tasks, blocks: list[SourceBlock], listings: Sequence[Listing], options: SourceOptions) -> None:
     """Set the ``rule`` of every share that needs one."""
-    questions = {at: _Question(each.source, [], set()) for at, each in enumerate(listings) if not each.found_on_disk}
+    questions = {}
+    for number, listing in enumerate(listings):
+        if not listing.found_on_disk:
+            questions[number] = _Question(listing.source, [], set())
     for block in blocks:
         start = 0
         for share in block.shares:
@@ -49,13 +52,13 @@ def choose_rules(tasks: Tasks, blocks: list[SourceBlock], listings: Sequence[Lis
             for share in block.shares:
                 share.rule = rules.get(share.listing, share.rule)
         # Dropping folders must not send anna/001.wav and ben/001.wav to one file.
-        dropping = {listing for listing, rule in rules.items() if rule.dropped}
+        dropping = {number for number, rule in rules.items() if rule.dropped}
         if not dropping:
             return
         refused = tasks.compare(functools.partial(_with_clashing_tails, tasks.scratch, blocks, dropping))
-        questions = {listing: questions[listing] for listing in refused}
-        for listing, question in questions.items():
-            question.refused.add(rules[listing].dropped)
+        questions = {number: questions[number] for number in refused}
+        for number, question in questions.items():
+            question.refused.add(rules[number].dropped)
 
 
 def mark_exact_spellings(database: Database, scratch: Scratch, blocks: list[SourceBlock]) -> None:
@@ -86,10 +89,12 @@ def _choose(scratch: Scratch, options: SourceOptions, questions: list[_Question]
         return rows["audio"].filter(names_a_file(rows))
 
     def choose(question: _Question) -> PathRule:
-        total, before, sample = sum(count for *_, count in question.places), 0, []
+        total = sum(count for *_, count in question.places)
+        before, sample = 0, []
         spread = np.unique(np.linspace(0, total - 1, min(total, _SAMPLE_ROWS)).astype(int))
         for name, start, count in question.places:
-            if len(own := spread[(before <= spread) & (spread < before + count)]):
+            own = spread[(before <= spread) & (spread < before + count)]
+            if len(own):
                 sample += paths(name).take(own - before + start).to_pylist()
             before += count
         return finder.choose(question.source, sample, lambda rule: rule.dropped not in question.refused)[0]

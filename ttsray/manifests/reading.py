@@ -21,8 +21,8 @@ from ttsray.manifests.blocks import BLOCK_BYTES, Share, SourceBlock, filled_colu
 from ttsray.manifests.listing import Listing
 from ttsray.manifests.options import SourceOptions
 from ttsray.manifests.sharing import runs
-from ttsray.manifests.tables.lines import Span
-from ttsray.manifests.tables.spans import Boundary, can_split, spans, survey
+from ttsray.manifests.tables.lines import ByteSpan
+from ttsray.manifests.tables.spans import Boundary, can_split, count_lines, spans
 
 _ROW_BYTES = 256  # of a manifest, as a guess at the work in a file that is not read yet
 _FILES_PER_TASK = 256
@@ -39,11 +39,25 @@ class _Piece(NamedTuple):
 
 
 @dataclass
-class _Found:
+class _Observed:
     """In one listing, or in a piece of it."""
 
     seen: CarriedTypes = field(default_factory=CarriedTypes)
     notes: list[str] = field(default_factory=list)
+
+
+class _Result(NamedTuple):
+    """Of one task."""
+
+    pieces: list[_Piece]
+    blocks: list[SourceBlock]
+    observed: list[_Observed]
+    """For each piece."""
+
+    @property
+    def listing(self) -> int:
+        """The first that it read."""
+        return self.pieces[0].number
 
 
 class _TooMany(Exception):
@@ -74,9 +88,11 @@ def read_listings(
 
 def _read_all(
     tasks: Tasks, listings: Sequence[Listing], options: SourceOptions, need_text: bool
-) -> tuple[list[SourceBlock], list[_Found]]:
+) -> tuple[list[SourceBlock], list[_Observed]]:
     read = functools.partial(_read, tasks.scratch, options, need_text, tasks.block_rows)
-    whole = [_Piece(at, each, None, max(each.size / _ROW_BYTES, each.least_rows)) for at, each in enumerate(listings)]
+    whole = []
+    for number, listing in enumerate(listings):
+        whole.append(_Piece(number, listing, None, max(listing.size / _ROW_BYTES, listing.least_rows)))
     if not tasks.is_large and sum(each.size for each in listings) > tasks.driver_rows * _ROW_BYTES:
         # What the driver reads of a large corpus is thrown away, so a count is cheaper.
         records = itertools.chain.from_iterable(each.records() for each in listings if each.records)
@@ -86,36 +102,42 @@ def _read_all(
             return read(whole, tasks.driver_rows)
         except _TooMany:
             tasks.expect(tasks.driver_rows + 1)
-    batches = _batches(tasks, [part for piece in whole for part in _split(piece, tasks.block_rows, options)])
-    results = list(zip(batches, tasks.map(read, batches), strict=True))
+
+    def read_in_tasks(batches: list[list[_Piece]]) -> list[_Result]:
+        outputs = zip(batches, tasks.map(read, batches), strict=True)
+        return [_Result(batch, blocks, observed) for batch, (blocks, observed) in outputs]
+
+    pieces = [part for piece in whole for part in _split(piece, tasks.block_rows, options)]
+    results = read_in_tasks(_batches(pieces, tasks.block_rows))
     found = _by_listing(results, len(listings))
-    again = sorted({p.number for p, *_ in batches if p.part is not None and found[p.number].seen.depends_on_batches()})
+    were_cut = {piece.number for piece in pieces if piece.part is not None}
+    again = {number for number in were_cut if found[number].seen.depends_on_batches()}
     if again:
         # Values must not depend on where a file was cut.
-        tasks.scratch.drop(b.name for batch, (blocks, _) in results if batch[0].number in again for b in blocks)
-        batches = [[whole[number]] for number in again]
-        results = [result for result in results if result[0][0].number not in again]
-        results += zip(batches, tasks.map(read, batches), strict=True)
-        results.sort(key=lambda result: result[0][0].number)
+        tasks.scratch.drop(block.name for result in results if result.listing in again for block in result.blocks)
+        results = [result for result in results if result.listing not in again]
+        results += read_in_tasks([[whole[number]] for number in sorted(again)])
+        results.sort(key=lambda result: result.listing)
         found = _by_listing(results, len(listings))
-    return [block for _, (blocks, _) in results for block in blocks], found
+    return [block for result in results for block in result.blocks], found
 
 
-def _by_listing(results: list[tuple[list[_Piece], tuple[list[SourceBlock], list[_Found]]]], count: int) -> list[_Found]:
-    found = [_Found() for _ in range(count)]
-    for batch, (_, pieces) in results:
-        for piece, own in zip(batch, pieces, strict=True):
+def _by_listing(results: list[_Result], count: int) -> list[_Observed]:
+    found = [_Observed() for _ in range(count)]
+    for result in results:
+        for piece, own in zip(result.pieces, result.observed, strict=True):
             found[piece.number].seen.extend(own.seen)
             found[piece.number].notes += own.notes
     return found
 
 
-def _batches(tasks: Tasks, pieces: list[_Piece]) -> list[list[_Piece]]:
+def _batches(pieces: list[_Piece], block_rows: int) -> list[list[_Piece]]:
     """The parts of a listing share a task with no other listing."""
     batches = []
     for _, alike in itertools.groupby(pieces, lambda piece: -1 if piece.part is None else piece.number):
         run = list(alike)
-        batches += runs(run, [max(piece.rows, tasks.block_rows / _FILES_PER_TASK) for piece in run], tasks.block_rows)
+        weights = [max(piece.rows, block_rows / _FILES_PER_TASK) for piece in run]
+        batches += runs(run, weights, block_rows)
     return batches
 
 
@@ -128,9 +150,9 @@ def _split(whole: _Piece, block_rows: int, options: SourceOptions) -> list[_Piec
     return [whole._replace(part=part, rows=rows) for part, rows in parts] if len(parts) > 1 else [whole]
 
 
-def _spans(location: str, size: int, boundary: Boundary, length: int) -> list[Span]:
+def _spans(location: str, size: int, boundary: Boundary, length: int) -> list[ByteSpan]:
     """The driver counts the line feeds, which takes less time than a job does to start."""
-    look = functools.partial(survey, location, boundary, length=length)
+    look = functools.partial(count_lines, location, boundary, length=length)
     return spans(in_threads(look, range(0, size, length), location), size)
 
 
@@ -141,7 +163,7 @@ def _read(
     block_rows: int,
     pieces: list[_Piece],
     most_rows: float = math.inf,
-) -> tuple[list[SourceBlock], list[_Found]]:
+) -> tuple[list[SourceBlock], list[_Observed]]:
     packer, found = _Packer(scratch, options, block_rows), []
     counts: Counter[bool] = Counter()  # a folder's files and its manifests may be the same clips
     for number, listing, part, _ in pieces:
@@ -153,7 +175,7 @@ def _read(
                     scratch.drop(block.name for block in packer.blocks)
                     raise _TooMany
                 packer.add(number, listing.source, table)
-            found.append(_Found(seen, listing.notes[earlier:]))
+            found.append(_Observed(seen, listing.notes[earlier:]))
         finally:
             del listing.notes[earlier:]  # as if a worker had read its own copy
     packer.flush()
@@ -183,12 +205,15 @@ class _Packer:
                 self.flush()
             if not self._shares or self._shares[-1].listing != listing:
                 self._shares.append(Share(listing, source, 0, 0))
-            share, paths = self._shares[-1], rows["audio"].filter(names_a_file(rows))
-            share.rows, share.paths = share.rows + len(rows), share.paths + len(paths)
+            share = self._shares[-1]
+            paths = rows["audio"].filter(names_a_file(rows))
+            share.rows += len(rows)
+            share.paths += len(paths)
             share.has_variants = share.has_variants or not plain_spelling(paths).equals(paths)
             self._tables.append(rows)
             self._types |= types
-            self._rows, self._nbytes = self._rows + len(rows), self._nbytes + nbytes
+            self._rows += len(rows)
+            self._nbytes += nbytes
 
     def flush(self) -> None:
         if self._tables:

@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -57,18 +57,30 @@ def with_stamps(rows: pa.Table, options: SourceOptions, unpaired: pa.Array) -> p
     )
     rows = with_rejections(rows, pc.if_else(too_long, "text_unreadable", None), pc.if_else(too_long, detail, None))
     rows = with_columns(rows, text=pc.if_else(too_long, None, rows["text"]))
-    texts, bare = Texts(language=options.language), [rows[name].is_null() for name in ("reason", "text", TEXT_FILE)]
-    wanted = pc.if_else(pc.and_(pc.and_(bare[0], bare[1]), pc.and_(bare[2], unpaired)), rows["audio"], None).to_pylist()
-    beside = {audio: texts.of(audio).text for audio in sorted(set(filter(None, wanted)))}
-    rows = with_columns(rows, text_file=pc.coalesce(rows[TEXT_FILE], pa.array(map(beside.get, wanted), pa.string())))
-    for column, name, stamp in ((TEXT_FILE, TEXT_STAMP, text_stamp), ("audio", RECORDING_STAMP, audio_stamp)):
-        locations = pc.if_else(rows["reason"].is_null(), rows[column], None).to_pylist()
-        files = sorted(set(filter(None, locations)))
-        known = dict(zip(files, in_threads(stamp, files, files[-1] if files else ""), strict=True))
-        found = [known.get(location, (None, None, None)) for location in locations]
-        stamps, reasons, details = (pa.array([each[at] for each in found], pa.string()) for at in range(3))
-        rows = with_columns(with_rejections(rows, reasons, details), **{name: stamps})
-    return rows
+    rows = _with_text_files(rows, unpaired, options.language)
+    rows = _with_stamp(rows, TEXT_FILE, TEXT_STAMP, text_stamp)
+    return _with_stamp(rows, "audio", RECORDING_STAMP, audio_stamp)
+
+
+def _with_text_files(rows: pa.Table, unpaired: pa.Array, language: str | None) -> pa.Table:
+    """Name the book or subtitles beside each usable recording that has no text."""
+    wanted = unpaired
+    for name in ("reason", "text", TEXT_FILE):
+        wanted = pc.and_(wanted, rows[name].is_null())
+    audios = pc.if_else(wanted, rows["audio"], None).to_pylist()
+    texts = Texts(language=language)
+    beside = {audio: texts.of(audio).text for audio in sorted(set(filter(None, audios)))}
+    found = pa.array(map(beside.get, audios), pa.string())
+    return with_columns(rows, text_file=pc.coalesce(rows[TEXT_FILE], found))
+
+
+def _with_stamp(rows: pa.Table, file_column: str, stamp_column: str, stamp: Callable[[str], _Stamped]) -> pa.Table:
+    locations = pc.if_else(rows["reason"].is_null(), rows[file_column], None).to_pylist()
+    files = sorted(set(filter(None, locations)))
+    known = dict(zip(files, in_threads(stamp, files, files[-1] if files else ""), strict=True))
+    found = [known.get(location, (None, None, None)) for location in locations]
+    stamps, reasons, details = (pa.array([each[at] for each in found], pa.string()) for at in range(3))
+    return with_columns(with_rejections(rows, reasons, details), **{stamp_column: stamps})
 
 
 def recording_stamp(location: str) -> str:

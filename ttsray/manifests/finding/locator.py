@@ -66,7 +66,8 @@ class Locator:
         found = dict(zip(distinct, in_threads(find, distinct, place), strict=True))
         # A fault would take the row out of the dataset. Requests to S3 have backed off by themselves.
         for pause_s in _PAUSES_S:
-            if failed := [key for key, (at, why, *_) in found.items() if why == READ_ERROR and not is_remote(at or "")]:
+            failed = [key for key, result in found.items() if _failed_on_disk(result)]
+            if failed:
                 time.sleep(pause_s)
                 found |= {key: find(key) for key in failed}
         results = list(map(found.__getitem__, keys))
@@ -93,3 +94,8 @@ class Locator:
         if is_remote(first) and not first.startswith("s3://"):
             return first, "unsupported_audio", f"{first} is neither a local path nor an s3:// URI", None
         return first, "audio_missing", f"no file at {first}", None
+
+
+def _failed_on_disk(result: _Found) -> bool:
+    location, reason, _, _ = result
+    return reason == READ_ERROR and not is_remote(location or "")

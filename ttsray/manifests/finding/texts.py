@@ -40,7 +40,7 @@ class _Text(NamedTuple):
         return re.split("[-_]", self.tags[0])[0] if self.tags else ""
 
 
-class _Folder(NamedTuple):
+class _FolderFiles(NamedTuple):
     recordings: list[str]
     own: dict[str, list[_Text]]
     """By the name of the recording."""
@@ -127,7 +127,7 @@ class Texts:
         own = self._folder(posixpath.dirname(location)).own
         return any(text.location == location for texts in own.values() for text in texts)
 
-    def _look(self, folder: str) -> _Folder:
+    def _look(self, folder: str) -> _FolderFiles:
         subfolders, files = self._entries(folder)
         recordings = clips_among(files)
         by_base: dict[str, list[str]] = {}
@@ -138,7 +138,7 @@ class Texts:
         inner = [folder, *_text_folders(folder, subfolders)]
         has_parent = above.count("/") > 1 or not storage.is_remote(folder)
         beside = _text_folders(above, self._entries(above)[0]) if recordings and has_parent else []
-        found = _Folder(recordings, {}, [], [f"{folder}/{n}" for n in files if n.lower().endswith(_OTHER_FORMATS)])
+        found = _FolderFiles(recordings, {}, [], [f"{folder}/{n}" for n in files if n.lower().endswith(_OTHER_FORMATS)])
         for place in dict.fromkeys(inner + beside):
             for name in (name for name in self._entries(place)[1] if name.lower().endswith(SUFFIXES)):
                 *parts, _ = folded(name).split(".")

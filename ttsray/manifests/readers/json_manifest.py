@@ -10,7 +10,7 @@ from ttsray.manifests.readers.json_records import json_kind, read_records, recor
 from ttsray.manifests.readers.lhotse import is_lhotse, open_lhotse
 from ttsray.manifests.readers.transcripts import read_named_transcript
 from ttsray.manifests.tables.fields import Fields, choices_by_name, span_choices
-from ttsray.manifests.tables.lines import Span
+from ttsray.manifests.tables.lines import ByteSpan
 from ttsray.manifests.tables.spans import any_line
 
 _SAMPLE_RECORDS = 200
@@ -29,7 +29,7 @@ def open_json(request: Request) -> Listing:
     usual = Fields(list({key: None for record in objects for key in record}), choices)
     usual.require(request, has_text="text_filepath" in usual.names)
 
-    def rows(span: Span | None = None) -> Iterator[Row]:
+    def rows(span: ByteSpan | None = None) -> Iterator[Row]:
         fields_for = functools.lru_cache(maxsize=256)(lambda keys: Fields(keys, choices))
         for line, record in read_records(location, options, span):
             if isinstance(record, str):

@@ -8,7 +8,7 @@ from typing import Any
 from ttsray.core.errors import UsageError
 from ttsray.manifests.listing import shorten
 from ttsray.manifests.options import SourceOptions
-from ttsray.manifests.tables.lines import MAX_LINE_CHARS, Span, read_lines, text_chunks
+from ttsray.manifests.tables.lines import MAX_LINE_CHARS, ByteSpan, read_lines, text_chunks
 from ttsray.manifests.tables.spans import Boundary, any_line
 
 Record = tuple[int, dict[str, Any] | str]
@@ -41,7 +41,7 @@ def record_lines(location: str, options: SourceOptions) -> Iterator[object]:
     return iter(()) if json_kind(location, options) == "json" else read_lines(location, options)
 
 
-def read_records(location: str, options: SourceOptions, span: Span | None = None) -> Iterator[Record]:
+def read_records(location: str, options: SourceOptions, span: ByteSpan | None = None) -> Iterator[Record]:
     if span is None and json_kind(location, options) == "json":
         return array_items(location, options)
     return ((number, parse_object(line)) for number, line in read_lines(location, options, span))

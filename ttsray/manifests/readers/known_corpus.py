@@ -13,7 +13,7 @@ from ttsray.core import storage
 from ttsray.manifests.listing import Listing, Request, Row
 from ttsray.manifests.readers import corpora
 from ttsray.manifests.tables.fields import Fields, choices_by_name
-from ttsray.manifests.tables.lines import Span, read_lines
+from ttsray.manifests.tables.lines import ByteSpan, read_lines
 from ttsray.manifests.tables.spans import any_line
 
 Entry = tuple[int, Sequence[Any] | None]
@@ -55,7 +55,7 @@ class KnownCorpus:
         fields = Fields(self.columns, choices_by_name(request))
         fields.require(request)
 
-        def rows(span: Span | None = None) -> Iterator[Row]:
+        def rows(span: ByteSpan | None = None) -> Iterator[Row]:
             for line, values in self.entries(request._replace(span=span)):
                 if values is None:
                     yield Row(line).reject("malformed_row", f"not an entry of a list in the format {self.name}")

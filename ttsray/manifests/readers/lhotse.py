@@ -11,7 +11,7 @@ from ttsray.manifests.listing import Listing, NotAManifest, Request, Row, shorte
 from ttsray.manifests.readers.json_records import read_records, record_boundary, record_lines
 from ttsray.manifests.readers.lookup import Lookup
 from ttsray.manifests.tables.fields import Fields, seconds, set_span
-from ttsray.manifests.tables.lines import Span
+from ttsray.manifests.tables.lines import ByteSpan
 
 _FIELDS = Fields(["id", "audio", "text", "speaker", "language", "gender"], {})
 _COLUMNS = "each supervision's id, span, channel, text, speaker, language"
@@ -56,7 +56,7 @@ def _twin(location: str, kind: str, other: str) -> str:
     raise NotAManifest(f"{location} holds Lhotse {kind}. Put the {other} beside it, named alike but for that word.")
 
 
-def _cut_rows(request: Request, span: Span | None = None) -> Iterator[Row]:
+def _cut_rows(request: Request, span: ByteSpan | None = None) -> Iterator[Row]:
     for line, cut in read_records(request.location, request.options, span):
         if isinstance(cut, str):
             yield Row(line).reject("malformed_row", cut)

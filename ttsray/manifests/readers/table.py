@@ -20,7 +20,7 @@ from ttsray.manifests.tables.column_orders import (
 from ttsray.manifests.tables.columns import same_sentence, share
 from ttsray.manifests.tables.dialects import MAX_COLUMNS, SEPARATORS, find_dialect
 from ttsray.manifests.tables.fields import Fields, plain_name, span_choices
-from ttsray.manifests.tables.lines import Line, Span, read_lines, sample_lines
+from ttsray.manifests.tables.lines import ByteSpan, Line, read_lines, sample_lines
 from ttsray.manifests.tables.spreadsheets import find_sheet
 
 _LONG_SAMPLE_ROWS = 50_000
@@ -45,7 +45,7 @@ def open_table(request: Request) -> Listing:
     def restored(lines: Iterable[Line]) -> Iterator[Line]:
         return sheet.restore(lines) if sheet else iter(lines)
 
-    def lines(span: Span | None = None) -> Iterator[Line]:
+    def lines(span: ByteSpan | None = None) -> Iterator[Line]:
         found = read_lines(request.location, request.options, span)
         return restored(itertools.dropwhile(lambda line: line[0] < first, found))
 
@@ -102,12 +102,12 @@ class _Table:
     dialect: Dialect
     fields: Fields
     header: list[str]
-    lines: Callable[[Span | None], Iterator[Line]]
+    lines: Callable[[ByteSpan | None], Iterator[Line]]
     stated: bool
     aishell: bool
     no_text: str | None
 
-    def rows(self, span: Span | None = None) -> Iterator[Row]:
+    def rows(self, span: ByteSpan | None = None) -> Iterator[Row]:
         width, libritts = len(self.fields.names), self.request.location.lower().endswith(".trans.tsv")
         twin = "raw_text" in self.fields.names and not self.header
         guessed_pipes = self.dialect.separator == "|" and not (self.header or self.stated)

@@ -26,7 +26,8 @@ def parse_transcript(data: bytes, name: str, options: SourceOptions) -> str:
     """Its lines, joined by spaces. Raises ``Rejection``."""
     lines = [line.strip() for line in re.split("[\r\n]+", decode_small(data, name, options)) if line.strip()]
     if len(lines) == 1:
-        return lines[0][numbers.end() :] if (numbers := _SAMPLE_NUMBERS.match(lines[0])) else lines[0]
+        numbers = _SAMPLE_NUMBERS.match(lines[0])
+        return lines[0][numbers.end() :] if numbers else lines[0]
     timed = sum(bool(_TIMED_LABEL.match(line) or leading_stamp(line)) for line in lines)
     if 2 * timed > len(lines) or any(map(_SUBTITLE_TIMES.match, lines)):
         raise Rejection("malformed_row", f"{name} holds timed labels or subtitles, which are for ttsray transcribe")

@@ -127,7 +127,8 @@ def choices_by_name(request: Request) -> dict[str, str]:
 
 def span_choices(sample: Sequence[Mapping[str, Any]], choices: dict[str, str]) -> dict[str, str]:
     """``start_time`` and its like often tell where a clip was cut from. They are spans if rows share a recording."""
-    fields = Fields(keys := list({key: None for record in sample for key in record}), choices)
+    keys = list({key: None for record in sample for key in record})
+    fields = Fields(keys, choices)
     start, end = (next((name for name in fields.names if name in names), None) for names in _TIMES)
     if not start or fields.audio is None or {"start", "end"} & {*fields.at, *choices}:
         return choices

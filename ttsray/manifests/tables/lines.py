@@ -22,7 +22,7 @@ _SAMPLE_CHARS = 2 << 20
 Line = tuple[int, str]
 
 
-class Span(NamedTuple):
+class ByteSpan(NamedTuple):
     """Bytes of a plain file. Each span but the first starts with the line feed that ends the one before."""
 
     start: int
@@ -30,7 +30,7 @@ class Span(NamedTuple):
     line_feeds_before: int
 
 
-def byte_chunks(location: str, span: Span | None = None) -> Iterator[bytes]:
+def byte_chunks(location: str, span: ByteSpan | None = None) -> Iterator[bytes]:
     with storage.open_file(location) as file:
         if span:
             yield from (file.read_at(min(CHUNK_BYTES, span.end - at), at) for at in range(*span[:2], CHUNK_BYTES))
@@ -43,7 +43,7 @@ def byte_chunks(location: str, span: Span | None = None) -> Iterator[bytes]:
             yield from iter(lambda: file.read(CHUNK_BYTES), b"")
 
 
-def text_chunks(location: str, options: SourceOptions, span: Span | None = None) -> Iterator[str]:
+def text_chunks(location: str, options: SourceOptions, span: ByteSpan | None = None) -> Iterator[str]:
     line = 1 + (span.line_feeds_before if span else 0)
     try:
         for chunk in webencodings.iter_decode(byte_chunks(location, span), options.codec(), errors="strict")[0]:
@@ -54,7 +54,7 @@ def text_chunks(location: str, options: SourceOptions, span: Span | None = None)
         raise UsageError(f"{location}, line {line}: {not_decoded(error, options.encoding)}.") from None
 
 
-def read_lines(location: str, options: SourceOptions, span: Span | None = None) -> Iterator[Line]:
+def read_lines(location: str, options: SourceOptions, span: ByteSpan | None = None) -> Iterator[Line]:
     """The lines that are not blank. U+2028 and its like are text; CR ends lines only in a file without LF."""
     number, rest, newline = (span.line_feeds_before, "", "\n") if span else (0, "", None)
     for chunk in itertools.chain(text_chunks(location, options, span), [None]):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ttsray.core import storage
 from ttsray.manifests.options import SourceOptions
-from ttsray.manifests.tables.lines import CHUNK_BYTES, GZIP_MARK, Line, Span
+from ttsray.manifests.tables.lines import CHUNK_BYTES, GZIP_MARK, ByteSpan, Line
 
 Boundary = Callable[[list[Line]], int | None]
 """Given lines from the middle of a file, the number of one that surely starts a record."""
@@ -16,7 +16,7 @@ Boundary = Callable[[list[Line]], int | None]
 _LINES_SEARCHED = 200
 
 
-class Survey(NamedTuple):
+class LineCount(NamedTuple):
     """Of one range of bytes."""
 
     line_feeds: int
@@ -36,11 +36,11 @@ def can_split(location: str, options: SourceOptions) -> bool:
     return options.codec().name == "utf-8" and not head.startswith(marks) and b"\n" in head
 
 
-def survey(location: str, boundary: Boundary, start: int, length: int) -> Survey:
+def count_lines(location: str, boundary: Boundary, start: int, length: int) -> LineCount:
     with storage.open_file(location) as file:
         data = file.read_at(length, start)
     at = boundary(list(itertools.islice(_whole_lines(data), _LINES_SEARCHED))) if start else None
-    return Survey(data.count(b"\n"), None if at is None else (start + at, data.count(b"\n", 0, at)))
+    return LineCount(data.count(b"\n"), None if at is None else (start + at, data.count(b"\n", 0, at)))
 
 
 def _whole_lines(data: bytes) -> Iterator[Line]:
@@ -52,12 +52,12 @@ def _whole_lines(data: bytes) -> Iterator[Line]:
             yield stream.tell() - len(raw) - 1, line.rstrip("\r").lstrip("\ufeff")
 
 
-def spans(surveys: Iterable[Survey], size: int) -> list[Span]:
-    """From the surveys of all of a file's ranges, in order."""
+def spans(counts: Iterable[LineCount], size: int) -> list[ByteSpan]:
+    """From the counts of all of a file's ranges, in order."""
     found, start, lines_before, line_feeds = [], 0, 0, 0
-    for count, cut in surveys:
+    for count, cut in counts:
         if cut:
-            found.append(Span(start, cut[0], lines_before))
+            found.append(ByteSpan(start, cut[0], lines_before))
             start, lines_before = cut[0], line_feeds + cut[1]
         line_feeds += count
-    return [*found, Span(start, size, lines_before)]
+    return [*found, ByteSpan(start, size, lines_before)]

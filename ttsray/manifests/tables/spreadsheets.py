@@ -11,7 +11,7 @@ from ttsray.manifests.tables.lines import SAMPLE_LINES, Line
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Spreadsheet:
     csv: Dialect
     padded: bool
 
@@ -30,12 +30,12 @@ class Sheet:
         return f"a spreadsheet saved this list: its {'padding and ' * self.padded}quoting were undone.{lost}"
 
 
-def find_sheet(sample: list[Line]) -> Sheet | None:
+def find_sheet(sample: list[Line]) -> Spreadsheet | None:
     sheets = filter(None, (_sheet(sample, Dialect(mark, quoted=True)) for mark in ",;"))
     return max(sheets, key=lambda sheet: sheet.padded, default=None)
 
 
-def _sheet(sample: list[Line], csv: Dialect) -> Sheet | None:
+def _sheet(sample: list[Line], csv: Dialect) -> Spreadsheet | None:
     parsed = [found for _, line in sample if (found := csv.parse(line))]
     rows = [(cells, quoted[0]) for cells, quoted in parsed if "|" in cells[0] or "\t" in cells[0]]
     if 2 * len(rows) <= sum(bool(line.strip(csv.separator)) for _, line in sample):
@@ -46,4 +46,4 @@ def _sheet(sample: list[Line], csv: Dialect) -> Sheet | None:
     even = len(widths) == 1 and len(parsed) >= 0.9 * len(sample)
     even &= short > 0 and (short < len(parsed) or len(sample) == SAMPLE_LINES)
     padded = even or 5 * sum(cells[-2:] == ["", ""] for cells, _ in rows) > len(rows)
-    return Sheet(csv, padded) if padded or any(quoted for _, quoted in rows) else None
+    return Spreadsheet(csv, padded) if padded or any(quoted for _, quoted in rows) else None

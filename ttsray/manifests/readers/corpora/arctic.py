@@ -11,7 +11,8 @@ _VOICE = re.compile(r"/(?:cmu_us_(\w+)_arctic|(cmu_\w+))/etc/[^/]+$")
 
 
 def _entries(request: Request) -> Iterator[Entry]:
-    speaker = voice[1] or voice[2] if (voice := _VOICE.search(request.location)) else None
+    voice = _VOICE.search(request.location)
+    speaker = (voice[1] or voice[2]) if voice else None
     prefix = f"{speaker}/" if speaker else ""  # every voice has an arctic_a0001
     folder = audio_folder(request.location, "../wav") if "/etc/" in request.location else ""
     for number, line in matched_lines(request, _LINE):

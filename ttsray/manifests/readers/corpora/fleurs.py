@@ -18,7 +18,8 @@ def _entries(request: Request) -> Iterator[Entry]:
     place, name = posixpath.split(request.location)
     split = name.partition(".")[0]
     folder = audio_folder(request.location, f"audio/{split}", split)
-    language = found[0] if (found := _LANGUAGE.fullmatch(posixpath.basename(place))) else None
+    found = _LANGUAGE.fullmatch(posixpath.basename(place))
+    language = found[0] if found else None
     for number, line in read_lines(request.location, request.options):
         match _CELLS.split(line):
             case [sentence, file, written, normalised, _, _, gender]:

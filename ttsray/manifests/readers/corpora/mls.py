@@ -16,7 +16,8 @@ _LANGUAGES = {
 
 
 def _entries(request: Request) -> Iterator[Entry]:
-    language = _LANGUAGES.get(found[1]) if (found := _FOLDER.search(request.location)) else None
+    found = _FOLDER.search(request.location)
+    language = _LANGUAGES.get(found[1]) if found else None
     for number, line in matched_lines(request, _LINE):
         yield number, line and (line[1], f"audio/{line[2]}/{line[3]}/{line[1]}", line[4], line[2], language)
 
