@@ -75,7 +75,8 @@ class Passes:
     def run(self, steps_done: int = 0, held_back: int = 0) -> Iterator[Any]:
         """``steps_done`` counts from the epoch's start. ``held_back`` batches have not yet reached the loop."""
         self.begin()
-        start, remainder, (_, rank) = self._start, self._planned(), self.find_rank()
+        start, remainder = self._start, self._planned()
+        _, rank = self.find_rank()
         skipped = min(max(steps_done - start.steps_done, 0), len(remainder))
         first_step = remainder.stretch.steps + skipped
         if hasattr(self.reader.dataset, "set_epoch"):

@@ -69,11 +69,7 @@ class Reader:
         fetchers = [Fetcher(rows) for rows in self._streamed]
         try:
             for number, (part, done) in enumerate(rounds):
-                windows = {}
-                for place, (rows, fetcher) in enumerate(zip(self._streamed, fetchers, strict=True)):
-                    later = [later_part.plans[0].windows[place] for later_part, _ in rounds[number + 1 :]]
-                    if window := part.plans[0].windows[place]:
-                        windows[rows.token] = fetcher.move_to(window, later)
+                windows = self._open_windows(fetchers, [coming for coming, _ in rounds[number:]])
                 requests = (_Request(epoch, next(step_seeds), indices) for indices in part.batches(done, rank))
                 for batch in self._load(requests, windows, seed + first_step + number):
                     yield batch
@@ -82,6 +78,15 @@ class Reader:
         finally:
             for fetcher in fetchers:
                 fetcher.close()
+
+    def _open_windows(self, fetchers: Sequence[Fetcher], rounds: Sequence[Course]) -> dict[str, OpenWindow]:
+        """Each streamed dataset's window for the first of these rounds."""
+        opened = {}
+        for place, (rows, fetcher) in enumerate(zip(self._streamed, fetchers, strict=True)):
+            window, *later = [part.plans[0].windows[place] for part in rounds]
+            if window:
+                opened[rows.token] = fetcher.move_to(window, later)
+        return opened
 
     def _load(self, requests: Iterable[_Request], windows: dict[str, OpenWindow], seed: int) -> Iterator[Any]:
         loader = self._loader(windows) if self._idle is None else self._idle
@@ -108,5 +113,8 @@ class Reader:
 def _by_windows(course: Course, first_step: int) -> list[tuple[Course, int]]:
     """The unfinished runs of plans that read the same windows, each with the steps that it has done."""
     unfinished = [(plan, done) for plan, done in course.progress(first_step) if done < len(plan.steps)]
-    runs = [list(run) for _, run in itertools.groupby(unfinished, lambda pair: pair[0].windows)]
-    return [(replace(course, plans=[plan for plan, _ in run]), run[0][1]) for run in runs]
+    rounds = []
+    for _, run in itertools.groupby(unfinished, lambda pair: pair[0].windows):
+        plans, steps_done = zip(*run, strict=True)
+        rounds.append((replace(course, plans=list(plans)), steps_done[0]))
+    return rounds

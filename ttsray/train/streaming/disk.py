@@ -85,10 +85,11 @@ class WindowDisk:
                 waited_s += _POLL_S
 
     def fetch_ahead(self, fetch: Fetch, is_due: threading.Event, is_cancelled: threading.Event) -> None:
-        """Waits for room until the window is due. A fault is left for ``hold`` to meet again and report."""
-        with suppress(TtsrayError, OSError, _Cancelled):
+        """Waits for its turn and for room until the window is due."""
+        # Any fault is left for ``hold`` to meet again and report. One is Python's refusal to start work as it exits.
+        with suppress(Exception):
             while not self.path(fetch).exists():
-                with locked(self._folder / "lock"):
+                with suppress(BlockingIOError), locked(self._folder / "lock", wait=False):
                     if self._fetch(fetch, is_cancelled, respect_next=True):
                         return
                 if is_due.wait(_POLL_S):

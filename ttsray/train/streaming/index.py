@@ -42,13 +42,13 @@ class Index:
     def build(
         cls,
         dataset: StoredDataset,
-        shards: list[Shard],
         wanted: Mapping[str, pa.DataType],
         selection: Selection,
         one_speaker: bool | None,
         may_infer_lengths: bool,
     ) -> Self:
         """With ``one_speaker=None`` the speakers are left out."""
+        shards = shards_in_order(dataset)
         selected = select_in_order(dataset, selection, shards)
         small = ["id"] if one_speaker is None else ["id", "speaker"]
         surveys = in_threads(lambda shard: survey_shard(dataset, shard, small, wanted), shards, dataset.location)
@@ -63,7 +63,7 @@ class Index:
             share_of_rows = selected[place].mean()
             share_of_frames = lengths[place][selected[place]].sum() / max(lengths[place].sum(), 1)
             size = math.ceil(survey.cached_bytes * max(share_of_rows, share_of_frames))
-            cached_bytes.append(size and size + _COLUMN_BYTES * len(wanted))
+            cached_bytes.append(size + _COLUMN_BYTES * len(wanted) if size else 0)
         stored_share = sum(survey.stored_bytes for survey in surveys) / sum(shard.bytes for shard in shards)
 
         rows = pa.concat_tables(survey.rows for survey in surveys)
@@ -78,19 +78,17 @@ class Index:
     def load(cls, folder: Path) -> Self | None:
         if not (folder / _SHARDS).exists() or not (folder / _ROWS).exists():
             return None
-        positions, lengths, *speakers = (cells.chunk(0).to_numpy() for cells in packs.map_table(folder / _ROWS).columns)
+        columns = packs.map_table(folder / _ROWS).columns
+        positions, lengths, *speakers = (column.chunk(0).to_numpy() for column in columns)
         shards = json.loads((folder / _SHARDS).read_bytes())
         return cls(positions, lengths, Speakers(*speakers) if speakers else None, **shards)
 
     def save(self, folder: Path) -> None:
+        columns = {str(number): array for number, array in enumerate(self._arrays)}
         with packs.table_writer(folder / _ROWS) as write:
-            write(pa.table(self._arrays, list(map(str, range(len(self._arrays))))))
+            write(pa.table(columns))
         shards = {"cached_bytes": self.cached_bytes, "stored_share": self.stored_share}
         write_private(folder / _SHARDS, json.dumps(shards).encode())
-
-    @staticmethod
-    def discard(folder: Path) -> None:
-        (folder / _SHARDS).unlink(missing_ok=True)
 
     @property
     def disk_bytes(self) -> int:
@@ -101,6 +99,11 @@ class Index:
     @property
     def _arrays(self) -> list[np.ndarray]:
         return [self.positions, self.lengths, *(self.speakers or ())]
+
+
+def shards_in_order(dataset: StoredDataset) -> list[Shard]:
+    """Copies of a dataset may list the same shards in another."""
+    return sorted(dataset.info.shards, key=lambda shard: shard.sha256)
 
 
 def _narrowed(numbers: np.ndarray) -> np.ndarray:
