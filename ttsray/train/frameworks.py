@@ -85,15 +85,53 @@ def is_fabric_counting() -> bool:
     return bool(_frame_in("lightning.fabric.wrappers", "lightning_fabric.wrappers"))
 
 
+def correct_lightning_epoch() -> None:
+    """Before Lightning restores a checkpoint that it wrote on leaving an epoch, settle whether that epoch is over.
+
+    Left to itself, it skips the rest of an epoch that ``max_steps`` or ``max_time`` cut short. And in a run that has
+    ``max_steps``, it goes back into a finished epoch, and then skips the next.
+    """
+    loop = _lightning_fit_loop()
+    if not getattr(loop, "_combined_loader_states_to_load", None):
+        return
+    epochs = loop.epoch_progress
+    if epochs.current.processed < epochs.current.started:
+        return
+    if loop.epoch_loop.batch_progress.is_last_batch:
+        loop._restarting = loop.epoch_loop.restarting = False
+        loop._combined_loader_states_to_load = []
+    else:
+        for count in (epochs.total, epochs.current):
+            count.processed = count.completed = count.started - 1
+        loop.restarting = True
+
+
 def correct_lightning_progress(steps_done: int) -> None:
     """While Lightning restores a checkpoint, set its count of the epoch's batches.
 
     It ends an epoch when that count reaches the loader's length. On another number of ranks the saved count is in
     other units, and the epoch would end with rows unseen.
     """
-    if frame := _frame_in("lightning.pytorch.loops.fit_loop", "pytorch_lightning.loops.fit_loop"):
-        count = frame.f_locals["self"].epoch_loop.batch_progress.current
+    if loop := _lightning_fit_loop():
+        count = loop.epoch_loop.batch_progress.current
         count.increment_by(steps_done - count.ready)
+
+
+def refuse_lightning_predict() -> None:
+    """``Trainer.predict`` builds a ``DataLoader`` anew from its attributes, and a loader's do not describe it."""
+    frame = _frame_in("lightning.pytorch.utilities.data", "pytorch_lightning.utilities.data")
+    if frame and frame.f_code.co_name == "_dataloader_init_kwargs_resolve_sampler":
+        raise UsageError(
+            "Lightning's predict rebuilds every DataLoader, and cannot rebuild a SpeechLoader. "
+            "Give it an iterator, as in trainer.predict(module, iter(loader))."
+        )
+
+
+def _lightning_fit_loop() -> Any:
+    """While it sets up its training loaders, and else None."""
+    frame = _frame_in("lightning.pytorch.loops.fit_loop", "pytorch_lightning.loops.fit_loop")
+    is_setting_up = frame and frame.f_code.co_name in ("setup_data", "_load_combined_loader_states")
+    return frame.f_locals["self"] if frame and is_setting_up else None
 
 
 def _caller() -> str:

@@ -100,6 +100,7 @@ class SpeechLoader(DataLoader[Any]):
 
     def __len__(self) -> int:
         """The steps of a whole epoch, also after a state was loaded."""
+        frameworks.correct_lightning_epoch()  # it asks for the length just before it loads a state
         return self._passes.steps_per_epoch()
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
@@ -156,6 +157,12 @@ class _Steps:
         self._passes = passes
         self._step = self._expected_step = 0
         self._batches: Iterator[Any] | None = None
+
+    @property
+    def batch_size(self) -> int:
+        """There is none. Lightning asks for it when it is about to rebuild a loader."""
+        frameworks.refuse_lightning_predict()
+        raise AttributeError("The batches of a SpeechLoader have no one size.")
 
     def set_epoch(self, epoch: int) -> None:
         self._passes.set_epoch(epoch)

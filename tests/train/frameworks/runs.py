@@ -1,6 +1,8 @@
 """Small training runs in the real frameworks, as their users write them. Each rank saves what it was given.
 
-    python -m tests.train.frameworks.runs FOLDER PHASE     alone or under torchrun
+    python -m tests.train.frameworks.runs FOLDER
+
+It trains on one process, then starts itself on two under torchrun, and then goes on from their checkpoints on one.
 
 A run is named FRAMEWORK-KIND-PART. KIND is "cached" or "streamed", and PART is one of:
 
@@ -10,8 +12,11 @@ A run is named FRAMEWORK-KIND-PART. KIND is "cached" or "streamed", and PART is 
     resizeAT       from that checkpoint, made on the other number
 """
 
+import gc
+import itertools
 import json
 import os
+import subprocess
 import sys
 import warnings
 from pathlib import Path
@@ -24,6 +29,7 @@ import transformers
 from lightning.pytorch.callbacks import ModelCheckpoint
 from torch.utils.data import DataLoader
 
+from tests.ports import free_port
 from ttsray.core.errors import UsageError
 from ttsray.train import BucketSampler, DistributedBucketSampler, SpeechDataset, SpeechLoader
 
@@ -130,6 +136,23 @@ def with_lightning(run):
     lightning_trainer(**saving).fit(Module(run), run.loader, valid, ckpt_path=checkpoint)
 
 
+class LoadingModule(Module):
+    def train_dataloader(self):
+        return SpeechLoader(open_data("cached"), MAX_TOKENS)
+
+
+def with_lightning_defaults(run, **limit):
+    """Its default checkpoint, which it writes on leaving an epoch, and a loader that the module makes."""
+    trainer = lightning_trainer(
+        default_root_dir=run.checkpoint,
+        enable_checkpointing=not run.resumes,
+        limit_val_batches=0,
+        **{"max_steps": run.stop_at} if run.stop_at else limit,
+    )
+    checkpoint = next(run.checkpoint.glob("checkpoints/*.ckpt")) if run.resumes else None
+    trainer.fit(LoadingModule(run), ckpt_path=checkpoint)
+
+
 def with_fabric(run):
     fabric = lightning.Fabric(accelerator="cpu", devices=RANKS)
     fabric.launch()
@@ -180,11 +203,13 @@ FRAMEWORKS = {
     "fabric": with_fabric,
     "trainer": with_trainer,
 }
+USES = [*itertools.product(FRAMEWORKS, ["cached", "streamed"]), ("lightning_defaults", "cached")]
 
 
 def carry_out(framework, kind, part, at=None, suffix="", **options):
     run = Run(framework, kind, part, at)
-    FRAMEWORKS[framework](run, **options)
+    train = with_lightning_defaults if framework == "lightning_defaults" else FRAMEWORKS[framework]
+    train(run, **options)
     run.name += suffix
     run.save()
     if RANKS > 1:
@@ -221,34 +246,72 @@ def see_the_device():
     (FOLDER / "devices.json").write_text(json.dumps([batch["speaker_emb"].device.type for batch in batches]))
 
 
-def main(phase):
-    warnings.simplefilter("ignore")
-    if RANKS > 1:
-        dist.init_process_group("gloo")
-    for framework in FRAMEWORKS:
-        for kind in ("cached", "streamed"):
-            steps = len(SpeechLoader(open_data(kind), MAX_TOKENS))
-            stops = {"middle": steps + steps // 2, "end": 2 * steps}
-            if RANK == 0:
-                (FOLDER / f"stops-{kind}-{RANKS}.json").write_text(json.dumps(stops))
-            if phase != "last":
-                carry_out(framework, kind, "whole")
-                for at in stops.values():
-                    carry_out(framework, kind, "stop", at)
-            for at in stops.values() if phase == "two" else ():
-                carry_out(framework, kind, "resume", at)
-                if framework == "accelerate":
-                    carry_out(framework, kind, "resume", at, "-skipping", skip=(at - 1) % steps + 1)
-            if phase != "first" and framework != "trainer":
-                for at in json.loads((FOLDER / f"stops-{kind}-{3 - RANKS}.json").read_text()).values():
-                    carry_out(framework, kind, "resize", at)
-    if phase == "last":
-        see_the_device()
-    else:
-        try_the_samplers()
-    if RANKS > 1:
-        dist.destroy_process_group()
+class Predictor(lightning.LightningModule):
+    def predict_step(self, batch):
+        return batch["id"]
+
+
+def try_to_predict():
+    loader = SpeechLoader(open_data("cached"), MAX_TOKENS)
+    said = {"with an iterator": lightning_trainer().predict(Predictor(), iter(loader))}
+    try:
+        lightning_trainer().predict(Predictor(), loader)
+    except UsageError as error:
+        said["with the loader"] = str(error)
+    (FOLDER / "predictions.json").write_text(json.dumps(said))
+
+
+def train_and_stop(framework, kind):
+    """Gives the steps of an epoch, and the steps at which it stopped."""
+    steps = len(SpeechLoader(open_data(kind), MAX_TOKENS))
+    stops = {"middle": steps + steps // 2, "end": 2 * steps}
+    if RANK == 0:
+        (FOLDER / f"stops-{kind}-{RANKS}.json").write_text(json.dumps(stops))
+    carry_out(framework, kind, "whole")
+    for at in stops.values():
+        carry_out(framework, kind, "stop", at)
+    return steps, stops.values()
+
+
+def resize(framework, kind):
+    if framework != "trainer":
+        for at in json.loads((FOLDER / f"stops-{kind}-{3 - RANKS}.json").read_text()).values():
+            carry_out(framework, kind, "resize", at)
+
+
+def on_two_ranks():
+    dist.init_process_group("gloo")
+    for framework, kind in USES:
+        steps, stops = train_and_stop(framework, kind)
+        for at in stops:
+            carry_out(framework, kind, "resume", at)
+            if framework == "accelerate":
+                carry_out(framework, kind, "resume", at, "-skipping", skip=(at - 1) % steps + 1)
+            if framework == "lightning_defaults":
+                carry_out(framework, kind, "resume", at, "-with-max-steps", max_steps=EPOCHS * steps)
+        resize(framework, kind)
+    try_the_samplers()
+    dist.destroy_process_group()
+
+
+def on_one_rank():
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    command = [sys.executable, *torchrun, f"--master-port={free_port()}", "-m", __spec__.name, FOLDER]
+    environment = dict(os.environ)  # the frameworks add to it
+    for framework, kind in USES:
+        train_and_stop(framework, kind)
+    try_the_samplers()
+    try_to_predict()
+    subprocess.run(command, env=environment, check=True)
+    for framework, kind in USES:
+        resize(framework, kind)
+    see_the_device()
 
 
 if __name__ == "__main__":
-    main(sys.argv[2])
+    warnings.simplefilter("ignore")
+    gc.freeze()  # or every collection goes through all that the frameworks have imported
+    if RANKS > 1:
+        on_two_ranks()
+    else:
+        on_one_rank()

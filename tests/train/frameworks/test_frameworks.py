@@ -9,7 +9,6 @@ import sys
 import pytest
 
 from tests.manual import ROOT
-from tests.ports import free_port
 from tests.token_data import token_row, write_tokens
 
 ROWS = [token_row(number) for number in range(90)]
@@ -21,11 +20,9 @@ each_kind = pytest.mark.parametrize("kind", ["cached", "streamed"])
 each_stop = pytest.mark.parametrize("stop", ["middle", "end"])
 
 
-def launch(folder, phase, ranks):
-    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    launcher = [*torchrun, f"--master-port={free_port()}"] if ranks == 2 else []
-    command = [sys.executable, *launcher, "-m", "tests.train.frameworks.runs", str(folder), phase]
-    done = subprocess.run(command, cwd=ROOT, env=os.environ | OFFLINE, capture_output=True, text=True, timeout=600)
+def launch(folder):
+    command = [sys.executable, "-m", "tests.train.frameworks.runs", str(folder)]
+    done = subprocess.run(command, cwd=ROOT, env=os.environ | OFFLINE, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stderr[-6000:]
 
 
@@ -38,8 +35,7 @@ def folder(tmp_path_factory, worker_id):
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.exists():
             write_tokens(folder / "data", ROWS, shard_rows=3)
-            for phase, ranks in ("first", 1), ("two", 2), ("last", 1):
-                launch(folder, phase, ranks)
+            launch(folder)
     return folder
 
 
@@ -97,6 +93,30 @@ def test_lightning_validates_on_all_rows_after_each_epoch_of_a_resized_run(folde
     at = stop_at(folder, "cached", "middle", saved_on)
     validations = read(folder, f"lightning-cached-resize{at}", resumed_on, "validations")
     assert [sorted(in_epoch(validations, epoch)) for epoch in (1, 2)] == [IDS] * 2
+
+
+@each_stop
+@pytest.mark.parametrize("suffix", ["", "-with-max-steps"])
+def test_lightnings_default_checkpoint_resumes_the_unbroken_run(folder, stop, suffix):
+    at = stop_at(folder, "cached", stop, 2)
+    before = read(folder, f"lightning_defaults-cached-stop{at}", 2)
+    after = read(folder, f"lightning_defaults-cached-resume{at}{suffix}", 2)
+    assert [one + other for one, other in zip(before, after, strict=True)] == read(folder, "ddp-cached-whole", 2)
+
+
+@each_stop
+@pytest.mark.parametrize(("saved_on", "resumed_on"), [(1, 2), (2, 1)])
+def test_lightnings_default_checkpoint_resumes_on_another_number_of_ranks(folder, saved_on, resumed_on, stop):
+    at = stop_at(folder, "cached", stop, saved_on)
+    before = read(folder, f"lightning_defaults-cached-stop{at}", saved_on)
+    after = read(folder, f"lightning_defaults-cached-resize{at}", resumed_on)
+    assert [sorted(in_epoch(before + after, epoch)) for epoch in range(3)] == [IDS] * 3
+
+
+def test_lightnings_predict_takes_an_iterator_and_says_so(folder):
+    said = json.loads((folder / "predictions.json").read_text())
+    assert sorted(id for batch in said["with an iterator"] for id in batch) == IDS
+    assert "iter(loader)" in said["with the loader"]
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
