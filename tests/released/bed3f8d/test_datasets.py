@@ -1,0 +1,76 @@
+"""The datasets in this folder must open, as they are, in every later release, and rerun with nothing encoded."""
+
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.projects import find_problems, snapshot
+from tests.released.bed3f8d import corpus
+from ttsray.store.dataset import open_dataset
+from ttsray.train import SpeechDataset
+
+STORED = Path(__file__).parent
+DROPPED = "first_0000413_0000864"
+needs_models = pytest.mark.download
+
+
+def copy_with_corpus(name, folder):
+    corpus.write_corpus(folder)
+    out = shutil.copytree(STORED / name, folder / name)
+    for path in list(out.glob(".ttsray/attic/*")):  # a name begins with its date, and the attic keeps only 30 days
+        _, checksum = path.name.split("-")
+        path.rename(path.with_name(f"{int(time.time())}-{checksum}"))
+    return out
+
+
+def by_id(out, column):
+    return {item["id"]: item[column] for item in SpeechDataset(out, columns=["id", column])}
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "dropped"), [("clips", 23, ["john_3"]), ("mimi", 24, []), ("transcribed", 5, [DROPPED])]
+)
+def test_a_dataset_opens_whole(name, rows, dropped):
+    dataset = open_dataset(STORED / name)
+    assert find_problems(dataset) == []
+    assert dataset.rejected()["id"].to_pylist() == dropped
+    assert len(list(SpeechDataset(STORED / name))) == rows
+
+
+def test_codes_and_embeddings_make_a_batch():
+    data = SpeechDataset(STORED / "mimi")
+    batch = data.collate([data[0], data[1]])
+    assert batch["speech_codes"].shape == (2, 8, max(data.lengths[:2]))
+    assert batch["speaker_emb"].shape == (2, 256)
+
+
+def test_a_transcribed_dataset_has_its_corrections_and_voice_labels():
+    speakers = by_id(STORED / "transcribed", "speaker")
+    assert list(speakers.values()) == ["talks_1", "talks_2", "talks_2", "cori", "talks_1"]
+    texts = by_id(STORED / "transcribed", "text")
+    assert texts["first_0000000_0000349"] == "Nobody could explain why the kitchen smelt of oranges."
+
+
+@pytest.mark.parametrize("rerun", [corpus.prepare, corpus.update])
+@pytest.mark.parametrize(
+    "name", ["clips", pytest.param("mimi", marks=needs_models), pytest.param("transcribed", marks=needs_models)]
+)
+def test_a_rerun_encodes_nothing_and_keeps_the_shards(name, rerun, tmp_path, monkeypatch):
+    out = copy_with_corpus(name, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    shards = snapshot(out / "data")
+    assert rerun(name).rows_encoded == 0
+    assert snapshot(out / "data") == shards
+    assert find_problems(open_dataset(out)) == []
+
+
+@needs_models
+def test_without_its_corrections_a_clip_comes_back_from_the_attic_and_voices_keep_their_labels(tmp_path, monkeypatch):
+    out = copy_with_corpus("transcribed", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    (out / "corrections.csv").write_text("id,text,speaker,drop\n")
+    assert corpus.prepare("transcribed").rows_encoded == 0
+    assert by_id(out, "text")[DROPPED] == "Please bring a jacket because the evening's turn cold by the lake."
+    assert list(by_id(out, "speaker").values()) == [f"talks_{number}" for number in (1, 1, 2, 2, 3, 1)]
