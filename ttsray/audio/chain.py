@@ -16,7 +16,7 @@ _BLOCK_FRAMES = 1 << 18
 _ZERO_CROSSINGS = 32
 
 
-class Reader(Protocol):
+class AudioReader(Protocol):
     sample_rate: int
     channels: int
     frames: int
@@ -55,7 +55,7 @@ class Chain:
     def __init__(
         self,
         links: Sequence[Link],
-        open_stream: Callable[[Stream, ExitStack], Reader],
+        open_stream: Callable[[Stream, ExitStack], AudioReader],
         stated_frames: int,
         name: str,
         stack: ExitStack,
@@ -63,7 +63,7 @@ class Chain:
         """``stated_frames`` is the length by the file's first header alone."""
         self._links, self._open_stream, self._name = links, open_stream, name
         self._stack = stack.enter_context(ExitStack())
-        self._current: tuple[int, Reader] | None = None
+        self._current: tuple[int, AudioReader] | None = None
         for link in links:
             check_rate(link.sample_rate, name)
         self.sample_rate, channels = links[0].sample_rate, {link.channels for link in links}
@@ -106,7 +106,7 @@ class Chain:
                     yield np.zeros((missing, 1), np.float32)  # so that the next stream starts at its time
             start, stop = start - length, stop - length
 
-    def _resampled(self, reader: Reader, span: range) -> Iterator[np.ndarray]:
+    def _resampled(self, reader: AudioReader, span: range) -> Iterator[np.ndarray]:
         """Each block starts where the two sample grids meet, and is read with the filter's reach around it."""
         period_in, period_out = period(reader.sample_rate, self.sample_rate)
         margin = 2 * _ZERO_CROSSINGS // min(period_in, period_out) + 1
@@ -121,7 +121,7 @@ class Chain:
                 ]
                 yield np.stack(channels, axis=1)[start - first * period_out : stop - first * period_out]
 
-    def _reader(self, index: int) -> Reader:
+    def _reader(self, index: int) -> AudioReader:
         if not self._current or self._current[0] != index:
             self._current = None
             self._stack.close()

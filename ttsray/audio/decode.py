@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import soundfile
 
-from ttsray.audio.chain import Reader, check_missing, check_rate
+from ttsray.audio.chain import AudioReader, check_missing, check_rate
 from ttsray.audio.channels import Mixer
 from ttsray.audio.kept import reader_of
 from ttsray.audio.sndfile import SYSTEM_ERROR
@@ -75,7 +75,7 @@ def _name(ref: AudioRef) -> str:
     return f"{ref.location} ({ref.member})" if ref.member else ref.location
 
 
-def _span(ref: AudioRef, reader: Reader) -> range:
+def _span(ref: AudioRef, reader: AudioReader) -> range:
     check_rate(reader.sample_rate, _name(ref))
     rate, length_s = reader.sample_rate, reader.frames / reader.sample_rate
     if ref.channel is not None and not 0 <= ref.channel < reader.channels:
@@ -87,7 +87,7 @@ def _span(ref: AudioRef, reader: Reader) -> range:
     return range(round(start_s * rate), min(round(end_s * rate), reader.frames))
 
 
-def _mono_blocks(ref: AudioRef, reader: Reader, span: range, size: int) -> Iterator[np.ndarray]:
+def _mono_blocks(ref: AudioRef, reader: AudioReader, span: range, size: int) -> Iterator[np.ndarray]:
     if not span:
         return
     missing, mixer = len(span), Mixer(ref.channel, reader.sample_rate)
@@ -99,7 +99,7 @@ def _mono_blocks(ref: AudioRef, reader: Reader, span: range, size: int) -> Itera
 
 
 @contextmanager
-def _open(ref: AudioRef, all_of_it: bool = False) -> Iterator[Reader]:
+def _open(ref: AudioRef, all_of_it: bool = False) -> Iterator[AudioReader]:
     try:
         with reader_of(ref.location, ref.member, _name(ref), all_of_it) as reader:
             yield reader

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
-from ttsray.audio.chain import Reader
+from ttsray.audio.chain import AudioReader
 from ttsray.audio.readers import Opened, open_reader
 from ttsray.core import storage
 
@@ -41,7 +41,7 @@ _LOCK = threading.Lock()
 
 
 @contextmanager
-def reader_of(location: str, member: str | None, name: str, all_of_it: bool) -> Iterator[Reader]:
+def reader_of(location: str, member: str | None, name: str, all_of_it: bool) -> Iterator[AudioReader]:
     with ExitStack() as stack:
         if member or all_of_it or location.lower().endswith(_INDEXED):
             yield open_reader(location, member, name, stack, all_of_it).reader

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from ttsray.audio.streams.source import Source
-from ttsray.audio.streams.wav import Plain
+from ttsray.audio.streams.wav import PlainWavFormat
 
 
 class PlainWavReader:
-    def __init__(self, source: Source, plain: Plain) -> None:
+    def __init__(self, source: Source, plain: PlainWavFormat) -> None:
         self._source, self._data_at = source, plain.data_at
         self.sample_rate, self.channels, self.frames = plain.sample_rate, plain.channels, plain.frames
 

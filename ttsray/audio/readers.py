@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import soundfile
 
-from ttsray.audio.chain import Chain, Link, Reader
+from ttsray.audio.chain import AudioReader, Chain, Link
 from ttsray.audio.containers import ByteRange, open_bytes
 from ttsray.audio.ffmpeg import HEAD_BYTES, FfmpegReader, demuxer_for
 from ttsray.audio.plain_wav import PlainWavReader
@@ -29,7 +29,7 @@ _SEARCHES_LOCK = threading.Lock()
 
 
 class Opened(NamedTuple):
-    reader: Reader
+    reader: AudioReader
     check: Callable[[], None]
     """Raises the ``OSError`` of a failed read, which a decoder takes for the end of the file."""
 
@@ -99,7 +99,7 @@ class _File:
         demuxer = self._demuxer()
         return self._ffmpeg(Stream((range(self._source.size),)), demuxer, self._stack) if demuxer else None
 
-    def open_stream(self, stream: Stream, stack: ExitStack) -> Reader:
+    def open_stream(self, stream: Stream, stack: ExitStack) -> AudioReader:
         if stream.demuxer:
             return self._ffmpeg(stream, stream.demuxer, stack)
         file = StreamFile(self._source, stream)

@@ -23,7 +23,7 @@ from ttsray.manifests import Corpus
 from ttsray.plan.corrections import Corrections
 from ttsray.plan.inventory import Inventory
 from ttsray.plan.leaving import fill_attic
-from ttsray.plan.merging import Merge, group_moving_rows
+from ttsray.plan.merging import MergePlan, group_moving_rows
 from ttsray.plan.naming import Naming
 from ttsray.plan.places import Places
 from ttsray.plan.plan import Plan, Planner
@@ -171,7 +171,7 @@ class Run:
     def _rewrite(self, plan: Plan) -> tuple[Plan, list[int]]:
         """Also returns the numbers of the shards that make the dataset."""
         spec, scratch, inventory = self._spec, self._workers.scratch, self._inventory
-        merge = Merge.of(plan, self._options.shard_bytes)
+        merge = MergePlan.of(plan, self._options.shard_bytes)
         kept, any_rejected = np.flatnonzero(merge.stays).tolist(), False
         self._planner.forget_keys()
         group_rows = functools.partial(group_moving_rows, scratch, spec, merge, plan)

@@ -25,7 +25,7 @@ _DIGITS = 8
 _DIGIT_SCALE = 0.9990000128746033
 
 
-class _Window(NamedTuple):
+class _AudioWindow(NamedTuple):
     samples: np.ndarray
     frames: int
     peak: float = -np.inf
@@ -36,15 +36,15 @@ class _Window(NamedTuple):
         return -(-self.frames // _FRAMES_PER_TOKEN)
 
 
-def _windows(wave: np.ndarray) -> list[_Window]:
+def _windows(wave: np.ndarray) -> list[_AudioWindow]:
     """Stop at the first window that reaches the end. A further, short one would cost up to 50 tokens at its seam."""
     frames, centred = len(wave) // mel.HOP, mel.centred(wave)
     starts = range(0, max(frames - _WINDOW_FRAMES, 0) + _WINDOW_STEP, _WINDOW_STEP)
     bounds = [(start, min(start + _WINDOW_FRAMES, frames)) for start in starts]
-    return [_Window(mel.frame_span(centred, start, end), end - start) for start, end in bounds]
+    return [_AudioWindow(mel.frame_span(centred, start, end), end - start) for start, end in bounds]
 
 
-class _Block:
+class _S3Block:
     def __init__(self, weights: Weights, name: str, device: torch.device, dtype: torch.dtype) -> None:
         self._attention_norm = LayerNorm(weights, f"{name}.attn_ln", device)
         self._mlp_norm = LayerNorm(weights, f"{name}.mlp_ln", device)
@@ -80,7 +80,7 @@ class S3Net:
             for name in ("encoder.conv1", "encoder.conv2")
         )
         depth = sum(name.endswith(".attn_ln.weight") for name in weights)
-        self._blocks = [_Block(weights, f"encoder.blocks.{i}", where, dtype) for i in range(depth)]
+        self._blocks = [_S3Block(weights, f"encoder.blocks.{i}", where, dtype) for i in range(depth)]
         self._project = Linear.named(weights, "quantizer._codebook.project_down", where)
         self._place_values = (3.0 ** torch.arange(_DIGITS)).to(where)
 
@@ -99,7 +99,7 @@ class S3Net:
         )
         return [join_windows(list(islice(tokens, len(clip))), _OVERLAP_TOKENS) for clip in by_clip]
 
-    def _with_peaks(self, by_clip: list[list[_Window]]) -> list[list[_Window]]:
+    def _with_peaks(self, by_clip: list[list[_AudioWindow]]) -> list[list[_AudioWindow]]:
         """The windows of a long clip share one floor and may fall in different batches, so find its peak first."""
         windows = [window for clip in by_clip if len(clip) > 1 for window in clip]
         if not windows:
@@ -120,7 +120,7 @@ class S3Net:
     def _log_mel(self, batch: Mapping[str, Tensor]) -> Tensor:
         return self._mel(batch["samples"], batch["frames"]).clamp_(min=1e-10).log10_()
 
-    def _forward(self, windows: Sequence[_Window]) -> Tensor:
+    def _forward(self, windows: Sequence[_AudioWindow]) -> Tensor:
         tape, lengths, frames = mel.lay_out([window.samples for window in windows], self._device.wide)
         halves = (lengths + 1) // 2
         tokens = (halves + 1) // 2

@@ -142,7 +142,7 @@ class _PositionFilter:
         return F.gelu(packing.convolve(x, self._kernel, self._bias, batch))
 
 
-class _Block:
+class _Wav2Vec2Block:
     def __init__(self, weights: Weights, name: str, build: Build, device: torch.device) -> None:
         self._build = build
         self._attention_norm = LayerNorm(weights, f"{name}.layer_norm", device, build.eps)
@@ -182,7 +182,7 @@ class Wav2Vec2Net:
         self._position = _PositionFilter(weights, where)
         self._encoder_norm = norm("encoder.layer_norm")
         depth = sum(name.endswith(".final_layer_norm.weight") for name in weights)
-        self._blocks = [_Block(weights, f"encoder.layers.{i}", build, where) for i in range(depth)]
+        self._blocks = [_Wav2Vec2Block(weights, f"encoder.layers.{i}", build, where) for i in range(depth)]
         self._final: Head = (
             Linear.named(weights, "final_proj", where) if "final_proj.weight" in weights else torch.nn.Identity()
         )

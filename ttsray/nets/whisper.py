@@ -20,7 +20,7 @@ _CHECK_EVERY = 8  # tokens: how often loops are looked for, and how often the ho
 _LOOP_TOKENS, _LOOP_PERIOD = 40, 12  # so many tokens in a row that repeat the one at most this far back
 
 
-class Heard(NamedTuple):
+class Decoded(NamedTuple):
     tokens: list[int]
     language: int
     """Its token."""
@@ -57,7 +57,7 @@ class WhisperNet:
 
         return np.concatenate(self._device.map(forward, [1] * len(waves), self._budget))
 
-    def recognise(self, waves: Sequence[np.ndarray], languages: Sequence[int | None]) -> list[Heard]:
+    def recognise(self, waves: Sequence[np.ndarray], languages: Sequence[int | None]) -> list[Decoded]:
         """``languages`` are tokens. A window without one is taken to be in its likeliest language."""
         order = sorted(range(len(waves)), key=lambda i: -len(waves[i]))  # those of one length end together
 
@@ -69,7 +69,7 @@ class WhisperNet:
             language, logprob, no_speech, *rest = rows[0].tolist()
             tokens = [int(token) for token in rest if token >= 0]
             ended = tokens[-1] == self._vocabulary.end
-            heard[index] = Heard(tokens[: len(tokens) - ended], int(language), logprob, no_speech, ended)
+            heard[index] = Decoded(tokens[: len(tokens) - ended], int(language), logprob, no_speech, ended)
         return [heard[index] for index in range(len(waves))]
 
     def _start(self, waves: Sequence[np.ndarray]) -> tuple[State, Tensor]:

@@ -19,7 +19,7 @@ _MARGIN, _STRIDE, _TAIL = 50, 7, 4  # frames of padding: all of its first second
 _TYPICAL_ROWS = 16
 
 
-class Sound(NamedTuple):
+class EncodedWindows(NamedTuple):
     """The encoder's output for some windows."""
 
     frames: Tensor
@@ -50,7 +50,7 @@ def _heads(rows: Tensor) -> Tensor:
     return rows.unflatten(2, (-1, HEAD_WIDTH)).transpose(1, 2)
 
 
-class _Block:
+class _WhisperBlock:
     """The self-attention and the feed-forward part, which the encoder's layers and the decoder's share."""
 
     def __init__(self, weights: Weights, name: str, where: torch.device, dtype: torch.dtype) -> None:
@@ -82,10 +82,10 @@ class Encoder:
             for name in ("encoder.conv1", "encoder.conv2")
         ]
         self._positions = weights["encoder.embed_positions.weight"].to(where)
-        self._blocks = [_Block(weights, name, where, dtype) for name in _layers(weights, "encoder")]
+        self._blocks = [_WhisperBlock(weights, name, where, dtype) for name in _layers(weights, "encoder")]
         self._norm = LayerNorm(weights, "encoder.layer_norm", where)
 
-    def __call__(self, waves: Sequence[np.ndarray]) -> Sound:
+    def __call__(self, waves: Sequence[np.ndarray]) -> EncodedWindows:
         chosen = [_thinned(len(wave) if self._thin else WINDOW) for wave in waves]
         kept = np.zeros((len(waves), max(len(frames) for frames, _ in chosen)), np.int64)
         bias = np.full(kept.shape, -np.inf, np.float32)
@@ -108,7 +108,7 @@ class Encoder:
         x = x.flatten(0, 1)[batch["sources"]] + self._positions[batch["kept"]]
         for block in self._blocks:
             x = block.feed(block.attend(x, mask))
-        return Sound(self._norm(x), batch["bias"].clone())  # or it would keep the samples alive
+        return EncodedWindows(self._norm(x), batch["bias"].clone())  # or it would keep the samples alive
 
 
 class _Listening:
@@ -126,7 +126,7 @@ class _Listening:
         )
         self._bias = weights[f"{name}.v_proj.bias"].to(where)
 
-    def __call__(self, x: Tensor, sounds: list[Sound]) -> Tensor:
+    def __call__(self, x: Tensor, sounds: list[EncodedWindows]) -> Tensor:
         """``sounds`` are the encoder's outputs for the rows of ``x``, in runs of one size."""
         query = self._query(self._norm(x)).unflatten(2, (-1, HEAD_WIDTH)) / math.sqrt(HEAD_WIDTH)
         query = torch.einsum("bthc,hcw->bthw", query, self._key)
@@ -139,14 +139,14 @@ class _Listening:
 class State:
     """What the decoder keeps for the windows that it has not finished."""
 
-    def __init__(self, sounds: list[Sound], depth: int) -> None:
+    def __init__(self, sounds: list[EncodedWindows], depth: int) -> None:
         self.sounds, self.length = sounds, 0
         self.past: list[list[Tensor]] = [[] for _ in range(depth)]
 
     def keep(self, rows: Tensor) -> None:
         self.past = [[tensor[rows] for tensor in pair] for pair in self.past]
         if len(self.sounds) == 1:
-            self.sounds = [Sound(*(tensor[rows] for tensor in self.sounds[0]))]
+            self.sounds = [EncodedWindows(*(tensor[rows] for tensor in self.sounds[0]))]
         else:
             self.sounds = [self.sounds[i] for i in rows.tolist()]
 
@@ -167,7 +167,7 @@ class Decoder:
         self._logits = _scorer(self._tokens)
         self.positions = weights["decoder.embed_positions.weight"].to(where)
         self.layers = [
-            (_Block(weights, name, where, torch.float32), _Listening(weights, f"{name}.encoder_attn", where))
+            (_WhisperBlock(weights, name, where, torch.float32), _Listening(weights, f"{name}.encoder_attn", where))
             for name in _layers(weights, "decoder")
         ]
         self._norm = LayerNorm(weights, "decoder.layer_norm", where)

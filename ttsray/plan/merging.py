@@ -20,7 +20,7 @@ _ALWAYS_MERGED_SHARE = 0.005
 
 
 @dataclass(frozen=True)
-class Merge:
+class MergePlan:
     """Rows that move are laid end to end, shard after shard, and cut every ``shard_bytes``. So each old shard is read
     about once. The arrays have an entry per known shard."""
 
@@ -34,7 +34,7 @@ class Merge:
     """For staged shards that nothing else needs: the last group with rows of theirs."""
 
     @classmethod
-    def of(cls, plan: Plan, shard_bytes: int) -> "Merge":
+    def of(cls, plan: Plan, shard_bytes: int) -> "MergePlan":
         tally, numbers = plan.tally, range(len(plan.shards))
         rows = np.array([known.shard.rows for known in plan.shards], np.int64)
         sizes = np.array([known.shard.bytes for known in plan.shards], np.int64)
@@ -54,7 +54,7 @@ class Merge:
 
 
 def group_moving_rows(
-    scratch: Scratch, spec: Spec, merge: Merge, plan: Plan, database: Database
+    scratch: Scratch, spec: Spec, merge: MergePlan, plan: Plan, database: Database
 ) -> list[tuple[int, str]]:
     """For each new shard, its group's number and a table of its clips."""
     blocks = (_moving_rows(scratch, spec, merge, plan.files, block) for block in plan.blocks)
@@ -63,7 +63,7 @@ def group_moving_rows(
 
 
 def _moving_rows(
-    scratch: Scratch, spec: Spec, merge: Merge, files: Sequence[str], block: PlannedBlock
+    scratch: Scratch, spec: Spec, merge: MergePlan, files: Sequence[str], block: PlannedBlock
 ) -> pa.Table | None:
     plan = scratch.get(block.plan)
     shards, rows = plan[shard_column(SEGMENTER)].to_numpy(), plan[row_column(SEGMENTER)].to_numpy()

@@ -19,7 +19,7 @@ from ttsray.core.errors import UsageError
 
 
 @dataclass(frozen=True)
-class Source:
+class StepModule:
     module: str
     package: str
     path: str
@@ -46,7 +46,7 @@ class Source:
         return sys.modules[name]
 
 
-def find_class(module: str, name: str) -> tuple[Source, str]:
+def find_class(module: str, name: str) -> tuple[StepModule, str]:
     """The source that defines the class, and its name there."""
     source = _find_source(module)
     found: Any = getattr(source.run(), name, None)
@@ -69,7 +69,7 @@ def is_built_in(cls: type) -> bool:
     return cls.__module__.startswith("ttsray.")
 
 
-def _find_source(module: str) -> Source:
+def _find_source(module: str) -> StepModule:
     _search(folder := os.getcwd())
     importlib.invalidate_caches()
     try:
@@ -81,7 +81,7 @@ def _find_source(module: str) -> Source:
     if not (spec and spec.origin and spec.origin.endswith(".py")):
         file = f"{module.replace('.', '/')}.py"
         raise UsageError(f"There is no {file} in {folder}, and no such module is installed.")
-    return Source(module, spec.parent or "", spec.origin, Path(spec.origin).read_bytes(), folder)
+    return StepModule(module, spec.parent or "", spec.origin, Path(spec.origin).read_bytes(), folder)
 
 
 def _search(folder: str) -> None:

@@ -36,7 +36,7 @@ class Section:
     name: str
     kind: str
     settings: Mapping[str, Any] = field(default_factory=dict)
-    origin: tuple[outside.Source, str] | None = None
+    origin: tuple[outside.StepModule, str] | None = None
     """For a class from outside the package."""
 
     @classmethod

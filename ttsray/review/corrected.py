@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 from ttsray.core.tables import Cells
 from ttsray.core.wordmatch import differences
 from ttsray.review.catalog import NO_LABEL, Catalog
-from ttsray.store.corrections.sheet import NO_CORRECTION, Correction, Sheet
+from ttsray.store.corrections.sheet import NO_CORRECTION, Correction, CorrectionSheet
 
 _LONGEST_MARKED = 5000
 
 
 class Corrected:
-    def __init__(self, catalog: Catalog, sheet: Sheet) -> None:
+    def __init__(self, catalog: Catalog, sheet: CorrectionSheet) -> None:
         self.catalog, self.sheet = catalog, sheet
         self._codes = {label: code for code, label in enumerate(catalog.labels)}
         self._speakers = catalog.speakers.copy()

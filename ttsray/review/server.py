@@ -43,7 +43,7 @@ class _Shown(BaseModel):
         return {}
 
 
-class _Page(_Shown):
+class _PageRequest(_Shown):
     flag: str = ""
     speaker: str = ""
     words: str = Field("", max_length=500)
@@ -53,7 +53,7 @@ class _Page(_Shown):
         return session.page(self.flag, self.speaker, self.words, self.start)
 
 
-class _Edit(_Shown):
+class _EditRequest(_Shown):
     id: str
     field: Literal["text", "speaker"]
     value: _Cell | None
@@ -96,8 +96,8 @@ class _Lost(_Shown):
 
 _ACTIONS: dict[str, type[_Shown]] = {
     "status": _Shown,
-    "page": _Page,
-    "edit": _Edit,
+    "page": _PageRequest,
+    "edit": _EditRequest,
     "drop": _Drop,
     "merge": _Merge,
     "undo": _Undo,

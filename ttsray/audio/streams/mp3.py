@@ -55,7 +55,7 @@ class _Xing(NamedTuple):
 
 
 @dataclass
-class _Found:
+class _FoundStream:
     format: _Format
     xing: _Xing | None
     runs: list[range] = field(default_factory=list)
@@ -83,11 +83,11 @@ def streams(source: Source, start: int, recognised: bool) -> list[Stream]:
     return [_stream(part) for part in parts]
 
 
-def _undercounts(part: _Found) -> bool:
+def _undercounts(part: _FoundStream) -> bool:
     return part.mpeg_frames > part.stated + 1  # encoders differ by one in what they count
 
 
-def _stream(part: _Found) -> Stream:
+def _stream(part: _FoundStream) -> Stream:
     if part.xing and part.stated:
         frame, at = part.xing.frame, part.xing.count_at
         count = part.mpeg_frames if _undercounts(part) else part.stated
@@ -98,15 +98,15 @@ def _stream(part: _Found) -> Stream:
     return Stream((*part.runs, part.mpeg_frames * _LARGEST_FRAME_BYTES), frames, fair)
 
 
-def _walk(source: Source, first: tuple[int, _Frame]) -> list[_Found]:
-    parts: list[_Found] = []
+def _walk(source: Source, first: tuple[int, _Frame]) -> list[_FoundStream]:
+    parts: list[_FoundStream] = []
     place: tuple[int, _Frame] | None = first
     while place:
         at, frame = place
         xing = _xing(source, at, frame)
         # Within a stream that has no Xing header of its own, a decoder plays one as a frame of silence.
         if not parts or parts[-1].format != frame.format or (xing and parts[-1].stated):
-            parts.append(_Found(frame.format, xing))
+            parts.append(_FoundStream(frame.format, xing))
             at += frame.size if xing else 0
         part = parts[-1]
         left = part.stated - part.mpeg_frames  # the next file may follow with nothing in between
@@ -117,7 +117,7 @@ def _walk(source: Source, first: tuple[int, _Frame]) -> list[_Found]:
     return parts
 
 
-def _sample(source: Source, start: int, first: _Frame) -> _Found | None:
+def _sample(source: Source, start: int, first: _Frame) -> _FoundStream | None:
     """The whole of a file whose frames lie, wherever one looks, just where a constant bit rate puts them."""
     for probe in range(1, _PROBES + 1):
         offset = start + max(0, source.size - _TAIL_BYTES - start) * probe // _PROBES
@@ -131,7 +131,7 @@ def _sample(source: Source, start: int, first: _Frame) -> _Found | None:
             return None
     if _next_frames(source, end, source.size):
         return None
-    return _Found(first.format, None, [range(start, end)], before + count)
+    return _FoundStream(first.format, None, [range(start, end)], before + count)
 
 
 def _run(source: Source, at: int, format: _Format, limit: int) -> tuple[int, int]:

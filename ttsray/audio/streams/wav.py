@@ -32,14 +32,14 @@ class _Wav(NamedTuple):
         return int.from_bytes(self.format[24:26], "little") if codec == _EXTENSIBLE else codec
 
 
-class Plain(NamedTuple):
+class PlainWavFormat(NamedTuple):
     sample_rate: int
     channels: int
     frames: int
     data_at: int
 
 
-def plain(source: Source) -> Plain | None:
+def plain(source: Source) -> PlainWavFormat | None:
     """Where the samples lie, if they have 16 bits, reach to the file's end, and the header is right in all it says."""
     if not _SHORTEST_WAV_BYTES < source.size < PLACEHOLDER_BYTES:
         return None
@@ -50,7 +50,7 @@ def plain(source: Source) -> Plain | None:
     codec, channels, rate, _, block, bits = struct.unpack_from("<HHIIHH", wav.format)
     if (codec, bits, block) != (_PCM, 16, 2 * channels) or channels not in (1, 2) or not rate or wav.size % block:
         return None
-    return Plain(rate, channels, wav.size // block, wav.data_at)
+    return PlainWavFormat(rate, channels, wav.size // block, wav.data_at)
 
 
 def streams(source: Source, start: int, recognised: bool) -> list[Stream]:

@@ -15,7 +15,7 @@ _QUERIES = 64  # rows that attend together, to their own keys and the window bef
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
-class _Block:
+class _MimiBlock:
     def __init__(self, weights: Weights, name: str, device: torch.device) -> None:
         self._attention_norm = LayerNorm(weights, f"{name}.input_layernorm", device)
         self._mlp_norm = LayerNorm(weights, f"{name}.post_attention_layernorm", device)
@@ -38,7 +38,7 @@ class Transformer:
 
     def __init__(self, weights: Weights, name: str, size: MimiSize, window: int | None, device: torch.device) -> None:
         self._window = window
-        self._blocks = [_Block(weights, f"{name}.layers.{i}", device) for i in range(size.depth)]
+        self._blocks = [_MimiBlock(weights, f"{name}.layers.{i}", device) for i in range(size.depth)]
         head = size.width // size.heads
         self._speeds = (1.0 / 10_000 ** (torch.arange(0, head, 2) / head)).to(device)
 

@@ -11,7 +11,7 @@ from rapidfuzz.distance import Levenshtein
 
 from ttsray.core.wordmatch import Word, comparable, differences, judge
 from ttsray.core.wordmatch.aligning import aligned, joined
-from ttsray.steps.matching.index import Index
+from ttsray.steps.matching.index import WordIndex
 from ttsray.steps.matching.script import Joint, unwrapped
 from ttsray.steps.matching.tracing import trace
 
@@ -26,7 +26,7 @@ _SLOW, _BRISK = 8, 17  # letters a second
 _Parted = tuple[list[Word], list[Word], list[Word]]
 
 
-class Clip(NamedTuple):
+class HeardClip(NamedTuple):
     heard: str
     language: str | None
     start_s: float
@@ -43,7 +43,7 @@ class Found(NamedTuple):
 _NOTHING = Found("", 1.0, [], "nothing like it")
 
 
-def find(index: Index, clip: Clip, most_cer: float) -> Found:
+def find(index: WordIndex, clip: HeardClip, most_cer: float) -> Found:
     if not len(index):
         return _NOTHING._replace(fault="no words")
     if not (words := comparable(clip.heard, clip.language)):
@@ -128,7 +128,7 @@ def _is_gap(longer: _Parted, shorter: _Parted) -> bool:
     return edits - mended >= _LETTERS_OF_A_GAP
 
 
-def _skipping_faults(index: Index, written: Sequence[range], letters: int, duration_s: float) -> Iterator[str]:
+def _skipping_faults(index: WordIndex, written: Sequence[range], letters: int, duration_s: float) -> Iterator[str]:
     """The recogniser too can skip a sentence, and then the clip has the time for it."""
     for earlier, later in itertools.pairwise(written):
         skipped = index.offsets[later.start] - index.offsets[earlier.stop]

@@ -23,7 +23,7 @@ def letters_of(sounds: str) -> np.ndarray:
     return np.frombuffer(sounds.encode("utf-32-le"), np.uint32).astype(np.uint16)
 
 
-class Index:
+class WordIndex:
     """It holds arrays only. A word is known by its number, and a letter by its place in ``letters``."""
 
     def __init__(self, script: Script, language: str | None) -> None:

@@ -11,8 +11,8 @@ from ttsray.core.errors import Rejection
 from ttsray.core.rows import READ_ERROR
 from ttsray.core.text_files import CLIP_START, TEXT_FILE, TEXT_STAMP, Cue, encoding_in, has_cues, read_text_file
 from ttsray.steps.matching.books import read_book
-from ttsray.steps.matching.finding import Clip, find
-from ttsray.steps.matching.index import Index
+from ttsray.steps.matching.finding import HeardClip, find
+from ttsray.steps.matching.index import WordIndex
 from ttsray.steps.matching.subtitles import parse_cues, read_subtitles
 from ttsray.steps.step import Batch, Files, Run, Step
 
@@ -54,7 +54,7 @@ class Match(Step):
 
     def _row(
         self,
-        indexed: Callable[..., tuple[Index, str]],
+        indexed: Callable[..., tuple[WordIndex, str]],
         heard: str | None,
         language: str | None,
         start_s: float,
@@ -71,7 +71,7 @@ class Match(Step):
             index, source = indexed(file, stamp, transcript, language)
         except Rejection as rejection:
             return rejection.with_traceback(None)
-        text, cer, speakers, fault = find(index, Clip(heard, language, start_s, duration_s), self.max_cer)
+        text, cer, speakers, fault = find(index, HeardClip(heard, language, start_s, duration_s), self.max_cer)
         if fault and self.keep_unmatched:
             return as_heard
         if fault:
@@ -82,12 +82,12 @@ class Match(Step):
         return text, source, cer, speakers[0] if speakers else None
 
 
-def _indexed(file: str | None, stamp: str, transcript: str, language: str | None) -> tuple[Index, str]:
+def _indexed(file: str | None, stamp: str, transcript: str, language: str | None) -> tuple[WordIndex, str]:
     written = _content(file, stamp) if file else transcript
     if isinstance(written, str) and not has_cues(file or "", written):
-        return Index(read_book(written), language), "book"
+        return WordIndex(read_book(written), language), "book"
     cues = list(parse_cues(written)) if isinstance(written, str) else written
-    return Index(read_subtitles(cues), language), "subtitles"
+    return WordIndex(read_subtitles(cues), language), "subtitles"
 
 
 def _content(file: str, stamp: str) -> str | list[Cue]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ttsray.core.wordmatch import Word
-from ttsray.steps.matching.index import Index, letters_of
+from ttsray.steps.matching.index import WordIndex, letters_of
 
 _EDIT, _LOOSE_SWAP, _LOOSE_GAP, _UNREAD_NUMBER = 10, 4, 6, 2
 _EDGE = np.array([0, 6, 12, 18, 32, 60])  # by Joint
@@ -37,7 +37,7 @@ class _Window(NamedTuple):
     lateness: np.ndarray
 
 
-def trace(index: Index, heard: Sequence[Word], start_s: float) -> list[Passage]:
+def trace(index: WordIndex, heard: Sequence[Word], start_s: float) -> list[Passage]:
     lengths = [len(word.sound) for word in heard]
     letters = letters_of("".join(word.sound for word in heard))
     word_at = {int(row): word for word, row in enumerate(np.cumsum([0, *lengths]))}
@@ -88,7 +88,7 @@ def trace(index: Index, heard: Sequence[Word], start_s: float) -> list[Passage]:
             column -= 1
 
 
-def _window(index: Index, stretches: Sequence[range], start_s: float) -> _Window:
+def _window(index: WordIndex, stretches: Sequence[range], start_s: float) -> _Window:
     parts = []
     for words in stretches:
         offsets = index.offsets[words.start : words.stop + 1]

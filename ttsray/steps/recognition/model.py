@@ -29,7 +29,7 @@ _WANTED = "Give a folder or hub repository with a Whisper model saved by transfo
 _Json = TypeVar("_Json", bound=BaseModel)
 
 
-class _Architecture(BaseModel):
+class _WhisperConfig(BaseModel):
     """``config.json``."""
 
     model_type: Literal["whisper"]
@@ -79,7 +79,7 @@ def find_whisper(model: str, finder: ModelFinder, language: str | None = None) -
             raise MissingModelFile(f"{place} has no {' or '.join(names)}. {_WANTED}")
         files[role] = file
         if role == "config":
-            _read(_Architecture, file)  # before a large download
+            _read(_WhisperConfig, file)  # before a large download
     checked = WhisperModel(files)
     checked.pieces()
     if language and (code := language_code(language)) not in checked.languages:
@@ -107,7 +107,7 @@ def _read(schema: type[_Json], file: ModelFile) -> _Json:
 class WhisperModel:
     def __init__(self, files: Files) -> None:
         self._files = files
-        config, generation = _read(_Architecture, files["config"]), _read(_Generation, files["generation"])
+        config, generation = _read(_WhisperConfig, files["config"]), _read(_Generation, files["generation"])
         if {config.encoder_attention_heads, config.decoder_attention_heads} != {config.d_model / HEAD_WIDTH}:
             raise UsageError(f"{files['config'].reference} has other attention heads than Whisper. {_WANTED}")
         depths = config.encoder_layers, config.decoder_layers

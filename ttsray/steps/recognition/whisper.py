@@ -16,7 +16,7 @@ from ttsray.steps.recognition.model import WhisperModel, find_whisper, language_
 from ttsray.steps.step import Audio, Batch, Files, Run, Step
 
 if TYPE_CHECKING:
-    from ttsray.nets.whisper import Heard
+    from ttsray.nets.whisper import Decoded
 
 GPU_MODEL = "openai/whisper-large-v3-turbo"
 CPU_MODEL = "openai/whisper-small"
@@ -129,7 +129,7 @@ class _Recogniser:
         if note not in self.notes and len(self.notes) < _LABELS_NOTED:
             self.notes.append(note)
 
-    def _row(self, parts: Sequence["Heard"]) -> tuple[str, str, float, float, bool]:
+    def _row(self, parts: Sequence["Decoded"]) -> tuple[str, str, float, float, bool]:
         code = self._codes.get(parts[0].language, "en")
         texts = [self._bytes.decode([self._pieces[token] for token in part.tokens]).strip() for part in parts]
         text = ("" if code in _UNSPACED else " ").join(filter(None, texts))

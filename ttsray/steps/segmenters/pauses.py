@@ -23,7 +23,7 @@ _COST_PER_SECOND_OF_SILENCE = 3
 _COST_OF_LENGTH = 1.5
 
 
-class Span(NamedTuple):
+class FrameSpan(NamedTuple):
     start: int
     end: int
     runs: range
@@ -49,7 +49,7 @@ def join(runs: np.ndarray, least_pause: int) -> np.ndarray:
 
 def choose_spans(
     runs: np.ndarray, voices: np.ndarray, levels: np.ndarray, shortest_s: float, longest_s: float
-) -> Iterator[Span]:
+) -> Iterator[FrameSpan]:
     """Every run is in one span. ``voices`` has a number for each run, or -1 where it has two; ``levels`` is by frame.
 
     The cheapest way through the runs favours long pauses, which are mostly the ends of sentences, and middling lengths.
@@ -78,7 +78,7 @@ def choose_spans(
         _, first, is_kept = best[end]
         too_long = (ends[first] - starts[first]) * FRAME_S > longest_s
         fault = None if is_kept else "two_voices" if voices[first] < 0 else "no_pause" if too_long else "too_short"
-        spans.append(Span(starts[first], ends[end - 1], range(first, end), fault))
+        spans.append(FrameSpan(starts[first], ends[end - 1], range(first, end), fault))
         end = first
     return reversed(spans)
 

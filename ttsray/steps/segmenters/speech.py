@@ -23,7 +23,7 @@ from ttsray.nets.shapes import EMBEDDING_WIDTH
 from ttsray.steps.recognition.model import find_whisper, language_code, load_language_detector
 from ttsray.steps.segmenter import DURATION, Clip, Cut, Listener, Scanner, Sound
 from ttsray.steps.segmenters import scan
-from ttsray.steps.segmenters.pauses import FRAME_S, Span, choose_spans, find_runs
+from ttsray.steps.segmenters.pauses import FRAME_S, FrameSpan, choose_spans, find_runs
 from ttsray.steps.segmenters.turns import voices_of_runs
 from ttsray.steps.speaker.clustering import pool, split
 from ttsray.steps.speaker.history import History, RecordingVoice
@@ -187,7 +187,7 @@ class _Scanner:
             cuts.append(Cut(start_s, duration_s, span.fault, detail, _name(start_s, start_s + duration_s), notes))
         return cuts
 
-    def _language(self, ref: AudioRef, header: Header, spans: list[Span]) -> str:
+    def _language(self, ref: AudioRef, header: Header, spans: list[FrameSpan]) -> str:
         """From all over the recording: an announcement in another language is often at its start."""
         if not spans:
             return ""

@@ -18,7 +18,7 @@ _WANTED = "a Mimi model in the layout of transformers"
 _PROMPT = "prompt_codes"
 
 
-class _Config(MimiConfig):
+class _MimiConfig(MimiConfig):
     model_type: Literal["mimi"]
 
 
@@ -42,7 +42,7 @@ class Mimi(Codec):
         return [codes, prompt] if self.prompt_s else [codes]
 
     def find_files(self, finder: ModelFinder) -> Files:
-        files = find_saved_model(self.model, finder, _Config, _WANTED)
+        files = find_saved_model(self.model, finder, _MimiConfig, _WANTED)
         _config(files).encoder_names(files, self.codebooks)
         return remembered(files)
 
@@ -76,4 +76,4 @@ class Mimi(Codec):
 
 
 def _config(files: Files) -> MimiConfig:
-    return read_config(_Config, files["config"], _WANTED)
+    return read_config(_MimiConfig, files["config"], _WANTED)

@@ -17,7 +17,7 @@ _WANTED = "Qwen3-TTS's 12 Hz tokenizer"
 _PREFIX = "encoder."
 
 
-class _Config(BaseModel):
+class _Qwen3Config(BaseModel):
     model_type: Literal["qwen3_tts_tokenizer_12hz"]
     encoder_config: MimiConfig = MimiConfig()
     encoder_valid_num_quantizers: Literal[16] = 16
@@ -37,7 +37,7 @@ class Qwen3(Step):
         return [codes_column(CODEBOOKS, entries)]
 
     def find_files(self, finder: ModelFinder) -> Files:
-        files = find_saved_model(self.model, finder, _Config, _WANTED)
+        files = find_saved_model(self.model, finder, _Qwen3Config, _WANTED)
         _config(files).encoder_names(files, CODEBOOKS, _PREFIX)
         return files
 
@@ -51,4 +51,4 @@ class Qwen3(Step):
 
 
 def _config(files: Files) -> MimiConfig:
-    return read_config(_Config, files["config"], _WANTED).encoder_config
+    return read_config(_Qwen3Config, files["config"], _WANTED).encoder_config

@@ -24,7 +24,7 @@ _LONGEST_S = 120  # a clip goes through whole, and its memory grows with it
 _WANTED = "SNAC's 24 kHz model"
 
 
-class _Config(BaseModel):
+class _SnacConfig(BaseModel):
     """The other settings go to the package as they are."""
 
     model_config = ConfigDict(extra="allow")
@@ -59,8 +59,8 @@ class Snac(Codec):
 
     def find_files(self, finder: ModelFinder) -> Files:
         _require_package()
-        files = find_saved_model(self.model, finder, _Config, _WANTED)
-        shape = ENTRIES, read_config(_Config, files["config"], _WANTED).codebook_dim
+        files = find_saved_model(self.model, finder, _SnacConfig, _WANTED)
+        shape = ENTRIES, read_config(_SnacConfig, files["config"], _WANTED).codebook_dim
         codebooks = {f"quantizer.quantizers.{level}.codebook.weight": shape for level in range(3)}
         Checkpoint(files["weights"]).locate(dict(codebooks), lambda name: [name], _WANTED)
         return remembered(files)
@@ -97,7 +97,7 @@ def _load(files: Files, device: str) -> "SnacNet":
     from ttsray.nets.snac import SnacNet
 
     try:
-        model = SNAC(**read_config(_Config, files["config"], _WANTED).model_dump())
+        model = SNAC(**read_config(_SnacConfig, files["config"], _WANTED).model_dump())
         model.load_state_dict(read_weights(files["weights"].path()))
     except (TypeError, RuntimeError) as error:
         problem = " ".join(str(error).split())[:300]

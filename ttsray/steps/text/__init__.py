@@ -3,7 +3,7 @@
 from ttsray.steps.text.chatterbox import Chatterbox
 from ttsray.steps.text.json_file import Tokenizers
 from ttsray.steps.text.multilingual import ChatterboxMultilingual
-from ttsray.steps.text.orpheus import Orpheus
+from ttsray.steps.text.orpheus import OrpheusText
 from ttsray.steps.text.sentencepiece_file import SentencePiece
 from ttsray.steps.text.tokenize import TextStep
 from ttsray.steps.text.turbo import Turbo
@@ -12,7 +12,7 @@ from ttsray.steps.text.voice_bpe import VoiceBpe
 TOKENIZERS: dict[str, type[TextStep]] = {
     "chatterbox": Chatterbox,
     "chatterbox_multilingual": ChatterboxMultilingual,
-    "orpheus": Orpheus,
+    "orpheus": OrpheusText,
     "turbo": Turbo,
     "tokenizers": Tokenizers,
     "voice_bpe": VoiceBpe,

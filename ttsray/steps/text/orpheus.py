@@ -7,7 +7,7 @@ from ttsray.steps.text.json_tokenizer import JsonTokenizer, read_spec
 from ttsray.steps.text.tokenize import Label, Rewrite, TextTokenizer
 
 
-class Orpheus(JsonFileStep):
+class OrpheusText(JsonFileStep):
     kind: str = "orpheus"
     model: str | None = "hf://unsloth/orpheus-3b-0.1-ft/tokenizer.json"
 

@@ -10,7 +10,7 @@ import webencodings
 
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
-from ttsray.store.corrections.sheet import MAX_LINES, Changes, Sheet, too_large
+from ttsray.store.corrections.sheet import MAX_LINES, Changes, CorrectionSheet, too_large
 
 CORRECTIONS_NAME = "corrections.csv"
 MAX_BYTES = 64 << 20
@@ -36,9 +36,9 @@ class CorrectionsFile:
         self.location = location
         self._data: bytes | None = None
         self._encoding = "utf-8"
-        self._sheet = Sheet("", location)
+        self._sheet = CorrectionSheet("", location)
 
-    def read(self) -> Sheet:
+    def read(self) -> CorrectionSheet:
         """As the file is now. It is the same object as before unless another program has changed the file."""
         stat = storage.stat(self.location)
         if stat and stat.size > MAX_BYTES:
@@ -48,7 +48,7 @@ class CorrectionsFile:
         data = storage.read_bytes(self.location) if stat else b""
         if data != self._data:
             text, encoding = self._decode(data)
-            self._sheet, self._data, self._encoding = Sheet(text, self.location), data, encoding
+            self._sheet, self._data, self._encoding = CorrectionSheet(text, self.location), data, encoding
         return self._sheet
 
     @contextlib.contextmanager

@@ -41,7 +41,7 @@ Changes = Mapping[str, Mapping[str, str | None]]
 """By id and field. None takes a correction back."""
 
 
-class Sheet:
+class CorrectionSheet:
     def __init__(self, text: str, name: str) -> None:
         self.corrections: dict[str, Correction] = {}
         """By id. Where rows share one, each filled cell of a later row counts."""

@@ -18,7 +18,7 @@ from ttsray.core.wording import counted
 from ttsray.steps.text.json_file import has_space_token
 from ttsray.steps.text.json_tokenizer import Spec, build, is_byte_level, words_of
 from ttsray.steps.text.training.lines import Lines
-from ttsray.steps.text.training.merges import Merge, Pair, learn_merges
+from ttsray.steps.text.training.merges import Pair, PairMerge, learn_merges
 from ttsray.steps.text.training.result import Trained, too_large, too_small
 from ttsray.steps.text.turbo import END_OF_TEXT
 
@@ -146,7 +146,7 @@ def _new_letters(words: Counter[str], old_tokens: list[str]) -> tuple[list[str],
     return [to_bytes(char)[0][0] for char in new], starts(new) - starts(old)
 
 
-def _merges(vocabulary: _Vocabulary, words: Counter[str], marks: set[str]) -> Iterator[Merge]:
+def _merges(vocabulary: _Vocabulary, words: Counter[str], marks: set[str]) -> Iterator[PairMerge]:
     widths = {len(mark) for mark in marks}
 
     def is_marked(text: str) -> bool:
@@ -165,7 +165,9 @@ def _merges(vocabulary: _Vocabulary, words: Counter[str], marks: set[str]) -> It
     return learn_merges(split, join)
 
 
-def _split_required(merges: Iterator[Merge], vocabulary: _Vocabulary, total: int) -> tuple[int, Iterator[Merge]]:
+def _split_required(
+    merges: Iterator[PairMerge], vocabulary: _Vocabulary, total: int
+) -> tuple[int, Iterator[PairMerge]]:
     """Add the merges that spell single letters. Gives the size after them, and the other merges."""
     for merge in merges:
         if merge.uses < _REQUIRED:

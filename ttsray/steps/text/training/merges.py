@@ -9,13 +9,15 @@ from typing import NamedTuple
 Pair = tuple[str, str]
 
 
-class Merge(NamedTuple):
+class PairMerge(NamedTuple):
     pair: Pair
     piece: str
     uses: int
 
 
-def learn_merges(counted_words: Mapping[tuple[str, ...], int], join: Callable[[Pair], str | None]) -> Iterator[Merge]:
+def learn_merges(
+    counted_words: Mapping[tuple[str, ...], int], join: Callable[[Pair], str | None]
+) -> Iterator[PairMerge]:
     """Merge the most frequent pair, again and again. ``join`` gives a pair's piece, or None to leave the pair apart."""
     words, weights = list(counted_words), list(counted_words.values())
     counts: Counter[Pair] = Counter()
@@ -35,7 +37,7 @@ def learn_merges(counted_words: Mapping[tuple[str, ...], int], join: Callable[[P
         piece = join(pair)
         if piece is None:
             continue
-        yield Merge(pair, piece, -negated)
+        yield PairMerge(pair, piece, -negated)
         born = set()
         for index in holders.pop(pair):
             for old in pairwise(words[index]):
