@@ -75,3 +75,13 @@ def test_a_listing_that_fails_costs_no_row(locate):
 def test_a_prefix_too_large_for_memory_gets_heads(locate, monkeypatch):
     monkeypatch.setattr(prefixes, "MAX_ROWS", 12)
     assert locate()[0] > len(NAMES)
+
+
+def test_audio_that_no_manifest_names_is_counted_in_every_prefix(s3_bucket):
+    folder = f"{s3_bucket}/{uuid.uuid4().hex}"
+    storage.write_bytes(f"{folder}/metadata.csv", b"a|One.\n")
+    for name in ("wavs/a", "wavs/b", "more/deep/c", ".hidden/d"):
+        storage.write_bytes(f"{folder}/{name}.wav", b"x")
+    (reading,) = read_sources(folder, SourceOptions()).readings
+    example = f"{folder}/more/deep/c.wav"
+    assert reading.notes == [f"passed over 2 audio or video files that no manifest names, such as {example}"]
