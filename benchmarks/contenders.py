@@ -14,13 +14,17 @@ CORES = len(os.sched_getaffinity(0))
 WAV2VEC2 = "facebook/wav2vec2-base-960h"
 
 
-def race(name: str, *, watch_memory: bool = False, **arguments) -> dict:
-    """The contender's figures, with `process_s` from its start to its end and, if asked, the peak of all processes."""
+def race(name: str, *, watch_memory: bool = False, checkout: Path | None = None, **arguments) -> dict:
+    """The contender's figures, with `process_s` from its start to its end and, if asked, the peak of all processes.
+
+    With `checkout`, the contender is that copy's.
+    """
     import psutil
 
     began, peak = time.time(), 0
     command = [sys.executable, "-m", "benchmarks.contenders", name, json.dumps(arguments, default=str)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    environment = os.environ | ({"PYTHONPATH": str(checkout)} if checkout else {})
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=checkout, env=environment) as process:
         while watch_memory and process.poll() is None:
             try:  # the proportional size, so that shared pages count once
                 family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
@@ -60,7 +64,8 @@ def prepare(source: str, stop_at_first_commit: bool = False, logical_gpu: bool =
         if stop_at_first_commit:
             raise _Enough
 
-    Progress.advance = advance
+    pipelines = []  # each is one Ray Data job, and a run starts no other
+    Progress.advance, Progress.begin = advance, lambda self, label, *_: pipelines.append(label)
     if logical_gpu:  # the run would find that torch cannot use it, and size the pool and its batches for CPUs
         from ttsray.execute.ray import pool
 
@@ -74,6 +79,7 @@ def prepare(source: str, stop_at_first_commit: bool = False, logical_gpu: bool =
     if len(commits) > 1:
         figures["speed"] = sum(audio_s for _, audio_s in commits[1:]) / (commits[-1][0] - commits[0][0])
     figures["driver_bytes"] = int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+    figures["jobs"] = len(pipelines)
     figures["driver_cpu_s"] = time.process_time()
     return figures | ({"first_at": commits[0][0]} if commits else {})
 

@@ -1,6 +1,6 @@
 """How a run grows with its rows, using free encoders on quarter-second clips. Needs 5 GB of scratch space.
 
-python -m benchmarks.scale [FOLDER] [--first-release CHECKOUT]
+python -m benchmarks.scale [FOLDER] [--release CHECKOUT]
 """
 
 import argparse
@@ -23,7 +23,6 @@ from tests import free_steps
 FILES = 200_000
 TEXT = "Row {} of a long list, in which each transcript is about as long as one of a real corpus would be."
 RECIPE = {"recipe": "units", "settings": free_steps.SETTINGS}
-FIRST_RELEASES_SETTINGS = ["speaker=free", "speech=free"]
 
 
 def write_audio(folder: Path) -> None:
@@ -95,29 +94,33 @@ def watch(source: Path, out: Path, checkout: Path = Path(__file__).parents[1], *
 
 def show(measure: str, run: dict, *notes: str) -> None:
     memory = f"{run['driver_bytes'] / 1e6:,.0f} | {run['largest_bytes'] / 1e6:,.0f}"
-    times = f"{run['wall_s']:,.1f} | {run['all_cpu_s']:,.1f} | {run['driver_cpu_s'] / run['all_cpu_s']:.1%}"
-    print(f"| {measure} | {times} | {memory} | {'; '.join(notes)} |", flush=True)
+    times = f"{run['wall_s']:,.1f} | {run['all_cpu_s']:,.1f}"
+    print(f"| {measure} | {times} | {memory} | {run.get('jobs', '')} | {'; '.join(notes)} |", flush=True)
 
 
-def main(folder: Path, first_release: Path | None) -> None:
+def run_twice(source: Path, out: Path, rows: int, by: str = "", **options) -> None:
+    shutil.rmtree(out, ignore_errors=True)
+    run = watch(source, out, **options)
+    assert run["rows"] == run["encoded"] == rows
+    stored = f"{run['stored_bytes'] / 1e6:,.0f} MB stored, {run['disk']:.2f} times that at the peak"
+    show(f"First run, {rows:,} rows{by}", run, stored, f"rows written {run['shards_written']:.2f} times")
+    run = watch(source, out, **options)
+    assert run["encoded"] == run["changed"] == 0
+    show(f"Unchanged rerun{by}", run)
+
+
+def main(folder: Path, release: Path | None) -> None:
     write_audio(folder)
-    print("| Run | Seconds | CPU seconds | The driver's share | Driver, MB | Largest process, MB | |")
+    print("| Run | Seconds | CPU seconds | Driver, MB | Largest process, MB | Ray Data jobs | |")
     print("|---|---:|---:|---:|---:|---:|---|")
     for rows in (100_000, 1_000_000):
         source, out = write_manifest(folder, rows), folder / f"out-{rows}"
-        shutil.rmtree(out, ignore_errors=True)
-        run = watch(source, out)
-        assert run["rows"] == run["encoded"] == rows
-        stored = f"{run['stored_bytes'] / 1e6:,.0f} MB stored, {run['disk']:.2f} times that at the peak"
-        show(f"First run, {rows:,} rows", run, stored, f"rows written {run['shards_written']:.2f} times")
-        run = watch(source, out)
-        assert run["encoded"] == run["changed"] == 0
-        show("Unchanged rerun", run)
-    if first_release:
-        shutil.rmtree(folder / "out-then", ignore_errors=True)
-        run = watch(source, folder / "out-then", first_release.absolute(), settings=FIRST_RELEASES_SETTINGS)
-        assert run["rows"] == run["encoded"] == rows
-        show(f"First run, {rows:,} rows, by the first release", run)
+        run_twice(source, out, rows)
+    if release:
+        run_twice(source, folder / "out-then", rows, ", by that release", checkout=release.absolute())
+        run = watch(source, folder / "out-then")
+        assert run["encoded"] == 0
+        show("Rerun of that release's dataset", run)
     run = watch(write_manifest(folder, rows + 1000), out)
     assert run["encoded"] == 1000
     show("1,000 rows added", run, f"{run['changed']:.1%} of the stored bytes written")
@@ -129,7 +132,7 @@ def main(folder: Path, first_release: Path | None) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", nargs="?", help="keep the corpus here, for another run")
-    parser.add_argument("--first-release", type=Path, metavar="CHECKOUT", help="run a checkout of 818972a too")
+    parser.add_argument("--release", type=Path, metavar="CHECKOUT", help="run a checkout of another release too")
     args = parser.parse_args()
     with contextlib.nullcontext(args.folder) if args.folder else tempfile.TemporaryDirectory() as name:
-        main(Path(name).absolute(), args.first_release)
+        main(Path(name).absolute(), args.release)

@@ -1,6 +1,6 @@
 """ttsray beside what people run today, on this machine's cores. Run it on an idle machine.
 
-python -m benchmarks.speed CORPUS [--only chatterbox,feed] [--rounds 3] [--clips 270]
+python -m benchmarks.speed CORPUS [--only chatterbox,feed] [--rounds 3] [--clips 270] [--release CHECKOUT]
 
 CORPUS is a folder in LJSpeech's layout; benchmarks/make_corpus.py makes one. Contenders take turns within each round,
 and the figures are medians. The feed rate needs 6 GB of scratch space, and as much memory to cache it.
@@ -27,8 +27,8 @@ MEASURES = ("chatterbox", "tokens", "feed", "startup", "units", "mimi", "rvc", "
 
 
 class Bench:
-    def __init__(self, corpus: Path, scratch: Path, rounds: int) -> None:
-        self.corpus, self.scratch, self.rounds = corpus, scratch, rounds
+    def __init__(self, corpus: Path, scratch: Path, rounds: int, release: Path | None = None) -> None:
+        self.corpus, self.scratch, self.rounds, self.checkout = corpus, scratch, rounds, release
         self.out = scratch / "out"
 
     @functools.cached_property
@@ -116,6 +116,24 @@ class Bench:
             cost_ms / all_ms,
         )
 
+    def release(self) -> Iterator[Row]:
+        """Beside the checkout of another release. The feed has one actor on a logical GPU."""
+        runs = self.take_turns(*(self.ours("chatterbox", checkout=checkout) for checkout in (None, self.checkout)))
+        yield _speeds("`chatterbox`, steady state", *runs, "that release")
+        ours, theirs = (run["process_s"] for run in runs)
+        yield "`chatterbox`, whole process", f"{ours:.1f} s", f"that release: {theirs:.1f} s", theirs / ours
+        with tempfile.TemporaryDirectory() as folder:
+            corpus = self.enlarged(20_000, Path(folder))
+            os.sync()
+            options = {"settings": free_steps.SETTINGS, "logical_gpu": True, "actors": 1}
+            feeds = (
+                self.ours("chatterbox", corpus, checkout=checkout, **options) for checkout in (None, self.checkout)
+            )
+            runs = self.take_turns(*feeds)
+        yield _speeds("Feed rate", *runs, "that release")
+        ours, theirs = (run["process_s"] for run in runs)
+        yield "Feed, whole process", f"{ours:.1f} s", f"that release: {theirs:.1f} s", theirs / ours
+
     def startup(self) -> Iterator[Row]:
         first = self.ours("chatterbox", stop_at_first_commit=True)
         ours, bare = (run["first_s"] for run in self.take_turns(first, lambda: race("bare_ray", actor=True)))
@@ -163,12 +181,13 @@ def main() -> None:
     parser.add_argument("--only", default=",".join(MEASURES), help="default: %(default)s")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--clips", type=int, help="repeat the corpus, at other levels, up to this many")
+    parser.add_argument("--release", type=Path, metavar="CHECKOUT", help="only race this checkout of another release")
     args = parser.parse_args()
     print(f"On {CORES} cores; x means times real time.\n\n| Measure | ttsray | Beside | Ratio |\n|---|---:|---|---:|")
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(args.corpus.absolute(), Path(scratch), args.rounds)
+        bench = Bench(args.corpus.absolute(), Path(scratch), args.rounds, args.release and args.release.absolute())
         bench.corpus = bench.enlarged(args.clips, Path(scratch)) if args.clips else bench.corpus
-        for name in args.only.split(","):
+        for name in ["release"] if args.release else args.only.split(","):
             for measure, ours, beside, ratio in getattr(bench, name)():
                 print(f"| {measure} | {ours} | {beside} | {ratio:.2f} |", flush=True)
 

@@ -61,12 +61,12 @@ def main(folder):
             assert run.result(timeout=240).rows_kept == 61
         project.check({"lost": "audio_missing"})
 
-        # The same dataset from tiny partitions, with every stage spread over two nodes.
+        # The same dataset from tiny blocks, with every stage spread over two nodes.
         nodes.add_node(num_cpus=1, **small)
         project.on_device = False
         project.save()
         with pytest.MonkeyPatch.context() as patch:
-            for name, rows in {"PARTITION_ROWS": 25, "BLOCK_ROWS": 32, "DRIVER_ROWS": 10}.items():
+            for name, rows in {"BLOCK_ROWS": 32, "DRIVER_ROWS": 10}.items():
                 patch.setattr(tasks, name, rows)
             ttsray.prepare(project.manifest, folder / "parted", folder / "recipe.yaml", progress=False)
         for name in ("data", "rejected.parquet", "flags.parquet"):

@@ -2,7 +2,7 @@
 
 from ray import cloudpickle
 
-from ttsray.core import tasks
+from ttsray.core import database, tasks
 from ttsray.execute.workers import Workers
 
 
@@ -27,7 +27,7 @@ def run_in_process(monkeypatch, report=False):
         monkeypatch.setattr("ttsray.execute.run.write_report", lambda *_, **__: {})
 
 
-def use_tiny_partitions(monkeypatch, spread=False):
+def use_tiny_blocks(monkeypatch, spread=False):
     monkeypatch.setattr(tasks, "DRIVER_ROWS", 3 if spread else tasks.DRIVER_ROWS)
-    monkeypatch.setattr(tasks, "PARTITION_ROWS", 6)
+    monkeypatch.setattr(database, "GROUP_ROWS", 9)  # so that tables go to files, and results come in pieces
     monkeypatch.setattr(tasks, "BLOCK_ROWS", 7)

@@ -1,4 +1,4 @@
-"""Tasks without Ray: in one partition, in many, and in many as workers would get them."""
+"""Tasks without Ray: in one block, in many, and in many as workers would get them."""
 
 from ray import cloudpickle
 
@@ -23,5 +23,5 @@ def make_tasks(kind, folder):
     if kind == "pickled":
         tasks.scratch.share()
     if kind != "one":
-        tasks.partition_rows, tasks.block_rows = 5, 3
+        tasks.block_rows = 3
     return tasks

@@ -40,6 +40,14 @@ def test_groups_are_whole_however_the_result_comes_in_pieces(database):
     ]
 
 
+def test_regrouping_keeps_any_names_and_values(database):
+    codes = pa.array([[[1, 2], []], None, [[3]], [[4]]], pa.list_(pa.list_(pa.int64())))
+    columns = {"Name": ["a\0b", None, "", "é"], "name": [-0.0, 1e-40, None, 1.5], 'x"': codes}
+    table = pa.table({"group": [2, 1, 2, 1], "place": [1, 9, 0, 3]} | columns)
+    groups = dict(database.regroup([table[:1], table[1:]], by="group", order=["place"]))
+    assert groups == {1: table.take([3, 1]), 2: table.take([2, 0])}
+
+
 def test_no_extension_is_downloaded(database):
     settings = "SELECT value FROM duckdb_settings() WHERE name LIKE 'auto%_known_extensions'"
     assert database.rows(settings) == [("false",), ("false",)]

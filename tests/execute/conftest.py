@@ -1,6 +1,6 @@
 import pytest
 
-from tests.in_process import run_in_process, use_tiny_partitions
+from tests.in_process import run_in_process, use_tiny_blocks
 from tests.projects import Project
 
 
@@ -11,9 +11,9 @@ def project(tmp_path, ray_session):
 
 @pytest.fixture
 def quick_project(tmp_path, monkeypatch):
-    """In several partitions, with no Ray and no report."""
+    """In several blocks, with no Ray and no report."""
     run_in_process(monkeypatch)
-    use_tiny_partitions(monkeypatch, spread=True)
+    use_tiny_blocks(monkeypatch, spread=True)
     return Project(tmp_path, on_device=False)
 
 

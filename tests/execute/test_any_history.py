@@ -8,7 +8,7 @@ import shutil
 import pandas as pd
 import pytest
 
-from tests.in_process import use_tiny_partitions
+from tests.in_process import use_tiny_blocks
 from ttsray.core import storage
 from ttsray.store.dataset import open_dataset
 from ttsray.store.journal import Journal
@@ -118,5 +118,5 @@ def test_in_one_process(quick_project, monkeypatch, seed):
 
 
 def test_on_ray(project, monkeypatch):
-    use_tiny_partitions(monkeypatch)
+    use_tiny_blocks(monkeypatch)
     History(project, monkeypatch, seed=7, pt="clips").play(runs=4)

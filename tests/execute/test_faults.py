@@ -157,7 +157,7 @@ from tests import rigged
 from ttsray.core import storage, tasks
 from ttsray.execute import prepare, run
 
-tasks.PARTITION_ROWS, tasks.BLOCK_ROWS = 6, 7
+tasks.BLOCK_ROWS = 7
 run.write_report = lambda *_, **__: {}
 
 project, before = pickle.load(sys.stdin.buffer)

@@ -1,14 +1,10 @@
 """Work over a bounded share of the rows at a time. The function is the same whether a task or the driver calls it."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from ttsray.core.database import Database
 from ttsray.core.scratch import Scratch
-
-PARTITION_ROWS = 131_072
-"""The most rows that a task joins or sorts at once, on average."""
 
 BLOCK_ROWS = 32_768
 """The most rows that a task holds with all their columns."""
@@ -29,7 +25,7 @@ class Tasks:
 
     def __init__(self, scratch: Scratch | None = None) -> None:
         self.scratch = scratch or Scratch("")
-        self.partition_rows, self.block_rows, self.driver_rows = PARTITION_ROWS, BLOCK_ROWS, DRIVER_ROWS
+        self.block_rows, self.driver_rows = BLOCK_ROWS, DRIVER_ROWS
         self.is_large = False
 
     def expect(self, rows: int) -> None:
@@ -41,9 +37,6 @@ class Tasks:
 
     def start(self) -> None:
         """Get ready to spread work."""
-
-    def partitions(self, rows: int) -> int:
-        return max(math.ceil(rows / self.partition_rows), 1)
 
     def map(self, function: Callable[[_In], _Out], items: Iterable[_In], *, spread: bool = False) -> Iterator[_Out]:
         """The results, in order. ``spread`` asks for Ray though the rows are few, because each costs much."""
