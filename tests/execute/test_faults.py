@@ -106,12 +106,13 @@ def test_a_writer_that_finds_the_disk_full_ends_the_run_with_a_sentence(project)
     project.check()
 
 
-def test_a_disk_that_really_fills(project, tmp_path):
+def test_a_disk_that_really_fills(tmp_path):
+    project = Project(tmp_path, on_device=False)
     project.out.mkdir()
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", project.out], capture_output=True).returncode:
         pytest.skip("cannot mount a small file system")
     try:
-        project.prepare()
+        project.prepare(in_process=True)
         before = project.published()
         project.first_id = 2
         filler = project.out / "filler"
@@ -195,9 +196,9 @@ for step in itertools.count():
 """
 
 
-def test_a_driver_killed_at_any_step_of_publishing(tmp_path, ray_session):
+def test_a_driver_killed_at_any_step_of_publishing(tmp_path):
     project = Project(tmp_path, clips=11, on_device=False)
-    project.prepare(pt="clips", shard_mb=0.03)
+    project.prepare(pt="clips", shard_mb=0.03, in_process=True)
     before = project.published()
     first, *_, last = project.rows
     project.rows[first]["text"] = "edited."

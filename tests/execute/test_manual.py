@@ -17,6 +17,7 @@ import torchaudio
 import ttsray
 from tests import manual
 from tests.corpora import write
+from tests.in_process import run_in_process
 from tests.projects import snapshot
 from tests.rvc_datasets import write_content_model
 from tests.speech_models import SAMPLE
@@ -66,8 +67,9 @@ def follow(tmp_path, after_readme, demo):
     return run
 
 
-def test_the_pages_run_as_written(follow):
-    """One test, so that two test processes do not each prepare the demo."""
+def test_the_pages_run_as_written(follow, monkeypatch):
+    """One test, so that two test processes do not each prepare the demo. It and the README were made on Ray."""
+    run_in_process(monkeypatch, report=True)
     for page in manual.PAGES:
         if page != "docs/extending.md":  # the next test follows it
             follow(page)

@@ -11,6 +11,7 @@ import torchaudio
 
 import ttsray
 from tests.answers.upstream import PerFileLoop, read_audio
+from tests.in_process import run_in_process
 from tests.speech_models import load
 from ttsray.cli.app import main
 from ttsray.nets.device import Device
@@ -66,11 +67,17 @@ def test_chatterbox_equals_the_upstream_loop(tmp_path, ray_session, chatterbox_m
     assert len(set(found["speech_tokens"][0])) > 70  # a model that says one thing would match anything
 
 
-def test_turbo_equals_the_upstream_loop_and_exports_the_same_files(tmp_path, ray_session, small_chatterbox_models):
+def test_turbo_equals_the_upstream_loop_and_exports_the_same_files(tmp_path, small_chatterbox_models):
     texts = write_corpus(tmp_path / "corpus", [(22_050, 1, 1 + i) for i in range(5)])
     models, out, kit = small_chatterbox_models / "turbo", tmp_path / "out", tmp_path / "kit"
     ttsray.prepare(
-        tmp_path / "corpus", out, "chatterbox-turbo", models=models, pt="clips", settings="speech.prompt_s=2"
+        tmp_path / "corpus",
+        out,
+        "chatterbox-turbo",
+        models=models,
+        pt="clips",
+        settings="speech.prompt_s=2",
+        in_process=True,
     )
     loop = PerFileLoop(models, turbo=True, prompt_s=2)
     assert_same_as_upstream(loop, tmp_path / "corpus", texts, out / "pt")
@@ -92,7 +99,8 @@ def test_a_corpus_with_nothing_to_fit_on_has_no_usable_row(tmp_path, ray_session
     assert list(pd.read_parquet(tmp_path / "out" / "rejected.parquet")["reason"]) == ["silent"]
 
 
-def test_ttts_reads_codes_beside_the_audio_and_notices_new_ones(tmp_path, ray_session):
+def test_ttts_reads_codes_beside_the_audio_and_notices_new_ones(tmp_path, monkeypatch):
+    run_in_process(monkeypatch)
     corpus = tmp_path / "corpus"
     write_corpus(corpus, [(24_000, 1, 1)] * 3)
     (corpus / "metadata.csv").write_text("c0|你好\nc1|世界\nc2|绿色\n", "utf-8")

@@ -15,11 +15,12 @@ def everything(*ids):
     return dict.fromkeys(("decode", "speech", "voice"), sorted(ids))
 
 
-def test_edits_that_need_no_audio(project, forbid_ray, monkeypatch):
+def test_edits_that_need_no_audio(tmp_path, forbid_ray, monkeypatch):
+    project = Project(tmp_path, on_device=False)
     silent = project.add()
     soundfile.write(project.audio(silent), [0.0] * len(project.waves[silent]), 16_000)
     rejected = {silent: "silent"}
-    first = project.prepare()
+    first = project.prepare(in_process=True)
     assert (first.rows_in, first.rows_kept, first.rows_rejected, first.rows_encoded) == (13, 12, 1, 12)
     project.check(rejected)
     *_, a, b, c, _ = project.rows
@@ -57,7 +58,8 @@ def test_edits_that_need_no_audio(project, forbid_ray, monkeypatch):
         assert "data:audio/mpeg" in (project.out / "report.html").read_text()
 
 
-def test_only_new_replaced_and_repaired_audio_is_encoded(project):
+def test_only_new_replaced_and_repaired_audio_is_encoded(quick_project):
+    project = quick_project
     replaced, broken, *_ = project.rows
     project.audio(broken).write_bytes(b"not audio")
     project.prepare()

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from tests.in_process import run_in_process
 from tests.projects import Project, find_problems, snapshot
 from tests.pt_datasets import PtDataset, every_kind, flip, row, synced_files
 from tests.tiny_tasks import make_tasks
@@ -137,7 +138,8 @@ def test_a_dataset_on_an_object_store(s3_bucket):
     files.check()
 
 
-def test_the_step_that_verify_names_mends_what_it_finds(tmp_path, ray_session, capsys):
+def test_the_step_that_verify_names_mends_what_it_finds(tmp_path, monkeypatch, capsys):
+    run_in_process(monkeypatch, report=True)
     project = Project(tmp_path, clips=4, on_device=False)
     project.prepare(pt="clips")
     out, info = project.out, open_dataset(project.out).info

@@ -132,7 +132,7 @@ def _dataset(work: Work) -> ray.data.Dataset:
             num_cpus=ACTOR_CPUS,
             num_gpus=pool.gpus or None,
             memory=pool.memory_bytes or None,
-            batch_size=clips_per_gpu_call(work.batches, work.batch_s) if pool.gpus else None,
+            batch_size=_actor_batch_size(work),
             batch_format="pyarrow",
         )
         light = {"num_cpus": _LIGHT_WRITER_CPUS, "compute": ray.data.TaskPoolStrategy(size=pool.max_size)}
@@ -143,6 +143,10 @@ def _dataset(work: Work) -> ray.data.Dataset:
 def _task_cpus(nodes: Sequence[Node]) -> float:
     """A model is loaded once for each core, not twice."""
     return TASK_CPUS if any(map(may_load_a_model, nodes)) else _SHORT_TASK_CPUS
+
+
+def _actor_batch_size(work: Work) -> int | None:
+    return clips_per_gpu_call(work.batches, work.batch_s) if work.pool.gpus else None
 
 
 def clips_per_gpu_call(batches: Sequence[Batch], batch_s: float) -> int:
