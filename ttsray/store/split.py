@@ -1,14 +1,16 @@
 """The train/valid split. Changing how a side is drawn would move rows in every user's split: do not."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ttsray.core.database import Database
 from ttsray.core.errors import UsageError
-from ttsray.core.hashes import hashed, places_in
+from ttsray.core.hashes import hashed
+from ttsray.core.tables import with_columns
 from ttsray.store.blocks import count_rows, with_places
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.where import find_column, folded
@@ -24,6 +26,22 @@ _GIVEN_SIDES = {
 _STRETCH_S = 60
 """Slices of a recording stay together in stretches this long, so that one long recording can still feed both sides."""
 
+_SLICES_SCHEMA = pa.schema(
+    {"row_index": "int64", "audio": "string", "speaker": "string", "recording": "uint64", "start_s": "float64"}
+)
+_RECORDING_STARTS = "SELECT recording, min(start_s) AS first_s FROM slices GROUP BY recording"
+_STRETCHES = """
+    SELECT slices.*, floor((start_s - first_s) / $stretch_s) AS stretch FROM slices JOIN starts USING (recording)
+"""
+_LEAST_AUDIO = "SELECT recording, stretch, min(audio) AS audio FROM slices GROUP BY recording, stretch"
+_SLICE_KEYS = "SELECT row_index, speaker, least_audio.audio FROM slices JOIN least_audio USING (recording, stretch)"
+
+_SIDES_SCHEMA = pa.schema({"row_index": "int64", "audio": "uint64", "side": "int8"})
+_FIRST_SIDES = """
+    SELECT audio, arg_min(side, row_index) AS side FROM originals SEMI JOIN candidates USING (audio) GROUP BY audio
+"""
+_COPIES = "SELECT row_index, first_sides.side FROM candidates JOIN first_sides USING (audio)"
+
 
 def given_column(dataset: StoredDataset) -> str | None:
     return find_column("split", dataset.info.carried_columns)
@@ -34,17 +52,14 @@ def draw_sides(dataset: StoredDataset, valid_fraction: float, by: str, wanted: n
     names = dataset.schema().names
     audio = "audio_hash" if "audio_hash" in names else "id"
     sliced = {"recording", "start_s"} <= set(names)
-    columns = [audio, *(["recording", "start_s"] if sliced else []), *(["speaker"] if by == "speaker" else [])]
-    keys_of = _stretch_keys(dataset, audio) if sliced else lambda rows: rows[audio]
 
-    sides, labelled = np.empty(count_rows(dataset.info.shards), np.int8), False
-    for rows, place in _shards(dataset, columns):
-        keys = keys_of(rows)
-        if by == "speaker":
-            labelled |= rows["speaker"].null_count < len(rows)
-            keys = pc.coalesce(rows["speaker"].cast(pa.string()), keys)
-        sides[place] = np.where(_draw(keys) < valid_fraction, VALID, TRAIN)
-    if by == "speaker" and not labelled:
+    sides = np.empty(count_rows(dataset.info.shards), np.int8)
+    has_labels = False
+    for rows in _stretch_keys(dataset, audio, by) if sliced else _keys(dataset, audio, by):
+        has_labels |= rows["speaker"].null_count < len(rows)
+        keys = pc.coalesce(rows["speaker"], rows["audio"])
+        sides[rows["row_index"].to_numpy()] = np.where(_draw(keys) < valid_fraction, VALID, TRAIN)
+    if by == "speaker" and not has_labels:
         raise UsageError(f"{dataset.location} has no speaker labels, so it cannot be split by speaker.")
 
     drawn = np.ones(len(sides), bool)
@@ -52,21 +67,12 @@ def draw_sides(dataset: StoredDataset, valid_fraction: float, by: str, wanted: n
         stated = _given_sides(dataset, given, wanted)
         drawn = stated == _NOT_GIVEN
         np.copyto(sides, stated, where=~drawn)
-        for twins, side in _twins(dataset, audio, sides, drawn, ~drawn):
-            sides[twins] = side
+        for copies, their_sides in _copies(dataset, audio, sides, drawn, ~drawn):
+            sides[copies] = their_sides
     if sliced or by == "speaker" or not drawn.all():  # otherwise copies were drawn alike
-        for leaked, _ in _twins(dataset, audio, sides, drawn & (sides == VALID), sides == TRAIN):
+        for leaked, _ in _copies(dataset, audio, sides, drawn & (sides == VALID), sides == TRAIN):
             sides[leaked] = NEITHER if by == "speaker" else TRAIN
     return sides
-
-
-def _shards(
-    dataset: StoredDataset, columns: list[str], only: np.ndarray | None = None
-) -> Iterator[tuple[pa.Table, slice]]:
-    """Every shard, or those that hold one of the rows marked in ``only``."""
-    for shard, place in with_places(dataset.info.shards):
-        if only is None or only[place].any():
-            yield dataset.read_shard(shard, columns), place
 
 
 def _draw(keys: pa.ChunkedArray) -> np.ndarray:
@@ -74,66 +80,63 @@ def _draw(keys: pa.ChunkedArray) -> np.ndarray:
     return (hashed(keys) >> 11) / 2**53
 
 
-def _twins(
-    dataset: StoredDataset, audio: str, sides: np.ndarray, asked: np.ndarray, among: np.ndarray
+def _keys(dataset: StoredDataset, audio: str, by: str, *more: str) -> Iterator[pa.Table]:
+    """Each row's ``row_index``, ``audio`` and ``speaker``, which is null unless the split is by speaker."""
+    labels = ["speaker"] if by == "speaker" else []
+    for shard, place in with_places(dataset.info.shards):
+        rows = dataset.read_shard(shard, [audio, *labels, *more])
+        speakers = rows["speaker"] if labels else pa.nulls(len(rows))
+        columns = {name: rows[name] for name in more}
+        columns["row_index"] = np.arange(place.start, place.stop)
+        columns["audio"] = rows[audio].cast(pa.string())
+        columns["speaker"] = speakers.cast(pa.string())
+        yield pa.table(columns)
+
+
+def _stretch_keys(dataset: StoredDataset, audio: str, by: str) -> Iterator[pa.Table]:
+    """As ``_keys``, but with the least audio of each row's stretch, so a recording and its copy fall on one side."""
+
+    def slices() -> Iterator[pa.Table]:
+        for rows in _keys(dataset, audio, by, "recording", "start_s"):
+            start_s = rows["start_s"].cast(pa.float64()).fill_null(0)
+            yield with_columns(rows, recording=pa.array(hashed(rows["recording"])), start_s=start_s)
+
+    with Database() as database:
+        database.load("slices", _SLICES_SCHEMA, slices())
+        database.create("starts", _RECORDING_STARTS)
+        database.create("slices", _STRETCHES, stretch_s=_STRETCH_S)
+        database.create("least_audio", _LEAST_AUDIO)
+        yield from database.tables(_SLICE_KEYS)
+
+
+def _copies(
+    dataset: StoredDataset, audio: str, sides: np.ndarray, candidates: np.ndarray, originals: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The ``asked`` rows whose audio also occurs ``among`` others, each with the side of the first of those."""
-    if not (asked.any() and among.any()):
+    """The candidates whose audio also occurs among the originals, each with the side of the first of those."""
+    if not (candidates.any() and originals.any()):
         return
-    own = [(hashed(rows[audio].filter(asked[place])), place) for rows, place in _shards(dataset, [audio], asked)]
-    known = np.concatenate([hashes for hashes, _ in own])
-    known.sort()
-    first_side = np.full(len(known), -1, np.int8)
-    for rows, place in _shards(dataset, [audio], among):
-        found, first = np.unique(places_in(hashed(rows[audio].filter(among[place])), known), return_index=True)
-        new = (found >= 0) & (first_side[found] < 0)
-        first_side[found[new]] = sides[place][among[place]][first[new]]
-    for hashes, place in own:
-        side = first_side[places_in(hashes, known)]
-        yield place.start + np.flatnonzero(asked[place])[side >= 0], side[side >= 0]
 
+    def marked(mask: np.ndarray) -> Iterator[pa.Table]:
+        for shard, place in with_places(dataset.info.shards):
+            rows = place.start + np.flatnonzero(mask[place])
+            if len(rows):
+                hashes = hashed(dataset.read_shard(shard, [audio])[audio].filter(mask[place]))
+                yield pa.table([rows, hashes, sides[rows]], schema=_SIDES_SCHEMA)
 
-def _stretch_keys(dataset: StoredDataset, audio: str) -> Callable[[pa.Table], pa.ChunkedArray]:
-    """A stretch goes by the least hash of its slices, so a recording and its copy fall on the same side."""
-
-    def starts(rows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-        return hashed(rows["recording"]), pc.fill_null(rows["start_s"].cast(pa.float64()), 0).to_numpy()
-
-    recordings, firsts = _least(map(starts, dataset.tables(["recording", "start_s"])))
-    first_s = firsts.to_numpy()
-
-    def stretches(rows: pa.Table) -> np.ndarray:
-        hashes, start_s = starts(rows)
-        recording = places_in(hashes, recordings)
-        return recording << 24 | ((start_s - first_s[recording]) // _STRETCH_S).astype(int)
-
-    known, keys = _least((stretches(rows), rows[audio]) for rows in dataset.tables(["recording", "start_s", audio]))
-    return lambda rows: pa.chunked_array([keys.take(places_in(stretches(rows), known))]).cast(pa.string())
-
-
-def _least(pieces: Iterator[tuple[np.ndarray, np.ndarray | pa.ChunkedArray]]) -> tuple[np.ndarray, pa.Array]:
-    """From pieces of groups and values: the groups in ascending order, and the least value of each."""
-
-    def least(table: pa.Table) -> pa.Table:
-        table = table.sort_by([("group", "ascending"), ("value", "ascending")])
-        return table.take(np.unique(table["group"].to_numpy(), return_index=True)[1])
-
-    table = pa.concat_tables(least(pa.table(list(piece), ["group", "value"])) for piece in pieces)
-    if table["value"].type == pa.string():
-        table = table.set_column(1, "value", table["value"].cast(pa.large_string()))
-    table = least(table)
-    return table["group"].to_numpy(), table["value"].combine_chunks()
+    with Database() as database:
+        database.load("candidates", _SIDES_SCHEMA, marked(candidates))
+        database.load("originals", _SIDES_SCHEMA, marked(originals))
+        database.create("first_sides", _FIRST_SIDES)
+        for copies in database.tables(_COPIES):
+            yield copies["row_index"].to_numpy(), copies["side"].to_numpy()
 
 
 def _given_sides(dataset: StoredDataset, column: str, wanted: np.ndarray) -> np.ndarray:
     sides = np.empty(len(wanted), np.int8)
-    for rows, place in _shards(dataset, [column]):
+    for shard, place in with_places(dataset.info.shards):
+        rows = dataset.read_shard(shard, [column])
         labels = pc.dictionary_encode(folded(rows[column]).combine_chunks())
-        # The first word decides: LibriTTS has "train-clean-100" and "dev-other".
-        by_label = [
-            _GIVEN_SIDES.get(re.split("[^a-z]", label)[0], _UNKNOWN) if label else _NOT_GIVEN
-            for label in labels.dictionary.to_pylist()
-        ]
+        by_label = [_given_side(label) for label in labels.dictionary.to_pylist()]
         sides[place] = np.array(by_label)[labels.indices.to_numpy()]
         unknown = rows[column].filter(wanted[place] & (sides[place] == _UNKNOWN))
         if len(unknown):
@@ -146,3 +149,10 @@ def _given_sides(dataset: StoredDataset, column: str, wanted: np.ndarray) -> np.
     if (sides == TRAIN).all():
         sides[:] = _NOT_GIVEN  # a source that is all training data has not been split
     return sides
+
+
+def _given_side(label: str) -> int:
+    """The first word decides: LibriTTS has "train-clean-100" and "dev-other"."""
+    if not label:
+        return _NOT_GIVEN
+    return _GIVEN_SIDES.get(re.split("[^a-z]", label)[0], _UNKNOWN)
