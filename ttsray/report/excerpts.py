@@ -3,10 +3,11 @@
 import base64
 import hashlib
 import io
+import itertools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import soundfile
@@ -25,26 +26,29 @@ _EXCERPT_S = 15
 _BUDGET_BYTES = 7_000_000
 _RATE = 22_050
 _THREADS = 4
+_Item = TypeVar("_Item")
 
 
-class Sound(NamedTuple):
+class Excerpt(NamedTuple):
     mp3_base64: str
     note: str
     """For the listener. It says why, if there is nothing to play."""
 
 
-_UNREAD = Sound("", "The last run read no audio. To listen to this clip, run ttsray report.")
+_UNREAD = Excerpt("", "The last run read no audio. To listen to this clip, run ttsray report.")
 
 
 class Excerpts:
     """Of one page. Without ``read_audio`` they come from the last page, and no model is loaded."""
 
     def __init__(self, dataset: StoredDataset, read_audio: bool) -> None:
-        self._memo, self._read_audio = f"{dataset.location}/{STATE}/excerpts", read_audio
-        self._last, self._room = _recalled(self._memo), _BUDGET_BYTES
-        self._made: dict[str, Sound] = {}
+        self._memo = f"{dataset.location}/{STATE}/excerpts"
+        self._read_audio = read_audio
+        self._last = _recalled(self._memo)
+        self._room = _BUDGET_BYTES
+        self._made: dict[str, Excerpt] = {}
 
-    def of_rows(self, rows: Sequence[Mapping[str, Any]]) -> list[Sound]:
+    def of_rows(self, rows: Sequence[Mapping[str, Any]]) -> list[Excerpt]:
         """Kept or rejected ones."""
         refs = [AudioRef._make(row.get(column) for column in AUDIO_REF_COLUMNS) for row in rows]
         keys = [row.get("audio_stamp") or json.dumps(ref) for row, ref in zip(rows, refs, strict=True)]
@@ -55,21 +59,21 @@ class Excerpts:
         self._made.update(zip(keys, sounds, strict=True))
         return sounds
 
-    def of_codes(self, player: Player, codes: np.ndarray) -> Sound:
+    def of_codes(self, player: Player, codes: np.ndarray) -> Excerpt:
         key = hashlib.sha256(player.fingerprint.encode() + codes.tobytes()).hexdigest()
         if key in self._last or not self._read_audio:
             sound = self._last.get(key, _UNREAD)
         elif player.problem:
-            return Sound("", shorten(player.problem, 400))
+            return Excerpt("", shorten(player.problem, 400))
         else:
-            sound = Sound(_mp3_base64(*player.play(codes, _EXCERPT_S)), "")
+            sound = Excerpt(_mp3_base64(*player.play(codes, _EXCERPT_S)), "")
         self._made[key] = sound
         return sound
 
-    def fitted(self, sound: Sound, times: int = 1) -> Sound:
+    def fitted(self, sound: Excerpt, times: int = 1) -> Excerpt:
         """Take the room to embed it so many times, if that is left."""
         if len(sound.mp3_base64) * times > self._room:
-            return Sound("", "The page has no room for this audio.")
+            return Excerpt("", "The page has no room for this audio.")
         self._room -= len(sound.mp3_base64) * times
         return sound
 
@@ -78,28 +82,37 @@ class Excerpts:
             storage.write_bytes(self._memo, json.dumps(self._made).encode())
 
 
-def _recalled(memo: str) -> dict[str, Sound]:
+def in_turn(lists: Iterable[Sequence[_Item]]) -> list[_Item]:
+    """The first item of each list, then the second of each, so that all get a share of the page's room."""
+    items: list[_Item] = []
+    for turn in itertools.zip_longest(*lists):
+        items += [item for item in turn if item is not None]
+    return items
+
+
+def _recalled(memo: str) -> dict[str, Excerpt]:
     try:
-        return {key: Sound(*sound) for key, sound in json.loads(storage.read_bytes(memo)).items()}
+        return {key: Excerpt(*sound) for key, sound in json.loads(storage.read_bytes(memo)).items()}
     except (FileNotFoundError, ValueError):  # it only saves work
         return {}
 
 
-def _read(ref: AudioRef) -> Sound:
+def _read(ref: AudioRef) -> Excerpt:
     """The start of a clip, at its own level."""
     if not ref.location:
-        return Sound("", "The dataset does not say where the audio is.")
+        return Excerpt("", "The dataset does not say where the audio is.")
     try:
         header = read_header(ref)
         samples, rate = decode(ref, frames=_EXCERPT_S * header.sample_rate)
     except Rejection as rejection:
-        return Sound("", f"The audio cannot be played: {shorten(rejection.detail, 300)}.")
+        return Excerpt("", f"The audio cannot be played: {shorten(rejection.detail, 300)}.")
     if not len(samples):
-        return Sound("", "The audio cannot be played: the file is now empty.")
-    return Sound(_mp3_base64(samples, rate), f"First {_EXCERPT_S} s." if header.duration_s > _EXCERPT_S else "")
+        return Excerpt("", "The audio cannot be played: the file is now empty.")
+    return Excerpt(_mp3_base64(samples, rate), f"First {_EXCERPT_S} s." if header.duration_s > _EXCERPT_S else "")
 
 
 def _mp3_base64(samples: np.ndarray, rate: int) -> str:
-    file, samples = io.BytesIO(), resample(np.clip(np.nan_to_num(samples), -1, 1), rate, _RATE)
+    samples = resample(np.clip(np.nan_to_num(samples), -1, 1), rate, _RATE)
+    file = io.BytesIO()
     soundfile.write(file, samples, _RATE, format="MP3", bitrate_mode="VARIABLE", compression_level=0.7)
     return base64.b64encode(file.getvalue()).decode()

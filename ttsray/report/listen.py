@@ -9,7 +9,7 @@ import numpy as np
 from ttsray.core.rows import AUDIO_REF_COLUMNS, RESERVED_COLUMNS
 from ttsray.core.wording import counted, printable
 from ttsray.core.wordmatch import differences
-from ttsray.report.excerpts import Excerpts, Sound
+from ttsray.report.excerpts import Excerpt, Excerpts
 from ttsray.steps.speech.playback import players
 from ttsray.store.audit.findings import shorten
 from ttsray.store.audit.rows import BANDWIDTH, SNR
@@ -26,31 +26,35 @@ Marked = list[tuple[str, bool]]
 
 
 @dataclass(frozen=True)
-class Clip:
+class ShownClip:
     id: str
     speaker: str
     text: Marked
     heard: Marked
     """By the recogniser, where the transcript is wrong."""
     duration_s: float
-    sound: Sound
+    sound: Excerpt
     values: list[tuple[str, str]]
     """What steps gave as single numbers and strings."""
 
 
-def load_clips(dataset: StoredDataset, shown: Sequence[int], excerpts: Excerpts) -> tuple[dict[int, Clip], list[str]]:
+def load_clips(
+    dataset: StoredDataset, shown: Sequence[int], excerpts: Excerpts
+) -> tuple[dict[int, ShownClip], list[str]]:
     """``shown`` lists a row each time that the page embeds it, the most wanted first. Also gives warnings."""
     made = (name for name, column in dataset.columns.items() if not column.shape)
     scalars = [name for name in made if name not in _SHOWN_ELSEWHERE and not name.startswith("asr_")][:_VALUES_SHOWN]
     heard = [name for name in _HEARD if name in dataset.columns]
     wanted = ("id", "speaker", "text", "duration_s", "audio_stamp", *AUDIO_REF_COLUMNS, *scalars, *heard)
     rows = _rows(dataset, shown, [name for name in dataset.schema().names if name in wanted])
-    sounds, clips = dict(zip(rows, excerpts.of_rows(list(rows.values())), strict=True)), {}
+    sounds = dict(zip(rows, excerpts.of_rows(list(rows.values())), strict=True))
+    clips = {}
     for number in dict.fromkeys(shown):
-        row, sound = rows[number], excerpts.fitted(sounds[number], shown.count(number))
+        row = rows[number]
+        sound = excerpts.fitted(sounds[number], shown.count(number))
         values = [(name, _value_text(row[name])) for name in scalars if row[name] is not None]
         speaker = shorten(row.get("speaker") or "")
-        clips[number] = Clip(shorten(row["id"], 200), speaker, *_texts(row), row["duration_s"], sound, values)
+        clips[number] = ShownClip(shorten(row["id"], 200), speaker, *_texts(row), row["duration_s"], sound, values)
     mute = [sound.note for sound in sounds.values() if not sound.mp3_base64]
     if not mute:
         return clips, []
@@ -59,9 +63,11 @@ def load_clips(dataset: StoredDataset, shown: Sequence[int], excerpts: Excerpts)
     ]
 
 
-def decode_clips(dataset: StoredDataset, rows: Sequence[int], excerpts: Excerpts) -> dict[int, list[tuple[str, Sound]]]:
+def decode_clips(
+    dataset: StoredDataset, rows: Sequence[int], excerpts: Excerpts
+) -> dict[int, list[tuple[str, Excerpt]]]:
     """For each row, each codec's title and what it makes of the stored codes."""
-    decoded: dict[int, list[tuple[str, Sound]]] = {}
+    decoded: dict[int, list[tuple[str, Excerpt]]] = {}
     for player in players(dataset.info):
         for number, row in _rows(dataset, rows, [player.column]).items():
             sound = excerpts.fitted(excerpts.of_codes(player, np.array(row[player.column])))
@@ -85,7 +91,9 @@ def _texts(row: dict[str, Any]) -> tuple[Marked, Marked]:
 
 
 def _marked(text: str, spans: Iterable[tuple[int, int]]) -> Marked:
-    text, pieces, at = shorten(text, _TEXT_SHOWN), [], 0
+    text = shorten(text, _TEXT_SHOWN)
+    pieces: Marked = []
+    at = 0
     for start, end in spans:
         if at <= start <= len(text):
             pieces += [(text[at:start], False), (text[start:end], True)]

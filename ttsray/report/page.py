@@ -9,7 +9,7 @@ import jinja2
 from ttsray.core.columns import Column
 from ttsray.core.database import Database
 from ttsray.report import charts, timelines
-from ttsray.report.excerpts import Excerpts
+from ttsray.report.excerpts import Excerpts, in_turn
 from ttsray.report.listen import decode_clips, load_clips
 from ttsray.report.next_steps import next_steps
 from ttsray.report.rejected import load_reasons
@@ -56,7 +56,7 @@ def render_page(dataset: StoredDataset, audit: Audit, read_audio: bool) -> tuple
     samples = _samples(database, largest[:_SAMPLES])
 
     # Should the audio not all fit, each flag keeps its worst clips.
-    by_rank = [listed[rank] for rank in range(_WORST) for listed in cases.values() if rank < len(listed)]
+    by_rank = in_turn(cases.values())
     shown = [case.row for case in by_rank] + samples + [case.other for case in by_rank if case.other is not None]
     excerpts = Excerpts(dataset, read_audio)
     decoded = decode_clips(dataset, samples or shown[:_SAMPLES], excerpts)
@@ -141,10 +141,7 @@ def _samples(database: Database, speakers: list[str | None]) -> list[int]:
         ORDER BY id LIMIT $count
     """
     choices = [database.rows(query, speaker=speaker, count=_SAMPLES) for speaker in speakers]
-    samples = []
-    for turn in range(_SAMPLES):
-        samples += [rows[turn][0] for rows in choices if turn < len(rows)]
-    return samples[:_SAMPLES]
+    return [row for (row,) in in_turn(choices)][:_SAMPLES]
 
 
 def _template() -> jinja2.Template:

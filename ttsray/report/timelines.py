@@ -60,12 +60,14 @@ def _spans(dataset: StoredDataset) -> Iterator[pa.Table]:
 
 def _timeline(spans: list[dict[str, Any]]) -> Timeline:
     spans = sorted(spans, key=lambda span: span["start_s"])
-    length_s, seconds = spans[0][RECORDING_S], Counter[Any]()
+    length_s = spans[0][RECORDING_S]
+    seconds = Counter[Any]()
     for span in spans:
         seconds[span.get("reason")] += span["end_s"] - span["start_s"]
     # Times count from the start of the file, and a source may name only a part of it.
     edges_s = np.linspace(0, length_s, BINS + 1) + max(spans[-1]["end_s"] - length_s, 0)
-    kept, rejected = (_shares([s for s in spans if ("reason" in s) == side], edges_s) for side in (False, True))
+    kept = _shares([span for span in spans if "reason" not in span], edges_s)
+    rejected = _shares([span for span in spans if "reason" in span], edges_s)
     kept_s = seconds.pop(None, 0)
     return Timeline(spans[0]["recording"], length_s, kept_s, dict(seconds.most_common()), kept, rejected)
 

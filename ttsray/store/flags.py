@@ -87,7 +87,8 @@ def _stamp(dataset: StoredDataset) -> dict[bytes, bytes]:
 
 def _read(dataset: StoredDataset, location: str, names: Sequence[str]) -> np.ndarray | None:
     """None if the file is missing, damaged or made for another state."""
-    stamp, hashes = _stamp(dataset), [np.zeros(0, np.uint64)]
+    stamp = _stamp(dataset)
+    hashes = [np.zeros(0, np.uint64)]
     try:
         with storage.open_file(location) as file:
             flags = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
@@ -121,7 +122,8 @@ def _wait_for_run(dataset: StoredDataset) -> None:
 @contextlib.contextmanager
 def _own_file(dataset: StoredDataset) -> Iterator[str]:
     """Where this machine keeps flags for one state of the dataset. One process audits, while the others wait."""
-    folder, name = storage.cache_folder() / "flags", hashlib.sha256(os.fsencode(dataset.location)).hexdigest()[:24]
+    folder = storage.cache_folder() / "flags"
+    name = hashlib.sha256(os.fsencode(dataset.location)).hexdigest()[:24]
     with contextlib.ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)

@@ -15,7 +15,6 @@ from ttsray.core.nearest import describe_unknown
 from ttsray.store.audit.findings import FLAGS
 from ttsray.store.blocks import count_rows, with_places
 from ttsray.store.dataset import StoredDataset
-from ttsray.store.flags import FLAGS_NAME as FLAGS_NAME
 from ttsray.store.flags import flagged_hashes
 from ttsray.store.split import SIDES, draw_sides, given_column
 from ttsray.store.where import Condition, parse_condition
@@ -67,9 +66,8 @@ def selected_mask(dataset: StoredDataset, selection: Selection) -> np.ndarray | 
     for condition in conditions:
         mistyped = _mistyped(dataset, condition)
         holds, examples = _holds(dataset, condition, keep)
-        narrow(
-            holds, f"the filter {condition.text!r}", f"That column holds values such as {examples}. {mistyped}".strip()
-        )
+        advice = f"That column holds values such as {examples}. {mistyped}".strip()
+        narrow(holds, f"the filter {condition.text!r}", advice)
         if mistyped:  # no error: a list of ids to leave out may well outlive its rows
             warnings.warn(f"The filter {condition.text[:80]!r} may be mistyped. {mistyped}", stacklevel=1)
     if selection.without_flags:
@@ -133,6 +131,8 @@ def _holds(dataset: StoredDataset, condition: Condition, keep: np.ndarray) -> tu
 def _unflagged(dataset: StoredDataset, names: Sequence[str]) -> np.ndarray:
     flagged = flagged_hashes(dataset, names)
     unflagged = np.ones(count_rows(dataset.info.shards), bool)
-    for shard, place in with_places(dataset.info.shards) if len(flagged) else ():
-        unflagged[place] = places_in(hashed(dataset.read_shard(shard, ["id"])["id"]), flagged) < 0
+    if len(flagged):
+        for shard, place in with_places(dataset.info.shards):
+            ids = dataset.read_shard(shard, ["id"])["id"]
+            unflagged[place] = places_in(hashed(ids), flagged) < 0
     return unflagged

@@ -22,7 +22,7 @@ from ttsray.store.audit.checks import check_rows
 from ttsray.store.audit.duplicates import check_duplicates
 from ttsray.store.audit.findings import FINDINGS_SCHEMA, FLAGS, Finding
 from ttsray.store.audit.rates import check_rates
-from ttsray.store.audit.rows import load_measures
+from ttsray.store.audit.rows import load_clips_table
 from ttsray.store.audit.voices import check_voices
 from ttsray.store.dataset import StoredDataset
 
@@ -56,7 +56,7 @@ def audit(dataset: StoredDataset, database: Database) -> Audit:
                 counts[finding.flag] += len(table)
                 yield table
 
-    code_counts = load_measures(dataset, database)
+    code_counts = load_clips_table(dataset, database)
     database.create("speakers", _SPEAKERS)
     findings = itertools.chain(check_rows(dataset, database), check_rates(database), check_voices(dataset, database))
     database.load("findings", FINDINGS_SCHEMA, tallied(findings))

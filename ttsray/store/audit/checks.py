@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from ttsray.core.database import Database
 from ttsray.store.audit.findings import Finding, find, shorten, unchecked
-from ttsray.store.audit.rows import BANDWIDTH, MIN_SNR_DB, MIN_SPEECH_S, SNR, Measures, charted, measures
+from ttsray.store.audit.rows import BANDWIDTH, MIN_SNR_DB, MIN_SPEECH_S, SNR, AuditRows, charted, stream_rows
 from ttsray.store.dataset import StoredDataset
 
 _CLIPPED_SHARE = 0.0005
@@ -24,14 +24,14 @@ TOO_SHORT = f"under {MIN_SPEECH_S:g} s of sound"
 
 
 def check_rows(dataset: StoredDataset, database: Database) -> Iterator[Finding]:
-    for rows in measures(database, "FROM clips"):
+    for rows in stream_rows(database, "FROM clips"):
         yield _wrong_transcript(dataset, rows)
         for check in (clipping, _noisy, low_bandwidth, _low_level, _long_silence, _unknown_chars):
             yield check(rows)
         yield _over_limit(dataset, rows)
 
 
-def _wrong_transcript(dataset: StoredDataset, rows: Measures) -> Finding:
+def _wrong_transcript(dataset: StoredDataset, rows: AuditRows) -> Finding:
     skipped = {"no transcript": np.isnan(rows["letters_per_s"])}
     if "transcript_fault" not in rows:
         why = "the recipe chose the text by what it heard" if dataset.info.section_of("text") else UNHEARD
@@ -47,7 +47,7 @@ def _wrong_transcript(dataset: StoredDataset, rows: Measures) -> Finding:
     return find("wrong_transcript", rows, faults.is_valid().to_numpy(), cer, describe, skipped)
 
 
-def clipping(rows: Measures) -> Finding:
+def clipping(rows: AuditRows) -> Finding:
     if "clipped_share" not in rows:
         return unchecked("clipping", rows, UNMEASURED)
     share = rows["clipped_share"]
@@ -58,7 +58,7 @@ def clipping(rows: Measures) -> Finding:
     return find("clipping", rows, share > _CLIPPED_SHARE, share, describe)
 
 
-def _noisy(rows: Measures) -> Finding:
+def _noisy(rows: AuditRows) -> Finding:
     if SNR not in rows:
         return unchecked("noisy", rows, UNMEASURED)
     snr_db = rows[SNR]
@@ -70,7 +70,7 @@ def _noisy(rows: Measures) -> Finding:
     return find("noisy", rows, snr_db < MIN_SNR_DB, -snr_db, describe, skipped)
 
 
-def low_bandwidth(rows: Measures) -> Finding:
+def low_bandwidth(rows: AuditRows) -> Finding:
     """A file of a low rate promises no more than it holds."""
     if BANDWIDTH not in rows or "sample_rate" not in rows:
         return unchecked("low_bandwidth", rows, UNMEASURED)
@@ -87,7 +87,7 @@ def low_bandwidth(rows: Measures) -> Finding:
     return find("low_bandwidth", rows, top_hz < _MIN_BANDWIDTH_HZ, rate / 2 / top_hz, describe, skipped)
 
 
-def _low_level(rows: Measures) -> Finding:
+def _low_level(rows: AuditRows) -> Finding:
     if "rms_db" not in rows:
         return unchecked("low_level", rows, UNMEASURED)
     level_db = rows["rms_db"] + 10 * np.log10(rows["duration_s"] / rows["speech_s"])
@@ -98,7 +98,7 @@ def _low_level(rows: Measures) -> Finding:
     return find("low_level", rows, level_db < _LOW_DB, -level_db, describe)
 
 
-def _long_silence(rows: Measures) -> Finding:
+def _long_silence(rows: AuditRows) -> Finding:
     if "leading_silence_s" not in rows or "trailing_silence_s" not in rows:
         return unchecked("long_silence", rows, UNMEASURED)
     before, after = rows["leading_silence_s"], rows["trailing_silence_s"]
@@ -112,7 +112,7 @@ def _long_silence(rows: Measures) -> Finding:
     return find("long_silence", rows, longest > _SILENCE_S, longest, describe)
 
 
-def _unknown_chars(rows: Measures) -> Finding:
+def _unknown_chars(rows: AuditRows) -> Finding:
     if "lost_chars" not in rows:
         return unchecked("unknown_chars", rows, "the recipe has no tokenizer")
     lost = rows.table["lost_chars"]
@@ -127,7 +127,7 @@ def _unknown_chars(rows: Measures) -> Finding:
     return find("unknown_chars", rows, lengths > 0, lengths, describe)
 
 
-def _over_limit(dataset: StoredDataset, rows: Measures) -> Finding:
+def _over_limit(dataset: StoredDataset, rows: AuditRows) -> Finding:
     limits = dataset.info.recipe.get("limits") or {}
     kept = []
     for name, column in charted(dataset).items():

@@ -9,7 +9,7 @@ import pyarrow as pa
 from ttsray.core.database import Database
 from ttsray.store.audit.checks import UNMEASURED
 from ttsray.store.audit.findings import Finding, find, shorten, unchecked
-from ttsray.store.audit.rows import Measures, measures
+from ttsray.store.audit.rows import AuditRows, stream_rows
 from ttsray.store.dataset import StoredDataset
 
 _REPEATED = "SELECT audio_hash, count(*) AS copy_count FROM clips GROUP BY audio_hash HAVING copy_count > 1"
@@ -27,16 +27,16 @@ _WITH_ORIGINALS = """
 def check_duplicates(dataset: StoredDataset, database: Database) -> Iterator[Finding]:
     """The table ``findings`` must hold all other flags."""
     if "audio_hash" not in dataset.schema().names:
-        for rows in measures(database, "SELECT row_index FROM clips"):
+        for rows in stream_rows(database, "SELECT row_index FROM clips"):
             yield unchecked("duplicate_audio", rows, UNMEASURED)
     elif database.create("repeated", _REPEATED):
         database.create("copies", _COPIES)
         database.create("flag_counts", _FLAG_COUNTS)
         database.create("copies", _WITH_FLAGS)
-        yield from map(_duplicate_audio, measures(database, _WITH_ORIGINALS))
+        yield from map(_duplicate_audio, stream_rows(database, _WITH_ORIGINALS))
 
 
-def _duplicate_audio(rows: Measures) -> Finding:
+def _duplicate_audio(rows: AuditRows) -> Finding:
     originals = pa.table({"row_index": rows.table["original_row"], "id": rows.table["original_id"]})
     original_ids = rows["original_id"]
 

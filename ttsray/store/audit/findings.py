@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from ttsray.store.audit.rows import Measures
+from ttsray.store.audit.rows import AuditRows
 
 TITLES = {
     "wrong_transcript": "Wrong transcript",
@@ -44,7 +44,7 @@ class Finding:
     """Of one check in some rows. Each array has a value for every one of them."""
 
     flag: str
-    rows: Measures
+    rows: AuditRows
     flagged: np.ndarray
     scores: np.ndarray
     """Higher is worse."""
@@ -76,7 +76,7 @@ class Finding:
 
 def find(
     flag: str,
-    rows: Measures,
+    rows: AuditRows,
     flagged: np.ndarray,
     scores: np.ndarray,
     describe: Callable[[int], str],
@@ -91,7 +91,7 @@ def find(
     return Finding(flag, rows, flagged & judged, scores, describe, counts)
 
 
-def unchecked(flag: str, rows: Measures, why: str, first: Mapping[str, np.ndarray] | None = None) -> Finding:
+def unchecked(flag: str, rows: AuditRows, why: str, first: Mapping[str, np.ndarray] | None = None) -> Finding:
     """No row can be judged: for one of the ``first`` reasons, or else for this one."""
     everyone = np.ones(len(rows), bool)
     return find(flag, rows, everyone, everyone, str, {**(first or {}), why: everyone})

@@ -6,7 +6,7 @@ import numpy as np
 
 from ttsray.core.database import Database
 from ttsray.store.audit.findings import Finding, find
-from ttsray.store.audit.rows import Measures, measures
+from ttsray.store.audit.rows import AuditRows, stream_rows
 
 _PLAUSIBLE = np.log([4, 30])  # letters per second; a median outside this is itself a fault
 _OWN_RATE_CLIPS = 5
@@ -65,10 +65,10 @@ def check_rates(database: Database) -> Iterator[Finding]:
     database.create("speaker_rates", _SPEAKER_RATES)
     database.create("residuals", _RESIDUALS, range=float(_SPEAKER_RANGE))
     database.create("spreads", _SPREADS, clips=_SPREAD_CLIPS)
-    yield from map(_speaking_rate, measures(database, _COMPARED))
+    yield from map(_speaking_rate, stream_rows(database, _COMPARED))
 
 
-def _speaking_rate(rows: Measures) -> Finding:
+def _speaking_rate(rows: AuditRows) -> Finding:
     rates = rows["letters_per_s"]
     deviations = MEDIAN_TO_DEVIATION * rows["median_residual"]
     bounds = np.where(rows["has_own_rate"], _OWN_LIMITS[:, None], _LANGUAGE_LIMITS[:, None])

@@ -39,7 +39,7 @@ _LETTERS_PER_DIGIT = 4  # "1455" is read as "fourteen fifty-five"
 
 
 @dataclass(frozen=True)
-class Measures:
+class AuditRows:
     """Some rows of a query's result, whose columns are read as NumPy arrays."""
 
     table: pa.Table
@@ -55,11 +55,11 @@ class Measures:
         return np.asarray(self.table[name].to_numpy())
 
 
-def measures(database: Database, query: str) -> Iterator[Measures]:
-    return map(Measures, database.tables(query))
+def stream_rows(database: Database, query: str) -> Iterator[AuditRows]:
+    return map(AuditRows, database.tables(query))
 
 
-def load_measures(dataset: StoredDataset, database: Database) -> np.ndarray:
+def load_clips_table(dataset: StoredDataset, database: Database) -> np.ndarray:
     """Make the table in one pass over the shards. Returns how often each id occurs in the length column."""
     charts = charted(dataset)
     audited = _audited_columns(dataset)

@@ -15,7 +15,7 @@ from ttsray.core.database import Database
 from ttsray.store.audit import checks
 from ttsray.store.audit.findings import Finding, find, speaker_name, unchecked
 from ttsray.store.audit.rates import MEDIAN_TO_DEVIATION
-from ttsray.store.audit.rows import MIN_SPEECH_S, SNR, Measures, measures
+from ttsray.store.audit.rows import MIN_SPEECH_S, SNR, AuditRows, stream_rows
 from ttsray.store.blocks import fetch, with_places
 from ttsray.store.dataset import Shard, StoredDataset
 
@@ -98,7 +98,7 @@ def check_voices(dataset: StoredDataset, database: Database) -> Iterator[Finding
     has_voices = voice_column(dataset) is not None
     speaker_count = database.create("ranks", _RANKS, limit=MAX_SPEAKERS) if has_voices else 0
     if not speaker_count:
-        for rows in measures(database, "SELECT speaker, speech_s, is_clear FROM clips"):
+        for rows in stream_rows(database, "SELECT speaker, speech_s, is_clear FROM clips"):
             for flag in ("wrong_speaker", "same_voice"):
                 first = _unclear(rows) if has_voices else {}
                 yield unchecked(flag, rows, "the recipe makes no speaker embeddings", first)
@@ -113,7 +113,7 @@ def check_voices(dataset: StoredDataset, database: Database) -> Iterator[Finding
     most_excess = max(_STRANGER_DROP, _DEVIATIONS * deviation)
 
     speakers = _RankedSpeakers(database, sums, clip_counts)
-    for rows in measures(database, _JUDGED_CLIPS):
+    for rows in stream_rows(database, _JUDGED_CLIPS):
         yield _wrong_speaker(rows, speakers, most_excess)
         yield _same_voice(rows, speakers)
 
@@ -143,7 +143,7 @@ class _RankedSpeakers:
     """What is known of each speaker, by rank."""
 
     def __init__(self, database: Database, sums: np.ndarray, clip_counts: np.ndarray) -> None:
-        ranks = Measures(database.table("SELECT speaker, first_row FROM ranks ORDER BY rank"))
+        ranks = AuditRows(database.table("SELECT speaker, first_row FROM ranks ORDER BY rank"))
         self.names = [speaker_name(label) for label in ranks["speaker"]]
         self.first_rows = ranks["first_row"]
         self.clip_counts = clip_counts
@@ -151,7 +151,7 @@ class _RankedSpeakers:
         database.create("most_typical", _MOST_TYPICAL)
         self._examples = database.table(_EXAMPLES)
 
-    def examples(self, ranks: np.ndarray, rows: Measures, places: np.ndarray) -> pa.Table:
+    def examples(self, ranks: np.ndarray, rows: AuditRows, places: np.ndarray) -> pa.Table:
         """For the rows at these places, the most typical clip of a speaker. A row is not compared with itself."""
         itself = self._examples["row_index"].to_numpy()[ranks[places]] == rows["row_index"][places]
         return self._examples.take(pa.array(ranks[places], mask=itself))
@@ -184,19 +184,19 @@ def _judge_clips(dataset: StoredDataset, database: Database, speaker_count: int)
     return sums, clip_counts
 
 
-def _with_embeddings(dataset: StoredDataset, database: Database) -> Iterator[tuple[Measures, np.ndarray]]:
+def _with_embeddings(dataset: StoredDataset, database: Database) -> Iterator[tuple[AuditRows, np.ndarray]]:
     """The rows of ``judged``, a chunk at a time."""
     shards = list(with_places(dataset.info.shards))
     for number, table in database.groups("shard", "FROM judged ORDER BY shard, row_index"):
         shard, place = shards[number]
         done = 0
         for _, vectors in embeddings(dataset, [shard], table["row_index"].to_numpy() - place.start):
-            yield Measures(table.slice(done, len(vectors))), vectors
+            yield AuditRows(table.slice(done, len(vectors))), vectors
             done += len(vectors)
 
 
 def _judge(
-    sums: np.ndarray, clip_counts: np.ndarray, means: np.ndarray, rows: Measures, vectors: np.ndarray
+    sums: np.ndarray, clip_counts: np.ndarray, means: np.ndarray, rows: AuditRows, vectors: np.ndarray
 ) -> pa.Table:
     """Compare each clip with its speaker's other clips, and with the other speakers."""
     ranks = rows["rank"]
@@ -222,7 +222,7 @@ def _judge(
     return pa.table(columns)
 
 
-def _wrong_speaker(rows: Measures, speakers: _RankedSpeakers, most_excess: float) -> Finding:
+def _wrong_speaker(rows: AuditRows, speakers: _RankedSpeakers, most_excess: float) -> Finding:
     ranks, own, excess = rows["rank"], rows["own"], rows["excess"]
     nearest, other, misfits = rows["nearest"], rows["other"], rows["misfit"]
 
@@ -245,7 +245,7 @@ def _wrong_speaker(rows: Measures, speakers: _RankedSpeakers, most_excess: float
     return replace(finding, others=functools.partial(speakers.examples, np.where(misfits, nearest, ranks), rows))
 
 
-def _same_voice(rows: Measures, speakers: _RankedSpeakers) -> Finding:
+def _same_voice(rows: AuditRows, speakers: _RankedSpeakers) -> Finding:
     """Every row of the label that has fewer clips is flagged, and the first stands for the rest."""
     ranks = rows["rank"]
     twins = speakers.twin[ranks]
@@ -264,7 +264,7 @@ def _same_voice(rows: Measures, speakers: _RankedSpeakers) -> Finding:
     return replace(finding, others=functools.partial(speakers.examples, twins, rows), repeats=repeats)
 
 
-def _unclear(rows: Measures) -> dict[str, np.ndarray]:
+def _unclear(rows: AuditRows) -> dict[str, np.ndarray]:
     return {
         "no speaker label": rows.table["speaker"].is_null().to_numpy(),
         checks.TOO_SHORT: rows["speech_s"] < MIN_SPEECH_S,
@@ -272,7 +272,7 @@ def _unclear(rows: Measures) -> dict[str, np.ndarray]:
     }
 
 
-def _unranked(rows: Measures) -> dict[str, np.ndarray]:
+def _unranked(rows: AuditRows) -> dict[str, np.ndarray]:
     return {f"not among the {MAX_SPEAKERS:,} largest speakers": rows["rank"] < 0}
 
 
