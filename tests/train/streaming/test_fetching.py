@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+import time
 from collections import Counter
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 
 from tests.manual import ROOT
 from tests.token_data import write_tokens
+from tests.train.loading import Numbers
 from tests.train.streaming.data import BY_ID, COLUMNS, ROWS, SECONDS, drawn, ids_of, streamed, write_codes
 from tests.train.test_dataset import replace_shards
 from ttsray.core.errors import TtsrayError
@@ -103,6 +105,25 @@ def test_a_forgotten_pass_can_be_collected_in_a_thread_of_its_own_fetch(out, mon
     is_forgotten.set()
     assert is_closed.wait(20)
     assert sorted(ids_of([SpeechLoader(streamed(out), 50)])) == sorted(BY_ID)
+
+
+def test_a_worker_is_not_forked_with_the_locks_that_a_fetch_holds(out, monkeypatch):
+    """The lock stands for those of the S3 client, on which such a worker would wait for ever."""
+    batches = iter(SpeechLoader(streamed(out), 50))
+    next(batches)
+    client_lock, is_fetching, reading = threading.Lock(), threading.Event(), StoredDataset._reading
+
+    def read_slowly(*arguments):
+        with client_lock:
+            is_fetching.set()
+            time.sleep(0.2)
+        return reading(*arguments)
+
+    monkeypatch.setattr(StoredDataset, "_reading", read_slowly)
+    next(batches)
+    is_fetching.wait()
+    validation = SpeechLoader(Numbers([1]), 50, num_workers=1, collate_fn=lambda _: client_lock.locked())
+    assert list(validation) == [False]
 
 
 ENDS_IN_MID_FETCH = """

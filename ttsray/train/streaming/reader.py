@@ -17,6 +17,7 @@ from ttsray.store.dataset import DatasetChanged, StoredDataset
 from ttsray.train.cache_folder import write_private
 from ttsray.train.epochs import Window
 from ttsray.train.lengths import Length
+from ttsray.train.streaming.forks import holding_back_forks
 from ttsray.train.streaming.index import Index, shards_in_order
 
 FETCH_THREAD = "ttsray-fetch"
@@ -86,7 +87,7 @@ class ShardReader:
 
     def _read_shard(self, number: int, indices: np.ndarray) -> pa.Table:
         shard, names = self._shards[number], self._schema.names
-        with self._explaining_updates():
+        with holding_back_forks(), self._explaining_updates():
             if self._index.stored_share >= _WHOLE_SHARD_SHARE:
                 table = self._dataset.read_whole(shard, names)
             else:
