@@ -118,26 +118,33 @@ def _dataset(work: Work) -> ray.data.Dataset:
     cpus = _task_cpus(early)
     dataset = ray.data.read_datasource(_BatchSource(work), override_num_blocks=len(work.batches), num_cpus=cpus)
     dataset = dataset.map_batches(_decode, fn_args=[config], num_cpus=cpus, batch_size=None, batch_format="pyarrow")
-    writer: dict[str, Any] = {"num_cpus": cpus}
-    if work.sections:
-        dataset = dataset.map_batches(
-            _EncodeActor,
-            fn_constructor_args=[config, work.sections, pool],
-            compute=ray.data.ActorPoolStrategy(
-                min_size=pool.size if pool.size == pool.max_size else 1,
-                initial_size=pool.size,
-                max_size=pool.max_size,
-                max_tasks_in_flight_per_actor=_ACTOR_QUEUE,
-            ),
-            num_cpus=ACTOR_CPUS,
-            num_gpus=pool.gpus or None,
-            memory=pool.memory_bytes or None,
-            batch_size=_actor_batch_size(work),
-            batch_format="pyarrow",
-        )
-        light = {"num_cpus": _LIGHT_WRITER_CPUS, "compute": ray.data.TaskPoolStrategy(size=pool.max_size)}
-        writer = {"num_cpus": _task_cpus(late)} if late else light
-    return dataset.map_batches(_finish, fn_args=[config], batch_size=None, batch_format="pyarrow", **writer)
+    finish = {"fn_args": [config], "batch_size": None, "batch_format": "pyarrow"}
+    if not work.sections:
+        return dataset.map_batches(_finish, num_cpus=cpus, **finish)
+
+    # A task for each batch costs more than the writing itself. Only a GPU is too dear to wait for a disk.
+    actors_finish = not (pool.gpus or late)
+    dataset = dataset.map_batches(
+        _EncodeActor,
+        fn_constructor_args=[config, work.sections, pool, actors_finish],
+        compute=ray.data.ActorPoolStrategy(
+            min_size=pool.size if pool.size == pool.max_size else 1,
+            initial_size=pool.size,
+            max_size=pool.max_size,
+            max_tasks_in_flight_per_actor=_ACTOR_QUEUE,
+        ),
+        num_cpus=ACTOR_CPUS,
+        num_gpus=pool.gpus or None,
+        memory=pool.memory_bytes or None,
+        batch_size=_actor_batch_size(work),
+        batch_format="pyarrow",
+    )
+    if actors_finish:
+        return dataset
+    if late:
+        return dataset.map_batches(_finish, num_cpus=_task_cpus(late), **finish)
+    writers = ray.data.TaskPoolStrategy(size=pool.max_size)
+    return dataset.map_batches(_finish, num_cpus=_LIGHT_WRITER_CPUS, compute=writers, **finish)
 
 
 def _task_cpus(nodes: Sequence[Node]) -> float:
@@ -201,8 +208,9 @@ def _decode(block: pa.Table, config: stages.StageConfig) -> pa.Table:
 
 
 class _EncodeActor:
-    def __init__(self, config: stages.StageConfig, sections: list[str], pool: Pool) -> None:
+    def __init__(self, config: stages.StageConfig, sections: list[str], pool: Pool, finishes: bool) -> None:
         keep_freed_memory()
+        self._config, self._finishes = config, finishes
         self._failed: pa.Table | None = None
         try:
             self._encode = stages.Encode(config, sections, pool)
@@ -210,7 +218,8 @@ class _EncodeActor:
             self._failed = _as_block(error)
 
     def __call__(self, block: pa.Table) -> pa.Table:
-        return self._failed or _reporting(self._encode, block)
+        block = self._failed or _reporting(self._encode, block)
+        return _finish(block, self._config) if self._finishes else block
 
 
 def _finish(block: pa.Table, config: stages.StageConfig) -> pa.Table:
