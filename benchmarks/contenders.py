@@ -54,8 +54,8 @@ class _Enough(Exception):
 def prepare(source: str, stop_at_first_commit: bool = False, logical_gpu: bool = False, **options) -> dict:
     """`speed` is the steady state, in times real time: from the first commit to the last."""
     import ttsray
-    from ttsray.execute.progress import Progress
-    from ttsray.execute.ray import cluster
+    from ttsray.run.progress import Progress
+    from ttsray.run.ray import cluster
 
     commits = []
 
@@ -67,7 +67,7 @@ def prepare(source: str, stop_at_first_commit: bool = False, logical_gpu: bool =
     pipelines = []  # each is one Ray Data job, and a run starts no other
     Progress.advance, Progress.begin = advance, lambda self, label, *_: pipelines.append(label)
     if logical_gpu:  # the run would find that torch cannot use it, and size the pool and its batches for CPUs
-        from ttsray.execute.ray import pool
+        from ttsray.run.ray import pool
 
         pool._try_a_gpu = lambda *_: ()
     try:
@@ -188,7 +188,7 @@ def _decode_share(share, ready, corpus, library, keep_memory):
 
     import soundfile
 
-    from ttsray.execute.allocator import keep_freed_memory
+    from ttsray.run.allocator import keep_freed_memory
 
     if keep_memory:
         keep_freed_memory()
@@ -219,7 +219,7 @@ def measuring(corpus: str) -> dict:
     """The audit's measures alone, on freshly decoded clips, in times real time on one core."""
     from ttsray.audio.decode import AudioRef, decode
     from ttsray.audio.measure import measure
-    from ttsray.execute.allocator import keep_freed_memory
+    from ttsray.run.allocator import keep_freed_memory
 
     keep_freed_memory()  # as in a decoding task
     audio_s = seconds = 0.0
@@ -283,9 +283,9 @@ class _ImportsTorch:
 
 
 def bare_ray(actor: bool) -> dict:
-    from ttsray.execute.noise import no_native_noise
-    from ttsray.execute.ray import cluster
-    from ttsray.execute.ray.executor import quiet_ray_data
+    from ttsray.run.noise import no_native_noise
+    from ttsray.run.ray import cluster
+    from ttsray.run.ray.executor import quiet_ray_data
 
     with cluster.connect(), quiet_ray_data(), no_native_noise():
         import ray.data

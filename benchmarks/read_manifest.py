@@ -36,7 +36,7 @@ def write_manifest(path: Path, layout: str, rows: int) -> None:
 def measure(path: Path, rows: int) -> tuple[float, float]:
     from ttsray.core.scratch import Scratch
     from ttsray.core.tasks import Tasks
-    from ttsray.manifests import SourceOptions, read_sources
+    from ttsray.sources import SourceOptions, read_sources
 
     with tempfile.TemporaryDirectory() as folder:
         tasks = Tasks(Scratch(folder))

@@ -28,8 +28,8 @@ import soundfile
 
 from benchmarks.speech_clips import Clip, corpus_clips
 from ttsray.core.wordmatch import judge
-from ttsray.execute.allocator import keep_freed_memory
 from ttsray.nets.shapes import RATE
+from ttsray.run.allocator import keep_freed_memory
 
 Recogniser = Callable[[list[np.ndarray]], list[str]]
 

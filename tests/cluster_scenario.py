@@ -16,8 +16,8 @@ from ray.core.generated.autoscaler_pb2 import ClusterConfig, NodeGroupConfig
 import ttsray
 from tests.projects import ROOT, Project, wait_until
 from ttsray.core import tasks
-from ttsray.execute import gpu, pipeline
-from ttsray.execute.ray import cluster
+from ttsray.run import gpu, pipeline
+from ttsray.run.ray import cluster
 
 
 def main(folder):

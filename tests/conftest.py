@@ -8,7 +8,7 @@ import pytest
 from tests import throttled_s3
 from tests.ports import free_port
 from ttsray.core import storage
-from ttsray.execute.ray import cluster
+from ttsray.run.ray import cluster
 
 pytest_plugins = ["tests.standin_models"]
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import soundfile
 
 from ttsray.core.tasks import Tasks
-from ttsray.manifests import SourceOptions, read_sources
+from ttsray.sources import SourceOptions, read_sources
 
 
 def sound(seconds=0.5, kind="WAV", rate=8000):

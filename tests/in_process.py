@@ -3,7 +3,7 @@
 from ray import cloudpickle
 
 from ttsray.core import database, tasks
-from ttsray.execute.workers import Workers
+from ttsray.run.workers import Workers
 
 
 class PicklingWorkers(Workers):
@@ -21,10 +21,10 @@ class PicklingWorkers(Workers):
 
 def run_in_process(monkeypatch, report=False):
     """Every later run, also one that a command or a page starts. The report takes longer than all the rest."""
-    monkeypatch.setattr("ttsray.execute.prepare.Workers", PicklingWorkers)
-    monkeypatch.setattr("ttsray.execute.crashes.READ_PAUSES_S", (0, 0))
+    monkeypatch.setattr("ttsray.run.prepare.Workers", PicklingWorkers)
+    monkeypatch.setattr("ttsray.run.crashes.READ_PAUSES_S", (0, 0))
     if not report:
-        monkeypatch.setattr("ttsray.execute.run.write_report", lambda *_, **__: {})
+        monkeypatch.setattr("ttsray.run.run.write_report", lambda *_, **__: {})
 
 
 def use_tiny_blocks(monkeypatch, spread=False):

@@ -11,7 +11,7 @@ from tests.projects import snapshot
 from tests.tiny_tasks import KINDS, make_tasks
 from tests.token_data import token_row, token_table, write_tokens
 from ttsray.core import storage
-from ttsray.execute import pt_files
+from ttsray.run import pt_files
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.files import write_file, write_shard
 from ttsray.store.suspects import suspects

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from tests.free_steps import FreeSpeech, FreeVoice
 from ttsray.core import storage
-from ttsray.execute import gpu
-from ttsray.execute.ray import cluster
+from ttsray.run import gpu
+from ttsray.run.ray import cluster
 from ttsray.steps import Column, Rejection, Step
 from ttsray.steps.segmenters.clips import WholeClips
 

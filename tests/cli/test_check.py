@@ -18,7 +18,7 @@ from tests.text_files import saved, voice_tokenizer
 from tests.tiny_tasks import make_tasks
 from ttsray.cli.check import check
 from ttsray.core.errors import TtsrayError, UsageError
-from ttsray.execute import workers
+from ttsray.run import workers
 
 
 @pytest.fixture

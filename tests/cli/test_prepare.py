@@ -12,7 +12,7 @@ import soundfile
 
 from tests.projects import Project, snapshot
 from ttsray.cli.app import main
-from ttsray.execute.ray import cluster
+from ttsray.run.ray import cluster
 
 # Loaded by every Python process of the run. It stops the call as well as noting it.
 _WATCH_NETWORK = """

@@ -10,7 +10,7 @@ import pytest
 
 from ttsray import UsageError
 from ttsray.core import storage
-from ttsray.manifests.finding.walk import entries
+from ttsray.sources.finding.walk import entries
 from ttsray.store import files
 
 DATA = random.Random(0).randbytes(5000)

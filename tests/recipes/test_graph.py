@@ -5,10 +5,10 @@ import pytest
 import yaml
 
 from ttsray import UsageError
-from ttsray.execute import loaded
 from ttsray.plan.schedule import Schedule
 from ttsray.recipes.graph import Graph
 from ttsray.recipes.load import load_recipe
+from ttsray.run import loaded
 from ttsray.steps import kinds
 from ttsray.steps.prosody.energy import Energy
 

@@ -16,7 +16,7 @@ def test_a_dataset_and_a_recipe_file_of_the_first_release_rerun_with_nothing_com
     monkeypatch.chdir(tmp_path)
     # The planning tasks' work is done in this process. Any step that ran would need Ray, and fail the test.
     monkeypatch.setattr(
-        "ttsray.execute.workers.Workers.map", lambda self, function, items, spread=False: map(function, items)
+        "ttsray.run.workers.Workers.map", lambda self, function, items, spread=False: map(function, items)
     )
 
     def state():

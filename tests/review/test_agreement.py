@@ -12,7 +12,7 @@ from ttsray.steps import Audio, Column, Step
 from ttsray.store.dataset import open_dataset
 
 
-class Listener(Step):
+class ModelSegmenter(Step):
     """Like ``transcribe``'s steps, it makes the text and the speaker."""
 
     runs_on = "cpu"
@@ -84,7 +84,7 @@ def test_ids_without_their_zeros(tmp_path):
 
 
 def test_labels_that_steps_make_and_corrections_of_whole_recordings(tmp_path):
-    settings = ["audio.kind=slices", f"text.kind={__name__}:Listener"]
+    settings = ["audio.kind=slices", f"text.kind={__name__}:ModelSegmenter"]
     out = prepared(tmp_path, [{"id": id} for id in ("01", "02", "03")], settings=settings)
     session = Session(str(out))
     first, second, third = shown(session)

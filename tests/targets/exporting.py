@@ -8,7 +8,7 @@ from tests.datasets import write_dataset
 from tests.rvc_datasets import random_clips, write_rvc_dataset
 from ttsray.core.database import Database
 from ttsray.core.model_files import ModelFinder
-from ttsray.execute.progress import Progress
+from ttsray.run.progress import Progress
 from ttsray.steps.speech.content import Content
 from ttsray.store.dataset import ModelRecord, PartRecord
 from ttsray.store.files import write_file

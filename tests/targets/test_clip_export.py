@@ -22,7 +22,7 @@ from tests.targets.clip_readers import READERS
 from ttsray import UsageError
 from ttsray.audio import stored
 from ttsray.core import storage, tasks
-from ttsray.execute.ray import tasks as ray_tasks
+from ttsray.run.ray import tasks as ray_tasks
 from ttsray.store.dataset import open_dataset
 from ttsray.targets.clips import cutting
 from ttsray.targets.clips import layout as exporting

@@ -90,7 +90,7 @@ def test_a_trainer_imports_neither_ray_nor_an_encoder():
     code = "import sys, ttsray.train; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "ttsray.train.sampler" in modules
-    assert not {"ray", "ttsray.steps", "ttsray.nets", "ttsray.execute"} & set(modules)
+    assert not {"ray", "ttsray.steps", "ttsray.nets", "ttsray.run"} & set(modules)
 
 
 class WithExtras:

@@ -48,13 +48,13 @@ class StoredClip(NamedTuple):
 
     def read(self) -> np.ndarray:
         """Mono float32 at the file's own rate. Raises ``Rejection``."""
-        return Stretch([self]).read(self)
+        return NeighbouringClips([self]).read(self)
 
     def at_rate(self, samples: np.ndarray, rate: int) -> np.ndarray:
         return resample(samples, self.rate, rate, zero_crossings=_ZERO_CROSSINGS)
 
 
-class Stretch:
+class NeighbouringClips:
     """Neighbouring clips of one file, decoded in one go."""
 
     def __init__(self, clips: Sequence[StoredClip]) -> None:

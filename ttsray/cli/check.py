@@ -28,9 +28,9 @@ def check(
     """Show how a corpus is read and what is wrong with it, without running a model."""
     from ttsray.cli.check_summary import json_lines, reading_lines
     from ttsray.cli.inspection import Inspection
-    from ttsray.execute.progress import Progress
-    from ttsray.execute.workers import Workers
-    from ttsray.manifests import SourceOptions, read_sources
+    from ttsray.run.progress import Progress
+    from ttsray.run.workers import Workers
+    from ttsray.sources import SourceOptions, read_sources
 
     if recipe is None and (settings or models):
         raise UsageError(f"{'--set' if settings else '--models'} belongs to a recipe. Add --recipe NAME.")

@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from ttsray.core.text_files import TEXT_FILE
 from ttsray.core.wording import printable
-from ttsray.manifests import Corpus
-from ttsray.manifests.finding.advice import missing_audio_advice
-from ttsray.manifests.listing import shorten
-from ttsray.manifests.recordings import long_rows_advice
+from ttsray.sources import Corpus
+from ttsray.sources.finding.advice import missing_audio_advice
+from ttsray.sources.listing import shorten
+from ttsray.sources.recordings import long_rows_advice
 
 ROW_KEYS = ("id", "audio", "text", "speaker", "language", "line", "reason")
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
@@ -52,7 +52,7 @@ def reading_lines(corpus: Corpus) -> list[str]:
     return list(map(printable, lines))
 
 
-class Summary:
+class CheckSummary:
     """Takes the corpus's rows in order, a table or another summary at a time."""
 
     def __init__(self, long_s: float) -> None:
@@ -86,7 +86,7 @@ class Summary:
                 self._longest_s, self._longest_id = max(self._longest(), (row["duration_s"], row["id"]))
         self._seen += len(table)
 
-    def merge(self, later: "Summary") -> None:
+    def merge(self, later: "CheckSummary") -> None:
         for name, counts in self._values.items():
             counts.update(later._values[name])
         self._reasons.update(later._reasons)

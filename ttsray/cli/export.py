@@ -56,9 +56,9 @@ def export(
     from ttsray.core import storage
     from ttsray.core.database import Database
     from ttsray.core.errors import UsageError
-    from ttsray.execute.noise import no_native_noise
-    from ttsray.execute.progress import Progress
-    from ttsray.execute.workers import Workers
+    from ttsray.run.noise import no_native_noise
+    from ttsray.run.progress import Progress
+    from ttsray.run.workers import Workers
     from ttsray.store.dataset import DatasetChanged, open_dataset
     from ttsray.store.select import Selection
     from ttsray.store.workspace import RUNS

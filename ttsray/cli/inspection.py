@@ -11,26 +11,26 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from ttsray.audio.decode import AudioRef, Header, read_header
-from ttsray.cli.check_summary import ROW_KEYS, Summary
+from ttsray.cli.check_summary import ROW_KEYS, CheckSummary
 from ttsray.core.errors import Rejection
 from ttsray.core.scratch import Scratch
 from ttsray.core.storage import is_remote
 from ttsray.core.tables import in_slices, with_columns
 from ttsray.core.tasks import Tasks
 from ttsray.core.text_files import TEXT_FILE
-from ttsray.execute import loaded
-from ttsray.execute.find_clips import with_sidecars
-from ttsray.execute.reading import audio_refs, sidecars
-from ttsray.execute.worksheet import Worksheet
-from ttsray.manifests.corpus import Corpus, LocateBlock, with_transcripts
-from ttsray.manifests.recordings import LONG_ROW_S
 from ttsray.plan.naming import Naming
 from ttsray.recipes.graph import Graph
 from ttsray.recipes.load import load_recipe
 from ttsray.recipes.recipe import Limits, Recipe
 from ttsray.recipes.section import SEGMENTER, Section
 from ttsray.report.coverage import Coverage
-from ttsray.steps.segmenter import Cut, Cutter, Listener
+from ttsray.run import loaded
+from ttsray.run.find_clips import with_sidecars
+from ttsray.run.reading import audio_refs, sidecars
+from ttsray.run.worksheet import Worksheet
+from ttsray.sources.corpus import Corpus, LocateBlock, with_transcripts
+from ttsray.sources.recordings import LONG_ROW_S
+from ttsray.steps.segmenter import Cut, Cutter, ModelSegmenter
 from ttsray.steps.step import Step
 
 _BATCH_ROWS = 4096
@@ -51,17 +51,19 @@ class Inspection:
         self.recordings = any(TEXT_FILE in node.reads for node in graph.nodes.values())
         self._long_s = LONG_ROW_S if self.needs_text and not graph.splits else math.inf
         quick = [name for name, node in graph.nodes.items() if node.place == "quick" and not graph.parents(name)]
-        self._listens = isinstance(graph.segmenter.section.part, Listener)
-        self._graph = graph.with_files(models, only=[SEGMENTER] * (not self._listens) + quick)
+        self._has_models = isinstance(graph.segmenter.section.part, ModelSegmenter)
+        self._graph = graph.with_files(models, only=[SEGMENTER] * (not self._has_models) + quick)
         self._quick = [self._graph.nodes[name] for name in quick]
         # A whole recording's length says nothing of its slices'.
         self._estimated = [column for column in self._graph.limited if column.frames_per_s and not graph.splits]
         self._cutter()  # for its refusals
 
-    def run(self, corpus: Corpus, tasks: Tasks, show: Callable[[pa.Table], None] | None) -> tuple[Summary, list[str]]:
+    def run(
+        self, corpus: Corpus, tasks: Tasks, show: Callable[[pa.Table], None] | None
+    ) -> tuple[CheckSummary, list[str]]:
         """The summary, and the lines on coverage. ``show`` gets the judged rows, in order."""
         Naming.of(corpus.schema, self._graph, lambda _: True)  # for its refusals
-        summary, coverage = Summary(self._long_s), Coverage(self._graph.limited)
+        summary, coverage = CheckSummary(self._long_s), Coverage(self._graph.limited)
         inspect = functools.partial(self._inspect, corpus.locator(tasks), tasks.scratch if show else None)
         for counted, covered, name in tasks.map(inspect, corpus.blocks):
             summary.merge(counted)
@@ -75,8 +77,8 @@ class Inspection:
 
     def _inspect(
         self, locate: LocateBlock, scratch: Scratch | None, block: str
-    ) -> tuple[Summary, Coverage, str | None]:
-        summary, coverage, judged = Summary(self._long_s), Coverage(self._graph.limited), []
+    ) -> tuple[CheckSummary, Coverage, str | None]:
+        summary, coverage, judged = CheckSummary(self._long_s), Coverage(self._graph.limited), []
         for rows in in_slices(locate(block), _BATCH_ROWS):
             table = self._with_headers(with_sidecars(rows, sidecars(self._graph)))
             self._cover(table, coverage)
@@ -87,7 +89,7 @@ class Inspection:
     def _cutter(self) -> Cutter:
         """A segmenter that needs models judges only the header."""
         segmenter = self._graph.segmenter
-        return functools.partial(_whole, segmenter.part(Listener)) if self._listens else loaded.load(segmenter)
+        return functools.partial(_whole, segmenter.part(ModelSegmenter)) if self._has_models else loaded.load(segmenter)
 
     def _with_headers(self, table: pa.Table) -> pa.Table:
         """Add ``duration_s`` and ``sample_rate``, and the audio's faults as reasons."""
@@ -118,8 +120,8 @@ class Inspection:
         coverage.add(table, estimates)
 
 
-def _whole(listener: Listener, ref: AudioRef, header: Header) -> list[Cut]:
-    listener.count_parts(header)
+def _whole(segmenter: ModelSegmenter, ref: AudioRef, header: Header) -> list[Cut]:
+    segmenter.count_parts(header)
     return [Cut(0.0, header.duration_s)]
 
 

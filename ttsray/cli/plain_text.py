@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
-from ttsray.manifests import SourceOptions
-from ttsray.manifests.finding.walk import matches
-from ttsray.manifests.formats import corpus_of
-from ttsray.manifests.names import is_media
-from ttsray.manifests.tables.lines import read_lines, sample_lines
+from ttsray.sources import SourceOptions
+from ttsray.sources.finding.walk import matches
+from ttsray.sources.formats import corpus_of
+from ttsray.sources.names import is_media
+from ttsray.sources.tables.lines import read_lines, sample_lines
 
 _MANIFEST_SHARE = 0.4  # some manifests give every second line to a pronunciation
 _MANIFEST_NAME = re.compile(

@@ -7,10 +7,10 @@ from ttsray.cli.options import Dataset
 
 def report(out: Dataset) -> None:
     """Audit a dataset: write report.html, and every flagged row to flags.parquet."""
-    from ttsray.execute.noise import no_native_noise
-    from ttsray.execute.progress import Progress
-    from ttsray.execute.workers import Workers
     from ttsray.report import REPORT_NAME, write_report
+    from ttsray.run.noise import no_native_noise
+    from ttsray.run.progress import Progress
+    from ttsray.run.workers import Workers
     from ttsray.store.dataset import open_dataset
 
     dataset = open_dataset(out)

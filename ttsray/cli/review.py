@@ -18,9 +18,9 @@ def review(
     ] = 0,
 ) -> None:
     """Listen to a dataset in your browser, and correct its transcripts and speakers."""
-    from ttsray.execute.noise import no_native_noise
     from ttsray.review.server import Server, listen
     from ttsray.review.session import Session
+    from ttsray.run.noise import no_native_noise
 
     with listen(port) as listener:
         session = Session(out, corrections)

@@ -10,7 +10,7 @@ import typer
 
 def run_and_print(run: Callable[..., Any], as_json: bool, **arguments: Any) -> None:
     """Options that were not given are None, and keep the function's defaults."""
-    from ttsray.execute.prepare import TooManyRejected
+    from ttsray.run.prepare import TooManyRejected
 
     try:
         _print(run(**{name: value for name, value in arguments.items() if value is not None}), as_json)

@@ -15,7 +15,7 @@ from ttsray.cli import options
 from ttsray.core.errors import TtsrayError, UsageError
 
 if TYPE_CHECKING:
-    from ttsray.manifests import SourceOptions
+    from ttsray.sources import SourceOptions
     from ttsray.steps.text.training.lines import Lines
     from ttsray.steps.text.training.result import Trained
 
@@ -78,7 +78,7 @@ def train_tokenizer(
 ) -> None:
     """Train a text tokenizer on transcripts or plain text, or add a language to one. No audio is needed."""
     from ttsray.core import storage
-    from ttsray.manifests import SourceOptions
+    from ttsray.sources import SourceOptions
     from ttsray.steps.text import TOKENIZERS
     from ttsray.steps.text.training.lines import Lines
     from ttsray.steps.text.training.result import measure_fit
@@ -171,7 +171,7 @@ def _sort_sources(sources: list[str], texts: list[str], reading: "SourceOptions"
 
 def _output(out: str, inputs: list[str]) -> str:
     from ttsray.core import storage
-    from ttsray.execute.ray.cluster import lasting_output
+    from ttsray.run.ray.cluster import lasting_output
 
     location = lasting_output(out)
     if out.endswith("/") or storage.is_folder(location):
@@ -202,7 +202,7 @@ def _cleaned_texts(
 
 def _transcripts(manifests: list[str], reading: "SourceOptions", steps: Sequence[str]) -> Iterator[str]:
     from ttsray.core.wording import counted
-    from ttsray.manifests.corpus import iter_rows, with_transcripts
+    from ttsray.sources.corpus import iter_rows, with_transcripts
     from ttsray.steps.text.cleaning import check_columns, clean_table
 
     used = skipped = 0

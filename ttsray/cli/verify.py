@@ -5,8 +5,8 @@ def verify(out: options.Dataset) -> None:
     """Check a dataset's checksums, counts and ids."""
     from ttsray.core.errors import TtsrayError
     from ttsray.core.wording import counted
-    from ttsray.execute.progress import Progress
-    from ttsray.execute.workers import Workers
+    from ttsray.run.progress import Progress
+    from ttsray.run.workers import Workers
     from ttsray.store.dataset import open_dataset
     from ttsray.store.verify import examine, was_interrupted
 

@@ -17,7 +17,7 @@ _Out = TypeVar("_Out")
 
 
 class Tasks:
-    """This one calls every function in this process. ``execute.workers.Workers`` can spread them over Ray.
+    """This one calls every function in this process. ``run.workers.Workers`` can spread them over Ray.
 
     A function gets ``scratch`` and plain data, never this object, and returns a summary or names in ``scratch``.
     The sizes are read here, on the driver, and handed to functions as arguments.

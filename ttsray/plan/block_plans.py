@@ -13,7 +13,6 @@ from ttsray.core.database import Database
 from ttsray.core.rows import DROPPED, RECORDING_S, REJECTED_COLUMNS, SOURCE_ROW, correction_of
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import Cells, is_null, take_or_null, with_columns, with_rejections
-from ttsray.manifests.recordings import LONG_ROW_S
 from ttsray.plan.blocks import (
     BLOCK,
     HASH_KNOWN,
@@ -31,6 +30,7 @@ from ttsray.plan.preference import Preference
 from ttsray.plan.spec import Spec
 from ttsray.plan.tally import Tally
 from ttsray.recipes.section import SEGMENTER
+from ttsray.sources.recordings import LONG_ROW_S
 from ttsray.steps.segmenter import Segmenter
 
 _NEW_TEXT = correction_of("text")

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ttsray.core import storage
-from ttsray.manifests.recordings import LONG_ROW_S
 from ttsray.report.rejected import Reason
+from ttsray.sources.recordings import LONG_ROW_S
 from ttsray.store.audit import Audit
-from ttsray.store.audit.checks import UNHEARD, UNMEASURED
+from ttsray.store.audit.checks import NOT_RECOGNISED, UNMEASURED
 from ttsray.store.dataset import StoredDataset
 
 _READING = ("format", "columns", "audio_root", "replace_prefix", "encoding")
@@ -32,7 +32,7 @@ def next_steps(dataset: StoredDataset, audit: Audit, reasons: Sequence[Reason], 
     purpose = f"Listen to the clips{', the flagged ones first' if flagged_rows else ''}, and correct or drop them:"
     steps.append(NextStep(purpose, shlex.join(["ttsray", "review", out])))
     steps.append(NextStep("Apply the corrections, and take in the rows that you mended or added:", _update(out)))
-    if UNHEARD in audit.skipped["wrong_transcript"]:
+    if NOT_RECOGNISED in audit.skipped["wrong_transcript"]:
         purpose = "Check the transcripts against the audio. This downloads Whisper, and runs it on every clip:"
         steps.append(NextStep(purpose, f"{_update(out)} --check-transcripts"))
     if UNMEASURED in audit.skipped["noisy"]:

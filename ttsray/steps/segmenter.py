@@ -25,7 +25,7 @@ class Cut(NamedTuple):
     name: str | None = None
     """What follows the recording's id in the clip's. By default, its number."""
     notes: bytes | None = None
-    """What a ``Listener`` learned of the clip."""
+    """What a ``ModelSegmenter`` learned of the clip."""
 
 
 class Sound(NamedTuple):
@@ -86,7 +86,7 @@ class Scanner(Protocol):
         ...
 
 
-class Listener(Segmenter):
+class ModelSegmenter(Segmenter):
     """Its models go over a recording in parts, which several workers can share, and it labels clips across recordings.
 
     The tables of clips hold whole recordings, with ``_notes``. The history is kept with the dataset for the next run.

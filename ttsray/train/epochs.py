@@ -31,7 +31,7 @@ class Layout(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class StepPlan:
     ranks: int
     items: np.ndarray
     bounds: np.ndarray
@@ -63,7 +63,7 @@ class Plan:
 class Course:
     """Plans that are taken one after another."""
 
-    plans: list[Plan]
+    plans: list[StepPlan]
     drawn: np.ndarray | None = None
     """The item that each of the plans' numbers stands for, where they differ."""
 
@@ -81,7 +81,7 @@ class Course:
     def unseen(self, steps_done: int) -> np.ndarray:
         return np.concatenate([plan.unseen(done) for plan, done in self.progress(steps_done)])
 
-    def progress(self, steps_done: int) -> Iterator[tuple[Plan, int]]:
+    def progress(self, steps_done: int) -> Iterator[tuple[StepPlan, int]]:
         for plan in self.plans:
             yield plan, max(steps_done, 0)
             steps_done -= len(plan.steps)
@@ -90,9 +90,9 @@ class Course:
         return numbers if self.drawn is None else self.drawn[numbers].tolist()
 
 
-def plan_rounds(lengths: np.ndarray, rounds: Sequence[np.ndarray], layout: Layout, seed: str | None) -> list[Plan]:
+def plan_rounds(lengths: np.ndarray, rounds: Sequence[np.ndarray], layout: Layout, seed: str | None) -> list[StepPlan]:
     """A round that has no exact plan joins the next or, if it is the last, the one before."""
-    plans: list[Plan] = []
+    plans: list[StepPlan] = []
     waiting = rounds[0][:0]
     for number, items in enumerate(rounds):
         items = np.concatenate([waiting, items])
@@ -107,7 +107,7 @@ def plan_rounds(lengths: np.ndarray, rounds: Sequence[np.ndarray], layout: Layou
 
 def make_plan(
     lengths: np.ndarray, items: np.ndarray | None, layout: Layout, seed: str | None, jitter: float = _JITTER
-) -> Plan:
+) -> StepPlan:
     """Plan ``items`` (all, if None), each of which fits in a batch. With no seed the longest come first."""
     ranks = layout.ranks
     items = _sort_longest_first(lengths, items, seed, jitter)
@@ -121,7 +121,7 @@ def make_plan(
     else:
         items, sizes, repeats = _plan_lone_items(lengths, items, layout)
     steps = order_steps(len(sizes) if dealt else len(sizes) // ranks, seed)
-    return Plan(ranks, items, np.cumsum([0, *sizes]), dealt, steps, repeats)
+    return StepPlan(ranks, items, np.cumsum([0, *sizes]), dealt, steps, repeats)
 
 
 def order_steps(count: int, seed: str | None) -> np.ndarray:

@@ -10,7 +10,7 @@ from ttsray.core.errors import UsageError
 from ttsray.train import frameworks
 from ttsray.train.arguments import find_rank, whole_number
 from ttsray.train.passes import Passes
-from ttsray.train.planner import Planner
+from ttsray.train.planner import EpochPlanner
 from ttsray.train.reading import Reader
 from ttsray.train.state import Position
 
@@ -53,7 +53,7 @@ class SpeechLoader(DataLoader[Any]):
         if num_replicas is not None and rank is not None:
             find_rank(num_replicas, rank)
         streamed = getattr(dataset, "_streamed", [])
-        planner = Planner(
+        planner = EpochPlanner(
             dataset.lengths,
             max_tokens,
             batch_size,

@@ -10,7 +10,7 @@ import torch.distributed as dist
 from ttsray.core.digest import digest
 from ttsray.train import frameworks
 from ttsray.train.arguments import find_rank, whole_number
-from ttsray.train.planner import Planner, Remainder
+from ttsray.train.planner import EpochPlanner, Remainder
 from ttsray.train.reading import Reader
 from ttsray.train.state import Position, read_state, write_state
 
@@ -19,7 +19,7 @@ class Passes:
     """A pass begins where the epoch does, or where a loaded state left it. One that ends moves to the next epoch."""
 
     def __init__(
-        self, planner: Planner, reader: Reader, start: Position, num_replicas: int | None, rank: int | None
+        self, planner: EpochPlanner, reader: Reader, start: Position, num_replicas: int | None, rank: int | None
     ) -> None:
         self.reader = reader
         self.to_device: Callable[[Any], Any] | None = None

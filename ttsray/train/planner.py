@@ -51,7 +51,7 @@ class _Epoch:
     """Of each draw."""
 
 
-class Planner:
+class EpochPlanner:
     """With ``fixed_steps`` every epoch has the same number of steps, since frameworks ask for that number only once."""
 
     def __init__(

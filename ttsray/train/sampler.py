@@ -8,7 +8,7 @@ import numpy as np
 from ttsray.core.errors import UsageError
 from ttsray.train.arguments import whole_number
 from ttsray.train.frameworks import OwnLoopSampler
-from ttsray.train.planner import Planner, Remainder
+from ttsray.train.planner import EpochPlanner, Remainder
 from ttsray.train.state import Position, read_state, write_state
 
 
@@ -37,7 +37,7 @@ class BucketSampler(OwnLoopSampler):
         weights: Sequence[float] | None = None,
     ) -> None:
         super().__init__(num_replicas, rank)
-        self._planner = Planner(lengths, max_tokens, batch_size, groups, weights)
+        self._planner = EpochPlanner(lengths, max_tokens, batch_size, groups, weights)
         self._start = Position(whole_number("seed", seed), bool(shuffle))
         self._remainder: Remainder | None = None
 

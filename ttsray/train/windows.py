@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ttsray.train.draws import Draws
-from ttsray.train.epochs import Layout, Plan, Window, hash_numbers, make_plan
+from ttsray.train.epochs import Layout, StepPlan, Window, hash_numbers, make_plan
 
 _JITTER = 0.001  # enough to shuffle equal lengths. New windows already give new batch-mates
 
@@ -73,13 +73,13 @@ def split_into_rounds(
     return rounds
 
 
-def plan_windows(lengths: np.ndarray, rounds: Sequence[Round], layout: Layout, seed: str | None) -> list[Plan]:
+def plan_windows(lengths: np.ndarray, rounds: Sequence[Round], layout: Layout, seed: str | None) -> list[StepPlan]:
     """Where a round has no exact plan, its odd items (fewer than the ranks) go on to the next, or back to the last."""
 
-    def plan_for(draws: np.ndarray, windows: tuple[Window, ...], number: int) -> Plan:
+    def plan_for(draws: np.ndarray, windows: tuple[Window, ...], number: int) -> StepPlan:
         return replace(make_plan(lengths, draws, layout, seed and f"{seed} window {number}", _JITTER), windows=windows)
 
-    plans: list[Plan] = []
+    plans: list[StepPlan] = []
     odd = rounds[0].draws[:0]
     windows = rounds[0].windows
     for number, round in enumerate(rounds):

@@ -17,7 +17,7 @@ _ALL_SIGNS = f"{_SIGNS}&+=@"
 _DIGITS = re.compile(r"\d+")
 _IS_HAN, _IS_KANA = re.compile(f"[{_HAN}]"), re.compile(f"[{_KANA}]")
 # Accents, and the vowel points that Hebrew and Arabic mostly leave out. The marks of other scripts are letters.
-_UNHEARD = re.compile("['’ʼ`\u00ad\u200c\u200d\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f\u0670\ufe00-\ufe0f]")
+_NOT_RECOGNISED = re.compile("['’ʼ`\u00ad\u200c\u200d\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f\u0670\ufe00-\ufe0f]")
 _HIRAGANA = {code: code - 0x60 for code in range(0x30A1, 0x30F7)}
 _ROMAN = re.compile("M{0,3}(CM|CD|D?C{0,3})(XC|XL|L?X{0,3})(IX|IV|V?I{0,3})")
 _ROMAN_VALUES = dict(zip("IVXLCDM", (1, 5, 10, 50, 100, 500, 1000), strict=True))
@@ -82,7 +82,7 @@ def _words(text: str, code: str | None, as_pinyin: bool) -> Iterator[Word]:
 
 @lru_cache(1 << 16)
 def _plain(written: str) -> str:
-    letters = _UNHEARD.sub("", unicodedata.normalize("NFKD", written).casefold())
+    letters = _NOT_RECOGNISED.sub("", unicodedata.normalize("NFKD", written).casefold())
     return unicodedata.normalize("NFC", letters).replace("œ", "oe").replace("æ", "ae").translate(_HIRAGANA)
 
 

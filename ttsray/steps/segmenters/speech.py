@@ -21,7 +21,7 @@ from ttsray.core.tables import is_null, with_columns
 from ttsray.core.text_files import CLIP_START
 from ttsray.nets.shapes import EMBEDDING_WIDTH
 from ttsray.steps.recognition.model import find_whisper, language_code, load_language_detector
-from ttsray.steps.segmenter import DURATION, Clip, Cut, Listener, Scanner, Sound
+from ttsray.steps.segmenter import DURATION, Clip, Cut, ModelSegmenter, Scanner, Sound
 from ttsray.steps.segmenters import scan
 from ttsray.steps.segmenters.pauses import FRAME_S, FrameSpan, choose_spans, find_runs
 from ttsray.steps.segmenters.turns import voices_of_runs
@@ -38,7 +38,7 @@ _LANGUAGE_SAMPLES, _LANGUAGE_SAMPLE_S = 5, 6  # together they fill the one windo
 _VOICE_LEVEL_DB = -26
 
 
-class Speech(Listener):
+class Speech(ModelSegmenter):
     kind: str = "speech"
     min_duration_s: float = Field(2, ge=0.3)
     max_duration_s: float = Field(20, le=30)

@@ -19,7 +19,7 @@ _MIN_BANDWIDTH_HZ = 5_800  # a resampler spreads the 4 kHz of a telephone line u
 _WIDE_RATE = 16_000
 
 UNMEASURED = "not measured in this dataset"
-UNHEARD = "no recogniser has listened"
+NOT_RECOGNISED = "no recogniser has listened"
 TOO_SHORT = f"under {MIN_SPEECH_S:g} s of sound"
 
 
@@ -34,7 +34,7 @@ def check_rows(dataset: StoredDataset, database: Database) -> Iterator[Finding]:
 def _wrong_transcript(dataset: StoredDataset, rows: AuditRows) -> Finding:
     skipped = {"no transcript": np.isnan(rows["letters_per_s"])}
     if "transcript_fault" not in rows:
-        why = "the recipe chose the text by what it heard" if dataset.info.section_of("text") else UNHEARD
+        why = "the recipe chose the text by what it heard" if dataset.info.section_of("text") else NOT_RECOGNISED
         return unchecked("wrong_transcript", rows, why, skipped)
     faults, cer = rows.table["transcript_fault"], rows["cer"]
     limit = dataset.info.settings_of("cer").get("max_cer", 1)

@@ -8,7 +8,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from ttsray.audio.loudness import gain_to
-from ttsray.audio.stored import StoredClip, Stretch
+from ttsray.audio.stored import NeighbouringClips, StoredClip
 from ttsray.core import storage
 from ttsray.core.errors import Rejection, UsageError
 from ttsray.targets.export.record import RECORD_NAME
@@ -59,7 +59,7 @@ def cut(to: str, loudness: float | None, job: Job) -> dict[str, Staged | Rejecti
         raise UsageError(f"A worker cannot see {to}. Give a --to that all nodes share.")
     outcomes: dict[str, Staged | Rejection] = {}
     for orders in job:
-        stretch = Stretch([order.source for order in orders])
+        stretch = NeighbouringClips([order.source for order in orders])
         for order in orders:
             try:
                 samples = stretch.read(order.source)

@@ -1,6 +1,0 @@
-"""Corpus formats, read into rows. A row that cannot be used stays, with its reason."""
-
-from ttsray.manifests.corpus import Corpus, iter_rows, read_sources
-from ttsray.manifests.options import SourceOptions
-
-__all__ = ["Corpus", "SourceOptions", "iter_rows", "read_sources"]

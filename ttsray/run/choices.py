@@ -1,0 +1,39 @@
+"""Settings that a recipe leaves to the device, such as the size of a model. A dataset keeps its first choice."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ttsray.recipes.recipe import Recipe
+from ttsray.run.pool import PoolRequest
+from ttsray.run.workers import Workers
+
+
+def with_choices(recipe: Recipe, stored: Mapping[str, Any], request: PoolRequest, workers: Workers) -> Recipe:
+    @functools.cache
+    def has_gpu() -> bool:
+        if request.device != "auto":
+            return request.device == "cuda"
+        if workers.on_cluster:
+            from ttsray.run.ray.pool import gpus_in_reach
+
+            return gpus_in_reach(workers)
+        import torch
+
+        return torch.cuda.is_available()
+
+    sections, chosen_models = dict(recipe.sections), set(recipe.chosen_models)
+    for name, section in recipe.sections.items():
+        if not (choice := section.part.for_device(False)):
+            continue
+        if (before := stored.get(name) or {}).get("kind") == section.kind and choice.keys() <= before.keys():
+            choice = {key: before[key] for key in choice}
+        elif choice != section.part.for_device(True):
+            choice, device = section.part.for_device(has_gpu()), "a GPU" if has_gpu() else "CPUs"
+            for key, value in choice.items():
+                workers.notice(f"{name}.{key} is {value}, the choice for {device}. Reruns of this dataset keep it.")
+        sections[name] = replace(section, settings={**section.settings, **choice})
+        if "model" in choice:
+            chosen_models.add(name)
+    return replace(recipe, sections=sections, chosen_models=frozenset(chosen_models))

@@ -1,0 +1,206 @@
+"""``ttsray.prepare``: check the arguments, take the lock, and run."""
+
+import contextlib
+import os
+import shlex
+import time
+from collections.abc import Iterable
+
+from ttsray.core import storage
+from ttsray.core.errors import TtsrayError, UsageError
+from ttsray.core.rows import DROPPED
+from ttsray.plan.corrections import Corrections
+from ttsray.plan.naming import Naming
+from ttsray.recipes.graph import Graph
+from ttsray.recipes.load import load_recipe
+from ttsray.recipes.section import ACOUSTICS
+from ttsray.run import local
+from ttsray.run.choices import with_choices
+from ttsray.run.command import CHECK_TRANSCRIPTS, Command, differences
+from ttsray.run.pool import PoolRequest
+from ttsray.run.progress import Progress
+from ttsray.run.ray import cluster
+from ttsray.run.run import Options, Run
+from ttsray.run.stages import io_fault
+from ttsray.run.summary import Summary
+from ttsray.run.workers import Workers
+from ttsray.sources import Corpus, SourceOptions, read_sources
+from ttsray.store.corrections import CORRECTIONS_NAME, read_corrections
+from ttsray.store.dataset import find_dataset
+from ttsray.store.pt import FOLDERS
+from ttsray.store.workspace import Workspace, check_ownership
+
+_DEFAULT_RECIPE = "chatterbox"
+_NOTES_SHOWN = 10
+Location = str | os.PathLike[str]
+
+
+class TooManyRejected(TtsrayError):
+    """The run itself is done."""
+
+    def __init__(self, message: str, summary: Summary | None = None) -> None:
+        super().__init__(message)
+        self.summary = summary
+
+
+def prepare(
+    sources: Location | Iterable[Location],
+    out: Location,
+    recipe: Location | None = None,
+    *,
+    models: Location | None = None,
+    settings: Iterable[str] = (),
+    check_transcripts: bool = False,
+    corrections: Location | None = None,
+    pt: str | None = None,
+    format: str | None = None,
+    columns: str | None = None,
+    audio_root: Location | None = None,
+    replace_prefix: Iterable[str] = (),
+    encoding: str = "utf-8",
+    address: str | None = None,
+    in_process: bool = False,
+    device: str = "auto",
+    actors: int | None = None,
+    gpus_per_actor: float = 1,
+    shard_mb: float = 32,
+    allow_shrink: bool = False,
+    max_rejected: float | None = None,
+    dry_run: bool = False,
+    progress: bool = True,
+) -> Summary:
+    """Bring the dataset at ``out`` up to date with ``sources``, computing only what it lacks.
+
+    The arguments are the options of ``ttsray prepare``; ``settings`` holds the values of ``--set``. A Ray that is
+    already running is used and left running, unless ``in_process`` is set. Raises ``UsageError`` for a wrong set-up,
+    else ``TtsrayError``.
+    """
+    location = output_location(os.fspath(out))
+    command = Command(
+        folder=None if cluster.in_job_folder(".") else os.getcwd(),
+        sources=strings(sources),
+        recipe=_default_recipe(location) if recipe is None else os.fspath(recipe),
+        settings=[*(CHECK_TRANSCRIPTS if check_transcripts else ()), *strings(settings)],
+        models=None if models is None else os.fspath(models),
+        format=format,
+        columns=columns,
+        audio_root=None if audio_root is None else os.fspath(audio_root),
+        replace_prefix=strings(replace_prefix),
+        encoding=encoding,
+        corrections=None if corrections is None else storage.absolute(corrections),
+        shard_mb=shard_mb,
+        device=device,
+        actors=actors,
+        gpus_per_actor=gpus_per_actor,
+        max_rejected=max_rejected,
+    )
+    return run_command(command, location, pt, address, in_process, allow_shrink, dry_run, progress)
+
+
+def run_command(
+    command: Command,
+    out: str,
+    pt: str | None,
+    address: str | None,
+    in_process: bool,
+    allow_shrink: bool,
+    dry_run: bool,
+    progress: bool,
+) -> Summary:
+    began = time.monotonic()
+    if pt is not None and pt not in FOLDERS:
+        raise UsageError(f"--pt cannot be {pt!r}. Choose one of: {', '.join(FOLDERS)}.")
+    if (most := command.max_rejected) is not None and not 0 <= most <= 1:
+        raise UsageError(f"--max-rejected cannot be {most:g}. Give a fraction from 0 to 1, such as 0.05.")
+    if not 0 < command.shard_mb <= 1000:
+        raise UsageError(f"--shard-mb cannot be {command.shard_mb:g}. Give a size above 0 and up to 1000.")
+    if in_process and address:
+        raise UsageError("--in-process runs nothing on a cluster. Give either it or --address.")
+    request = PoolRequest(command.device, command.actors, command.gpus_per_actor)
+    options = Options(command, request, frozenset([pt] if pt else []), allow_shrink, began)
+    if cluster.cluster_address(address) and not in_process:
+        os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "false")  # a cluster's nodes may have a role to assume
+    try:
+        with contextlib.ExitStack() as stack:
+            bar = stack.enter_context(Progress(progress, bar=not in_process))  # a bar would draw over a debugger
+            check_ownership(out)
+            published = find_dataset(out)
+            # A dataset keeps its choice: adding the step would read all its audio again, and flag more rows.
+            acoustics = published is None or (published.info.recipe.get(ACOUSTICS) or {}).get("kind") == ACOUSTICS
+            recipe = load_recipe(command.recipe, command.settings, acoustics=acoustics)
+            workers = stack.enter_context(Workers(out, address, bar, writes=not dry_run, in_process=in_process))
+            graph = Graph.of(with_choices(recipe, published.info.recipe if published else {}, request, workers))
+            corrections = _corrections(command, out)
+            if published:
+                workers.expect(published.info.counts.recordings_in)
+                if lines := differences(command, graph.recipe.to_dict(), published.info):
+                    bar.notice("\n".join([f"Settings that differ from those of {out}:", *lines]))
+            corpus = _read(command, graph, out, workers, bar)
+            bar.status("Finding the model files, and downloading any that are new")
+            graph = graph.with_files(command.models)
+            if local.is_light(graph, corpus.count):
+                workers.prefer_this_process()
+            workspace = Workspace(out)
+            if not dry_run:
+                workspace = stack.enter_context(Workspace.locked(out, workers.scratch.folder))
+                stack.push(workers)  # they stop before the lock is given up
+            run = Run(corpus, corrections, graph, options, workspace, workers, bar)
+            summary = run.dry() if dry_run else run.carry_out()
+    except OSError as error:
+        raise TtsrayError(io_fault(error)) from error
+    faults = summary.rows_rejected - summary.rejected_by_reason.get(DROPPED, 0)
+    if most is not None and faults > most * summary.rows_in:
+        error_text = (
+            f"{faults:,} of {summary.rows_in:,} rows were rejected, more than --max-rejected "
+            f"{most:g} allows. rejected.parquet lists them."
+        )
+        raise TooManyRejected(error_text, summary)
+    return summary
+
+
+def _corrections(command: Command, out: str) -> Corrections:
+    location = command.corrections or f"{out}/{CORRECTIONS_NAME}"
+    return Corrections(location, read_corrections(location) if command.corrections or storage.stat(location) else None)
+
+
+def _read(command: Command, graph: Graph, out: str, workers: Workers, bar: Progress) -> Corpus:
+    bar.status("Reading the sources")
+    if any(map(cluster.in_job_folder, command.sources)):
+        bar.notice("A relative source lies in the job's temporary folder, so a rerun may encode it all again.")
+    reading = SourceOptions(
+        command.format, command.columns, command.audio_root, command.replace_prefix, command.encoding
+    )
+    corpus = read_sources(
+        command.sources,
+        reading,
+        need_text=graph.needs_text,
+        recordings=graph.takes_recordings,
+        language=getattr(graph.segmenter.section.part, "language", None),
+        out=out,
+        tasks=workers,
+    )
+    notes = [f"{reading.source}: {note}" for reading in corpus.readings for note in reading.notes]
+    for note in notes[:_NOTES_SHOWN]:
+        bar.notice(note)
+    Naming.of(corpus.schema, graph, lambda _: True)  # for its refusals, ahead of any download
+    return corpus
+
+
+def _default_recipe(out: str) -> str:
+    """A forgotten ``--recipe`` must not replace the columns of a dataset that another recipe made."""
+    if (published := find_dataset(out)) and (name := published.info.recipe["name"]) != _DEFAULT_RECIPE:
+        raise UsageError(
+            f"{out} was made with the recipe {name}. To repeat its settings, run: ttsray update {shlex.quote(out)}. "
+            "To change them, give --recipe."
+        )
+    return _DEFAULT_RECIPE
+
+
+def output_location(out: str) -> str:
+    if not out or not out.isprintable():
+        raise UsageError(f"--out cannot be {out!r}. Give a folder whose name is plain text.")
+    return cluster.lasting_output(out)
+
+
+def strings(values: Location | Iterable[Location]) -> list[str]:
+    return [os.fspath(value) for value in ([values] if isinstance(values, str | os.PathLike) else values)]

@@ -1,0 +1,227 @@
+"""The stages that compute values, ``decode`` and ``Encode``. Each takes and gives a table of clips.
+
+An executor chains them, and ends with ``writing.finish``. On Ray, ``Encode`` is an actor and the others are tasks.
+"""
+
+import contextlib
+import itertools
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from ttsray.core import storage
+from ttsray.core.errors import Rejection
+from ttsray.core.rows import READ_ERROR
+from ttsray.core.scratch import Scratch
+from ttsray.core.tables import with_columns
+from ttsray.plan.blocks import HASH_KNOWN
+from ttsray.plan.known_audio import may_be_known
+from ttsray.plan.schedule import Schedule
+from ttsray.plan.spec import Spec
+from ttsray.recipes.node import Node
+from ttsray.recipes.section import MEASURES, SEGMENTER
+from ttsray.run import loaded, shards
+from ttsray.run.batch_table import WAITING, BatchTable, split_by_need
+from ttsray.run.crashes import CrashGuard, counting_deaths, read_once, retrying
+from ttsray.run.pool import Pool
+from ttsray.run.reading import ClipReader, rejected_by
+from ttsray.run.waves import Waves, read_waves, without_waves
+from ttsray.run.worksheet import Signals, Worksheet
+from ttsray.steps.step import Signal, Step
+
+SET_ASIDE = "set aside"
+"""In place of a rejection's reason. No fault: the plan may find this clip's values by its hash, which is the detail."""
+
+LATE_STEPS = "steps"
+"""The stage, and the activity, of the CPU steps that follow the models."""
+
+_CHUNK_S = 40  # of audio, for steps in the decoding task: it is still in the processor's cache
+_REMOTE_CHUNK_S = 240  # enough clips to keep many requests under way
+
+
+@dataclass(frozen=True)
+class StageConfig:
+    """All that a stage needs to know. It holds paths, never weights."""
+
+    out: str
+    scratch: Scratch
+    spec: Spec
+    shard_bytes: int
+    clips: int = 0
+    """In all batches."""
+    early_clips: int = 0
+    """So many of the first are written at once, for an early result."""
+    known_audio: str | None = None
+    hash_only: bool = False
+
+
+def io_fault(error: OSError) -> str:
+    return f"Reading or writing failed: {error}. Finished work is kept: mend the cause and run the command again."
+
+
+def decode(table: pa.Table, config: StageConfig) -> pa.Table:
+    """Read the audio, run the steps that come before the models, and add the waveforms that the models take."""
+    batches = split_by_need(table)
+    for batch in batches:
+        _decode(batch, config)
+    return _joined(batches)
+
+
+class Encode:
+    """It holds every model that the run needs, so that a waveform travels to one process, once."""
+
+    def __init__(self, config: StageConfig, sections: Sequence[str], pool: Pool) -> None:
+        self._config, self._idle_since = config, math.inf
+        self._counts_waits = not pool.in_process  # there, the time between batches is that of the other stages
+        nodes = [config.spec.graph.nodes[name] for name in sections]
+        with counting_deaths(f"{config.scratch.folder}/loading"):
+            for node in nodes:
+                node.part(Step)  # imports it: a module that sets torch's threads must not have the last word
+            self._device, self._notes = pool.enter_device()
+        _load(nodes, config, self._device)
+
+    def __call__(self, table: pa.Table) -> pa.Table:
+        waited_s = max(time.monotonic() - self._idle_since, 0)
+        batches = split_by_need(table)
+        if self._counts_waits:
+            batches[0].watch.spend(WAITING, waited_s)
+        for batch in batches:
+            self._encode(batch)
+        self._idle_since = time.monotonic()
+        return _joined(batches)
+
+    def _encode(self, batch: BatchTable) -> None:
+        nodes = Schedule.of(self._config.spec.graph, batch.need).pool
+        clips, batch.kept = batch.kept, without_waves(batch.kept)
+        if not (nodes and len(clips)):
+            return
+        batch.add_notes(self._notes)
+        by_rate = {rate: read_waves(clips, rate) for rate in {node.audio.rate for node in nodes if node.audio}}
+        signals: Signals = {node.audio: by_rate[node.audio.rate] for node in nodes if node.audio}
+        with _working_on(batch, "models", self._config) as (sheet, guard):
+            for rows in guard.batches(len(clips)):
+                _run(sheet, nodes, rows, signals, batch, self._device)
+
+
+def run_late_steps(batch: BatchTable, config: StageConfig) -> None:
+    """The CPU steps that read what the models made."""
+    nodes = Schedule.of(config.spec.graph, batch.need).after
+    if not (nodes and len(batch.kept)):
+        return
+    _load(nodes, config)
+    with _working_on(batch, LATE_STEPS, config) as (sheet, guard):
+        for rows in guard.batches(len(batch.kept)):
+            _run(sheet, nodes, rows, {}, batch)
+
+
+def _decode(batch: BatchTable, config: StageConfig) -> None:
+    spec, graph = config.spec, config.spec.graph
+    schedule = Schedule.of(graph, batch.need)
+    durations_s, place = batch.kept["duration_s"].to_numpy(), batch.kept["audio"][0].as_py()
+    reader = ClipReader(graph, batch.kept, [*schedule.before, *schedule.pool])
+    sent = {node.audio.rate: node.audio for node in schedule.pool if node.audio}
+    waves = {audio: Waves(durations_s, rate) for rate, audio in sent.items()}
+    batch.kept = shards.with_stored(config.out, spec, batch.kept, batch.need, inputs_only=True)
+    measures = [node for node in schedule.before if node.name == MEASURES]
+    steps = [node for node in schedule.before if node.name != MEASURES]
+    hash_known = batch.kept[HASH_KNOWN].to_numpy()
+    _load(schedule.before, config)
+
+    def read_clip(row: int) -> tuple[dict[Signal, Any], dict[str, Any]]:
+        found, own = reader.read(row)
+        for audio, slots in waves.items():
+            slots.keep(row, found[audio])
+        return found, own
+
+    def read(rows: list[int]) -> Signals:
+        signals: dict[Signal, dict[int, Any]] = defaultdict(dict)
+        values = {}
+        for row, clip in read_once(rows, read_clip, place).items():
+            sheet.rejected.pop(row, None)  # of an earlier try
+            if isinstance(clip, Rejection):
+                sheet.reject({row: clip}, rejected_by(clip))
+                continue
+            found, values[row] = clip
+            for signal, value in found.items():
+                signals[signal][row] = value
+        if SEGMENTER in batch.need:
+            names = (column.name for column in graph.segmenter.outputs)
+            sheet.put(graph.segmenter, list(values), {name: [own[name] for own in values.values()] for name in names})
+        return signals
+
+    def set_aside_known(rows: list[int]) -> None:
+        rows = [row for row in rows if row not in sheet.rejected and not hash_known[row]]
+        hashes = [sheet.column("audio_hash")[row] for row in rows]
+        known = [True] * len(rows)
+        if config.known_audio and not config.hash_only:
+            known = may_be_known(config.scratch, config.known_audio, hashes)
+        for row, audio_hash, is_known in zip(rows, hashes, known, strict=True):
+            if is_known:
+                sheet.reject({row: Rejection(SET_ASIDE, audio_hash)}, MEASURES)
+
+    def attempt(rows: Sequence[int]) -> list[int]:
+        for chunk in _in_chunks(rows, durations_s, _REMOTE_CHUNK_S if storage.is_remote(place) else _CHUNK_S):
+            signals = read(chunk)
+            _run(sheet, measures, chunk, signals, batch)
+            if measures and (config.hash_only or config.known_audio):
+                set_aside_known(chunk)
+            with batch.watch.timing("steps"):
+                _run(sheet, steps, chunk, signals, batch)
+        return [row for row in rows if row in sheet.rejected and sheet.rejected[row][0].reason == READ_ERROR]
+
+    with _working_on(batch, "decoding", config) as (sheet, guard):
+        for rows in guard.batches(len(durations_s)):
+            if spec.reads_corpus(batch.need):
+                retrying(rows, attempt)
+            else:
+                with batch.watch.timing("steps"):
+                    _run(sheet, schedule.before, rows, {}, batch)
+        for slots in waves.values():
+            sheet.rows = with_columns(sheet.rows, **slots.columns())
+
+
+@contextlib.contextmanager
+def _working_on(batch: BatchTable, stage: str, config: StageConfig) -> Iterator[tuple[Worksheet, CrashGuard]]:
+    """The batch takes over the worksheet's results at the end."""
+    sheet = Worksheet(batch.kept)
+    with batch.watch.timing(stage), CrashGuard(f"{config.scratch.folder}/{stage}-{batch.number}") as guard:
+        yield sheet, guard
+    sheet.reject(guard.crashed, SEGMENTER)
+    batch.take_results(sheet, stage)
+
+
+def _joined(batches: Sequence[BatchTable]) -> pa.Table:
+    return pa.concat_tables([batch.to_table() for batch in batches], promote_options="default")
+
+
+def _in_chunks(rows: Sequence[int], durations_s: Sequence[float], chunk_s: float) -> Iterator[list[int]]:
+    starts_s = itertools.accumulate((durations_s[row] for row in rows), initial=0)
+    for _, chunk in itertools.groupby(zip(rows, starts_s, strict=False), key=lambda pair: pair[1] // chunk_s):
+        yield [row for row, _ in chunk]
+
+
+def _load(nodes: Sequence[Node], config: StageConfig, device: str = "cpu") -> None:
+    """Ahead of the rows, so that none of them is blamed for a worker that dies of a model."""
+    if waiting := [node for node in nodes if not loaded.has(node, device)]:
+        with counting_deaths(f"{config.scratch.folder}/loading"):
+            for node in waiting:
+                loaded.load(node, device)
+
+
+def _run(
+    sheet: Worksheet,
+    nodes: Sequence[Node],
+    rows: Sequence[int],
+    signals: Signals,
+    batch: BatchTable,
+    device: str = "cpu",
+) -> None:
+    for node in nodes:
+        run = loaded.load(node, device)
+        sheet.run(node, run, rows, signals)
+        batch.add_notes(map(str, getattr(run, "notes", ())))

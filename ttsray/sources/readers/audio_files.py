@@ -1,0 +1,219 @@
+"""Audio or video files with no manifest: each is a clip, and its transcript is a file of the same name."""
+
+import functools
+import itertools
+import pickle
+import posixpath
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ttsray.core import storage
+from ttsray.core.errors import Rejection
+from ttsray.core.rows import READ_ERROR
+from ttsray.core.text_files import TEXT_FILE
+from ttsray.core.wording import counted
+from ttsray.sources.finding.texts import Texts
+from ttsray.sources.finding.walk import entries
+from ttsray.sources.listing import Listing, Request, Row
+from ttsray.sources.names import clips_among, is_audio, is_media, speaker_from_path, split_among
+from ttsray.sources.options import SourceOptions
+from ttsray.sources.readers.transcripts import parse_description, read_small, read_transcript
+from ttsray.sources.sharing import runs
+
+_SIDECARS = (".normalized.txt", ".txt", ".lab", ".original.txt", ".json")
+_JSON_SAMPLE = 3
+_MAX_STRETCHES = 32  # each lists its whole folder again
+_MICROPHONE = re.compile(r"_mic\d$")
+
+
+class Sidecars:
+    """Finds transcripts by listing each folder once."""
+
+    def __init__(self, options: SourceOptions) -> None:
+        self._options = options
+        self._names = functools.lru_cache(maxsize=4)(self._list)
+
+    def find(self, audio: str) -> str | None:
+        found = list(self.all(audio))
+        return next((path for path in found if not _is_json(path)), found[0] if found else None)
+
+    def all(self, audio: str) -> Iterator[str]:
+        folder, name = posixpath.split(audio)
+        above, speaker = posixpath.split(folder)
+        stem = name.rpartition(".")[0]
+        places = [(folder, stem), (folder, name)]
+        if posixpath.basename(above).startswith("wav"):  # VCTK's twin trees
+            places.append((f"{posixpath.dirname(above)}/txt/{speaker}", _MICROPHONE.sub("", stem)))
+        if speaker.lower().startswith(("wav", "audio")):
+            places.append((f"{above}/txt", stem))
+        for place, base in places:
+            yield from (f"{place}/{found}" for found in self._names(place).get(base, ()))
+
+    def count_beside(self, folder: str, names: list[str]) -> int:
+        """How many of a folder's clips have a transcript of their stem right beside them."""
+        found = self._names(folder)
+        return sum(name.rpartition(".")[0] in found for name in names)
+
+    def _list(self, folder: str) -> dict[str, list[str]]:
+        """By the name that they share with a clip, best first."""
+        files = entries(folder)[1] if storage.is_folder(folder) else []
+        names: dict[str, list[str]] = {}
+        for suffix in _SIDECARS if self._json_has_text(folder, files) else _SIDECARS[:-1]:
+            for name in files:
+                if name.lower().endswith(suffix):
+                    names.setdefault(name[: -len(suffix)], []).append(name)
+        return names
+
+    def _json_has_text(self, folder: str, files: list[str]) -> bool:
+        """Emilia's do. Others hold what a recorder or a downloader knew."""
+        described = list(filter(_is_json, files))
+        clips = (
+            {base for name in files if is_media(name) for base in (name, name.rpartition(".")[0])} if described else ()
+        )
+        sample = [name for name in described if name[:-5] in clips][:_JSON_SAMPLE]
+        rows = (_description(f"{folder}/{name}", self._options) for name in sample)
+        return any(row.text or row.reason == READ_ERROR for row in rows)
+
+
+def _is_json(name: str) -> bool:
+    return name.lower().endswith(".json")
+
+
+def _description(location: str, options: SourceOptions) -> Row:
+    try:
+        return parse_description(read_small(location), location, options, options.column_choices())
+    except Rejection as rejection:
+        return Row(None).reject(rejection.reason, rejection.detail)
+
+
+class _Stretch(NamedTuple):
+    """The clips of a folder from one name on, up to another or to the end."""
+
+    folder: str
+    first: str
+    end: str | None
+
+    def clips(self) -> list[str]:
+        names = clips_among([name for name in entries(self.folder)[1] if not name.startswith(".")])
+        return [f"{self.folder}/{n}" for n in names if self.first <= n and (self.end is None or n < self.end)]
+
+
+@dataclass
+class AudioFiles:
+    """Which clips there are, kept small: the folders are listed again where the clips are read."""
+
+    parts: list[tuple[bytes, int]] = field(default_factory=list)
+    """Packed lists of paths or stretches, each with its number of clips."""
+
+    passed_over: int = 0
+    first_passed_over: str | None = None
+    _open: list[tuple[str | _Stretch, int]] = field(default_factory=list)
+
+    def add_folder(self, folder: str, names: list[str], part_rows: int) -> list[str]:
+        """Returns the names that are clips."""
+        clips = self._choose(names, folder + "/")
+        step = max(part_rows, -(-len(clips) // _MAX_STRETCHES))
+        limits = clips[step::step]
+        for index, (first, end) in enumerate(zip(["", *limits], [*limits, None], strict=True)):
+            self._open.append((_Stretch(folder, first, end), min(step, len(clips) - index * step)))
+        return clips
+
+    def add_paths(self, paths: list[str]) -> None:
+        self._open += [(path, 1) for path in self._choose(paths, "")]
+
+    def pack(self, part_rows: int) -> None:
+        for run in runs(self._open, [count for _, count in self._open], part_rows):
+            self.parts.append((zlib.compress(pickle.dumps([item for item, _ in run]), 1), sum(n for _, n in run)))
+        self._open = []
+
+    def extend(self, other: "AudioFiles") -> None:
+        self.parts += other.parts
+        self.passed_over += other.passed_over
+        self.first_passed_over = self.first_passed_over or other.first_passed_over
+
+    def _choose(self, media: list[str], prefix: str) -> list[str]:
+        if len(chosen := clips_among(media)) < len(media):
+            self.extend(AudioFiles([], len(media) - len(chosen), prefix + min(set(media) - set(chosen))))
+        return chosen
+
+
+def list_audio(
+    request: Request,
+    files: AudioFiles,
+    *,
+    speaker: str | None = None,
+    paired_only: bool = False,
+    texts: Sequence[str] = (),
+) -> Listing:
+    """``request.location`` is the folder that ids and speakers count from; ``speaker`` is for files right in it.
+
+    ``texts`` are the books and subtitles that were named as sources beside these recordings.
+    """
+    root, options = request.location, request.options
+    is_single = sum(count for _, count in files.parts) == 1
+    # A folder of recordings is as often an episode's or a book's as a speaker's.
+    names_speakers = not options.recordings or options.column_choices().get("speaker", "").lower() == "folder"
+
+    def row_for(pair: tuple[str, str | None]) -> Row:
+        audio, sidecar = pair
+        *folders, name = audio[len(root) :].lstrip("/").split("/")
+        row = Row(None)
+        if options.recordings:
+            row.carried = {TEXT_FILE: sidecar}
+        elif sidecar and not _is_json(sidecar):
+            read_transcript(row, sidecar, request.options)
+        elif sidecar and request.need_text:
+            row = _description(sidecar, request.options)
+        elif request.need_text:
+            row.reject("empty_text", f"no {name.rpartition('.')[0]}.txt or .lab beside {audio}")
+        if not request.need_text:
+            row.reason = row.detail = None
+        row.audio, row.name = audio, None if is_audio(name) else audio.rpartition(".")[0]
+        if names_speakers:
+            row.speaker = row.speaker or speaker_from_path(folders, name) or speaker
+        elif folder := speaker_from_path(folders, name) or speaker:
+            row.carried = {"folder": folder} | (row.carried or {})
+        row.carried = {"split": split_among(folders)} | (row.carried or {})
+        return row
+
+    def rows(part: tuple[Sequence[bytes], bool] = ([packed for packed, _ in files.parts], True)) -> Iterator[Row]:
+        packs, is_last = part
+        find = Sidecars(options).find
+        if options.recordings:
+            find = functools.partial(text_of, Texts(root, options.language, texts, is_single))
+        found = ((audio, find(audio)) for audio in clips(packs, is_last))
+        pairs = (pair for pair in found if pair[1] or not paired_only)
+        if not storage.is_remote(root):
+            yield from map(row_for, pairs)
+            return
+        with ThreadPoolExecutor(16) as pool:
+            while chunk := list(itertools.islice(pairs, 1024)):
+                yield from pool.map(row_for, chunk)
+
+    def text_of(finder: Texts, audio: str) -> str | None:
+        text, remark = finder.of(audio)
+        if remark:
+            listing.note(remark)
+        return text
+
+    def clips(packs: Sequence[bytes], is_last: bool) -> Iterator[str]:
+        for item in (item for packed in packs for item in pickle.loads(zlib.decompress(packed))):
+            yield from [item] if isinstance(item, str) else item.clips()
+        if is_last and note:
+            listing.note(note)
+
+    def parts(_: int) -> list[tuple[tuple[list[bytes], bool], int]]:
+        return [(([packed], at == len(files.parts)), count) for at, (packed, count) in enumerate(files.parts, 1)]
+
+    count, first = files.passed_over, files.first_passed_over
+    note = first and f"passed over {counted(count, 'file')} for audio of the same name, such as {first}"
+    columns = "each audio file, with text from a .txt, .lab or .json beside it and its subfolder as the speaker"
+    if options.recordings:
+        columns = "each recording, with the book or subtitles beside it"
+        columns += " and its subfolder as the speaker" * names_speakers
+    listing = Listing(root, "folder", columns, rows, found_on_disk=True, ids_are_keys=False, parts=parts)
+    return listing
