@@ -33,7 +33,7 @@ class Header(NamedTuple):
     """Of the span, not of the file."""
 
     revision: int = 0
-    """1 where release 0.1.0 read other samples or another length, so that what it stored is out of date."""
+    """1 where the first release read other samples or another length, so that what it stored is out of date."""
 
     @property
     def duration_s(self) -> float:

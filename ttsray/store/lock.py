@@ -89,7 +89,7 @@ def _take_over(out: str, claim: str, beat: str) -> None:
                 time.sleep(pause_s)
                 if not (written := _read(claim)):
                     break
-                if (written, _read(beat)) != first:  # release 0.1.0 beats in the claim itself
+                if (written, _read(beat)) != first:  # the first release beats in the claim itself
                     raise _refusal(out)
             else:
                 wait_s = holder.get("retry_s", 0)
