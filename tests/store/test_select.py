@@ -9,7 +9,7 @@ import pytest
 
 from tests.datasets import selected_ids, write_dataset
 from ttsray.core.errors import UsageError
-from ttsray.store.select import Selection, selected_mask, selected_tables
+from ttsray.store.select import Selection, selected_mask
 
 
 def make_rows(count, **columns):
@@ -46,7 +46,6 @@ def ids(*numbers):
 def test_an_empty_selection_is_everything(tmp_path):
     dataset = store(tmp_path, make_rows(100))
     assert selected_ids(dataset, Selection()) is None
-    assert sum(map(len, selected_tables(dataset, Selection(), ["id"]))) == 100
 
 
 def test_filters_agree_with_plain_python(tmp_path):
@@ -61,7 +60,6 @@ def test_filters_agree_with_plain_python(tmp_path):
         selection = Selection(where=[f"age {first} {age}", f"duration_s{second}{duration}"])
         assert selected_ids(dataset, selection).to_pylist() == expected
         assert selected_mask(dataset, selection).tolist() == [row["id"] in expected for row in rows]
-        assert pa.concat_tables(selected_tables(dataset, selection, ["id"])).to_pydict() == {"id": expected}
 
 
 @pytest.mark.parametrize(
@@ -114,7 +112,7 @@ def test_filters_on_cells_as_people_type_them(tmp_path, where, expected):
 def test_a_wrong_selection_is_refused_before_any_table(tmp_path, selection, message):
     dataset = store(tmp_path, make_rows(10, mos=["4", "3,5"]), ["mos"])
     with pytest.raises(UsageError, match=message):
-        selected_tables(dataset, Selection(**selection), ["id"])
+        selected_mask(dataset, Selection(**selection))
 
 
 def test_flags_leave_rows_out(tmp_path):

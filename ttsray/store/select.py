@@ -84,20 +84,6 @@ def selected_mask(dataset: StoredDataset, selection: Selection) -> np.ndarray | 
     return keep
 
 
-def selected_tables(
-    dataset: StoredDataset, selection: Selection, columns: Sequence[str] | None = None
-) -> Iterator[pa.Table]:
-    """One table for each shard that has selected rows. A wrong selection raises here, before the first table."""
-    keep = selected_mask(dataset, selection)
-    return dataset.tables(columns) if keep is None else _kept_tables(dataset, keep, columns)
-
-
-def _kept_tables(dataset: StoredDataset, keep: np.ndarray, columns: Sequence[str] | None) -> Iterator[pa.Table]:
-    for shard, place in with_places(dataset.info.shards):
-        if keep[place].any():
-            yield dataset.read_shard(shard, columns).filter(keep[place])
-
-
 def _entries(entries: Sequence[str] | None, noun: str, example: str) -> tuple[str, ...]:
     listed = (entries,) if isinstance(entries, str) else entries or ()
     if not isinstance(listed, list | tuple | set | frozenset) or not all(isinstance(entry, str) for entry in listed):
