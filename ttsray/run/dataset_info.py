@@ -6,7 +6,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from ttsray.core.database import Database
 from ttsray.core.rows import AUDIO_REF_COLUMNS, RECORDING_S, REJECTED_COLUMNS, ROW_SCHEMA
 from ttsray.core.scratch import Scratch
 from ttsray.core.tasks import Tasks
@@ -29,7 +28,8 @@ def write_rejected(plan: Plan, spec: Spec, workspace: Workspace, tasks: Tasks, n
     workspace.require_lock()
     write = functools.partial(_write_rejected, tasks.scratch, workspace.out, name, _rejected_schema(spec))
     blocks = [block for block in plan.blocks if block.tally.rejected]
-    return tasks.compare(functools.partial(write, blocks)) if blocks else write(blocks)
+    (file,) = tasks.map(write, [blocks]) if blocks else [write(blocks)]
+    return file
 
 
 def _rejected_schema(spec: Spec) -> pa.Schema:
@@ -39,12 +39,7 @@ def _rejected_schema(spec: Spec) -> pa.Schema:
 
 
 def _write_rejected(
-    scratch: Scratch,
-    out: str,
-    name: str | None,
-    schema: pa.Schema,
-    blocks: list[PlannedBlock],
-    _: Database | None = None,
+    scratch: Scratch, out: str, name: str | None, schema: pa.Schema, blocks: list[PlannedBlock]
 ) -> StoredFile:
     sink, rows = pa.BufferOutputStream(), schema.empty_table()
     with parquet_writer(sink, rows.schema) as writer:

@@ -157,7 +157,7 @@ class Run:
         return plan
 
     def _encode(self, plan: Plan, *, hash_only: bool) -> Plan:
-        # Beside so much work the other stages' jobs cost little, and the driver stays small.
+        # Beside so much work the other stages' tasks cost little, and the driver stays small.
         self._workers.is_large |= plan.count(self._is_costly) > self._workers.block_rows
         request = None if hash_only else self._options.request
         encoded = encode(self._stage_config(), plan, self._inventory, request, self._workers, self._progress)
