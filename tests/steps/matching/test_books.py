@@ -165,8 +165,8 @@ def test_a_long_book_is_indexed_once_and_a_clip_looks_at_little_of_it(tmp_path, 
     rng, indexes, widths = random.Random(0), [], []
     *sentences, unwritten = made_up(5000, rng)
     (path := tmp_path / "book.txt").write_text(textwrap.fill(" ".join(sentences), 70))
-    index, window = match.Index, tracing._window
-    monkeypatch.setattr(match, "Index", lambda *args: indexes.append(index(*args)) or indexes[-1])
+    index, window = match.WordIndex, tracing._window
+    monkeypatch.setattr(match, "WordIndex", lambda *args: indexes.append(index(*args)) or indexes[-1])
     monkeypatch.setattr(tracing, "_window", lambda *args: widths.append(window(*args)) or widths[-1])
 
     read = [f"{sentences[at]} {sentences[at + rng.choice([1, 1, 0, 2, 90])]}" for at in rng.sample(range(4900), 60)]
