@@ -110,7 +110,7 @@ def validated(section: str, model: type[_M], fields: Mapping[str, Any]) -> _M:
 def _own_traceback(error: BaseException) -> str:
     """Without the frames of the engine that called the step, or of pydantic, which builds its class."""
     libraries = ("<frozen ", contextlib.__file__, os.path.dirname(pydantic.__file__) + os.sep)
-    engine = (f"{_PACKAGE}execute", f"{_PACKAGE}recipes", *libraries)
+    engine = (f"{_PACKAGE}run", f"{_PACKAGE}recipes", *libraries)
     shown = traceback.TracebackException.from_exception(error)
     shown.stack[:] = [frame for frame in shown.stack if not frame.filename.startswith(engine)]
     return "".join(shown.format()).rstrip()
