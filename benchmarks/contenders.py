@@ -79,7 +79,7 @@ def prepare(source: str, stop_at_first_commit: bool = False, logical_gpu: bool =
     if len(commits) > 1:
         figures["speed"] = sum(audio_s for _, audio_s in commits[1:]) / (commits[-1][0] - commits[0][0])
     figures["driver_bytes"] = int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
-    figures["jobs"] = len(pipelines)
+    figures["jobs"] = len(list(filter(None, pipelines)))
     figures["driver_cpu_s"] = time.process_time()
     return figures | ({"first_at": commits[0][0]} if commits else {})
 

@@ -151,7 +151,7 @@ def _split(whole: _Piece, block_rows: int, options: SourceOptions) -> list[_Piec
 
 
 def _spans(location: str, size: int, boundary: Boundary, length: int) -> list[ByteSpan]:
-    """The driver counts the line feeds, which takes less time than a job does to start."""
+    """The driver counts the line feeds, which takes less time than tasks do to start."""
     look = functools.partial(count_lines, location, boundary, length=length)
     return spans(in_threads(look, range(0, size, length), location), size)
 

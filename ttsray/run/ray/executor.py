@@ -14,19 +14,14 @@ from ray.data.block import BlockMetadata
 
 from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.plan.batches import Batch, BatchReader
-from ttsray.recipes.node import Node
 from ttsray.run import stages, writing
 from ttsray.run.allocator import keep_freed_memory
 from ttsray.run.noise import no_native_noise
 from ttsray.run.pool import ACTOR_CPUS, Pool, PoolRequest
 from ttsray.run.ray.pool import choose_pool
 from ttsray.run.ray.tasks import TASK_CPUS, TaskGroup
-from ttsray.run.work import Work, may_load_a_model
+from ttsray.run.work import Work
 from ttsray.run.workers import Workers, not_shared
-
-_SHORT_TASK_CPUS = TASK_CPUS / 2
-"""Ray Data starts tasks ten times a second, and a batch decodes in a few tenths, so a core with one task would often
-stand idle. It also grants a job up to a CPU less than the cluster has, where actors ask for fractions."""
 
 _LIGHT_WRITER_CPUS = 0.001
 """Ray Data keeps CPUs free for each stage. For a writer that runs no step, they would stand idle."""
@@ -55,7 +50,7 @@ class RayExecutor:
                 config.scratch.drop(names)
 
         with (
-            TaskGroup(write, config.scratch.folder, num_cpus=_SHORT_TASK_CPUS) as writers,
+            TaskGroup(write, config.scratch.folder) as writers,
             contextlib.closing(self._finished_batches(work)) as blocks,
         ):
             for block in blocks:
@@ -113,14 +108,14 @@ def _configure(context: ray.data.DataContext, work: Work, on_cluster: bool) -> N
 def _dataset(work: Work) -> ray.data.Dataset:
     """Neighbouring stages that ask for the same CPUs run in one task."""
     config, pool = work.config, work.pool
-    early = [node for schedule in work.schedules for node in schedule.before]
-    late = [node for schedule in work.schedules for node in schedule.after]
-    cpus = _task_cpus(early)
-    dataset = ray.data.read_datasource(_BatchSource(work), override_num_blocks=len(work.batches), num_cpus=cpus)
-    dataset = dataset.map_batches(_decode, fn_args=[config], num_cpus=cpus, batch_size=None, batch_format="pyarrow")
+    late = any(schedule.after for schedule in work.schedules)
+    dataset = ray.data.read_datasource(_BatchSource(work), override_num_blocks=len(work.batches), num_cpus=TASK_CPUS)
+    dataset = dataset.map_batches(
+        _decode, fn_args=[config], num_cpus=TASK_CPUS, batch_size=None, batch_format="pyarrow"
+    )
     finish = {"fn_args": [config], "batch_size": None, "batch_format": "pyarrow"}
     if not work.sections:
-        return dataset.map_batches(_finish, num_cpus=cpus, **finish)
+        return dataset.map_batches(_finish, num_cpus=TASK_CPUS, **finish)
 
     # A task for each batch costs more than the writing itself. Only a GPU is too dear to wait for a disk.
     actors_finish = not (pool.gpus or late)
@@ -142,14 +137,9 @@ def _dataset(work: Work) -> ray.data.Dataset:
     if actors_finish:
         return dataset
     if late:
-        return dataset.map_batches(_finish, num_cpus=_task_cpus(late), **finish)
+        return dataset.map_batches(_finish, num_cpus=TASK_CPUS, **finish)
     writers = ray.data.TaskPoolStrategy(size=pool.max_size)
     return dataset.map_batches(_finish, num_cpus=_LIGHT_WRITER_CPUS, compute=writers, **finish)
-
-
-def _task_cpus(nodes: Sequence[Node]) -> float:
-    """A model is loaded once for each core, not twice."""
-    return TASK_CPUS if any(map(may_load_a_model, nodes)) else _SHORT_TASK_CPUS
 
 
 def _actor_batch_size(work: Work) -> int | None:
