@@ -4,6 +4,8 @@ import contextlib
 import functools
 import logging
 import statistics
+import threading
+import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
@@ -26,6 +28,7 @@ from ttsray.run.workers import Workers, not_shared
 _LIGHT_WRITER_CPUS = 0.001
 """Ray Data keeps CPUs free for each stage. For a writer that runs no step, they would stand idle."""
 
+_THREADS_END_S = 3
 _STAGES = 3
 _ACTOR_QUEUE = 2  # the next batch arrives while this one runs
 _LEAST_GPU_CLIPS = 32
@@ -67,12 +70,32 @@ class RayExecutor:
         with quiet_ray_data() as context, contextlib.ExitStack() as starting:
             starting.enter_context(no_native_noise())
             _configure(context, work, self._workers.on_cluster)
-            for block in _dataset(work).iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-                starting.close()
-                if failed := _errors(block):
-                    (row, *_) = failed.to_pylist()
-                    raise (UsageError if row[_EXIT_STATUS] == UsageError.exit_status else TtsrayError)(row[_ERROR])
-                yield block
+            with _ending_threads_on_error(), contextlib.closing(_blocks(_dataset(work))) as blocks:
+                for block in blocks:
+                    starting.close()
+                    if failed := _errors(block):
+                        (row, *_) = failed.to_pylist()
+                        raise (UsageError if row[_EXIT_STATUS] == UsageError.exit_status else TtsrayError)(row[_ERROR])
+                    yield block
+
+
+def _blocks(dataset: ray.data.Dataset) -> Generator[pa.Table]:
+    """Closing it stops the job."""
+    yield from dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
+
+
+@contextlib.contextmanager
+def _ending_threads_on_error() -> Iterator[None]:
+    """A stopped job's threads linger. One that calls Ray after its shutdown ends the process, and the error is lost."""
+    before = set(threading.enumerate())
+    try:
+        yield
+    except TtsrayError:
+        deadline = time.monotonic() + _THREADS_END_S
+        for thread in set(threading.enumerate()) - before:
+            with contextlib.suppress(RuntimeError, AssertionError):  # a native thread cannot be joined
+                thread.join(max(deadline - time.monotonic(), 0))
+        raise
 
 
 @contextlib.contextmanager
