@@ -14,11 +14,9 @@ from ttsray.core.tasks import Tasks
 from ttsray.core.threads import in_threads
 from ttsray.plan.inventory import KnownShard
 from ttsray.plan.spec import Spec
-from ttsray.plan.stored_keys import in_groups, key_schema, read_keys
+from ttsray.plan.stored_keys import KEY_ROWS_AT_ONCE, in_groups, key_schema, read_keys
 from ttsray.store import attic
 from ttsray.store.files import read_stored
-
-_KEY_ROWS_AT_ONCE = 65_536
 
 
 class _Leaver(NamedTuple):
@@ -56,7 +54,7 @@ def _find_lone_rows(
     database: Database,
 ) -> dict[int, str]:
     def keys(numbers: list[int]) -> Iterator[pa.Table]:
-        for group in in_groups(shards, numbers, _KEY_ROWS_AT_ONCE):
+        for group in in_groups(shards, numbers, KEY_ROWS_AT_ONCE):
             yield from in_threads(lambda number: read_keys(out, spec, number, shards[number]), group, out)
 
     key = ["audio_hash", *spec.reads]

@@ -16,7 +16,7 @@ from ttsray.plan.stamps import stamp
 from ttsray.store.dataset import damage_in
 from ttsray.store.files import read_table
 
-_ROWS_AT_ONCE = 65_536
+KEY_ROWS_AT_ONCE = 65_536
 _FILES_AT_ONCE = 500
 
 
@@ -39,7 +39,7 @@ class StoredKeys:
     def read(self, spec: Spec, shards: Sequence[KnownShard], numbers: Iterable[int]) -> bool:
         """Take in those of these shards that are new. Returns whether there were any."""
         new = [number for number in numbers if number not in self.shards]
-        for group in in_groups(shards, new, _ROWS_AT_ONCE):
+        for group in in_groups(shards, new, KEY_ROWS_AT_ONCE):
             found = in_threads(lambda number: _sound_keys(self.out, spec, number, shards[number]), group, self.out)
             self.damaged.update(number for number, keys in zip(group, found, strict=True) if keys is None)
             if sound := [keys for keys in found if keys is not None]:

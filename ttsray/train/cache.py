@@ -25,6 +25,11 @@ ReadShard = Callable[[Shard, list[str]], Iterable[pa.Table]]
 """Gives these columns of a shard, some rows at a time."""
 
 
+def shards_in_order(dataset: StoredDataset) -> list[Shard]:
+    """In the order of the cached rows. Copies of a dataset may list the same shards in another."""
+    return sorted(dataset.info.shards, key=lambda shard: shard.sha256)
+
+
 class Cache:
     """While this object lives, no process removes the folder, so DataLoader workers can open it again at any time."""
 
@@ -32,8 +37,7 @@ class Cache:
         self._location = os.fsencode(dataset.location)
         self._root = private_root(parent)
         self._folder = self._root / dataset.content_key
-        self.shards = sorted(dataset.info.shards, key=lambda shard: shard.sha256)
-        """In the order of the cached rows. Copies of a dataset may list the same shards in another."""
+        self.shards = shards_in_order(dataset)
         self._keys = [shard.sha256 for shard in self.shards]
         with explaining_errors(self._root), locked(self._root / "lock"):
             self._folder.mkdir(0o700, exist_ok=True)

@@ -13,9 +13,10 @@ import pyarrow.compute as pc
 
 from ttsray.core.threads import in_threads
 from ttsray.store.blocks import with_places
-from ttsray.store.dataset import Shard, StoredDataset
+from ttsray.store.dataset import StoredDataset
 from ttsray.store.select import Selection
 from ttsray.train import packs
+from ttsray.train.cache import shards_in_order
 from ttsray.train.cache_folder import write_private
 from ttsray.train.rows import select_in_order
 from ttsray.train.speakers import Speakers
@@ -99,11 +100,6 @@ class Index:
     @property
     def _arrays(self) -> list[np.ndarray]:
         return [self.positions, self.lengths, *(self.speakers or ())]
-
-
-def shards_in_order(dataset: StoredDataset) -> list[Shard]:
-    """Copies of a dataset may list the same shards in another."""
-    return sorted(dataset.info.shards, key=lambda shard: shard.sha256)
 
 
 def _narrowed(numbers: np.ndarray) -> np.ndarray:

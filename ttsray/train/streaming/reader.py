@@ -14,11 +14,12 @@ import pyarrow as pa
 
 from ttsray.core.errors import TtsrayError
 from ttsray.store.dataset import DatasetChanged, StoredDataset
+from ttsray.train.cache import shards_in_order
 from ttsray.train.cache_folder import write_private
 from ttsray.train.epochs import Window
 from ttsray.train.lengths import Length
 from ttsray.train.streaming.forks import holding_back_forks
-from ttsray.train.streaming.index import Index, shards_in_order
+from ttsray.train.streaming.index import Index
 
 FETCH_THREAD = "ttsray-fetch"
 """How the name of every thread that works on a fetch begins."""
