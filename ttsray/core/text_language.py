@@ -21,7 +21,7 @@ _NO_LANGUAGE = "zxx"
 
 def language_of(texts: Iterable[str]) -> str | None:
     """Whisper's code, or the ISO code of a language that it lacks. None if the texts tell too little, or disagree."""
-    texts = list(texts)
+    texts = list(dict.fromkeys(texts))
     sample = [text[:_SAMPLE_CHARS] for text in texts[:: math.ceil(len(texts) / SAMPLE_TEXTS) or 1]]
     votes = Counter(filter(None, (_clear_winner(text, _ODDS_FOR_ONE) for text in sample)))
     if len(sample) < 2:
