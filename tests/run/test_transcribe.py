@@ -52,6 +52,7 @@ def test_a_folder_becomes_clips_and_every_second_is_accounted_for(tmp_path, ray_
         voices |= {(each.voice, row["speaker"]) for each in heard}
     assert rows[0]["text"] == f"“{TEXTS[2]}” {TEXTS[3]}" and rows[0]["cer"] < 0.15
     assert [row["text_source"] for row in rows] == ["book", "asr", "asr"]
+    assert pq.read_table(tmp_path / "out/data")["cer"].null_count == 2
     assert len(voices) == len({label for _, label in voices}) == 3
 
     unwritten, hum = pq.read_table(tmp_path / "out/rejected.parquet").to_pylist()

@@ -127,6 +127,8 @@ class Column:
             if value is not None and not (isinstance(value, str) and _is_unicode(value)):
                 raise WrongValue(f"{value!r:.60}")
             return value
+        if value is None and self.role == "measure" and not self.shape:
+            return None
         if hasattr(value, "detach"):  # a tensor, on any device. NumPy has no bfloat16.
             value = value.detach().cpu()
             value = value.float() if str(value.dtype).endswith("bfloat16") else value

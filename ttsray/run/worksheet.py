@@ -70,7 +70,7 @@ class Worksheet:
                         f"{node.section.title} declares {column.name} as {column.describe()}, "
                         f"and gave {error} for the row {self._id(row)}."
                     ) from None
-                if floats and not (np.isfinite(value).all() if column.shape else math.isfinite(value)):
+                if floats and not (np.isfinite(value).all() if column.shape else math.isfinite(value or 0)):
                     detail = f"the step {node.name} gave NaN or infinity for {column.name}"
                     self.reject({row: Rejection("not_finite", detail)}, node.name)
 

@@ -139,7 +139,7 @@ class StoredDataset:
 
     def read_shard(self, shard: Shard, columns: Sequence[str] | None = None) -> pa.Table:
         with self._reading(shard) as file:
-            table = read_parquet(file, columns)
+            table = upgrade.read_as_today(functools.partial(read_parquet, file), columns, self.info)
         self._check_footer(shard, len(table), columns, table.column_names)
         return table
 
@@ -153,12 +153,14 @@ class StoredDataset:
             sizes = [parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups)]
             self._check_footer(shard, sum(sizes), columns, parquet.schema_arrow.names)
             for group in range(len(sizes)):
-                yield parquet.read_row_group(group, list(columns), use_threads=False)
+                read = functools.partial(parquet.read_row_group, group, use_threads=False)
+                yield upgrade.read_as_today(read, columns, self.info)
 
     def read_whole(self, shard: Shard, columns: Sequence[str]) -> pa.Table:
         """In one request, for a reader that wants nearly every column."""
         with self._reading(shard) as file:
-            table = read_parquet(pa.BufferReader(file.read()), columns)
+            read = functools.partial(read_parquet, pa.BufferReader(file.read()))
+            table = upgrade.read_as_today(read, columns, self.info)
         self._check_footer(shard, len(table), columns, table.column_names)
         return table
 

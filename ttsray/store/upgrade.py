@@ -4,7 +4,7 @@ Release 818972a, the first, declared no columns, kept no fingerprint for the mea
 recipe rejected a clip.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from ttsray.core import conventions
 from ttsray.core.columns import Column
 from ttsray.core.digest import digest
-from ttsray.core.tables import Cells
+from ttsray.core.tables import Cells, with_columns
 
 if TYPE_CHECKING:
     from ttsray.store.dataset import DatasetInfo
@@ -47,6 +47,22 @@ def first_audio_scope(segmenter_settings: Mapping[str, Any], fingerprints: Seque
 def was_misread(revisions: Cells) -> pa.Array:
     """Whether an earlier release read other samples from each file. What it made of them must be made again."""
     return pc.greater(revisions.fill_null(0), 0)
+
+
+def read_as_today(
+    read: Callable[[list[str] | None], pa.Table], columns: Sequence[str] | None, info: "DatasetInfo"
+) -> pa.Table:
+    """Release bed3f8d stored a ``cer`` of 0 for text that nobody checked, and other datasets carried it on."""
+    is_of_matching = "text_source" in info.carried_columns or info.section_of("text_source")
+    has_both = is_of_matching and info.section_of("text_source") == info.section_of("cer")
+    wanted = None if columns is None else list(columns)
+    if not has_both or (wanted is not None and "cer" not in wanted):
+        return read(wanted)
+    table = read(wanted and list(dict.fromkeys([*wanted, "text_source"])))
+    if "cer" in table.column_names and table["text_source"].type == pa.string():
+        is_unchecked = pc.equal(table["text_source"], "asr").fill_null(False)
+        table = with_columns(table, cer=pc.if_else(is_unchecked, None, table["cer"]))
+    return table if wanted is None or "text_source" in wanted else table.drop_columns("text_source")
 
 
 def _from_facts(column: Column, info: "DatasetInfo") -> Column:

@@ -126,7 +126,7 @@ def test_what_a_row_holds(tmp_path):
     assert rejected.detail == f'Whisper heard "{heard[1]}", and book.txt has nothing like it'
     (near,) = rows_of(batch_for(path, ["A large grey heron watched them go."], encoding="cp1252"))
     assert "A large grey heron watched them go." in near.detail and "heron watched them go." in near.detail[50:]
-    as_heard = [{"text": text, "text_source": "asr", "cer": 0, "cue_speaker": None} for text in heard]
+    as_heard = [{"text": text, "text_source": "asr", "cer": None, "cue_speaker": None} for text in heard]
     assert rows_of(batch, keep_unmatched=True) == [found, as_heard[1]]
     assert rows_of(batch_for(None, heard)) == as_heard
     assert rows_of(batch_for(None, heard) | {"source_text": [BOOK, None]}) == [found, as_heard[1]]

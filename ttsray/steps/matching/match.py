@@ -25,7 +25,7 @@ _COLUMNS = [
 ]
 _INDEXES_KEPT = 3  # clips come in the order of their recordings
 
-_Row = tuple[str, str, float, str | None]
+_Row = tuple[str, str, float | None, str | None]
 
 
 class Match(Step):
@@ -33,6 +33,8 @@ class Match(Step):
     max_cer: float = Field(0.3, ge=0, le=1)
     keep_unmatched: bool = False
     """Whether a clip that its text lacks stays, with what was heard."""
+
+    version = 2
 
     def inputs(self) -> list[str]:
         return list(_READS)
@@ -64,7 +66,7 @@ class Match(Step):
         transcript: str | None,
     ) -> _Row | Rejection:
         heard = heard or ""
-        as_heard = (heard, "asr", 0.0, None) if heard else Rejection("no_words", "no words were heard")
+        as_heard = (heard, "asr", None, None) if heard else Rejection("no_words", "no words were heard")
         if not (file or transcript):
             return as_heard
         try:

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from ttsray.core.errors import TtsrayError
+from ttsray.store import upgrade
 from ttsray.store.dataset import DatasetChanged, StoredDataset
 from ttsray.train.cache import shards_in_order
 from ttsray.train.cache_folder import write_private
@@ -83,7 +84,8 @@ class ShardReader:
             sizes = [file.metadata.row_group(number).num_rows for number in range(file.num_row_groups)]
             ends = np.cumsum(sizes)
             number = int(np.searchsorted(ends, row, side="right"))
-            table = file.read_row_group(number, list(names), use_threads=False)
+            read = functools.partial(file.read_row_group, number, use_threads=False)
+            table = upgrade.read_as_today(read, names, self._dataset.info)
         return _RowGroup(shard, range(ends[number] - len(table), ends[number]), table)
 
     def _read_shard(self, number: int, indices: np.ndarray) -> pa.Table:
@@ -93,7 +95,8 @@ class ShardReader:
                 table = self._dataset.read_whole(shard, names)
             else:
                 with self._dataset.open_shard(shard, many_columns=True) as file:
-                    table = file.read(names, use_threads=False)
+                    read = functools.partial(file.read, use_threads=False)
+                    table = upgrade.read_as_today(read, names, self._dataset.info)
         if len(indices) < len(table):
             table = table.take(self._index.positions[indices] - self._starts[number])
         self._check_lengths(table, indices)
