@@ -57,9 +57,9 @@ file_mounts:
 
 # Given in full, since Ray's own default installs a nightly build.
 setup_commands:
-  - sudo apt-get update -q && sudo apt-get install -y -q ffmpeg
+  - sudo apt-get update -q && sudo apt-get install -y -q ffmpeg espeak-ng
   - rm -rf /tmp/ttsray && cp -r /home/ray/ttsray /tmp/ttsray
-  - pip install -c /tmp/ttsray/constraints.txt '/tmp/ttsray[rvc,transcribe]'
+  - pip install -c /tmp/ttsray/constraints.txt '/tmp/ttsray[orpheus,rvc,transcribe]'
   - pip install -c /tmp/ttsray/constraints.txt --no-deps resemblyzer  # for its weights
 head_setup_commands:
   - pip install boto3

@@ -9,6 +9,7 @@ spec:
   jobTemplate:
     spec:
       backoffLimit: 1  # a second try goes on from the last commit
+      activeDeadlineSeconds: 82800  # 23 hours, so that a job that hangs does not cost the next night's
       template:
         spec:
           restartPolicy: Never
@@ -19,7 +20,8 @@ spec:
                 - name: RAY_AUTH_TOKEN
                   valueFrom:
                     secretKeyRef: {name: ray-auth, key: auth_token}
-              command: [ray, job, submit, --address, "http://ray-head:8265", --]
+              # Replace my-cluster by the name of your RayCluster.
+              command: [ray, job, submit, --address, "http://my-cluster-head-svc:8265", --]
               args:
                 - ttsray
                 - update  # repeats the sources and settings that the dataset was prepared with

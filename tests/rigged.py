@@ -41,6 +41,8 @@ def obey(control, step, clip):
     control = Path(control)
     if (control / f"{step}-always-dies-{clip}").exists() or take(control / f"{step}-dies-once-{clip}"):
         die()
+    if take(control / f"{step}-breaks-once-{clip}"):
+        raise RuntimeError("CUDA error: uncorrectable ECC error encountered")
     deadline = time.monotonic() + 120
     while (control / f"{step}-waits-{clip}").exists() and time.monotonic() < deadline:
         (control / "waiting").write_text(_node_id())

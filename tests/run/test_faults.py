@@ -15,9 +15,9 @@ from ttsray.store.workspace import Workspace
 FAULTY_DISK = {"disk": {"kind": "tests.rigged:FaultyDisk"}}
 
 
-def test_a_killed_actor_and_a_killed_writer_cost_no_row(project):
+def test_a_failed_gpu_and_a_killed_writer_cost_no_row(project):
     project.on_device, project.more = True, FAULTY_DISK
-    cues = [project.cue("speech-dies-once", list(project.rows)[5]), project.cue("writer-dies-once")]
+    cues = [project.cue("speech-breaks-once", list(project.rows)[5]), project.cue("writer-dies-once")]
     project.prepare()
     assert not any(cue.exists() for cue in cues)
     project.check()
@@ -38,7 +38,7 @@ def test_a_clip_that_always_kills_its_worker_is_rejected_alone(project, forbid_r
 def test_device_out_of_memory_splits_the_batch(quick_project):
     project = quick_project
     project.on_device = True
-    project.samples *= 4
+    project.samples *= 24
     huge = project.add()
     limit = project.cue("memory", text="9000")  # two of the usual clips
     project.prepare()
@@ -46,6 +46,14 @@ def test_device_out_of_memory_splits_the_batch(quick_project):
     limit.unlink()
     assert project.prepare().rows_encoded == 1
     project.check()
+
+
+def test_a_gpu_that_cannot_hold_a_short_clip_ends_the_run_and_rejects_nothing(quick_project):
+    quick_project.on_device = True
+    quick_project.cue("memory", text="100")
+    with pytest.raises(ttsray.TtsrayError, match="raise --gpus-per-actor"):
+        quick_project.prepare()
+    assert not (quick_project.out / "rejected.parquet").exists()
 
 
 def test_read_errors_are_retried_now_and_on_the_next_run(quick_project, monkeypatch):

@@ -7,11 +7,12 @@ import pytest
 import torch
 
 from ttsray import TtsrayError, UsageError
+from ttsray.nets.device import Device
 from ttsray.recipes.node import Node
 from ttsray.recipes.section import Section
 from ttsray.run import gpu, loaded
 from ttsray.run.pool import PoolRequest
-from ttsray.run.ray import pool
+from ttsray.run.ray import pool, tasks
 from ttsray.run.worksheet import Worksheet
 from ttsray.steps import Column
 
@@ -81,6 +82,39 @@ def test_each_actor_tries_its_own_gpu(workers, monkeypatch):
     assert device == "cpu" and "one actor ran its models on the CPU" in note
     with pytest.raises(UsageError, match="torch cannot use"):
         demanded.enter_device()
+
+
+def test_an_actor_with_a_quarter_of_a_gpu_makes_batches_a_quarter_as_large(workers, monkeypatch):
+    shares = [1.0]
+    monkeypatch.setattr(gpu, "problem", lambda: None)
+    monkeypatch.setattr(torch.cuda, "Stream", lambda device: object())
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (16 << 30, 16 << 30))
+    monkeypatch.setattr(torch.cuda, "set_per_process_memory_fraction", shares.append)
+    monkeypatch.setattr(torch.cuda, "get_per_process_memory_fraction", lambda device: shares[-1])
+    budgets = []
+    for share in (1, 0.25):
+        device, _ = pool.choose_pool(PoolRequest(gpus_per_actor=share), workers, 1 << 30).enter_device()
+        budgets.append(Device(device).budget(on_cpu=1, most=10_000, bytes_each=1 << 20))
+    assert budgets == [4096, 1024]
+
+
+def test_batches_stay_smaller_once_one_has_run_out_of_memory():
+    def forward(batch):
+        if len(batch) > 4:
+            raise FULL
+        return torch.tensor(batch)
+
+    device = Device("cpu")
+    with pytest.raises(torch.OutOfMemoryError):
+        device.map(forward, [1] * 20, budget=8)
+    assert [rows.tolist() for rows in device.map(forward, [1] * 20, budget=8)] == [[n] for n in range(20)]
+
+
+def test_the_wait_for_a_node_ends(ray_session, monkeypatch):
+    monkeypatch.setattr(tasks, "_WAIT_NOTICE_S", 0.01)
+    monkeypatch.setattr(tasks, "NODE_WAIT_S", 0.02)
+    with pytest.raises(TtsrayError, match="No node with a GPU joined"):
+        tasks.wait_for("GPU", lambda notice: None)
 
 
 def test_the_probe_agrees_with_this_machine():

@@ -1,6 +1,7 @@
 """Moving batches to a device and back, and the arithmetic settings that they run under."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 _ALIGNMENT = 64
-_MEMORY_SHARE = 0.25  # of the free memory, for one batch: other models, and other actors, may use the same GPU
+_MEMORY_SHARE = 0.25  # of what this process may use, for one batch: its other models need memory too
 _SETTINGS_LOCK = threading.RLock()
 
 # oneDNN keeps a kernel for each of the last 1024 shapes, and nearly every packed batch has a new one. Left so, a worker
@@ -49,6 +50,7 @@ class Device:
         self.where = torch.device(name)
         self.wide = self.where.type != "cpu" if wide is None else wide
         self._copies = torch.cuda.Stream(self.where) if self.where.type == "cuda" else None
+        self._rows_that_fit = sys.maxsize
         for variable, value in _KERNEL_CACHES.items():
             os.environ.setdefault(variable, value)
 
@@ -56,8 +58,9 @@ class Device:
         """How many rows a batch may hold. Past ``most``, a GPU gains nothing and transfers overlap less."""
         if self._copies is None:
             return most if self.wide else on_cpu
-        free, _ = torch.cuda.mem_get_info(self.where)
-        return max(1, min(most, int(free * _MEMORY_SHARE) // bytes_each))
+        free, total = torch.cuda.mem_get_info(self.where)
+        allowed = min(free, total * torch.cuda.get_per_process_memory_fraction(self.where.index))
+        return max(1, min(most, int(allowed * _MEMORY_SHARE) // bytes_each))
 
     def upload(self, tape: Tape, **arrays: np.ndarray) -> dict[str, Tensor]:
         """Send a batch's ``samples`` and its index arrays in one transfer, beside the batch that is running."""
@@ -97,9 +100,15 @@ class Device:
         ``forward`` maps the indices of a batch's pieces, longest first, to their ``rows`` one after another. Nothing
         waits for the GPU until every batch is queued, so the host prepares a batch while the one before it runs.
         """
-        batches = _batches(rows, budget)
+        batches, outputs = _batches(rows, min(budget, self._rows_that_fit)), []
         with torch.inference_mode(), float32_mode("ieee"), sdpa_kernel(_ATTENTION_KERNELS):
-            outputs = [self.download(forward(batch)) for batch in batches]
+            for batch in batches:
+                try:
+                    outputs.append(self.download(forward(batch)))
+                except torch.OutOfMemoryError:
+                    if len(batch) > 1:  # or every later call would fail before it was halved
+                        self._rows_that_fit = sum(rows[i] for i in batch) // 2
+                    raise
         if self._copies is not None:
             torch.cuda.current_stream(self.where).synchronize()
         results: dict[int, np.ndarray] = {}

@@ -1,6 +1,7 @@
 """Find out whether torch can use a GPU, and put a device's faults into a sentence each."""
 
 import contextlib
+import os
 import re
 import warnings
 from collections.abc import Iterator
@@ -10,7 +11,12 @@ from ttsray.core.errors import TtsrayError
 _NO_MEMORY = re.compile(r"out of memory|allocate memory|ALLOC(ATION)?_FAILED")  # cuDNN 9 has the longer form
 _ON_THE_GPU = re.compile(r"CUDA|CUBLAS|CUFFT|CUDNN_(?!\w*HOST)")
 _NO_KERNELS = re.compile(r"no kernel image|ARCH_MISMATCH")
+_STICKY = re.compile(r"uncorrectable ECC|launch failure|illegal memory access|illegal instruction")
 _OTHER_BUILD = "This build of torch has no kernels for this GPU. Install one that has, or give --device cpu."
+
+
+class BrokenGpu(TtsrayError):
+    """A fault after which CUDA refuses all further work from this process."""
 
 
 def problem() -> str | None:
@@ -30,6 +36,14 @@ def problem() -> str | None:
     return None
 
 
+def limit_memory(share: float) -> None:
+    """Ray only counts the shares of a GPU. Without this, the first actor's allocator could keep it all."""
+    if share < 1:
+        import torch
+
+        torch.cuda.set_per_process_memory_fraction(share)
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError" or _says(_NO_MEMORY, error)
 
@@ -42,13 +56,28 @@ def explaining_faults() -> Iterator[None]:
     except (MemoryError, RuntimeError) as error:
         if sentence := _sentence(error):
             raise TtsrayError(sentence) from error
+        if _says(_STICKY, error):
+            raise BrokenGpu(f"The GPU failed: {str(error).splitlines()[0]}. Finished work is kept.") from error
         raise
+
+
+@contextlib.contextmanager
+def dying_of_faults() -> Iterator[None]:
+    """For an actor. Ray starts a new one, and the death is counted like any other."""
+    try:
+        yield
+    except BrokenGpu:
+        os._exit(1)
+
+
+def is_on_the_gpu(error: BaseException) -> bool:
+    return _says(_ON_THE_GPU, error)
 
 
 def _sentence(error: BaseException) -> str | None:
     if not is_out_of_memory(error):
         return _OTHER_BUILD if _says(_NO_KERNELS, error) else None
-    if _says(_ON_THE_GPU, error):
+    if is_on_the_gpu(error):
         return (
             "The GPU's memory cannot hold the models. "
             "End other programs that use it, or raise --gpus-per-actor so that fewer actors share it."

@@ -74,6 +74,7 @@ class Pool:
         if not self.gpus:
             return "cpu", list(self.notes)  # Ray hides no device from an actor that asks for none
         if not (problem := gpu.problem()):  # this one may differ from the GPU that was tried first
+            gpu.limit_memory(self.gpus)
             return "cuda", []
         if self.must_use_cuda:
             raise UsageError(f"{UNUSABLE_GPU}. {problem}")

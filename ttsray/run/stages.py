@@ -6,6 +6,7 @@ An executor chains them, and ends with ``writing.finish``. On Ray, ``Encode`` is
 import contextlib
 import itertools
 import math
+import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -25,7 +26,7 @@ from ttsray.plan.schedule import Schedule
 from ttsray.plan.spec import Spec
 from ttsray.recipes.node import Node
 from ttsray.recipes.section import MEASURES, SEGMENTER
-from ttsray.run import loaded, shards
+from ttsray.run import gpu, loaded, shards
 from ttsray.run.batch_table import WAITING, BatchTable, split_by_need
 from ttsray.run.crashes import CrashGuard, counting_deaths, read_once, retrying
 from ttsray.run.pool import Pool
@@ -78,6 +79,8 @@ class Encode:
     def __init__(self, config: StageConfig, sections: Sequence[str], pool: Pool) -> None:
         self._config, self._idle_since = config, math.inf
         self._counts_waits = not pool.in_process  # there, the time between batches is that of the other stages
+        self._on_a_fault = contextlib.nullcontext if pool.in_process else gpu.dying_of_faults
+        self._markers = _actor_markers(config.scratch.folder)
         nodes = [config.spec.graph.nodes[name] for name in sections]
         with counting_deaths(f"{config.scratch.folder}/loading"):
             for node in nodes:
@@ -103,9 +106,17 @@ class Encode:
         batch.add_notes(self._notes)
         by_rate = {rate: read_waves(clips, rate) for rate in {node.audio.rate for node in nodes if node.audio}}
         signals: Signals = {node.audio: by_rate[node.audio.rate] for node in nodes if node.audio}
-        with _working_on(batch, "models", self._config) as (sheet, guard):
+        with _working_on(batch, "models", self._markers) as (sheet, guard), self._on_a_fault():
             for rows in guard.batches(len(clips)):
                 _run(sheet, nodes, rows, signals, batch, self._device)
+
+
+def _actor_markers(scratch: str) -> str:
+    """A marker on an object store costs five requests, for which the GPU would wait. An actor that died is started
+    again where its GPU has come free, so this node's disk will do."""
+    if not storage.is_remote(scratch):
+        return scratch
+    return f"{tempfile.gettempdir()}/ttsray-{scratch.rpartition('/')[2]}"
 
 
 def run_late_steps(batch: BatchTable, config: StageConfig) -> None:
@@ -114,7 +125,7 @@ def run_late_steps(batch: BatchTable, config: StageConfig) -> None:
     if not (nodes and len(batch.kept)):
         return
     _load(nodes, config)
-    with _working_on(batch, LATE_STEPS, config) as (sheet, guard):
+    with _working_on(batch, LATE_STEPS, config.scratch.folder) as (sheet, guard):
         for rows in guard.batches(len(batch.kept)):
             _run(sheet, nodes, rows, {}, batch)
 
@@ -174,7 +185,7 @@ def _decode(batch: BatchTable, config: StageConfig) -> None:
                 _run(sheet, steps, chunk, signals, batch)
         return [row for row in rows if row in sheet.rejected and sheet.rejected[row][0].reason == READ_ERROR]
 
-    with _working_on(batch, "decoding", config) as (sheet, guard):
+    with _working_on(batch, "decoding", config.scratch.folder) as (sheet, guard):
         for rows in guard.batches(len(durations_s)):
             if spec.reads_corpus(batch.need):
                 retrying(rows, attempt)
@@ -186,10 +197,10 @@ def _decode(batch: BatchTable, config: StageConfig) -> None:
 
 
 @contextlib.contextmanager
-def _working_on(batch: BatchTable, stage: str, config: StageConfig) -> Iterator[tuple[Worksheet, CrashGuard]]:
+def _working_on(batch: BatchTable, stage: str, markers: str) -> Iterator[tuple[Worksheet, CrashGuard]]:
     """The batch takes over the worksheet's results at the end."""
     sheet = Worksheet(batch.kept)
-    with batch.watch.timing(stage), CrashGuard(f"{config.scratch.folder}/{stage}-{batch.number}") as guard:
+    with batch.watch.timing(stage), CrashGuard(f"{markers}/{stage}-{batch.number}") as guard:
         yield sheet, guard
     sheet.reject(guard.crashed, SEGMENTER)
     batch.take_results(sheet, stage)

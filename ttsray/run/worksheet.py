@@ -20,6 +20,8 @@ from ttsray.run import gpu
 from ttsray.steps.step import Run, Signal
 from ttsray.store.journal import Verdict
 
+_SHORT_CLIP_S = 5  # a GPU that cannot hold one is too small for the run, whichever clip it is
+
 Signals = Mapping[Signal, Mapping[int, Any] | Sequence[Any]]
 """What was read from the corpus, by input and row."""
 
@@ -91,7 +93,7 @@ class Worksheet:
         """A batch that is too large, or that a step rejects by raising, is halved until one row is to blame."""
         batch = {name: [values[row] for row in rows] for name, values in inputs.items()}
         with node.section.answering(f"failed on a batch of {counted(len(rows), 'row')}, from {self._id(rows[0])} on"):
-            outputs = _attempt(run, batch)
+            outputs = _attempt(run, batch, must_fit=len(rows) == 1 and self._is_short(rows[0]))
         if not isinstance(outputs, Rejection):
             self.put(node, rows, outputs)
             return
@@ -102,6 +104,9 @@ class Worksheet:
         else:
             self._run(node, run, rows[: len(rows) // 2], inputs)
             self._run(node, run, rows[len(rows) // 2 :], inputs)
+
+    def _is_short(self, row: int) -> bool:
+        return "duration_s" in self.rows.column_names and self.column("duration_s")[row] <= _SHORT_CLIP_S
 
     def _as_lists(self, node: Node, count: int, outputs: Any) -> dict[str, Sequence[Any]]:
         names = [column.name for column in node.outputs]
@@ -133,12 +138,12 @@ class Worksheet:
 
 
 @gpu.explaining_faults()
-def _attempt(run: Run, batch: Mapping[str, list[Any]]) -> Any:
+def _attempt(run: Run, batch: Mapping[str, list[Any]], must_fit: bool) -> Any:
     try:
         return run(batch)
     except Rejection as rejection:
         return rejection.with_traceback(None)
     except (MemoryError, RuntimeError) as error:
-        if gpu.is_out_of_memory(error):
+        if gpu.is_out_of_memory(error) and not (must_fit and gpu.is_on_the_gpu(error)):
             return Rejection(OUT_OF_MEMORY, "the device's memory cannot hold this clip, even alone")
         raise

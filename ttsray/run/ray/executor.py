@@ -13,6 +13,7 @@ import pyarrow as pa
 import ray
 import ray.data
 from ray.data.block import BlockMetadata
+from ray.data.exceptions import ExecutionTimeoutError
 
 from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.plan.batches import Batch, BatchReader
@@ -21,7 +22,7 @@ from ttsray.run.allocator import keep_freed_memory
 from ttsray.run.noise import no_native_noise
 from ttsray.run.pool import ACTOR_CPUS, Pool, PoolRequest
 from ttsray.run.ray.pool import choose_pool
-from ttsray.run.ray.tasks import TASK_CPUS, TaskGroup
+from ttsray.run.ray.tasks import NODE_WAIT_S, TASK_CPUS, TaskGroup, gave_up
 from ttsray.run.work import Work
 from ttsray.run.workers import Workers, not_shared
 
@@ -69,7 +70,7 @@ class RayExecutor:
     def _finished_batches(self, work: Work) -> Generator[pa.Table]:
         with quiet_ray_data() as context, contextlib.ExitStack() as starting:
             starting.enter_context(no_native_noise())
-            _configure(context, work, self._workers.on_cluster)
+            _configure(context, work)
             with _ending_threads_on_error(), contextlib.closing(_blocks(_dataset(work))) as blocks:
                 for block in blocks:
                     starting.close()
@@ -81,7 +82,10 @@ class RayExecutor:
 
 def _blocks(dataset: ray.data.Dataset) -> Generator[pa.Table]:
     """Closing it stops the job."""
-    yield from dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
+    try:
+        yield from dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
+    except ExecutionTimeoutError as error:
+        raise gave_up("No batch was finished") from error
 
 
 @contextlib.contextmanager
@@ -114,11 +118,10 @@ def quiet_ray_data() -> Iterator[ray.data.DataContext]:
         logger.setLevel(level)
 
 
-def _configure(context: ray.data.DataContext, work: Work, on_cluster: bool) -> None:
+def _configure(context: ray.data.DataContext, work: Work) -> None:
     context.target_min_block_size = 1
     context.target_max_block_size = None  # a batch is bounded already, and is best kept whole
-    if on_cluster:
-        context.execution_no_progress_timeout_s = -1  # waiting for a node is no fault
+    context.execution_no_progress_timeout_s = NODE_WAIT_S
     pool = work.pool
     if pool.size == pool.max_size:
         # Left alone, decoding runs ahead of the models until the object store is full.

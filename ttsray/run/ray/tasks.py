@@ -1,6 +1,7 @@
 """Plain Ray tasks, for the work that is one function over many items and no pipeline."""
 
 import contextlib
+import math
 import pickle
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +17,9 @@ from ttsray.run.crashes import CrashGuard
 
 TASK_CPUS = 0.99
 """With actors at a thousandth of a CPU, tasks always find room, on one core and after any loss of nodes."""
+
+NODE_WAIT_S = 7200
+"""A spot node may never come. A run that waited for ever would hold its lock, and so stop every later one."""
 
 _WAIT_NOTICE_S = 60
 _CANCEL_S = 10
@@ -92,10 +96,19 @@ def wait_for(resource: str, notice: Callable[[str], None]) -> None:
     if ray.cluster_resources().get(resource, 0) > 0:
         return
     demand = ray.remote(num_cpus=0.001, num_gpus=int(resource == "GPU"))(_sees).remote(None)
-    while True:
+    for _ in range(math.ceil(NODE_WAIT_S / _WAIT_NOTICE_S)):
         notice(f"Waiting for a node with a {resource} to join the cluster.")
         if ray.wait([demand], timeout=_WAIT_NOTICE_S)[0]:
             return
+    ray.cancel(demand)
+    raise gave_up(f"No node with a {resource} joined the cluster")
+
+
+def gave_up(what: str) -> TtsrayError:
+    return TtsrayError(
+        f"{what} in {NODE_WAIT_S / 3600:g} hours. Check the autoscaler's log and the account's quota. "
+        "Finished work is kept: run the same command to go on."
+    )
 
 
 def all_nodes_see(folder: str) -> bool:
