@@ -71,6 +71,8 @@ def test_a_value_becomes_what_reading_it_back_would_give():
         ("float32", (), None, "None"),
         ("bool", (), 1, "int64 values"),
         ("string", (), 5, "5"),
+        ("strings", (), "word", "'word'"),
+        ("strings", (), ["word", None], "None"),
         ("string", (), "\ud800", "ud800"),
     ],
     ids=ascii,

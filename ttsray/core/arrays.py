@@ -27,7 +27,7 @@ def split_type(type: pa.DataType) -> tuple[pa.DataType, Shape]:
 
 def to_column(rows: Sequence[Any], type: pa.DataType) -> pa.Array:
     element, shape = split_type(type)
-    if not (shape and len(rows)):
+    if not (shape and len(rows)) or _is_strings(type):
         return pa.array(rows, type)
     sizes = np.array([row.shape for row in rows], np.int64)
     values = pa.array(np.concatenate(rows, axis=None), element)
@@ -41,8 +41,8 @@ def to_column(rows: Sequence[Any], type: pa.DataType) -> pa.Array:
 
 
 def to_rows(column: pa.Array | pa.ChunkedArray) -> list[Any]:
-    """Python values or, from lists, read-only arrays. A null gives None."""
-    if not _is_list(column.type):
+    """Python values or, from lists of numbers, read-only arrays. A null gives None."""
+    if not _is_list(column.type) or _is_strings(column.type):
         return list(column.to_pylist())
     if isinstance(column, pa.ChunkedArray):
         return [row for chunk in column.chunks for row in to_rows(chunk)]
@@ -91,3 +91,7 @@ def _unnest(column: pa.Array) -> tuple[np.ndarray, pa.Array]:
 
 def _is_list(type: pa.DataType) -> bool:
     return isinstance(type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def _is_strings(type: pa.DataType) -> bool:
+    return _is_list(type) and pa.types.is_string(type.value_type)

@@ -14,7 +14,8 @@ from ttsray.core.arrays import Shape, arrow_type, axis_lengths, split_type
 from ttsray.core.errors import UsageError
 
 _INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32")
-_DTYPES = ("string", "bool", *_INTEGERS, "float16", "float32", "float64")
+_TEXTS = ("string", "strings")
+_DTYPES = (*_TEXTS, "bool", *_INTEGERS, "float16", "float32", "float64")
 _KINDS_TAKEN = {"b": "b", "i": "biu", "u": "biu", "f": "biuf"}
 
 Role = Literal["value", "prompt", "voice", "measure"]
@@ -54,8 +55,8 @@ class Column:
             raise self._refusal(f"the type {self.dtype!r}", f"Give one of these names: {', '.join(_DTYPES)}")
         if self.role not in get_args(Role):
             raise self._refusal(f"the role {self.role!r}", f"Choose one of: {', '.join(get_args(Role))}")
-        if self.dtype == "string" and self.shape:
-            raise self._refusal("a shape", "A row holds one string")
+        if self.holds_text and self.shape:
+            raise self._refusal("a shape", "A row holds one string, or with the type strings a list of them")
         if self.is_length and self.frame_axis is None:
             raise self._refusal("is_length", "Its shape needs an axis that varies, written None")
         if self.role == "voice" and not self.is_vector:
@@ -90,12 +91,18 @@ class Column:
 
     @functools.cached_property
     def type(self) -> pa.DataType:
+        if self.dtype == "strings":
+            return pa.list_(pa.string())
         return arrow_type(pa.type_for_alias(self.dtype), self.shape)
 
     @property
     def frame_axis(self) -> int | None:
         """The last axis that varies by row. Lengths and masks go by it."""
         return max((axis for axis, size in enumerate(self.shape) if size is None), default=None)
+
+    @property
+    def holds_text(self) -> bool:
+        return self.dtype in _TEXTS
 
     @property
     def holds_integers(self) -> bool:
@@ -122,13 +129,17 @@ class Column:
         return f"{self.dtype} {_shape_text(self.shape)}" if self.shape else self.dtype
 
     def conform(self, value: Any) -> Any:
-        """A row's value as reading it back would give it: a Python scalar or a read-only array."""
+        """A row's value as reading it back would give it: a Python scalar, a list of strings or a read-only array."""
         if self.dtype == "string":
-            if value is not None and not (isinstance(value, str) and _is_unicode(value)):
+            if value is not None and not _is_text(value):
                 raise WrongValue(f"{value!r:.60}")
             return value
         if value is None and self.role == "measure" and not self.shape:
             return None
+        if self.dtype == "strings":
+            if not (isinstance(value, list | tuple) and all(map(_is_text, value))):
+                raise WrongValue(f"{value!r:.60}")
+            return list(value)
         if hasattr(value, "detach"):  # a tensor, on any device. NumPy has no bfloat16.
             value = value.detach().cpu()
             value = value.float() if str(value.dtype).endswith("bfloat16") else value
@@ -147,7 +158,7 @@ class Column:
 
     def conform_numbers(self, values: Sequence[Any]) -> list[Any] | None:
         """``conform`` for many rows at once, or None unless each value is a finite Python number that fits."""
-        if self.shape or self.dtype == "string" or set(map(type, values)) not in ({int}, {float}):
+        if self.shape or self.holds_text or set(map(type, values)) not in ({int}, {float}):
             return None
         try:
             array = self._cast(np.asarray(values), values)
@@ -172,9 +183,9 @@ def _is_count(value: object) -> bool:
     return isinstance(value, int | np.integer) and bool(value > 0)
 
 
-def _is_unicode(text: str) -> bool:
+def _is_text(value: object) -> bool:
     """Half a character, as a broken decoder leaves it, cannot be stored."""
-    return text.isascii() or text.encode(errors="replace").decode() == text
+    return isinstance(value, str) and (value.isascii() or value.encode(errors="replace").decode() == value)
 
 
 def _fits(sizes: Sequence[int], shape: Shape) -> bool:

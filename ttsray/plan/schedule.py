@@ -24,9 +24,11 @@ class Schedule(NamedTuple):
             if node.place == "device" or late.intersection(graph.parents(node.name)):
                 late.add(node.name)
         # A CPU step joins the actor if it lies between two of its steps, or needs the audio, which goes no further.
+        # So does a quick one that comes before any of them: a row that it rejects costs no further device time.
         pooled: set[str] = set()
         for node in reversed(steps):
-            if node.name in late and (node.place == "device" or node.audio or node.name in pooled):
+            is_between = node.name in pooled or (node.place == "quick" and bool(pooled))
+            if node.name in late and (node.place == "device" or node.audio or is_between):
                 pooled |= {node.name, *late.intersection(graph.parents(node.name))}
         return cls(
             [node for node in steps if node.name not in late],

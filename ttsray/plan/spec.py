@@ -154,7 +154,7 @@ class Spec:
 
     def encodes(self, sections: Collection[str]) -> bool:
         """Whether a row that needs these sections counts as encoded."""
-        return any(self.graph.nodes[name].audio for name in sections)
+        return any(self.graph.nodes[name].encodes for name in sections)
 
     def verdict(self, row: pa.Table, rejection: Rejection, by: str) -> Verdict:
         """Nobody knows which step killed a worker, so that rejection lasts until anything changes."""

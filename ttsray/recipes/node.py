@@ -52,6 +52,10 @@ class Node:
         return next((signal for signal in self.signals if isinstance(signal, Audio)), None)
 
     @property
+    def encodes(self) -> bool:
+        return self.audio is not None and self.part(Step).encodes
+
+    @property
     def unfitted(self) -> bool:
         return isinstance(part := self.section.part, FittedStep) and part.fitted_role not in self.files
 

@@ -42,7 +42,7 @@ def load_clips(
     dataset: StoredDataset, shown: Sequence[int], excerpts: Excerpts
 ) -> tuple[dict[int, ShownClip], list[str]]:
     """``shown`` lists a row each time that the page embeds it, the most wanted first. Also gives warnings."""
-    made = (name for name, column in dataset.columns.items() if not column.shape)
+    made = (name for name, column in dataset.columns.items() if not column.shape and column.dtype != "strings")
     scalars = [name for name in made if name not in _SHOWN_ELSEWHERE and not name.startswith("asr_")][:_VALUES_SHOWN]
     heard = [name for name in _HEARD if name in dataset.columns]
     wanted = ("id", "speaker", "text", "duration_s", "audio_stamp", *AUDIO_REF_COLUMNS, *scalars, *heard)

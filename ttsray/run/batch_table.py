@@ -6,13 +6,12 @@ rows, however an executor has split or joined the batches.
 
 import contextlib
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ttsray.core.errors import Rejection
 from ttsray.core.tables import with_columns
 from ttsray.plan.batches import NEED, NUMBER
 from ttsray.run.waves import without_waves
@@ -78,7 +77,7 @@ class BatchTable:
         encoded[list(sheet.encoded)] = True
         sheet.rows = with_columns(sheet.rows, **{_ENCODED: pa.array(encoded)})
         if sheet.rejected:
-            self.rejected.append(_rejected_rows(sheet.rows, sheet.rejected, stage))
+            self.rejected.append(_rejected_rows(sheet, stage))
         self.kept = sheet.kept()
 
     def total(self, column: str) -> float:
@@ -111,7 +110,8 @@ def split_by_need(table: pa.Table) -> list[BatchTable]:
     return [BatchTable(table.filter(pc.equal(table[NEED], need))) for need in needs]
 
 
-def _rejected_rows(rows: pa.Table, rejected: Mapping[int, tuple[Rejection, str]], stage: str) -> pa.Table:
+def _rejected_rows(sheet: Worksheet, stage: str) -> pa.Table:
+    rejected = sheet.rejected
     columns = {
         REASON: [rejection.reason for rejection, _ in rejected.values()],
         DETAIL: [rejection.detail for rejection, _ in rejected.values()],
@@ -119,4 +119,4 @@ def _rejected_rows(rows: pa.Table, rejected: Mapping[int, tuple[Rejection, str]]
         STAGE: [stage] * len(rejected),
     }
     cells = {name: pa.array(values, pa.string()) for name, values in columns.items()}
-    return with_columns(without_waves(rows).take(list(rejected)), **cells)
+    return with_columns(without_waves(sheet.rows).take(list(rejected)), **sheet.made_for(list(rejected)), **cells)

@@ -44,7 +44,7 @@ class Worksheet:
     def run(self, node: Node, run: Run, rows: Iterable[int], signals: Signals | None = None) -> None:
         if not (rows := [row for row in rows if row not in self.rejected]):
             return
-        if node.audio:
+        if node.encodes:
             self.encoded.update(rows)
         inputs = {signal.key: (signals or {})[signal] for signal in node.signals}
         self._run(node, run, rows, inputs | {name: self._input(name) for name in node.reads})
@@ -88,6 +88,16 @@ class Worksheet:
             for name, column in self._made.items()
         }
         return with_columns(self.rows.filter(keep) if self.rejected else self.rows, **made)
+
+    def made_for(self, rows: list[int]) -> dict[str, pa.Array]:
+        """The new columns of rejected rows, which are null from the step on that rejected them."""
+        columns = {}
+        for name, column in self._made.items():
+            values = [self._values[name][row] for row in rows]
+            is_missing = np.array([value is None for value in values])
+            present = to_column([value for value in values if value is not None], column.type)
+            columns[name] = present.take(pa.array(np.cumsum(~is_missing) - 1, mask=is_missing))
+        return columns
 
     def _run(self, node: Node, run: Run, rows: list[int], inputs: Mapping[str, Any]) -> None:
         """A batch that is too large, or that a step rejects by raising, is halved until one row is to blame."""

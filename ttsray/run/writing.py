@@ -135,9 +135,13 @@ def _verdicts(rejected: pa.Table, config: StageConfig) -> list[Verdict]:
 
 def _store_unfinished(rejected: pa.Table, need: Sequence[str], config: StageConfig) -> list[Commit]:
     """Keep what the models made of the clips that a later step rejected."""
-    rows = rejected.filter(pc.equal(rejected[STAGE], LATE_STEPS))
-    if not len(rows):
-        return []
-    lacking = [node.name for node in Schedule.of(config.spec.graph, need).after]
-    rows = shards.with_stored(config.out, config.spec, rows, need)
-    return [shards.store_unfinished(config.out, config.spec, rows, lacking)]
+    schedule, commits = Schedule.of(config.spec.graph, need), []
+    groups = [(pc.equal(rejected[STAGE], LATE_STEPS), schedule.after)]
+    for place, node in enumerate(schedule.pool):
+        if node.place != "device":  # it runs in the actor only because it lies between two models
+            groups.append((pc.equal(rejected[SECTION], node.name), [*schedule.pool[place:], *schedule.after]))
+    for is_member, lacking in groups:
+        if len(rows := rejected.filter(is_member)):
+            rows = shards.with_stored(config.out, config.spec, rows, need)
+            commits.append(shards.store_unfinished(config.out, config.spec, rows, [node.name for node in lacking]))
+    return commits

@@ -90,6 +90,10 @@ class Part(Config):
         """Values for the settings that the user left to the machine."""
         return {}
 
+    def from_others(self, others: Sequence["Part"]) -> dict[str, Any]:
+        """Values for the settings that the user left to the recipe's other parts."""
+        return {}
+
     def model_files(self) -> Mapping[str, str]:
         """A path, ``hf://owner/repo/file`` or URL for each file that ``load`` needs, by role."""
         return {}
@@ -124,6 +128,9 @@ class Step(Part):
 
     is_quick: ClassVar[bool] = False
     """Whether it reads only columns, and so fast that a small rerun should not start Ray for it."""
+
+    encodes: ClassVar[bool] = True
+    """Whether the clips whose audio it takes count as encoded. Aligning follows each edit of a text, and does not."""
 
     def inputs(self) -> Sequence[Signal | str]:
         raise UsageError("It has no method inputs, to declare the audio and the columns that it reads.")

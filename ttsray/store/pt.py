@@ -132,7 +132,7 @@ def _tensors(row: tuple[Any, ...], columns: Sequence[Column]) -> dict[str, Any]:
     import torch
 
     def tensor(column: Column, value: Any) -> Any:
-        if column.dtype == "string":
+        if column.holds_text:
             return value
         return torch.tensor(np.asarray(value, column.pt_dtype if column.holds_integers else column.dtype))
 

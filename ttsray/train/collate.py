@@ -36,7 +36,7 @@ class PaddingCollator:
                 made |= _padded(column, values)
             elif isinstance(values[0], torch.Tensor):
                 made[name] = torch.stack(values)
-            elif column and column.dtype != "string" and (column.role != "measure" or name == "duration_s"):
+            elif column and not column.holds_text and (column.role != "measure" or name == "duration_s"):
                 made[name] = torch.tensor(values, dtype=_number_type(column))
             else:
                 batch[name] = values

@@ -92,7 +92,7 @@ def _check_pair(one: SpeechDataset, other: SpeechDataset) -> None:
     ours, theirs = _stored(one), _stored(other)
     refusal = f"{ours.location} and {theirs.location} cannot be mixed"
     for name, column in one.collate.columns.items():
-        if column.role == "measure" or column.dtype == "string":
+        if column.role == "measure" or column.holds_text:
             continue
         leave_out = f"Prepare them alike, or leave {name} out with columns=."
         if name in other.collate.columns:

@@ -8,14 +8,12 @@ from functools import cache, lru_cache
 from ttsray.core.languages import code_of
 from ttsray.core.wordmatch import english
 from ttsray.core.wordmatch.word import Word, digits_sound
+from ttsray.core.words import HAN, KANA, UNSPACED
 
-_HAN = "\u3007\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
-_KANA = "\u3041-\u30ff\uff66-\uff9f"
-_UNSPACED = f"{_HAN}{_KANA}\u3005\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"  # and Thai, Lao, Tibetan, Burmese, Khmer
 _SIGNS = "%$£€¥₽₹°"
 _ALL_SIGNS = f"{_SIGNS}&+=@"
 _DIGITS = re.compile(r"\d+")
-_IS_HAN, _IS_KANA = re.compile(f"[{_HAN}]"), re.compile(f"[{_KANA}]")
+_IS_HAN, _IS_KANA = re.compile(f"[{HAN}]"), re.compile(f"[{KANA}]")
 # Accents, and the vowel points that Hebrew and Arabic mostly leave out. The marks of other scripts are letters.
 _NOT_RECOGNISED = re.compile("['’ʼ`\u00ad\u200c\u200d\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f\u0670\ufe00-\ufe0f]")
 _HIRAGANA = {code: code - 0x60 for code in range(0x30A1, 0x30F7)}
@@ -50,10 +48,10 @@ def comparable(text: str, language: str | None) -> list[Word]:
 @cache
 def _pattern() -> re.Pattern[str]:
     marks = "".join(char for char in map(chr, range(0x300, 0xFE30)) if unicodedata.category(char)[0] == "M")
-    letter = rf"[^\W\d_{_UNSPACED}]"
+    letter = rf"[^\W\d_{UNSPACED}]"
     return re.compile(
         rf"(?P<number>\d+(?:[,.\u00a0\u202f]\d{{3}}(?!\d))*)|(?P<sign>[{_ALL_SIGNS}])"
-        rf"|(?=\w)[{_UNSPACED}][{marks}\uff9e\uff9f]*"
+        rf"|(?=\w)[{UNSPACED}][{marks}\uff9e\uff9f]*"
         rf"|{letter}(?:{letter}|[{marks}\u00ad\u200c\u200d]|['’`](?={letter}))*"
     )
 

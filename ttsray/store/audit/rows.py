@@ -100,7 +100,7 @@ def charted(dataset: StoredDataset) -> dict[str, Column]:
 
     def is_charted(column: Column) -> bool:
         if not column.shape:
-            return column.dtype != "string" and column.name not in _NOT_CHARTED
+            return not column.holds_text and column.name not in _NOT_CHARTED
         # Features at a fixed rate are large to read, and their lengths would only repeat the durations.
         tells = not column.frames_per_s or (column.is_length and column.holds_integers)
         return column.frame_axis is not None and bool(limits.get(column.name) or (column.role == "value" and tells))

@@ -1,0 +1,62 @@
+"""The units of the column ``words``: a text cut where a clip may be cut, with nothing lost but white space."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+HAN = "\u3007\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
+KANA = "\u3041-\u30ff\uff66-\uff9f"
+UNSPACED = f"{HAN}{KANA}\u3005\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"  # and Thai, Lao, Tibetan, Burmese, Khmer
+
+# Between two characters, a closing and an opening mark may stand together. Each goes with its own.
+_PIECE = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+?(?=[“‘「『《（]+[{UNSPACED}])|[^\s{UNSPACED}]+")
+_GROUPED_DIGITS = re.compile(r"[^\w\s]*\d{1,3}([ \u00a0\u202f]\d{3})+(?!\d)")  # 10 000
+_LONGEST_NUMBER = 30
+
+Span = tuple[int, int]
+
+
+def word_spans(text: str) -> list[Span]:
+    """Each word with its punctuation. In a script without spaces, each character with its marks."""
+    spans: list[Span] = []
+    waiting: int | None = None  # where the marks begin that belong to the next word
+    for start, end in _pieces(text):
+        if any(char.isalnum() for char in text[start:end]):
+            spans.append((start if waiting is None else waiting, end))
+            waiting = None
+        elif waiting is None and spans and not _opens(text[start], after=text[spans[-1][1] - 1]):
+            spans[-1] = spans[-1][0], end
+        elif waiting is None:
+            waiting = start
+    if waiting is not None:
+        spans.append((spans.pop()[0] if spans else waiting, len(text.rstrip())))
+    return spans
+
+
+def excerpt(text: str, words: Sequence[str], first: int, stop: int) -> str:
+    """The part of ``text`` that holds ``words[first:stop]``, as it is written."""
+    start = end = 0
+    for number, word in enumerate(words[:stop]):
+        at = text.index(word, end)
+        start, end = at if number == first else start, at + len(word)
+    return text[start:end] if first < stop else ""
+
+
+def _pieces(text: str) -> list[Span]:
+    spans: list[Span] = []
+    for match in _PIECE.finditer(text):
+        start, end = match.span()
+        if spans and _continues_number(text, spans[-1], start):
+            start = spans.pop()[0]
+        spans.append((start, end))
+    return spans
+
+
+def _continues_number(text: str, last: Span, start: int) -> bool:
+    number = _GROUPED_DIGITS.match(text, last[0], last[0] + _LONGEST_NUMBER)
+    return number is not None and number.end() > start
+
+
+def _opens(mark: str, after: str) -> bool:
+    category = unicodedata.category(mark)
+    return category in ("Ps", "Pi") or mark in "¿¡" or (category == "Sc" and not after.isdigit())
