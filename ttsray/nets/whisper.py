@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ttsray.nets.device import Device, float32_mode
+from ttsray.nets.device import Device
 from ttsray.nets.layers import Weights
 from ttsray.nets.shapes import RATE
+from ttsray.nets.whisper_encodings import SharedEncoder
 from ttsray.nets.whisper_layers import Decoder, Encoder, State
 from ttsray.nets.whisper_shapes import FRAMES, Vocabulary
 
@@ -39,15 +40,15 @@ class WhisperNet:
 
     def __init__(self, weights: Weights, vocabulary: Vocabulary, device: Device, precision: str, thin: bool) -> None:
         self._vocabulary, self._device, where = vocabulary, device, device.where
-        self._mode = "tf32" if precision == "tf32" else "ieee"
-        self._encoder = Encoder(weights, device, torch.bfloat16 if precision == "bf16" else torch.float32, thin)
-        self._decoder = Decoder(weights, where)
+        encoder = Encoder(weights, device, torch.bfloat16 if precision == "bf16" else torch.float32, thin)
+        self.encoder = SharedEncoder(encoder, "tf32" if precision == "tf32" else "ieee")
+        self.decoder = Decoder(weights, where)
         self._languages, self._task, self._never, self._never_first = (
             torch.tensor(list(tokens), dtype=torch.int64, device=where)
             for tokens in (vocabulary.languages.values(), vocabulary.task, vocabulary.never, vocabulary.never_first)
         )
-        self._most_tokens = len(self._decoder.positions) - 2 - len(vocabulary.task)
-        self._budget = device.budget(on_cpu=32, most=128, bytes_each=16 * 4 * FRAMES * self._decoder.positions.shape[1])
+        self._most_tokens = len(self.decoder.positions) - 2 - len(vocabulary.task)
+        self._budget = device.budget(on_cpu=32, most=128, bytes_each=16 * 4 * FRAMES * self.decoder.positions.shape[1])
 
     def language_probabilities(self, waves: Sequence[np.ndarray]) -> np.ndarray:
         """``[windows, languages]``, in the vocabulary's order."""
@@ -74,10 +75,9 @@ class WhisperNet:
 
     def _start(self, waves: Sequence[np.ndarray]) -> tuple[State, Tensor]:
         """A CPU takes a window at a time through the encoder, which keeps its rows near the cache."""
-        with float32_mode(self._mode):
-            sounds = [self._encoder(waves)] if self._device.wide else [self._encoder([wave]) for wave in waves]
-        state = State(sounds, len(self._decoder.layers))
-        return state, self._decoder(self._task.new_full((len(waves), 1), self._vocabulary.start), state)
+        sounds = [self.encoder(waves)] if self._device.wide else [self.encoder([wave]) for wave in waves]
+        state = State(sounds, len(self.decoder.layers))
+        return state, self.decoder(self._task.new_full((len(waves), 1), self._vocabulary.start), state)
 
     def _greedy(self, waves: Sequence[np.ndarray], given: list[int]) -> Tensor:
         """A row for each window: its language, log-probability and chance of no speech, its tokens, then -1."""
@@ -93,7 +93,7 @@ class WhisperNet:
         tokens, logprobs = limits.new_full((len(waves), max(bounds)), -1), torch.zeros_like(no_speech)
         rows, going = torch.arange(len(waves), device=fed.device), limits > 0
         for count in range(1, max(bounds) + 1):
-            logits = self._decoder(fed, state).index_fill_(1, self._never, -math.inf)
+            logits = self.decoder(fed, state).index_fill_(1, self._never, -math.inf)
             if count == 1:
                 logits.index_fill_(1, self._never_first, -math.inf)
             logprob, token = logits.log_softmax(1).max(1)

@@ -126,12 +126,14 @@ class _Listening:
         )
         self._bias = weights[f"{name}.v_proj.bias"].to(where)
 
-    def __call__(self, x: Tensor, sounds: list[EncodedWindows]) -> Tensor:
-        """``sounds`` are the encoder's outputs for the rows of ``x``, in runs of one size."""
+    def __call__(self, x: Tensor, state: "State") -> Tensor:
         query = self._query(self._norm(x)).unflatten(2, (-1, HEAD_WIDTH)) / math.sqrt(HEAD_WIDTH)
         query = torch.einsum("bthc,hcw->bthw", query, self._key)
-        runs = zip(query.flatten(1, 2).split(len(sounds[0].frames)), sounds, strict=True)
-        mixed = torch.cat([bias.baddbmm(asked, frames.mT).softmax(2) @ frames for asked, (frames, bias) in runs])
+        runs = zip(query.flatten(1, 2).split(len(state.sounds[0].frames)), state.sounds, strict=True)
+        shares = [bias.baddbmm(asked, frames.mT).softmax(2) for asked, (frames, bias) in runs]
+        if state.attention is not None:
+            state.attention.append(shares[0][0].unflatten(0, query.shape[1:3]))
+        mixed = torch.cat([own @ sound.frames for own, sound in zip(shares, state.sounds, strict=True)])
         mixed = mixed.view(query.shape)
         return x.add_(self._out(torch.einsum("bthw,hcw->bthc", mixed, self._value).flatten(2) + self._bias))
 
@@ -140,7 +142,10 @@ class State:
     """What the decoder keeps for the windows that it has not finished."""
 
     def __init__(self, sounds: list[EncodedWindows], depth: int) -> None:
+        """``sounds`` are the encoder's outputs for the rows, in runs of one size."""
         self.sounds, self.length = sounds, 0
+        self.attention: list[Tensor] | None = None
+        """If it is a list, each layer adds where the first row's tokens listened: ``[tokens, heads, frames]``."""
         self.past: list[list[Tensor]] = [[] for _ in range(depth)]
 
     def keep(self, rows: Tensor) -> None:
@@ -164,7 +169,7 @@ def _scorer(tokens: Tensor) -> Callable[[Tensor], Tensor]:
 class Decoder:
     def __init__(self, weights: Weights, where: torch.device) -> None:
         self._tokens = weights["decoder.embed_tokens.weight"].to(where)
-        self._logits = _scorer(self._tokens)
+        self.logits = _scorer(self._tokens)
         self.positions = weights["decoder.embed_positions.weight"].to(where)
         self.layers = [
             (_WhisperBlock(weights, name, where, torch.float32), _Listening(weights, f"{name}.encoder_attn", where))
@@ -176,8 +181,12 @@ class Decoder:
         """The logits after each row's further ``tokens``."""
         start, new = state.length, tokens.shape[1]
         state.length += new
-        x = self._tokens[tokens] + self.positions[start : state.length]
-        mask = x.new_ones(new, state.length, dtype=torch.bool).tril(start) if new > 1 else None
+        mask = tokens.new_ones(new, state.length, dtype=torch.bool).tril(start) if new > 1 else None
+        return self.logits(self.hidden(tokens, slice(start, state.length), mask, state)[:, -1])
+
+    def hidden(self, tokens: Tensor, places: Tensor | slice, mask: Tensor | None, state: State) -> Tensor:
+        """The output at each token. ``mask`` says which tokens each one sees, those of ``state`` first."""
+        x = self._tokens[tokens] + self.positions[places]
         for (block, listen), past in zip(self.layers, state.past, strict=True):
-            x = block.feed(listen(block.attend(x, mask, past), state.sounds))
-        return self._logits(self._norm(x[:, -1]))
+            x = block.feed(listen(block.attend(x, mask, past), state))
+        return self._norm(x)

@@ -1,6 +1,7 @@
 """A Whisper checkpoint in the layout of the transformers library: finding it, checking it and loading it."""
 
 import json
+import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Literal, TypeVar
 
@@ -26,6 +27,8 @@ _FILES = {
 _SIZES = ("tiny", "base", "small", "medium", "large-v2", "large-v3", "large-v3-turbo")
 _SHORT_NAMES = {size: size for size in (*_SIZES, *(f"{size}.en" for size in _SIZES[:4]))} | {"turbo": _SIZES[-1]}
 _WANTED = "Give a folder or hub repository with a Whisper model saved by transformers, such as openai/whisper-small."
+_NETS: "weakref.WeakValueDictionary[tuple[object, ...], WhisperNet]" = weakref.WeakValueDictionary()
+"""Those that this process holds. Steps that load the same model share its weights and its encoder's work."""
 _Json = TypeVar("_Json", bound=BaseModel)
 
 
@@ -146,8 +149,12 @@ class WhisperModel:
         from ttsray.nets.layers import read_weights
         from ttsray.nets.whisper import WhisperNet
 
-        weights = read_weights(self._files["weights"].path(), self._names)
-        return WhisperNet(weights, self.vocabulary, Device(device), precision, thin)
+        where = Device(device)
+        key = *(file.sha256 for file in self._files.values()), device, where.wide, precision, thin
+        if (net := _NETS.get(key)) is None:
+            weights = read_weights(self._files["weights"].path(), self._names)
+            net = _NETS[key] = WhisperNet(weights, self.vocabulary, where, precision, thin)
+        return net
 
     def likeliest_language(self, net: "WhisperNet", waves: Sequence[np.ndarray]) -> str:
         if len(self.languages) == 1:
