@@ -159,3 +159,11 @@ def test_recordings_are_shown_with_their_texts_and_no_model_runs(run, tmp_path):
     output = run(tmp_path, "--recipe", "transcribe")
     assert f"text_file='{tmp_path}/a.txt'" in output and "(1 usable, 1 with problems)" in output
     assert "b.json holds no segments" in output
+
+
+@pytest.mark.parametrize("choice", [("--language", "de"), ("--set", "audio.language=de")])
+def test_the_language_chooses_among_subtitles(run, tmp_path, choice):
+    cue = "WEBVTT\n\n00:00.000 --> 00:02.000\nHallo.\n"
+    write(tmp_path, {"talk.wav": 3, "talk.de.vtt": cue, "talk.en.vtt": cue})
+    assert "several texts" in run(tmp_path, "--recipe", "transcribe")
+    assert "several texts" not in run(tmp_path, "--recipe", "transcribe", *choice)

@@ -10,9 +10,11 @@ import threading
 import huggingface_hub
 import pytest
 from huggingface_hub import constants
+from pydantic import BaseModel
 
 from ttsray.core.errors import UsageError
 from ttsray.core.model_files import ModelFinder
+from ttsray.steps.checkpoints import find_saved_model
 from ttsray.steps.text.turbo import END_OF_TEXT, Turbo
 
 OLD, NEW = "a" * 40, "b" * 40
@@ -107,3 +109,16 @@ def test_turbo_works_offline_from_a_cache_that_another_program_filled(commits, m
         os.unlink(cached[name])
         with pytest.raises(UsageError, match=f"Could not download {name}"):
             step.find_files(ModelFinder())
+
+
+class AnyConfig(BaseModel):
+    pass
+
+
+@pytest.mark.parametrize("offline", [True, False])
+def test_cached_weights_are_taken_in_either_form(commits, monkeypatch, offline):
+    commits[NEW] = {"config.json": b"{}", "pytorch_model.bin": b"cached", "model.safetensors": b"not cached"}
+    for name in ("config.json", "pytorch_model.bin"):
+        huggingface_hub.hf_hub_download("me/tts", name)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
+    assert find_saved_model("me/tts", ModelFinder(), AnyConfig, "a codec")["weights"].path().read_bytes() == b"cached"

@@ -82,7 +82,7 @@ def test_recognition_is_paid_for_once(tmp_path, monkeypatch):
     (talks / "b.txt").write_text(f"{TEXTS[5]} {TEXTS[6]}")  # the rejected clip comes back
     (_, lj), (_, john) = both = update()
     assert both == [(TEXTS[5], first["speaker"]), (TEXTS[6], john)] and john != lj
-    assert len({speaker for _, speaker in update(settings=["audio.speakers=1"])}) == 1
+    assert len({speaker for _, speaker in update(speakers=1)}) == 1
     assert update(settings=["audio.speakers=null"]) == both
 
     (out / "corrections.csv").write_text(f"id,text,speaker\n{first['id']},Other words.,\nb,,Anna\n")

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 
@@ -78,10 +79,24 @@ def test_a_new_kind_forgets_the_old_kinds_settings(earlier, later, both):
     assert later_settings(earlier, later, {"a": {"kind": "same"}}) == both
 
 
-def test_prepare_lists_a_forgotten_setting_before_it_starts(typed, capsys):
-    ttsray.prepare(typed.manifest, typed.out, typed.folder / "recipe.yaml", encoding="latin-1", dry_run=True)
+def test_prepare_lists_what_differs_before_it_starts(typed, capsys):
+    recipe = typed.folder / "recipe.yaml"
+    ttsray.prepare(typed.manifest, typed.out, recipe, encoding="latin-1", as_typed=True, dry_run=True)
     lines = capsys.readouterr().err.splitlines()
     assert lines[1:3] == ["  speech.size: 77 before, 6561 now", "  --encoding: utf-8 before, latin-1 now"]
+
+
+def test_an_added_source_starts_where_it_is_typed_and_stays(typed):
+    new = typed.add()
+    Path("more.jsonl").write_text(json.dumps(typed.rows[new] | {"path": str(typed.audio(new))}))
+    manual.run_command(["ttsray", "update", "../out", "--add", "more.jsonl", "--add", "../corpus/list.jsonl"])
+    typed.check()
+    assert ttsray.update(typed.out).rows_in == ttsray.update(typed.out, add="more.jsonl").rows_in == 13
+
+
+def test_the_options_of_transcribe_need_a_transcribed_dataset(typed):
+    with pytest.raises(ttsray.UsageError, match="options of transcribe"):
+        ttsray.update(typed.out, speakers=2)
 
 
 def test_a_folder_that_is_gone_is_named_with_the_command(typed, tmp_path_factory):

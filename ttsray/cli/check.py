@@ -23,7 +23,10 @@ def check(
     columns: options.Columns = None,
     audio_root: options.AudioRoot = None,
     replace_prefix: options.ReplacePrefix = None,
-    encoding: options.Encoding = "utf-8",
+    encoding: options.Encoding = None,
+    language: Annotated[
+        str | None, options.option("--language", "CODE", "Chooses among a recording's subtitles, as in transcribe.")
+    ] = None,
 ) -> None:
     """Show how a corpus is read and what is wrong with it, without running a model."""
     from ttsray.cli.check_summary import json_lines, reading_lines
@@ -35,10 +38,15 @@ def check(
     if recipe is None and (settings or models):
         raise UsageError(f"{'--set' if settings else '--models'} belongs to a recipe. Add --recipe NAME.")
     inspection = Inspection(recipe, settings or (), models)
-    reading = SourceOptions(format, columns, audio_root, replace_prefix or (), encoding)
+    reading = SourceOptions(format, columns, audio_root, replace_prefix or (), encoding or "utf-8")
     with Workers(None, None, Progress(False)) as workers:
         corpus = read_sources(
-            sources, reading, need_text=inspection.needs_text, recordings=inspection.recordings, tasks=workers
+            sources,
+            reading,
+            need_text=inspection.needs_text,
+            recordings=inspection.recordings,
+            language=language or inspection.language,
+            tasks=workers,
         )
         if not rows:
             print(*reading_lines(corpus), sep="\n", flush=True)

@@ -49,6 +49,7 @@ class Inspection:
         graph = Graph.of(plain if recipe is None else load_recipe(recipe, settings))
         self.needs_text = recipe is None or graph.needs_text
         self.recordings = any(TEXT_FILE in node.reads for node in graph.nodes.values())
+        self.language: str | None = getattr(graph.segmenter.section.part, "language", None)
         self._long_s = LONG_ROW_S if self.needs_text and not graph.splits else math.inf
         quick = [name for name, node in graph.nodes.items() if node.place == "quick" and not graph.parents(name)]
         self._has_models = isinstance(graph.segmenter.section.part, ModelSegmenter)

@@ -7,6 +7,7 @@ from ttsray.cli import options
 from ttsray.cli.running import run_and_print
 
 
+@options.with_step_options
 def prepare(
     context: typer.Context,
     sources: options.Sources,
@@ -16,15 +17,14 @@ def prepare(
     ] = None,
     models: options.Models = None,
     settings: options.Settings = None,
-    check_transcripts: options.CheckTranscripts = False,
     pt: options.Pt = None,
-    shard_mb: options.ShardMb = 32,
+    shard_mb: options.ShardMb = None,
     as_json: options.Json = False,
     format: options.Format = None,
     columns: options.Columns = None,
     audio_root: options.AudioRoot = None,
     replace_prefix: options.ReplacePrefix = None,
-    encoding: options.Encoding = "utf-8",
+    encoding: options.Encoding = None,
     corrections: options.Corrections = None,
     address: options.Address = None,
     in_process: options.InProcess = False,
@@ -32,8 +32,10 @@ def prepare(
     actors: options.Actors = None,
     gpus_per_actor: options.GpusPerActor = 1,
     dry_run: options.DryRun = False,
+    as_typed: options.AsTyped = False,
     allow_shrink: options.AllowShrink = False,
     max_rejected: options.MaxRejected = None,
+    **steps: bool,
 ) -> None:
     """Turn a corpus into a dataset, or bring one up to date."""
     run_and_print(ttsray.prepare, **context.params)

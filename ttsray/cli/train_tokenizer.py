@@ -74,7 +74,7 @@ def train_tokenizer(
     columns: options.Columns = None,
     audio_root: options.AudioRoot = None,
     replace_prefix: options.ReplacePrefix = None,
-    encoding: options.Encoding = "utf-8",
+    encoding: options.Encoding = None,
 ) -> None:
     """Train a text tokenizer on transcripts or plain text, or add a language to one. No audio is needed."""
     from ttsray.core import storage
@@ -84,7 +84,7 @@ def train_tokenizer(
     from ttsray.steps.text.training.result import measure_fit
 
     steps = _steps(clean, recipe, settings or [])
-    reading = SourceOptions(format, columns, audio_root, tuple(replace_prefix or ()), encoding)
+    reading = SourceOptions(format, columns, audio_root, tuple(replace_prefix or ()), encoding or "utf-8")
     manifests, plain = _sort_sources(sources or [], text or [], reading)
     location = _output(out, [*manifests, *plain, *filter(None, [extend])])
     train = _trainer(kind, vocab_size, model_type, preset, extend)

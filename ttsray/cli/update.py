@@ -1,3 +1,5 @@
+from typing import Annotated
+
 import typer
 
 import ttsray
@@ -5,11 +7,18 @@ from ttsray.cli import options
 from ttsray.cli.running import run_and_print
 
 
+@options.with_step_options
 def update(
     context: typer.Context,
     out: options.Dataset,
+    add: Annotated[
+        list[str] | None, options.option("--add", "SOURCE", "One more source, for this and later updates.")
+    ] = None,
+    model: options.Model = None,
+    language: options.Language = None,
+    speakers: options.Speakers = None,
+    models: options.Models = None,
     settings: options.Settings = None,
-    check_transcripts: options.CheckTranscripts = False,
     as_json: options.Json = False,
     corrections: options.Corrections = None,
     address: options.Address = None,
@@ -20,6 +29,7 @@ def update(
     dry_run: options.DryRun = False,
     allow_shrink: options.AllowShrink = False,
     max_rejected: options.MaxRejected = None,
+    **steps: bool,
 ) -> None:
     """Bring a dataset up to date with its own sources, options and settings, and apply its corrections."""
     run_and_print(ttsray.update, **context.params)

@@ -4,6 +4,7 @@ import hashlib
 import re
 import urllib.parse
 import urllib.request
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -100,6 +101,17 @@ class ModelFinder:
         except MissingModelFile:
             return None
 
+    def first(self, references: Sequence[str]) -> ModelFile | None:
+        """One of the forms that a file may have. A copy on this machine comes first, so that no network is needed."""
+        if not (self.folder and self.by_name):
+            references = sorted(references, key=self._needs_download)
+        return next(filter(None, map(self.optional, references)), None)
+
+    def _needs_download(self, reference: str) -> bool:
+        if not reference.startswith("hf://"):
+            return storage.is_remote(reference)
+        return self._in_folder(reference) is None and not _is_cached(_parse_hub(reference))
+
     def _in_folder(self, reference: str) -> Path | None:
         if self.folder is None or not reference.startswith("hf://"):
             return None
@@ -173,6 +185,15 @@ def _download(url: str) -> bytes:
             return bytes(response.read())
     except (HTTPException, ValueError) as error:
         raise OSError(repr(error)) from error
+
+
+def _is_cached(hub: _HubFile) -> bool:
+    import huggingface_hub
+
+    try:
+        return isinstance(huggingface_hub.try_to_load_from_cache(hub.repo, hub.name, revision=hub.revision), str)
+    except huggingface_hub.errors.HFValidationError:
+        return False  # the download says what is wrong with the name
 
 
 def _from_hub(hub: _HubFile) -> Path:

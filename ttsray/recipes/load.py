@@ -12,6 +12,7 @@ import yaml
 
 from ttsray.core import conventions, storage
 from ttsray.core.errors import UsageError
+from ttsray.recipes.options import STEP_OPTIONS
 from ttsray.recipes.recipe import Limits, Recipe
 from ttsray.recipes.section import ACOUSTICS, SEGMENTER, Section, validated
 
@@ -54,6 +55,42 @@ def later_settings(earlier: Sequence[str], later: Sequence[str], recipe: Mapping
     keys = {(section, key) for section, key, _ in changes}
     afresh = {name for name, key, kind in changes if key == "kind" and kind != (recipe.get(name) or {}).get("kind")}
     return [*(one for one in earlier if (own := _split(one))[:2] not in keys and own[0] not in afresh), *later]
+
+
+def remembered_settings(
+    earlier: Sequence[str], later: Sequence[str], stored: Mapping[str, Any], name_or_file: str
+) -> tuple[list[str], bool]:
+    """The settings for a run of this recipe on a dataset, and whether it is the recipe that the dataset has."""
+    name, written = _read(name_or_file)
+    is_same = name == stored["name"]
+    kept = [setting for setting in earlier if not _only_holds_back(*_split(setting))]
+    if not is_same:
+        kept = _fitting(kept, stored, written)
+    # A step that only a setting added is turned off by leaving that setting out: the recipe has no such section.
+    optional = [setting for option in STEP_OPTIONS.values() for setting in option.settings]
+    added = {section for section, key, _ in map(_split, [*earlier, *optional]) if key == "kind"}
+    added -= {*written, ACOUSTICS}
+    settings: list[str] = []
+    for setting in later_settings(kept, later, stored):
+        section, key, value = _split(setting)
+        if section in added and key == "kind" and value.lower() in _OFF:
+            settings = [other for other in settings if _split(other)[0] != section]
+        else:
+            settings.append(setting)
+    return list(earlier) if sorted(settings) == sorted(earlier) else settings, is_same
+
+
+def _only_holds_back(section: str, key: str, value: str) -> bool:
+    """Without such a setting a step comes back, or rows that are flagged: nothing stored is lost or replaced."""
+    return (section, key) == (_LIMITS, "reject_over") or (key == "kind" and value.lower() in _OFF)
+
+
+def _fitting(settings: Sequence[str], stored: Mapping[str, Any], written: Mapping[str, Any]) -> list[str]:
+    """Those that hold under another recipe: of the steps that they add to it, and of its sections of the same kind."""
+    kinds = {SEGMENTER: "clips"} | {name: fields.get("kind") for name, fields in written.items() if fields}
+    added = {section for section, key, _ in map(_split, settings) if key == "kind" and section not in kinds}
+    alike = {name for name, kind in kinds.items() if kind and kind == (stored.get(name) or {}).get("kind")}
+    return [setting for setting in settings if _split(setting)[0] in added | alike]
 
 
 def settings_for(recipe: Mapping[str, Any]) -> tuple[str, list[str]]:

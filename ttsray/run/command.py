@@ -1,18 +1,17 @@
 """What a run was asked for. The dataset keeps it, so that ``update`` can repeat it and a run can say what differs."""
 
 import json
+import os
 import shlex
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel
 
+from ttsray.core import storage
 from ttsray.store.dataset import DatasetInfo
 
-CHECK_TRANSCRIPTS = ("asr.kind=whisper", "asr_check.kind=compare")
-"""The settings that ``--check-transcripts`` stands for."""
-
-_READING = ("format", "columns", "audio_root", "replace_prefix", "encoding", "corrections")
+_COMPARED = ("models", "format", "columns", "audio_root", "replace_prefix", "encoding", "corrections")
 
 
 class Command(BaseModel):
@@ -39,19 +38,53 @@ class Command(BaseModel):
 
     def line(self, out: str) -> str:
         """For a shell."""
-        words = ["ttsray", "prepare", *self.sources, "--out", out]
+        options = [word for option in self._options() for word in option]
+        return shlex.join(["ttsray", "prepare", *self.sources, "--out", out, *options])
+
+    def options_beyond(self, other: Self) -> str:
+        """Those that the other command lacks, for a shell."""
+        others = other._options()
+        return " ".join(shlex.join(option) for option in self._options() if option not in others)
+
+    def with_absolute_paths(self) -> Self:
+        """For use in another folder than its own."""
+        folder = self.folder or "."
+        return self.model_copy(
+            update={
+                "sources": [absolute_path(source, folder) for source in self.sources],
+                "settings": [absolute_setting(setting, folder) for setting in self.settings],
+                "models": self.models and absolute_path(self.models, folder),
+                "audio_root": self.audio_root and absolute_path(self.audio_root, folder),
+            }
+        )
+
+    def _options(self) -> list[tuple[str, str]]:
+        options = []
         for name, value in self.model_dump(exclude_defaults=True, exclude={"folder", "sources"}).items():
-            for one in value if isinstance(value, list) else [value]:
-                words += ["--set" if name == "settings" else _flag(name), str(one)]
-        return shlex.join(words)
+            flag = "--set" if name == "settings" else _flag(name)
+            options += [(flag, str(one)) for one in (value if isinstance(value, list) else [value])]
+        return options
+
+
+def absolute_path(path: str, folder: str) -> str:
+    return path if storage.is_remote(path) else os.path.abspath(os.path.join(folder, os.path.expanduser(path)))
+
+
+def absolute_setting(setting: str, folder: str) -> str:
+    """If its value is a path in that folder. A bare word, such as a kind, is no path."""
+    key, _, value = setting.partition("=")
+    may_be_path = value and ("/" in value or "." in value or key.endswith("model"))
+    path = absolute_path(value, folder)
+    return f"{key}={path}" if may_be_path and os.path.exists(path) else setting
 
 
 def differences(command: Command, recipe: Mapping[str, Any], stored: DatasetInfo) -> list[str]:
     """A line for each setting that is not the dataset's."""
     changes = list(_recipe_changes(stored.recipe, recipe))
     if stored.command:
-        before = Command.model_validate(stored.command)
-        changes += [(_flag(name), getattr(before, name), getattr(command, name)) for name in _READING]
+        before, after = Command.model_validate(stored.command).with_absolute_paths(), command.with_absolute_paths()
+        changes += [(_flag(name), getattr(before, name), getattr(after, name)) for name in _COMPARED]
+        changes += [(source, "a source", "left out") for source in before.sources if source not in after.sources]
     return [f"  {name}: {_shown(was)} before, {_shown(now)} now" for name, was, now in changes if was != now]
 
 

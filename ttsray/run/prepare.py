@@ -2,9 +2,9 @@
 
 import contextlib
 import os
-import shlex
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from ttsray.core import storage
 from ttsray.core.errors import TtsrayError, UsageError
@@ -13,20 +13,21 @@ from ttsray.plan.corrections import Corrections
 from ttsray.plan.naming import Naming
 from ttsray.recipes.graph import Graph
 from ttsray.recipes.load import load_recipe
+from ttsray.recipes.options import step_settings
 from ttsray.recipes.section import ACOUSTICS
 from ttsray.run import local
 from ttsray.run.choices import with_choices
-from ttsray.run.command import CHECK_TRANSCRIPTS, Command, differences
+from ttsray.run.command import Command, differences
 from ttsray.run.pool import PoolRequest
 from ttsray.run.progress import Progress
 from ttsray.run.ray import cluster
+from ttsray.run.remembered import check_model_files, default_recipe, with_remembered
 from ttsray.run.run import Options, Run
 from ttsray.run.stages import io_fault
 from ttsray.run.summary import Summary
 from ttsray.run.workers import Workers
 from ttsray.sources import Corpus, SourceOptions, read_sources
 from ttsray.store.corrections import CORRECTIONS_NAME, read_corrections
-from ttsray.store.dataset import find_dataset
 from ttsray.store.pt import FOLDERS
 from ttsray.store.workspace import Workspace, check_ownership
 
@@ -50,51 +51,55 @@ def prepare(
     *,
     models: Location | None = None,
     settings: Iterable[str] = (),
-    check_transcripts: bool = False,
     corrections: Location | None = None,
     pt: str | None = None,
     format: str | None = None,
     columns: str | None = None,
     audio_root: Location | None = None,
     replace_prefix: Iterable[str] = (),
-    encoding: str = "utf-8",
+    encoding: str | None = None,
     address: str | None = None,
     in_process: bool = False,
     device: str = "auto",
     actors: int | None = None,
     gpus_per_actor: float = 1,
-    shard_mb: float = 32,
+    shard_mb: float | None = None,
+    as_typed: bool = False,
     allow_shrink: bool = False,
     max_rejected: float | None = None,
     dry_run: bool = False,
     progress: bool = True,
+    **steps: bool,
 ) -> Summary:
     """Bring the dataset at ``out`` up to date with ``sources``, computing only what it lacks.
 
-    The arguments are the options of ``ttsray prepare``; ``settings`` holds the values of ``--set``. A Ray that is
-    already running is used and left running, unless ``in_process`` is set. Raises ``UsageError`` for a wrong set-up,
-    else ``TtsrayError``.
+    The arguments are the options of ``ttsray prepare``; ``settings`` holds the values of ``--set``, and ``steps`` the
+    flags that add steps, such as ``check_transcripts``. A Ray that is already running is used and left running, unless
+    ``in_process`` is set. Raises ``UsageError`` for a wrong set-up, else ``TtsrayError``.
     """
     location = output_location(os.fspath(out))
+    remembered = {
+        "models": None if models is None else os.fspath(models),
+        "format": format,
+        "columns": columns,
+        "audio_root": None if audio_root is None else os.fspath(audio_root),
+        "replace_prefix": strings(replace_prefix) or None,
+        "encoding": encoding,
+        "corrections": None if corrections is None else storage.absolute(corrections),
+        "shard_mb": shard_mb,
+    }
     command = Command(
         folder=None if cluster.in_job_folder(".") else os.getcwd(),
         sources=strings(sources),
-        recipe=_default_recipe(location) if recipe is None else os.fspath(recipe),
-        settings=[*(CHECK_TRANSCRIPTS if check_transcripts else ()), *strings(settings)],
-        models=None if models is None else os.fspath(models),
-        format=format,
-        columns=columns,
-        audio_root=None if audio_root is None else os.fspath(audio_root),
-        replace_prefix=strings(replace_prefix),
-        encoding=encoding,
-        corrections=None if corrections is None else storage.absolute(corrections),
-        shard_mb=shard_mb,
+        recipe=default_recipe(_DEFAULT_RECIPE, location) if recipe is None else os.fspath(recipe),
+        settings=[*step_settings(steps), *strings(settings)],
         device=device,
         actors=actors,
         gpus_per_actor=gpus_per_actor,
         max_rejected=max_rejected,
+        **given(remembered),
     )
-    return run_command(command, location, pt, address, in_process, allow_shrink, dry_run, progress)
+    return run_command(command, location, pt, address, in_process, allow_shrink, dry_run, progress, as_typed)
 
 
 def run_command(
@@ -106,6 +111,7 @@ def run_command(
     allow_shrink: bool,
     dry_run: bool,
     progress: bool,
+    as_typed: bool = False,
 ) -> Summary:
     began = time.monotonic()
     if pt is not None and pt not in FOLDERS:
@@ -117,14 +123,18 @@ def run_command(
     if in_process and address:
         raise UsageError("--in-process runs nothing on a cluster. Give either it or --address.")
     request = PoolRequest(command.device, command.actors, command.gpus_per_actor)
-    options = Options(command, request, frozenset([pt] if pt else []), allow_shrink, began)
     if cluster.cluster_address(address) and not in_process:
         os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "false")  # a cluster's nodes may have a role to assume
     try:
         with contextlib.ExitStack() as stack:
             bar = stack.enter_context(Progress(progress, bar=not in_process))  # a bar would draw over a debugger
             check_ownership(out)
-            published = find_dataset(out)
+            workspace = Workspace(out)
+            published, last = workspace.published, None if as_typed else workspace.last
+            if last:
+                typed, command = command, with_remembered(command, last, out)
+                if kept := command.options_beyond(typed):
+                    bar.notice(f"Kept from the last run: {kept}. To go without, add --as-typed.")
             # A dataset keeps its choice: adding the step would read all its audio again, and flag more rows.
             acoustics = published is None or (published.info.recipe.get(ACOUSTICS) or {}).get("kind") == ACOUSTICS
             recipe = load_recipe(command.recipe, command.settings, acoustics=acoustics)
@@ -138,12 +148,14 @@ def run_command(
             corpus = _read(command, graph, out, workers, bar)
             bar.status("Finding the model files, and downloading any that are new")
             graph = graph.with_files(command.models)
+            if last:
+                check_model_files(command, graph, last, out)
             if local.is_light(graph, corpus.count):
                 workers.prefer_this_process()
-            workspace = Workspace(out)
             if not dry_run:
                 workspace = stack.enter_context(Workspace.locked(out, workers.scratch.folder))
                 stack.push(workers)  # they stop before the lock is given up
+            options = Options(command, request, frozenset([pt] if pt else []), allow_shrink, began)
             run = Run(corpus, corrections, graph, options, workspace, workers, bar)
             summary = run.dry() if dry_run else run.carry_out()
     except OSError as error:
@@ -186,14 +198,8 @@ def _read(command: Command, graph: Graph, out: str, workers: Workers, bar: Progr
     return corpus
 
 
-def _default_recipe(out: str) -> str:
-    """A forgotten ``--recipe`` must not replace the columns of a dataset that another recipe made."""
-    if (published := find_dataset(out)) and (name := published.info.recipe["name"]) != _DEFAULT_RECIPE:
-        raise UsageError(
-            f"{out} was made with the recipe {name}. To repeat its settings, run: ttsray update {shlex.quote(out)}. "
-            "To change them, give --recipe."
-        )
-    return _DEFAULT_RECIPE
+def given(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def output_location(out: str) -> str:

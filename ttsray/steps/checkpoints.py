@@ -27,9 +27,8 @@ def find_saved_model(model: str, finder: ModelFinder, schema: type[BaseModel], w
     except MissingModelFile as error:
         raise MissingModelFile(f"{error} {advice}") from error
     read_config(schema, config, wanted)  # before a large download
-    for name in ("model.safetensors", "pytorch_model.bin"):
-        if weights := finder.optional(within(model, name)):
-            return {"config": config, "weights": weights}
+    if weights := finder.first([within(model, name) for name in ("model.safetensors", "pytorch_model.bin")]):
+        return {"config": config, "weights": weights}
     place = model if finder.folder is None or not finder.by_name else f"--models {finder.folder}"
     raise MissingModelFile(f"{place} has no model.safetensors or pytorch_model.bin. {advice}")
 

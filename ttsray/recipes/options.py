@@ -1,0 +1,38 @@
+"""Options of the commands that stand for settings of a recipe. A dataset remembers them as it does any ``--set``."""
+
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class StepOption(NamedTuple):
+    help: str
+    settings: tuple[str, ...]
+
+
+STEP_OPTIONS = {
+    "check_transcripts": StepOption(
+        "Flag the transcripts that Whisper hears differently.", ("asr.kind=whisper", "asr_check.kind=compare")
+    ),
+}
+"""Each is a flag of ``prepare`` and ``update`` that adds steps to any recipe, and a keyword of their functions."""
+
+
+def step_settings(chosen: Mapping[str, bool]) -> list[str]:
+    if unknown := chosen.keys() - STEP_OPTIONS.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    settings = [setting for name, option in STEP_OPTIONS.items() if chosen.get(name) for setting in option.settings]
+    return list(dict.fromkeys(settings))
+
+
+def transcribe_settings(model: str | None, language: str | None, speakers: int | None) -> list[str]:
+    """For the options that ``transcribe`` and ``update`` share."""
+    # A small model is enough to tell the language, and no other is fetched for a user who chose the least or a folder.
+    tells_language = model if model and (os.path.isdir(model) or "tiny" in model) else None
+    values = {
+        "asr.model": model,
+        "audio.language_model": tells_language,
+        "audio.language": language,
+        "audio.speakers": speakers,
+    }
+    return [f"{key}={value}" for key, value in values.items() if value is not None]
