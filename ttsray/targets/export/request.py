@@ -1,6 +1,5 @@
 """What the user asked an export for, and the means to do it."""
 
-import os
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from ttsray.core.database import Database
 from ttsray.core.errors import UsageError
+from ttsray.core.system import usable_cores
 from ttsray.core.tasks import Tasks
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.select import Selection
@@ -67,6 +67,6 @@ class ExportRequest:
         if self.tasks.is_large:
             yield from self.tasks.map(function, items)
             return
-        threads = max(len(os.sched_getaffinity(0)), _REMOTE_THREADS if waits else 1)
+        threads = max(usable_cores(), _REMOTE_THREADS if waits else 1)
         with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
             yield from pool.map(function, items)
