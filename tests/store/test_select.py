@@ -224,3 +224,19 @@ def test_a_mistyped_name_is_reported_with_the_nearest(tmp_path):
     with warnings.catch_warnings(action="error"):
         for where in ("speaker!=Lee, Kim", 'speaker="Lee, Kim"', "speaker!=", "id!='other',LJ001-0010,"):
             chosen(dataset, where=where)
+
+
+def test_a_percentile_is_of_the_whole_column_whatever_else_is_selected(tmp_path):
+    scores = [*map(float, range(100, -1, -1)), None, float("nan")]
+    dataset = store(tmp_path, make_rows(103, quality=scores, age=[str(score or "") for score in scores]), ["age"])
+    assert chosen(dataset, where=["quality>=p15"]) == ids(*range(86))
+    assert chosen(dataset, where=["quality<50", "quality >= P15.5"]) == ids(*range(51, 85))
+    assert chosen(dataset, where=["age>=p100"]) == ids(0)
+
+
+def test_a_percentile_needs_numbers_and_an_order(tmp_path):
+    dataset = store(tmp_path, make_rows(10, speaker=["p15", "p225"]))
+    assert chosen(dataset, where=["speaker=p15"]) == ids(0, 2, 4, 6, 8)
+    for text, message in [("duration_s>p101", "p0 to p100"), ("speaker>p15", "no row has a number")]:
+        with pytest.raises(UsageError, match=message):
+            chosen(dataset, where=[text])

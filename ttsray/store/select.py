@@ -53,8 +53,7 @@ def selected_mask(dataset: StoredDataset, selection: Selection) -> np.ndarray | 
     """One bool for each row in stored order, or None if the selection asks for everything."""
     if not (selection.where or selection.without_flags or selection.split):
         return None
-    schema = dataset.schema()
-    conditions = [parse_condition(text, schema, dataset.info.carried_columns) for text in selection.where]
+    conditions = [parse_condition(text, dataset) for text in selection.where]
     keep = np.ones(count_rows(dataset.info.shards), bool)
 
     def narrow(mask: np.ndarray, cause: str, advice: str) -> None:

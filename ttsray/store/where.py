@@ -1,18 +1,21 @@
-"""Conditions on a column, as users type them: ``duration_s<=12``, ``speaker=anna,ben``, ``gender!=male``."""
+"""Conditions on a column, as users type them: ``duration_s<=12``, ``speaker=anna,ben``, ``quality>=p15``."""
 
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.errors import UsageError
+from ttsray.store.dataset import StoredDataset
 
 _CONDITION = re.compile(r"([^<>=!]+)(<=|>=|!=|==|=|<|>)(?![<>=])(.*)", re.DOTALL)
 _QUOTED = re.compile(r"""\A(['"])(.*)\1\Z""", re.DOTALL)
 _ANOTHER = re.compile(r"(?:\s(?:and|or)\s|[,;&|])\s*(\w+)\s*(?:[<>=]|!=)", re.IGNORECASE)
 _NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?$"
+_PERCENTILE = re.compile(r"p([0-9]+\.?[0-9]*)", re.IGNORECASE)
 _ORDERS = {"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"}
 _NO_VALUE = ["", "-", "na", "n/a", "nan", "none", "null"]
 
@@ -87,7 +90,8 @@ class Condition:
         return numbers
 
 
-def parse_condition(text: str, schema: pa.Schema, carried: Sequence[str]) -> Condition:
+def parse_condition(text: str, dataset: StoredDataset) -> Condition:
+    schema, carried = dataset.schema(), dataset.info.carried_columns
     match = _CONDITION.fullmatch(text)
     if not match:
         raise UsageError(
@@ -101,6 +105,8 @@ def parse_condition(text: str, schema: pa.Schema, carried: Sequence[str]) -> Con
         raise UsageError(f"The filter {text!r} names no column of single values. Choose from: {', '.join(usable)}.")
     if any(find_column(word, usable) for word in _ANOTHER.findall(value)):
         raise UsageError(f"The filter {text!r} holds several conditions. Give each as a filter of its own.")
+    if operator in _ORDERS and (percent := _PERCENTILE.fullmatch(value)):
+        value = repr(_percentile(dataset, column, float(percent[1]), text))
     if operator in _ORDERS:
         must_be_numbers = [value]
     else:
@@ -121,6 +127,21 @@ def find_column(name: str, columns: Sequence[str]) -> str | None:
 def folded(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """As trimmed text in lower case, with "" for null."""
     return pc.utf8_lower(pc.utf8_trim_whitespace(pc.fill_null(cells.cast(pa.string()), "")))
+
+
+def _percentile(dataset: StoredDataset, column: str, percent: float, text: str) -> float:
+    """Among all rows that have a number there, so that it is the same limit whatever else is selected."""
+    if percent > 100:
+        raise UsageError(f"The filter {text!r} needs a percentile from p0 to p100.")
+    parts = [np.zeros(0, np.float32)]
+    for table in dataset.tables([column]):
+        cells = table.column(0)
+        numbers = (cells if _is_numeric(cells.type) else _parse_numbers(folded(cells))).to_numpy()
+        parts.append(numbers[np.isfinite(numbers)])
+    numbers = np.concatenate(parts)
+    if not len(numbers):
+        raise UsageError(f"The filter {text!r} needs a percentile of {column}, and no row has a number there.")
+    return float(np.percentile(numbers, percent, overwrite_input=True))
 
 
 def _unquoted(value: str) -> str:
