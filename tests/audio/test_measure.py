@@ -1,6 +1,10 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
+import soundfile
 
+import ttsray
 from ttsray.audio.measure import check_sound, measure
 from ttsray.core.errors import Rejection
 
@@ -30,6 +34,17 @@ def test_speaking_time_leaves_out_pauses_room_noise_and_clicks(gain):
     samples[1000:1300] = 1
     # A click counts as a frame of its own, and each of the two pauses as 0.1 s.
     assert measure(samples, RATE)["speaking_s"] == pytest.approx(1.5 + 0.02 + 0.2, abs=0.03)
+
+
+@pytest.mark.parametrize("name", ["lj_5", "john_6", "cori_7"])
+@pytest.mark.parametrize(("over_db", "noise_s"), [(15, 0.2), (25, 0.2), (35, 0.8)])
+def test_one_loud_noise_does_not_make_the_speech_count_as_pause(name, over_db, noise_s):
+    speech, rate = soundfile.read(Path(ttsray.__file__).parent / "sample" / "audio" / f"{name}.flac", dtype="float32")
+    noisy, noise = speech.copy(), sound(noise_s)
+    noisy[rate : rate + len(noise)] += noise * np.abs(speech).max() * 10 ** (over_db / 20)
+    clean, measured = measure(speech, rate), measure(noisy, rate)
+    assert measured["speaking_s"] == pytest.approx(clean["speaking_s"], rel=0.15)
+    assert measured["trailing_silence_s"] == pytest.approx(clean["trailing_silence_s"], abs=0.15)
 
 
 @pytest.mark.parametrize("count", [2, 440, 441, 8192, 8193])

@@ -61,6 +61,14 @@ def rates(tmp_path, clips, planted):
     return np.mean(caught), len(blamed) / (len(clips) - len(planted))
 
 
+def test_a_right_transcript_is_not_flagged_where_an_earlier_release_took_its_speech_for_pause(tmp_path):
+    rows = encode(demo_clips()[:8], tmp_path)
+    for row in rows[6:]:
+        row["speaking_s"] *= 1.7 / 7.9
+    rows[6]["text"] *= 3
+    assert flagged(tmp_path / "out", rows)["speaking_rate"] == {rows[6]["id"]}
+
+
 def test_planted_faults_are_found(tmp_path):
     rng = random.Random(0)
     clips = list(takes(demo_clips(), 9, rng))

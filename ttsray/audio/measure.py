@@ -17,6 +17,11 @@ _SILENCE_POWER = 1e-4  # a frame 40 dB under the loudest one is silence
 _SPEECH_POWER = 1e-2  # breath and room noise lie more than 20 dB under the loud frames
 _LOUD_FRAMES = 5  # more than a click fills
 _PAUSE_FRAMES = 6  # about the length of a consonant
+_WORD_FRAMES = 15
+_LEAST_WORDS = 6
+_SWING_POWER = 10  # speech rises and falls by 10 dB within a word, and a room's noise does not
+_LOUD_POWER = 2  # the loud frames of speech lie about 3 dB over its usual strong syllable,
+_NOISE_POWER = 6  # and what lies 8 dB over it is no speech
 _AT_PEAK = 0.999
 _BLOCK_SAMPLES = 8192
 
@@ -32,8 +37,11 @@ def measure(samples: np.ndarray, rate: int) -> dict[str, Any]:
     ranked = energies.copy()
     ranked.sort()
     loud = ranked[-_LOUD_FRAMES:].tolist()
-    sounding = (energies >= loud[-1] * _SILENCE_POWER).nonzero()[0]
-    speech = (energies >= loud[0] * _SPEECH_POWER).nonzero()[0]
+    loudest_frame, loud_frame = loud[-1], loud[0]
+    if (syllable := _usual_syllable(energies)) and loud_frame > _NOISE_POWER * syllable:
+        loudest_frame = loud_frame = _LOUD_POWER * syllable  # a bang or a cough sets no level for the speech
+    sounding = (energies >= loudest_frame * _SILENCE_POWER).nonzero()[0]
+    speech = (energies >= loud_frame * _SPEECH_POWER).nonzero()[0]
     speaking = int(np.add.reduce(np.minimum(speech[1:] - speech[:-1], _PAUSE_FRAMES))) + 1
 
     level = min(peak, 1.0) * _AT_PEAK
@@ -74,6 +82,15 @@ def _frame_energies(samples: np.ndarray, frame: int) -> np.ndarray:
     np.vecdot(frames, frames, out=energies[:-1])
     energies[-1] = rest @ rest
     return energies
+
+
+def _usual_syllable(energies: np.ndarray) -> float | None:
+    """The energy that the peaks of a third of the clip's words exceed. None for a clip of few words."""
+    words = energies[: len(energies) // _WORD_FRAMES * _WORD_FRAMES].reshape(-1, _WORD_FRAMES)
+    peaks = np.maximum.reduce(words, axis=1)
+    peaks = peaks[peaks > _SWING_POWER * np.minimum.reduce(words, axis=1)]
+    peaks.sort()
+    return peaks.item(2 * len(peaks) // 3) if len(peaks) >= _LEAST_WORDS else None
 
 
 def _count_clipped(samples: np.ndarray, level: float) -> int:

@@ -14,6 +14,7 @@ _SPEAKER_RANGE = np.log(1.6)  # how far a speaker's usual rate can lie from the 
 _OWN_LIMITS = np.log([1.4, 2.0])
 _LANGUAGE_LIMITS = np.log([1.5, 2.5])
 _DEVIATIONS = 3
+_LEAST_SPOKEN_SHARE = 0.5
 _SPREAD_CLIPS = 8  # among fewer, one swapped pair would set the spread
 MEDIAN_TO_DEVIATION = 1.4826  # gives a standard deviation that outliers do not move
 
@@ -36,7 +37,7 @@ _SPEAKER_RATES = """
 """
 # One pause or one long word moves a short clip's rate more, so it gets more room.
 _RESIDUALS = """
-    SELECT row_index, id, letters_per_s, c.language, c.syllabic, c.speaker IS NOT NULL AS is_labelled,
+    SELECT row_index, id, letters_per_s, spoken_share, c.language, c.syllabic, c.speaker IS NOT NULL AS is_labelled,
         s.rate IS NOT NULL AS has_own_rate,
         l.rate + if(has_own_rate, least(greatest(s.rate - l.rate, -$range), $range), 0) AS usual,
         log_rate::DOUBLE - usual AS log_ratio,
@@ -87,4 +88,8 @@ def _speaking_rate(rows: AuditRows) -> Finding:
         )
 
     scores = np.maximum(ratios, 1 / ratios)
-    return find("speaking_rate", rows, rows["residual"] > limits, scores, describe, {"no transcript": np.isnan(rates)})
+    flagged, share = rows["residual"] > limits, rows["spoken_share"]
+    # Beside a loud noise, speech may have been measured as pause: in a clip of few words, or by an earlier release.
+    in_doubt = flagged & (ratios > 1) & (share < _LEAST_SPOKEN_SHARE) & (ratios * share < factors)
+    skipped = {"no transcript": np.isnan(rates), "mostly pause, or speech beside a loud noise": in_doubt}
+    return find("speaking_rate", rows, flagged, scores, describe, skipped)

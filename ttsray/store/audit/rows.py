@@ -3,7 +3,7 @@
 It has the labels and measures that the dataset has, and:
 
 - ``row_index``, the row's place in stored order, and ``shard``, its shard's;
-- ``speech_s``, the duration without the silence at either end;
+- ``speech_s``, the duration without the silence at either end, and ``spoken_share``, that of it all without any pause;
 - ``is_clear``, whether the clip is long and clean enough to tell a voice by;
 - ``letters_per_s``, which is NaN with no transcript, its logarithm ``log_rate``, and ``syllabic``;
 - under the names that ``charted`` gives, the steps' numbers and the number of frames in their arrays.
@@ -134,10 +134,12 @@ def _measured(table: pa.Table) -> dict[str, Any]:
 
     silence_s = columns.get("leading_silence_s", 0) + columns.get("trailing_silence_s", 0)
     speech_s = np.maximum(columns["duration_s"] - silence_s, 0.05)
-    letters_per_s = np.maximum(letters, 1) / columns.pop("speaking_s", speech_s)
+    speaking_s = columns.pop("speaking_s", speech_s)
+    letters_per_s = np.maximum(letters, 1) / speaking_s
     return columns | {
         "language": pc.utf8_lower(columns["language"]),
         "speech_s": speech_s,
+        "spoken_share": speaking_s / columns["duration_s"],
         "is_clear": (speech_s >= MIN_SPEECH_S) & (columns.get(SNR, MIN_SNR_DB) >= MIN_SNR_DB),
         "letters_per_s": letters_per_s,
         "log_rate": np.log(letters_per_s),
