@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from tests.audio.signals import encoded, needs_ffmpeg, plainly_read, rejection, saved, sweep
-from ttsray.audio import ffmpeg, kept
+from ttsray.audio import ffmpeg, kept, readers
 from ttsray.audio.containers import tar_member
-from ttsray.audio.decode import AudioRef, decode, read_header
+from ttsray.audio.decode import AudioRef, decode, iter_blocks, read_header
 
 pytestmark = needs_ffmpeg
 
@@ -16,6 +16,13 @@ RATE = 22_050
 SOUND = sweep(4, RATE)
 WAV = encoded(SOUND, "WAV", rate=RATE)
 VIDEOS = {"mov": "aac", "avi": "pcm_s16le", "flv": "aac", "ts": "aac", "wmv": "wmav2"}
+GAPS = {"mkv": "flac", "mp4": "aac", "ts": "aac", "flv": "aac", "webm": "libvorbis -vn"}
+DROPOUTS = "asetpts=PTS+(gte(T\\,1)*1.5+gte(T\\,3)*0.5)/TB"
+SIZED = dict.fromkeys(["mka", "webm", "avi", "wma", "flv", "caf", "w64", "spx", "wv"], "") | {
+    "m4a": "-movflags faststart",
+    "mp4": "-movflags empty_moov -frag_duration 1000000",
+    "wav": "-c:a adpcm_yamaha",
+}
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +33,8 @@ def folder(tmp_path_factory):
     command = "ffmpeg -v error -f lavfi -i color=s=16x16:r=5:d=5 -i in.wav -itsoffset 1 -i in.wav"
     command += "".join(f" -map 0 -map 1 -c:a {codec} video.{name}" for name, codec in VIDEOS.items())
     command += " -map 0 -map 1 -c:a flac video.mkv -map 0 -map 2 -c:a flac late.mkv -map 0 mute.mp4"
+    command += "".join(f" -map 0 -map 1 -af {DROPOUTS} -c:a {codec} gaps.{name}" for name, codec in GAPS.items())
+    command += "".join(f" -map 1 {options} whole.{name}" for name, options in SIZED.items())
     command += " -map 1 -write_id3v2 1 tagged.aac"
     command += " -map 1 -c:a alac a.m4a -map 1 -c:a flac a.oga -map 1 -q:a 4 -write_xing 0 a.mp3"
     subprocess.run(command.split(), cwd=folder, check=True)
@@ -62,6 +71,50 @@ def test_times_count_from_the_start_of_the_picture(folder):
     assert read_header(ref).revision == 1
     at = position(decode(ref._replace(start_s=3.5, end_s=4.5))[0], want)
     assert at / RATE == pytest.approx(3.5, abs=0.002)  # Matroska's times are whole milliseconds
+
+
+@pytest.mark.parametrize("name", GAPS)
+def test_a_span_after_a_gap_in_the_sound_is_what_a_player_plays_then(folder, name, monkeypatch):
+    monkeypatch.setattr(ffmpeg, "_GRID_S", 3)  # so that the last span needs a seek past a gap
+    ref = AudioRef(str(folder / f"gaps.{name}"))
+    assert read_header(ref).duration_s == pytest.approx(6, abs=0.15)
+    assert not decode(ref._replace(start_s=1.4, end_s=2.4))[0].any()
+    for start_s, sound_s in [(0.3, 0.3), (3, 1.5), (5.4, 3.4)]:
+        span = decode(ref._replace(start_s=start_s, end_s=start_s + 0.5))[0]
+        assert position(span, SOUND) / RATE == pytest.approx(sound_s, abs=0.06)
+    assert [read_header(ref._replace(end_s=end_s)).revision for end_s in (0.9, 3)] == [0, 2]
+    np.testing.assert_array_equal(np.concatenate(list(iter_blocks(ref, 7000))), decode(ref)[0])
+
+
+@pytest.mark.parametrize("name", SIZED)
+def test_a_file_that_lacks_its_end_is_rejected(folder, tmp_path, name):
+    whole = folder / f"whole.{name}"
+    assert read_header(AudioRef(str(whole))).revision < 2
+    ref = saved(tmp_path / whole.name, whole.read_bytes()[: whole.stat().st_size * 17 // 20])
+    assert rejection(ref).reason == "audio_unreadable"
+
+
+@pytest.mark.parametrize(
+    ("gains", "marks", "chosen"),
+    [((1, 0.5), ("comment", "default"), 1), ((1, 0.5), ("comment", "0"), 1), ((0, 0.5), ("default", "0"), 1),
+     ((1, 0.5), ("default", "default"), 0), ((0, 0), ("0", "0"), 0)],
+    ids=["default", "commentary", "silent", "first", "all-silent"],
+)  # fmt: skip
+def test_the_track_is_the_one_that_a_player_takes_unless_it_is_silent(folder, tmp_path, gains, marks, chosen):
+    command = ["ffmpeg", "-v", "error", "-i", folder / "in.wav", "-map", "0", "-map", "0", "-c:a", "pcm_f32le"]
+    for track in (0, 1):
+        command += [f"-filter:a:{track}", f"volume={gains[track]}", f"-disposition:a:{track}", marks[track]]
+    subprocess.run([*command, tmp_path / "a.mkv"], check=True)
+    ref = AudioRef(str(tmp_path / "a.mkv"))
+    np.testing.assert_allclose(decode(ref)[0], gains[chosen] * SOUND, atol=1e-4)
+    assert read_header(ref).revision == 2 * chosen
+
+
+def test_a_member_of_an_archive_is_read_on_a_system_without_proc(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(readers, "_DESCRIPTORS", str(tmp_path / "proc"))
+    content = (folder / "a.m4a").read_bytes()
+    ref = saved(tmp_path / "a.tar", bytes(512) + content)._replace(member=tar_member("a.m4a", 512, len(content)))
+    np.testing.assert_array_equal(decode(ref)[0], plainly_read(WAV))
 
 
 def test_tagged_aac_joined_inside_a_tar(folder, tmp_path):

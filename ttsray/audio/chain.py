@@ -9,6 +9,7 @@ import numpy as np
 from ttsray.audio.resample import period, resample
 from ttsray.audio.streams.source import Stream
 from ttsray.core.errors import Rejection
+from ttsray.core.rows import CUT_SHORT
 
 SAMPLE_RATES = range(1_000, 768_001)
 
@@ -21,7 +22,7 @@ class AudioReader(Protocol):
     channels: int
     frames: int
 
-    def is_revised(self, span: range) -> bool:
+    def revision(self, span: range) -> int:
         """What ``Header.revision`` says."""
         ...
 
@@ -46,7 +47,7 @@ def check_rate(rate: int, name: str) -> None:
 
 def check_missing(missing: int, frames: int, rate: int, name: str) -> None:
     if missing > max(0.1 * rate, 0.02 * frames):  # a lossy file's length is an estimate
-        raise Rejection("audio_unreadable", f"{name} is cut short: {missing / rate:.2f} s are missing")
+        raise Rejection("audio_unreadable", f"{name} {CUT_SHORT}: {missing / rate:.2f} s are missing")
 
 
 class Chain:
@@ -74,8 +75,8 @@ class Chain:
             counts = " and ".join(map(str, sorted(channels)))
             raise Rejection("audio_unreadable", f"{name} joins recordings with {counts} channels: split or convert it")
 
-    def is_revised(self, span: range) -> bool:
-        return span.stop > self._unchanged or self._reader(0).is_revised(span)
+    def revision(self, span: range) -> int:
+        return 1 if span.stop > self._unchanged else self._reader(0).revision(span)
 
     def blocks(self, start: int, count: int, size: int) -> Iterator[np.ndarray]:
         block, filled = np.empty((min(size, count), self.channels), np.float32), 0

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ttsray.core.errors import Rejection
+from ttsray.core.rows import CHANNELS_CANCEL
 
 # The energy of the channels' sum over the sum of their energies is 1 for unrelated channels, 2 for two equal ones,
 # and 0 for two in opposite phase.
@@ -41,7 +42,7 @@ class Mixer:
             return
         if self._summed < _CANCELLED * self._energy or self._cancelled > _MAX_CANCELLED_SHARE * self._energy:
             raise Rejection(
-                "channels_cancel",
+                CHANNELS_CANCEL,
                 f"the channels of {name} are in opposite phase, so their mean loses the sound: "
                 "give the row a channel column of 0, with --columns channel=NAME, or save one channel as a mono file",
             )

@@ -10,12 +10,18 @@ import soundfile
 from ttsray.audio.chain import AudioReader, check_missing, check_rate
 from ttsray.audio.channels import Mixer
 from ttsray.audio.kept import reader_of
+from ttsray.audio.readers import Opened
 from ttsray.audio.sndfile import SYSTEM_ERROR
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import READ_ERROR
 
 SPAN_SLACK_S = 0.1
 """How far a span may run past the end of its file: manifests round their times."""
+
+REVISION = 2
+"""Raise it when some file starts to be read differently, or rejected: the next run then opens every file again."""
+
+_CHECK_FRAMES = 1 << 20
 
 
 class AudioRef(NamedTuple):
@@ -33,7 +39,7 @@ class Header(NamedTuple):
     """Of the span, not of the file."""
 
     revision: int = 0
-    """1 where the first release read other samples or another length, so that what it stored is out of date."""
+    """The last ``REVISION`` of the readers that gave this span other samples. What was stored before is out of date."""
 
     @property
     def duration_s(self) -> float:
@@ -50,37 +56,46 @@ def headers_of(file: AudioRef) -> Iterator[Callable[[AudioRef], Header]]:
     """Open a file once, for the headers of any of its spans."""
 
     def header(ref: AudioRef) -> Header:
-        span = _span(ref, reader)
-        return Header(reader.sample_rate, reader.channels, len(span), int(reader.is_revised(span)))
+        reader, span = opened.reader, _span(ref, opened)
+        return Header(reader.sample_rate, reader.channels, len(span), reader.revision(span))
 
-    with _open(file) as reader:
+    with _open(file) as opened:
         yield header
 
 
 def decode(ref: AudioRef, start: int = 0, frames: int | None = None) -> tuple[np.ndarray, int]:
     """The samples and their rate. ``start`` and ``frames`` count within the span, and are cut at its end."""
-    with _open(ref, all_of_it=not (ref.start_s or start) and ref.end_s is None and frames is None) as reader:
-        span = _span(ref, reader)[start:][:frames]
+    with _open(ref, all_of_it=not (ref.start_s or start) and ref.end_s is None and frames is None) as opened:
+        reader, span = opened.reader, _span(ref, opened)[start:][:frames]
         blocks = list(_mono_blocks(ref, reader, span, len(span)))
         return blocks[0] if len(blocks) == 1 else np.concatenate([np.empty(0, np.float32), *blocks]), reader.sample_rate
 
 
 def iter_blocks(ref: AudioRef, frames: int) -> Iterator[np.ndarray]:
     """The span, ``frames`` samples at a time. A rejection may come after the last block."""
-    with _open(ref) as reader:
-        yield from _mono_blocks(ref, reader, _span(ref, reader), frames)
+    with _open(ref) as opened:
+        yield from _mono_blocks(ref, opened.reader, _span(ref, opened), frames)
+
+
+def check_channels(ref: AudioRef) -> None:
+    """Decode the span, only to reject it if its channels cancel."""
+    for _ in iter_blocks(ref, _CHECK_FRAMES):
+        pass
 
 
 def _name(ref: AudioRef) -> str:
     return f"{ref.location} ({ref.member})" if ref.member else ref.location
 
 
-def _span(ref: AudioRef, reader: AudioReader) -> range:
+def _span(ref: AudioRef, opened: Opened) -> range:
+    reader = opened.reader
     check_rate(reader.sample_rate, _name(ref))
     rate, length_s = reader.sample_rate, reader.frames / reader.sample_rate
     if ref.channel is not None and not 0 <= ref.channel < reader.channels:
         raise Rejection("no_such_channel", f"channel {ref.channel} (from 0), and {_name(ref)} has {reader.channels}")
     start_s, end_s = ref.start_s or 0.0, length_s if ref.end_s is None else ref.end_s
+    if end_s >= length_s and (fault := opened.fault_at_end()):  # the spans before it are as good as ever
+        raise Rejection("audio_unreadable", f"{_name(ref)} {fault}")
     if end_s > length_s + SPAN_SLACK_S or (start_s and start_s >= length_s):
         asked = f"{start_s:g} s to " + ("the end" if ref.end_s is None else f"{end_s:g} s")
         raise Rejection("span_past_end", f"{asked}, and {_name(ref)} lasts {length_s:.2f} s")
@@ -99,10 +114,10 @@ def _mono_blocks(ref: AudioRef, reader: AudioReader, span: range, size: int) -> 
 
 
 @contextmanager
-def _open(ref: AudioRef, all_of_it: bool = False) -> Iterator[AudioReader]:
+def _open(ref: AudioRef, all_of_it: bool = False) -> Iterator[Opened]:
     try:
-        with reader_of(ref.location, ref.member, _name(ref), all_of_it) as reader:
-            yield reader
+        with reader_of(ref.location, ref.member, _name(ref), all_of_it) as opened:
+            yield opened
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
         raise Rejection("audio_missing", f"no file at {ref.location}") from error
     except OSError as error:

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
-from ttsray.audio.chain import AudioReader
 from ttsray.audio.readers import Opened, open_reader
 from ttsray.core import storage
 
@@ -41,10 +40,10 @@ _LOCK = threading.Lock()
 
 
 @contextmanager
-def reader_of(location: str, member: str | None, name: str, all_of_it: bool) -> Iterator[AudioReader]:
+def reader_of(location: str, member: str | None, name: str, all_of_it: bool) -> Iterator[Opened]:
     with ExitStack() as stack:
         if member or all_of_it or location.lower().endswith(_INDEXED):
-            yield open_reader(location, member, name, stack, all_of_it).reader
+            yield open_reader(location, member, name, stack, all_of_it)
             return
         key, is_light = (os.getpid(), location), location.lower().endswith(".mp3") and not storage.is_remote(location)
         with _LOCK:
@@ -62,7 +61,7 @@ def reader_of(location: str, member: str | None, name: str, all_of_it: bool) -> 
                 opened = open_reader(location, None, name, own)
                 is_long = opened.reader.frames > _LONG_S * opened.reader.sample_rate
                 kept = _Kept(opened, own, storage.stat(location) if is_long else None)
-            yield kept.opened.reader
+            yield kept.opened
             kept.opened.check()
             if kept.stat:
                 stack.pop_all()

@@ -13,8 +13,8 @@ class PlainWavReader:
         self._source, self._data_at = source, plain.data_at
         self.sample_rate, self.channels, self.frames = plain.sample_rate, plain.channels, plain.frames
 
-    def is_revised(self, span: range) -> bool:
-        return False
+    def revision(self, span: range) -> int:
+        return 0
 
     def blocks(self, start: int, count: int, size: int) -> Iterator[np.ndarray]:
         width, stop = 2 * self.channels, min(start + count, self.frames)

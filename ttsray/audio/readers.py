@@ -16,12 +16,14 @@ from ttsray.audio.containers import ByteRange, open_bytes
 from ttsray.audio.ffmpeg import HEAD_BYTES, FfmpegReader, demuxer_for
 from ttsray.audio.plain_wav import PlainWavReader
 from ttsray.audio.sndfile import SYSTEM_ERROR, SndfileReader, SoundFile
-from ttsray.audio.streams import wav
+from ttsray.audio.streams import ends, wav
 from ttsray.audio.streams.find import find_streams
 from ttsray.audio.streams.source import Source, Stream, StreamFile
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
+from ttsray.core.rows import CUT_SHORT
 
+_DESCRIPTORS = "/proc/{pid}/fd"
 _LONG_SEARCH_BYTES = 256 << 10
 _MAX_SEARCHES = 64
 _SEARCHES: dict[tuple[str, str | None], tuple[storage.FileStat | None, list[Link]]] = {}
@@ -32,6 +34,8 @@ class Opened(NamedTuple):
     reader: AudioReader
     check: Callable[[], None]
     """Raises the ``OSError`` of a failed read, which a decoder takes for the end of the file."""
+    fault_at_end: Callable[[], str | None] = lambda: None
+    """Why the reader's last frame is not the end of the sound, in words that follow the file's name."""
 
 
 def open_reader(location: str, member: str | None, name: str, stack: ExitStack, all_of_it: bool = False) -> Opened:
@@ -49,10 +53,11 @@ def open_reader(location: str, member: str | None, name: str, stack: ExitStack, 
         complaint = error.error_string
 
     if links := file.links(whole):
-        return Opened(Chain(links, file.open_stream, whole.frames if whole else 0, name, stack), file.check)
+        chain = Chain(links, file.open_stream, whole.frames if whole else 0, name, stack)
+        return Opened(chain, file.check, functools.partial(file.fault_at_end, chain, links))
     if not whole:
         raise Rejection("audio_unreadable", f"{name} is not audio, or is damaged: {complaint}")
-    return Opened(whole, file.check)
+    return Opened(whole, file.check, functools.partial(file.fault_at_end, whole, []))
 
 
 class _File:
@@ -79,6 +84,11 @@ class _File:
     def check(self) -> None:
         if self._bytes:
             self._bytes.check()
+
+    def fault_at_end(self, reader: AudioReader, links: list[Link]) -> str | None:
+        if any(link.stream.is_cut for link in links[:-1]):
+            return f"{CUT_SHORT} where another stream is joined to it"
+        return ends.fault_at_end(self._source, reader.frames / reader.sample_rate, is_chain=len(links) > 1)
 
     def open_plain_wav(self) -> PlainWavReader | None:
         plain = wav.plain(self._source)
@@ -149,12 +159,15 @@ class _File:
         if not self._bytes and stream.pieces == (range(self._source.size),):
             return stack.enter_context(closing(FfmpegReader(self._location, demuxer, self._name)))
         file = StreamFile(self._source, stream)
-        copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115  (with no name, it ends with the process)
+        # A file with no name ends with the process, even a killed one. Only /proc lets ffmpeg open it: macOS has none.
+        is_nameless = os.path.isdir(_DESCRIPTORS.format(pid=os.getpid()))
+        temporary_file = tempfile.TemporaryFile if is_nameless else tempfile.NamedTemporaryFile
+        copy = stack.enter_context(temporary_file())
         while chunk := file.read(1 << 20):
             copy.write(chunk)
         file.check()
         copy.flush()
-        path = f"/proc/{os.getpid()}/fd/{copy.fileno()}"
+        path = f"{_DESCRIPTORS.format(pid=os.getpid())}/{copy.fileno()}" if is_nameless else copy.name
         return stack.enter_context(closing(FfmpegReader(path, demuxer, self._name)))
 
 

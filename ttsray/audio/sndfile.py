@@ -8,6 +8,7 @@ import soundfile
 
 from ttsray.audio.streams.wav import PLACEHOLDER_BYTES
 from ttsray.core.errors import Rejection
+from ttsray.core.rows import CUT_SHORT
 
 SYSTEM_ERROR = 2
 """libsndfile's code for a failed system call."""
@@ -38,15 +39,15 @@ class SndfileReader:
         elif short := _SHORT_WAV.search(file.extra_info):
             promised, held = int(short[1]), int(short[2])
             if held < 0.98 * promised and promised < PLACEHOLDER_BYTES:
-                raise Rejection("audio_unreadable", f"{name} is cut short: it holds {held:,} of {promised:,} bytes")
+                raise Rejection("audio_unreadable", f"{name} {CUT_SHORT}: it holds {held:,} of {promised:,} bytes")
 
-    def is_revised(self, span: range) -> bool:
+    def revision(self, span: range) -> int:
         if not (span and span.start and self._file.subtype == "VORBIS" and self._lead_in(span.start)):
-            return False
+            return 0
         count = min(len(span), 4096)
         self._file.seek(span.start)
         direct, self._position = self._read(count), -1
-        return not np.array_equal(direct, next(self.blocks(span.start, count, count), direct))
+        return int(not np.array_equal(direct, next(self.blocks(span.start, count, count), direct)))
 
     def blocks(self, start: int, count: int, size: int) -> Iterator[np.ndarray]:
         if start != self._position:

@@ -47,6 +47,10 @@ RESERVED_COLUMNS = ROW_COLUMNS | {*conventions.MEASURES, *conventions.PT_ORDER}
 READ_ERROR = "read_error"
 """The reason for a failure that may pass, such as a network fault."""
 
+CUT_SHORT = "is cut short"
+"""In the detail of a file that is rejected as ``audio_unreadable`` because its end is missing."""
+
+CHANNELS_CANCEL = "channels_cancel"
 OUT_OF_MEMORY = "out_of_memory"
 WORKER_CRASH = "worker_crash"
 DROPPED = "dropped"

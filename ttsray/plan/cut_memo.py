@@ -17,7 +17,7 @@ from ttsray.plan.clips import numbered_rows
 from ttsray.steps.segmenter import Cut
 from ttsray.store import memos
 
-CUT = pa.struct(zip(Cut._fields, [*[pa.float64()] * 2, *[pa.string()] * 3, pa.binary()], strict=True))
+CUT = pa.struct(zip(Cut._fields, [*[pa.float64()] * 2, *[pa.string()] * 3, pa.binary(), pa.int32()], strict=True))
 CUTS = pa.schema([("row", pa.int32()), ("stamp", pa.string()), ("revision", pa.int8()), *CUT])
 """``row`` is the recording's place in its block. A recording's cuts follow one another, in order."""
 
@@ -33,22 +33,26 @@ class Recalled(NamedTuple):
     clips: int
     is_stale: bool
     """Whether much of the memo is of no use any more."""
+    is_foreign: bool
+    """Whether the memo is missing, or some of it was written by an earlier release or under other settings."""
 
 
 def recall(
     database: Database, scratch: Scratch, out: str, scope: str, files: Sequence[str], blocks: Sequence[str]
 ) -> Recalled:
-    entries = 0
+    entries = own_entries = 0
 
     def noted() -> Iterator[pa.Table]:
-        nonlocal entries
+        nonlocal entries, own_entries
         for name in files:
             memo = memos.recall(out, name)
             if memo.schema == _MEMO:
                 cuts = flattened(memo, np.arange(len(memo)))
-                in_scope = pc.equal(memo["scope"], scope).take(cuts["row"])
+                in_scope = pc.equal(memo["scope"], scope)
+                own_entries += pc.sum(in_scope, min_count=0).as_py()
                 entry = pc.add(cuts["row"].cast(pa.int64()), entries)
-                yield with_columns(cuts, entry=entry, number=pa.array(np.arange(len(cuts)))).filter(in_scope)
+                numbered = with_columns(cuts, entry=entry, number=pa.array(np.arange(len(cuts))))
+                yield numbered.filter(in_scope.take(cuts["row"]))
             entries += max(len(memo), 1)
 
     database.load("noted", _NOTED, noted())
@@ -59,7 +63,8 @@ def recall(
     used = database.value("SELECT count(DISTINCT entry) FROM known")
     groups = database.groups("block", "FROM cuts ORDER BY block, row, number")
     tables = {block: scratch.put(cuts.select(CUTS.names).cast(CUTS)) for block, cuts in groups}
-    return Recalled(tables, clips, used < (1 - _STALE_SHARE) * entries)
+    is_foreign = own_entries < entries
+    return Recalled(tables, clips, is_foreign or used < (1 - _STALE_SHARE) * entries, is_foreign)
 
 
 def flattened(recordings: pa.Table, rows: np.ndarray) -> pa.Table:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.database import Database
-from ttsray.core.rows import DROPPED, OUT_OF_MEMORY, PASSING, READ_ERROR
+from ttsray.core.rows import CHANNELS_CANCEL, CUT_SHORT, DROPPED, OUT_OF_MEMORY, PASSING, READ_ERROR
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import with_columns
 from ttsray.plan.blocks import HASH_KNOWN, PlannedBlock, shard_column
@@ -23,7 +23,7 @@ from ttsray.store import memos
 _GONE = pa.schema({"recording": pa.string()})
 _LISTED = pa.schema(
     {"block": pa.int32(), "row": pa.int32(), "duration_s": pa.float64()}
-    | dict.fromkeys(["recording", "id", "reason", "former", "source", "audio"], pa.string())
+    | dict.fromkeys(["recording", "id", "reason", "former", "source", "audio", "misread_stamp"], pa.string())
     | dict.fromkeys(["hash_known", "is_stored", "has_passing_fault"], pa.bool_())
 )
 _OTHER_LENGTH_S = 0.25  # a header's length and the decoded one differ by less
@@ -81,7 +81,12 @@ def find_losses(
         dropped=DROPPED,
         read_error=READ_ERROR,
     )
-    database.create("without_clip", "SELECT DISTINCT recording FROM leaving WHERE is_published AND NOT has_clip")
+    # A file that is as it was, and that an earlier release should have rejected, is no sign of a missing disk.
+    database.create(
+        "without_clip",
+        """SELECT DISTINCT recording FROM leaving ANTI JOIN listed ON audio_stamp = misread_stamp
+           WHERE is_published AND NOT has_clip""",
+    )
     lost = database.create(
         "lost", "FROM without_clip LEFT JOIN recordings USING (recording) WHERE is_accounted_for IS NOT TRUE"
     )
@@ -107,7 +112,10 @@ def find_losses(
 
 
 def _listed(scratch: Scratch, shifts: Mapping[str, Shift], block: PlannedBlock) -> pa.Table:
-    clips = block.read(scratch, ["recording", "id", "source", "audio", "duration_s", READ_FAULT])
+    clips = block.read(scratch, ["recording", "id", "source", "audio", "audio_stamp", "duration_s", READ_FAULT])
+    was_misread = pc.or_kleene(
+        pc.equal(clips["reason"], CHANNELS_CANCEL), pc.match_substring(clips["detail"], CUT_SHORT)
+    )
     may_pass = pc.is_in(clips["reason"], pa.array([READ_ERROR, OUT_OF_MEMORY]))
     former = former_paths(clips, shifts)
     return with_columns(
@@ -117,6 +125,7 @@ def _listed(scratch: Scratch, shifts: Mapping[str, Shift], block: PlannedBlock) 
         hash_known=clips[HASH_KNOWN],
         is_stored=pc.greater_equal(clips[shard_column(SEGMENTER)], 0),
         has_passing_fault=pc.and_(may_pass, clips[READ_FAULT].is_null()),
+        misread_stamp=pc.if_else(was_misread, clips["audio_stamp"], None),
         former=former,
         # These two are long, and are looked at only where a source's folder has changed.
         source=pc.if_else(former.is_valid(), clips["source"], None),

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ttsray.audio.decode import AudioRef, Header, headers_of
+from ttsray.audio.decode import REVISION, AudioRef, Header, check_channels, headers_of
 from ttsray.core import storage
 from ttsray.core.database import Database
+from ttsray.core.digest import digest
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import AUDIO_REF_COLUMNS, PASSING, WORKER_CRASH
 from ttsray.core.scratch import Scratch
@@ -25,7 +26,7 @@ from ttsray.run.crashes import CrashGuard, read_each
 from ttsray.run.reading import as_stamped, audio_refs, sidecars
 from ttsray.run.scans import Scans, read_scans, scan_long_recordings
 from ttsray.steps.segmenter import Cut, Segmenter
-from ttsray.store import memos
+from ttsray.store import memos, upgrade
 from ttsray.store.workspace import Workspace
 
 _FOUND = pa.schema({"stamp": pa.string(), "cuts": pa.list_(CUT), "revision": pa.int8()})
@@ -49,13 +50,15 @@ class Cuts:
 
     def __init__(self, graph: Graph, blocks: list[str], count: int, workspace: Workspace, tasks: Tasks) -> None:
         self._workspace, self._tasks = workspace, tasks
-        self._scope = graph.segmenter.settings_digest(leave_out=graph.segmenter.part(Segmenter).not_in_cuts)
+        settings = graph.segmenter.settings_digest(leave_out=graph.segmenter.part(Segmenter).not_in_cuts)
+        self._scope = digest(settings, REVISION)
         files = memos.names(workspace.out, memos.CUTS)
         recalled, uncut = tasks.compare(
             functools.partial(_recall, tasks.scratch, workspace.out, self._scope, files, blocks, graph.splits, count)
         )
         self.tables = [[recalled.tables[block]] if block in recalled.tables else [] for block in range(len(blocks))]
         self.clips, self._is_untidy = recalled.clips, recalled.is_stale
+        self._checks_channels = upgrade.may_hold_cancelled(workspace.last, recalled.is_foreign) and not graph.splits
         began = time.monotonic()
         if uncut:
             self._cut(graph, uncut)
@@ -78,7 +81,7 @@ class Cuts:
             self._tasks.status("Cutting the recordings")
         scans = scan_long_recordings(graph, tables, self._tasks)
         out = self._workspace.out if self._workspace.writable else None
-        cut = functools.partial(_cut, scratch, graph, self._scope, out)
+        cut = functools.partial(_cut, scratch, graph, self._scope, out, self._checks_channels)
         is_worth_ray = sum(rows.share_of_ray for rows in uncut) > 1
         results = self._tasks.map(cut, zip(tables, scans, strict=True), spread=is_worth_ray)
         for rows, (table, clips, crashed) in zip(uncut, results, strict=True):
@@ -104,7 +107,7 @@ def _recall(
     count: int,
     database: Database,
 ) -> tuple[Recalled, list[_Uncut]]:
-    recalled = cut_memo.recall(database, scratch, out, scope, files, blocks) if files else Recalled({}, 0, False)
+    recalled = cut_memo.recall(database, scratch, out, scope, files, blocks) if files else Recalled({}, 0, False, True)
     uncut = []
     for block, name in enumerate(blocks):
         is_new = ~is_null(scratch.get(name, ["audio_stamp"])["audio_stamp"])
@@ -122,7 +125,9 @@ def _recall(
     return recalled, uncut
 
 
-def _cut(scratch: Scratch, graph: Graph, scope: str, out: str | None, work: tuple[str, Scans]) -> tuple[str, int, bool]:
+def _cut(
+    scratch: Scratch, graph: Graph, scope: str, out: str | None, checks_channels: bool, work: tuple[str, Scans]
+) -> tuple[str, int, bool]:
     """Returns a table of cuts, their number, and whether a recording killed its worker."""
     table, scans = work
     asked = scratch.get(table)
@@ -138,7 +143,10 @@ def _cut(scratch: Scratch, graph: Graph, scope: str, out: str | None, work: tupl
             header = read_header(refs[row])
             revisions[row] = header.revision
             parts = scans.get(rows["audio_stamp"][row].as_py()) if scans else None
-            return cutter(refs[row], header, read_scans(scratch, parts)) if parts else cutter(refs[row], header)
+            cuts = cutter(refs[row], header, read_scans(scratch, parts)) if parts else cutter(refs[row], header)
+            if checks_channels and header.channels > 1 and refs[row].channel is None:
+                check_channels(refs[row])
+            return cuts
         except Rejection as rejection:
             if rejection.reason in PASSING:
                 raise
@@ -167,4 +175,4 @@ def _cut(scratch: Scratch, graph: Graph, scope: str, out: str | None, work: tupl
 
 
 def _refused(rejection: Rejection) -> list[Any]:
-    return [(None, None, rejection.reason, rejection.detail, None, None)]
+    return [(None, None, rejection.reason, rejection.detail, None, None, None)]

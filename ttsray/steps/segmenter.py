@@ -26,6 +26,8 @@ class Cut(NamedTuple):
     """What follows the recording's id in the clip's. By default, its number."""
     notes: bytes | None = None
     """What a ``ModelSegmenter`` learned of the clip."""
+    channel: int | None = None
+    """Where the recording's channels are cut apart."""
 
 
 class Sound(NamedTuple):

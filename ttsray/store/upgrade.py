@@ -65,6 +65,15 @@ def read_as_today(
     return table if wanted is None or "text_source" in wanted else table.drop_columns("text_source")
 
 
+def may_hold_cancelled(last: "DatasetInfo | None", has_foreign_memo: bool) -> bool:
+    """Whether stored rows may be the hiss of channels that cancel, which the first release kept.
+
+    No header shows that, so such files are decoded once, and the memo of cuts keeps the verdict. The rows may return
+    from the attic, so that is done again whenever the memo starts afresh.
+    """
+    return last is not None and has_foreign_memo
+
+
 def _from_facts(column: Column, info: "DatasetInfo") -> Column:
     name = column.name
     facts: Mapping[str, Any] = next((part.facts for part in info.parts.values() if name in part.columns), {})

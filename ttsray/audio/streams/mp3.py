@@ -83,6 +83,15 @@ def streams(source: Source, start: int, recognised: bool) -> list[Stream]:
     return [_stream(part) for part in parts]
 
 
+def stated_end(source: Source, start: int) -> int | None:
+    """By its Xing header. Some encoders count their tags in, so an end past the file's needs missing frames too."""
+    first = _next_frames(source, start, start + 1)
+    if not first or not (xing := _xing(source, *first)) or not xing.size:
+        return None
+    end = first[0] + xing.size
+    return end if end <= source.size or _walk(source, first)[0].mpeg_frames < xing.mpeg_frames - 1 else None
+
+
 def _undercounts(part: _FoundStream) -> bool:
     return part.mpeg_frames > part.stated + 1  # encoders differ by one in what they count
 

@@ -9,7 +9,7 @@ from ttsray.audio.streams.source import CHUNK_BYTES, Source, Stream
 
 MARK = b"OggS\0"
 _PAGE = struct.Struct("<5sBqII4xB")
-_BEGINS = 2
+_BEGINS, _ENDS = 2, 4
 _FLAC = b"\x7fFLAC"
 _FLAC_PREFIX_BYTES = 9
 _SNDFILE_CODECS = (b"\x01vorbis", b"OpusHead")
@@ -19,6 +19,7 @@ class _Page(NamedTuple):
     start: int
     body: range
     begins: bool
+    ends: bool
     granule: int
     serial: int
     number: int
@@ -29,6 +30,15 @@ def streams(source: Source, start: int, recognised: bool) -> list[Stream]:
         return []
     found = [_stream(source, pages) for pages in _links(source, start)]
     return [] if len(found) == 1 and (recognised or _is_for_sndfile(found[0])) else found
+
+
+def marked_end(source: Source, start: int) -> int | None:
+    """The end of the last page, if that page is whole and marked as its stream's last."""
+    for stop in range(source.size, start, -CHUNK_BYTES // 4):
+        for at in reversed(list(source.find(MARK, max(stop - CHUNK_BYTES // 4, start), stop))):
+            if page := _page(source, at):
+                return page.body.stop if page.ends and page.body.stop <= source.size else None
+    return None
 
 
 def _is_for_sndfile(stream: Stream) -> bool:
@@ -52,13 +62,14 @@ def _links(source: Source, start: int) -> Iterator[list[_Page]]:
 def _stream(source: Source, pages: list[_Page]) -> Stream:
     head = source.read(pages[0].body.start, _FLAC_PREFIX_BYTES + flac.HEADER_BYTES)
     whole = range(pages[0].start, min(pages[-1].body.stop, source.size))
+    is_cut = not pages[-1].ends
     if sum(page.begins for page in pages) > 1 or not head.startswith((_FLAC, *_SNDFILE_CODECS)):
-        return Stream((whole,), demuxer="ogg")
+        return Stream((whole,), demuxer="ogg", is_cut=is_cut)
     if not head.startswith(_FLAC):
-        return Stream((whole,))
+        return Stream((whole,), is_cut=is_cut)
     # The pages' bodies, end to end, are a plain FLAC file.
     header = flac.with_length(head[_FLAC_PREFIX_BYTES:], max(0, *(page.granule for page in pages)))
-    return Stream((header, *(page.body for page in pages[1:])))
+    return Stream((header, *(page.body for page in pages[1:])), is_cut=is_cut)
 
 
 def _seems_single(source: Source, start: int) -> bool:
@@ -93,4 +104,4 @@ def _page(source: Source, at: int) -> _Page | None:
     _, flags, granule, serial, number, segments = _PAGE.unpack_from(data)
     body_at = at + _PAGE.size + segments
     body = range(body_at, body_at + sum(data[_PAGE.size : _PAGE.size + segments]))
-    return _Page(at, body, bool(flags & _BEGINS), granule, serial, number)
+    return _Page(at, body, bool(flags & _BEGINS), bool(flags & _ENDS), granule, serial, number)

@@ -28,6 +28,9 @@ class Stream(NamedTuple):
     halved: bool = False
     """Each 64-bit sample poses as two channels of 32 bits, the high half last."""
 
+    is_cut: bool = False
+    """It lacks the mark that ends a stream of its format."""
+
 
 class Source:
     def __init__(self, read: Callable[[int, int], bytes], size: int, remote: bool) -> None:

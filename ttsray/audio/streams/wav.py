@@ -70,6 +70,11 @@ def streams(source: Source, start: int, recognised: bool) -> list[Stream]:
     return [_stream(source, wav, size) for wav, size in found]
 
 
+def stated_end(source: Source, start: int) -> int | None:
+    wav = _header(source, start)
+    return wav.data_at + wav.size if wav and not wav.is_open else None
+
+
 def _header(source: Source, start: int) -> _Wav | None:
     at, format, long_size = start + 12, b"", None
     for _ in range(_MAX_CHUNKS):
