@@ -72,3 +72,26 @@ def test_a_run_whose_raylet_is_killed(tmp_path):
     *before, last = (line for line in errors if not NATIVE_LOG.match(line))
     assert run.returncode == 1 and last.startswith(f"Error: {DIED}") and before[-1] == "Computing", errors
     assert Path(last.split(" are in ")[1].split(". ")[0], "raylet.out").exists()
+
+
+@pytest.mark.ray
+def test_nothing_of_ray_outlives_a_killed_run(tmp_path):
+    def is_alive(process):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    project = Project(tmp_path, clips=2, on_device=False)
+    project.cue("speech-waits", next(iter(project.rows)))
+    with project.start() as run:
+        try:
+            wait_until(lambda: (project.control / "waiting").exists())
+            started = psutil.Process(run.pid).children(recursive=True)
+            agents = [process for process in started if "Agent" in "".join(process.cmdline()[:1])]
+            for agent in agents:
+                agent.suspend()  # or one might notice by itself, in a minute
+            run.kill()
+            wait_until(lambda: not any(map(is_alive, started)))
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(run.pid, signal.SIGKILL)
+    assert agents

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import shutil
@@ -12,6 +13,7 @@ from tests.token_data import write_tokens
 from ttsray.cli.app import main
 from ttsray.core import storage
 from ttsray.core.errors import TtsrayError
+from ttsray.store import verify as verifying
 from ttsray.store.dataset import open_dataset
 from ttsray.store.suspects import suspects
 from ttsray.store.verify import examine
@@ -172,3 +174,30 @@ def test_the_step_that_verify_names_mends_what_it_finds(tmp_path, monkeypatch, c
                 (out / line.split()[0]).unlink()
         project.prepare()
         project.check()
+
+
+@pytest.mark.parametrize("moment", ["_find_damage", "_count_ids", "_check_counts", "_check_around", "_read_clips"])
+@pytest.mark.parametrize("finishes", [True, False])
+def test_a_run_that_publishes_meanwhile_is_no_fault(tmp_path, monkeypatch, capsys, moment, finishes):
+    run_in_process(monkeypatch)
+    project = Project(tmp_path, clips=3, on_device=False)
+    project.prepare(pt="clips")
+    stage, write = getattr(verifying, moment), storage.write_bytes
+
+    def stop_before_the_commit(location, *arguments, **options):
+        if location.endswith("/dataset.json"):
+            raise KeyboardInterrupt
+        write(location, *arguments, **options)
+
+    def update_first(*arguments):
+        monkeypatch.setattr(verifying, moment, stage)
+        project.rows["clip4000"]["text"] = "edited."
+        with monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
+            patch.setattr(storage, "write_bytes", write if finishes else stop_before_the_commit)
+            project.prepare()
+        return stage(*arguments)
+
+    monkeypatch.setattr(verifying, moment, update_first)
+    status, lines = verify(project.out, capsys)
+    assert (status, lines[0]) == (0, f"{project.out} is whole: 3 rows in 1 shard, each id once.")
+    assert project.rows["clip4000"]["text"] == "edited."

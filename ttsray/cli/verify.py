@@ -8,14 +8,13 @@ def verify(out: options.Dataset) -> None:
     from ttsray.run.progress import Progress
     from ttsray.run.workers import Workers
     from ttsray.store.dataset import open_dataset
-    from ttsray.store.verify import examine, was_interrupted
+    from ttsray.store.verify import examine_latest, was_interrupted
 
-    dataset = open_dataset(out)
-    with Workers(dataset.location, None, Progress(False)) as workers:
-        problems, advice = examine(dataset, workers)
+    with Workers(open_dataset(out).location, None, Progress(False)) as workers:
+        dataset, (problems, advice) = examine_latest(out, workers)
     if problems:
         raise TtsrayError("\n".join([f"{dataset.location} is not whole:", *(f"  {p}" for p in problems), *advice]))
     rows, shards = counted(dataset.info.counts.rows_kept, "row"), counted(len(dataset.info.shards), "shard")
     print(f"{dataset.location} is whole: {rows} in {shards}, each id once.")
     if was_interrupted(dataset):
-        print("A run has not finished publishing. Until prepare completes, read only the shards in dataset.json.")
+        print("A run has not finished publishing. Until one does, read only the shards in dataset.json.")

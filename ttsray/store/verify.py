@@ -9,12 +9,13 @@ import pyarrow.parquet as pq
 
 from ttsray.core import storage
 from ttsray.core.database import Database
+from ttsray.core.errors import TtsrayError
 from ttsray.core.scratch import Scratch
 from ttsray.core.tasks import Tasks
 from ttsray.core.threads import in_threads
 from ttsray.core.wording import printable
 from ttsray.store import pt, pt_memo
-from ttsray.store.dataset import Shard, StoredDataset, StoredFile, damage_in
+from ttsray.store.dataset import DatasetChanged, Shard, StoredDataset, StoredFile, damage_in, open_dataset
 from ttsray.store.pt_survey import read_shards, survey_pt
 from ttsray.store.suspects import RERUN, report_damage
 from ttsray.store.workspace import PUBLISHING, REJECTED_NAME, stored_files
@@ -22,6 +23,7 @@ from ttsray.store.workspace import PUBLISHING, REJECTED_NAME, stored_files
 _IDS = pa.schema({"id": pa.string()})
 _TASK_BYTES = 1 << 30
 _SHOWN = 20
+_ATTEMPTS = 4
 
 
 class Findings(NamedTuple):
@@ -53,6 +55,27 @@ class _PtFaults(NamedTuple):
 def was_interrupted(dataset: StoredDataset) -> bool:
     """Whether a run is, or died while, publishing. The dataset is whole, but the files around it may lag."""
     return storage.stat(f"{dataset.location}/{PUBLISHING}") is not None
+
+
+def examine_latest(out: str, tasks: Tasks) -> tuple[StoredDataset, Findings]:
+    """A run that publishes meanwhile adds and deletes files, which would look like faults. Then it starts again."""
+    for _ in range(_ATTEMPTS):
+        dataset = open_dataset(out)
+        was_publishing = was_interrupted(dataset)
+        try:
+            found = examine(dataset, tasks)
+        except (TtsrayError, FileNotFoundError):
+            if _stood_still(dataset, was_publishing):
+                raise
+        else:
+            if not found.problems or _stood_still(dataset, was_publishing):
+                return dataset, found
+    raise DatasetChanged(f"{out} kept being updated while it was being read. Try again when the run has ended.")
+
+
+def _stood_still(dataset: StoredDataset, was_publishing: bool) -> bool:
+    # The marker is looked at first: a run that has removed it again has replaced dataset.json.
+    return was_interrupted(dataset) == was_publishing and open_dataset(dataset.location).info.same_as(dataset.info)
 
 
 def examine(dataset: StoredDataset, tasks: Tasks) -> Findings:

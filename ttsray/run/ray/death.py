@@ -1,9 +1,11 @@
 """End a run whose local Ray has died, or that was sent SIGTERM, with a sentence.
 
 Left alone, Ray prints a native dump for the signal. Without its raylet, it gives a long traceback or ends this process.
+And its agents outlive a raylet that was killed, as it is when this process is.
 """
 
 import contextlib
+import re
 import signal
 import subprocess
 import sys
@@ -11,10 +13,13 @@ import threading
 from collections.abc import Iterator
 from typing import Self
 
+import psutil
+
 from ttsray.core.errors import TtsrayError
 from ttsray.run.ray import private
 
 _WATCH_EVERY_S = 0.1
+_AGENT = re.compile(r"ray::\w+Agent|/agent\.py|/agent/main\.py")  # before and after one has set its title
 
 
 class DeathWatch(contextlib.ExitStack):
@@ -34,8 +39,8 @@ class DeathWatch(contextlib.ExitStack):
         self._advice = (
             f"Ray's logs are in {private.log_folder()}. Finished work is kept: run the same command to go on."
         )
-        self.enter_context(_said_if_this_process_vanishes(f"Error: {self._obituary()}"))
         vital, done = private.vital_processes(), threading.Event()
+        self.enter_context(_outliving_shell(f"Error: {self._obituary()}", _agents(vital)))
 
         def has_died() -> bool:
             self._died = any(process.poll() is not None for process in vital)
@@ -75,11 +80,23 @@ class DeathWatch(contextlib.ExitStack):
             raise TtsrayError(self._obituary()) from None
 
 
+def _agents(vital: list[subprocess.Popen[bytes]]) -> list[int]:
+    """The raylet's helpers. They live as long as it does, so their ids pass to no other process meanwhile."""
+    agents = []
+    for parent in vital:
+        with contextlib.suppress(psutil.Error):
+            for child in psutil.Process(parent.pid).children():
+                with contextlib.suppress(psutil.Error):
+                    if _AGENT.search(" ".join(child.cmdline()[:3])):
+                        agents.append(child.pid)
+    return agents
+
+
 @contextlib.contextmanager
-def _said_if_this_process_vanishes(sentence: str) -> Iterator[None]:
-    """Ray's native code may end this process at once, with no hook. Then a shell that outlives it has the last word."""
-    script = 'trap "" INT TERM; read -r goodbye || printf "%s\\n" "$0" >&2'
-    with subprocess.Popen(["/bin/sh", "-c", script, sentence], stdin=subprocess.PIPE) as shell:
+def _outliving_shell(sentence: str, agents: list[int]) -> Iterator[None]:
+    """This process may end at once, with no hook. Then a shell says the sentence. In any case it ends the agents."""
+    script = 'trap "" INT TERM PIPE; read -r goodbye || printf "%s\\n" "$0" >&2; kill -KILL "$@" 2>/dev/null'
+    with subprocess.Popen(["/bin/sh", "-c", script, sentence, *map(str, agents)], stdin=subprocess.PIPE) as shell:
         try:
             yield
         finally:
