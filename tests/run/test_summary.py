@@ -1,8 +1,10 @@
-"""Where a run's time went."""
+"""What a run says at its end."""
 
 import re
 from unittest import mock
 
+from tests.in_process import run_in_process
+from tests.projects import Project
 from ttsray.run.batch_table import Stopwatch
 from ttsray.run.summary import time_lines
 
@@ -25,3 +27,12 @@ def test_only_a_run_that_computes_tells_its_time(quick_project):
     line = r"Start-up and reading took \d+ s. Workers spent \d+ s decoding, \d+ s in models, .*\d+ s writing\."
     assert re.search(line, str(quick_project.prepare()))
     assert "Workers" not in str(quick_project.prepare())
+
+
+def test_a_run_that_changes_nothing_still_names_the_flags(tmp_path, monkeypatch):
+    run_in_process(monkeypatch, report=True)
+    project = Project(tmp_path, clips=2, on_device=False)
+    project.add(text="a" * 300)
+    first, second = (str(project.prepare()) for _ in range(2))
+    assert "Nothing had changed" in second
+    assert re.findall("flagged: .*", second) == re.findall("flagged: .*", first) != []

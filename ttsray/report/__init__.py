@@ -24,8 +24,7 @@ def write_report(
 ) -> dict[str, int]:
     """Write ``flags.parquet`` and ``report.html``. Returns the number of rows for each flag that has any.
 
-    Without ``read_audio`` the corpus is left alone, and only clips that the last page could play get a button.
-    ``warn`` is told of clips that got none.
+    Without ``read_audio`` only the clips that the last page lacked are read. ``warn`` is told of clips that cannot be.
     """
     tasks = tasks or Tasks()
     tasks.expect(count_rows(dataset.info.shards))

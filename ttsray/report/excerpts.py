@@ -35,11 +35,11 @@ class Excerpt(NamedTuple):
     """For the listener. It says why, if there is nothing to play."""
 
 
-_UNREAD = Excerpt("", "The last run read no audio. To listen to this clip, run ttsray report.")
+_UNREAD = Excerpt("", "The last run loaded no model. To listen to this clip, run ttsray report.")
 
 
 class Excerpts:
-    """Of one page. Without ``read_audio`` they come from the last page, and no model is loaded."""
+    """Of one page. Without ``read_audio`` those of the last page are used again, and no model is loaded."""
 
     def __init__(self, dataset: StoredDataset, read_audio: bool) -> None:
         self._memo = f"{dataset.location}/{STATE}/excerpts"
@@ -52,12 +52,13 @@ class Excerpts:
         """Kept or rejected ones."""
         refs = [AudioRef._make(row.get(column) for column in AUDIO_REF_COLUMNS) for row in rows]
         keys = [row.get("audio_stamp") or json.dumps(ref) for row, ref in zip(rows, refs, strict=True)]
-        if not self._read_audio:
-            return [self._last.get(key, _UNREAD) for key in keys]
         with ThreadPoolExecutor(_THREADS) as pool:
-            sounds = list(pool.map(_read, refs))
-        self._made.update(zip(keys, sounds, strict=True))
-        return sounds
+            return list(pool.map(self._of_row, keys, refs))
+
+    def _of_row(self, key: str, ref: AudioRef) -> Excerpt:
+        known = None if self._read_audio else self._last.get(key)
+        self._made[key] = known if known and known.mp3_base64 else _read(ref)
+        return self._made[key]
 
     def of_codes(self, player: Player, codes: np.ndarray) -> Excerpt:
         key = hashlib.sha256(player.fingerprint.encode() + codes.tobytes()).hexdigest()
@@ -78,8 +79,9 @@ class Excerpts:
         return sound
 
     def remember(self) -> None:
-        if self._read_audio:
-            storage.write_bytes(self._memo, json.dumps(self._made).encode())
+        """This page's sounds alone, so that none stays of a clip that was dropped since."""
+        sounds = {key: sound for key, sound in self._made.items() if sound.mp3_base64}
+        storage.write_bytes(self._memo, json.dumps(sounds, sort_keys=True).encode())
 
 
 def in_turn(lists: Iterable[Sequence[_Item]]) -> list[_Item]:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ttsray.core import storage
+from ttsray.core.rows import DROPPED
 from ttsray.report.excerpts import Excerpts, in_turn
 from ttsray.store.dataset import StoredDataset
 
@@ -65,15 +66,16 @@ def load_reasons(dataset: StoredDataset, excerpts: Excerpts) -> list[Reason]:
         for name, rows in lacking.items():
             places = pc.indices_nonzero(pc.equal(batch["reason"], name))
             rows += batch.take(places[: _EXAMPLES - len(rows)]).to_pylist()
-    spans = list(filter(_is_span, in_turn(firsts.values())))[:_SPANS_PLAYED]
+    spans = list(filter(_may_be_played, in_turn(firsts.values())))[:_SPANS_PLAYED]
     for row, sound in zip(spans, excerpts.of_rows(spans), strict=True):
         row["sound"] = excerpts.fitted(sound)
     unknown = "A step of the recipe gave this reason. Mend the rows, or change that step."
     return [Reason(name, _ADVICE_BY_REASON.get(name, unknown), rows) for name, rows in firsts.items() if rows]
 
 
-def _is_span(row: dict[str, Any]) -> bool:
-    return (row.get("end_s") or 0) > (row.get("start_s") or 0)
+def _may_be_played(row: dict[str, Any]) -> bool:
+    """The page gets passed on, and a clip may have been dropped so that nobody hears it."""
+    return row["reason"] != DROPPED and (row.get("end_s") or 0) > (row.get("start_s") or 0)
 
 
 def rejected_batches(dataset: StoredDataset, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:

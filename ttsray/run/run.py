@@ -1,10 +1,12 @@
 """One run, in order: plan, compute what is missing, rewrite what changed, publish, audit."""
 
+import contextlib
 import functools
 import time
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from ttsray.core import storage
 from ttsray.core.errors import TtsrayError, UsageError
@@ -35,6 +37,7 @@ from ttsray.sources import Corpus
 from ttsray.steps.step import FittedStep
 from ttsray.store import attic, pt
 from ttsray.store.dataset import INFO_NAME, StoredDataset
+from ttsray.store.flags import flag_counts
 from ttsray.store.suspects import suspects
 from ttsray.store.workspace import REJECTED_NAME, Workspace
 
@@ -232,7 +235,8 @@ class Run:
     ) -> tuple[list[str], dict[str, int] | None]:
         """Lines for the summary, and the count of each flag. The dataset is committed, so no fault ends the run."""
         if not changed and has_current_report(dataset):
-            return [], {}
+            with contextlib.suppress(pa.ArrowInvalid, OSError):  # damaged flags are written again
+                return [], flag_counts(dataset)
         self._progress.status("Writing the report")
         try:
             lines = coverage_lines(dataset, self._spec.graph.limited, self._workers) if changed else []

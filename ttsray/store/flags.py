@@ -12,6 +12,7 @@ import os
 import tempfile
 import time
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -53,6 +54,21 @@ def write_flags(dataset: StoredDataset, result: Audit, location: str) -> None:
 
 def has_current_flags(dataset: StoredDataset) -> bool:
     return _read(dataset, f"{dataset.location}/{FLAGS_NAME}", ()) is not None
+
+
+def published_flags(dataset: StoredDataset, columns: Sequence[str]) -> Iterator[pa.Table]:
+    """For a caller that has found the file current."""
+    with storage.open_file(f"{dataset.location}/{FLAGS_NAME}") as file:
+        flags = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
+        yield from map(pa.table, flags.iter_batches(columns=columns))
+
+
+def flag_counts(dataset: StoredDataset) -> dict[str, int]:
+    """The rows with each flag in the published file, the gravest flag first."""
+    counts = Counter[str]()
+    for table in published_flags(dataset, ["flag"]):
+        counts.update({found["values"]: found["counts"] for found in pc.value_counts(table["flag"]).to_pylist()})
+    return {flag: counts[flag] for flag in FLAGS if counts[flag]}
 
 
 def flagged_hashes(dataset: StoredDataset, names: Sequence[str]) -> np.ndarray:
