@@ -39,6 +39,10 @@ _LENT: weakref.WeakValueDictionary[int, memoryview] = weakref.WeakValueDictionar
 _T = TypeVar("_T")
 
 
+class NotAFileError(FileNotFoundError):
+    """A pipe, a socket or a device lies where a file is wanted."""
+
+
 class FileStat(NamedTuple):
     size: int
     mtime_ns: int
@@ -211,12 +215,16 @@ def list_names(folder: str, *, empty_files: bool = True) -> Iterator[str]:
 
 def open_file(location: str) -> pa.NativeFile:
     """Open for reading, with random access. On S3 that costs a HEAD, and each read a GET."""
-    return _RemoteFile(_Object(location), "r") if is_remote(location) else _LOCAL.open_input_file(location)
+    if is_remote(location):
+        return _RemoteFile(_Object(location), "r")
+    if _info(location).type == pyarrow.fs.FileType.Unknown:  # opening a pipe would wait for a writer, for ever
+        raise NotAFileError(f"{location} is a pipe or a device, and no regular file")
+    return _LOCAL.open_input_file(location)
 
 
 def read_bytes(location: str) -> bytes:
     def read(fs: pyarrow.fs.FileSystem, path: str) -> bytes:
-        with fs.open_input_file(path) as file:
+        with fs.open_input_file(path) if is_remote(location) else open_file(location) as file:
             return bytes(file.read())
 
     return _call(location, read)
