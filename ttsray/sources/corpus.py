@@ -26,10 +26,11 @@ from ttsray.sources.path_rules import choose_rules
 from ttsray.sources.prefixes import find_by_listing
 from ttsray.sources.readers.dataset import DATASET_FORMAT
 from ttsray.sources.reading import read_listings
-from ttsray.sources.recordings import COLUMNS, transcribe_advice, with_stamps
+from ttsray.sources.recordings import COLUMNS, remarks_on_texts, transcribe_advice, with_stamps
 from ttsray.sources.sharing import alone, runs
 
 Edit = Callable[[pa.Table], pa.Table]
+_ROWS_WITH_REMARKS = 1000
 
 
 class Reading(NamedTuple):
@@ -194,10 +195,24 @@ def read_sources(
     if recordings:
         types.append(dict.fromkeys(COLUMNS.names, pa.string()))
     schema = _schema(types, listings[0])
+    if recordings:
+        _note_unused_texts(listings, blocks[:1], schema, tasks.scratch, language)
     paired = [number for number, listing in enumerate(listings) if listing.found_on_disk]
     rows = SourceRows(tasks.scratch, schema, options, paired, _joined(blocks, tasks.block_rows))
     tasks.scratch.drop(name for block in blocks if not block.kept_rows for name in block.tables)
     return Corpus(_readings(listings, blocks), transcribe_advice(as_list(sources), options), _places(blocks), rows)
+
+
+def _note_unused_texts(
+    listings: list[Listing], blocks: list[SourceBlock], schema: pa.Schema, scratch: Scratch, language: str | None
+) -> None:
+    """A manifest's recordings get their texts when they are located, which is too late for a note. So take a sample."""
+    manifests = {listing.source: listing for listing in listings if not listing.found_on_disk}
+    for block in blocks if manifests else ():
+        sample = block.with_exact(scratch, block.load_as(scratch, schema))[:_ROWS_WITH_REMARKS]
+        for source, remark in remarks_on_texts(block.locator(sample), language):
+            if source in manifests and not remark.startswith(source):
+                manifests[source].note(remark)
 
 
 def _joined(blocks: list[SourceBlock], block_rows: int) -> dict[str, list[SourceBlock]]:

@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 
 from ttsray.core.errors import UsageError
 from ttsray.core.tasks import Tasks
+from ttsray.core.text_files import SUFFIXES
 from ttsray.core.threads import in_threads
 from ttsray.sources.finding.paths import PathFinder
-from ttsray.sources.finding.texts import SUFFIXES, Texts
+from ttsray.sources.finding.texts import Texts
 from ttsray.sources.finding.walk import Folders, walk_in_tasks
 from ttsray.sources.formats import open_manifest
 from ttsray.sources.listing import Listing, NotAManifest, Request, Row
@@ -50,7 +51,8 @@ class _Contents:
 
 
 def _look_through(request: Request, part_rows: int, walk: Folders) -> _Contents:
-    contents, sidecars, texts = _Contents(), Sidecars(request.options), Texts(request.location)
+    contents, sidecars = _Contents(), Sidecars(request.options)
+    own_texts, all_texts = Texts(), Texts(request.location)
     for folder, subfolders, files in walk:
         media = list(filter(is_media, files))
         here = any(sidecars.find(f"{folder}/{name}") for name in media)
@@ -70,7 +72,7 @@ def _look_through(request: Request, part_rows: int, walk: Folders) -> _Contents:
             contents.least_loose_rows += count
             if count < len(clips) and not (contents.unread_text or contents.known):
                 bare = (path for name in clips[:_SAMPLE_ROWS] if not sidecars.find(path := f"{folder}/{name}"))
-                contents.unread_text = unread_text(bare, Texts() if here else texts)
+                contents.unread_text = unread_text(bare, own_texts if here else all_texts)
             contents.paired |= here
     contents.loose.pack(part_rows)
     return contents

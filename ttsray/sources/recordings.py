@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,10 +14,10 @@ from ttsray.core import storage
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import READ_ERROR
 from ttsray.core.tables import with_columns, with_rejections
-from ttsray.core.text_files import TEXT_FILE, TEXT_STAMP, read_text_file
+from ttsray.core.text_files import BOOKS, TEXT_FILE, TEXT_STAMP, read_text_file
 from ttsray.core.threads import in_threads
 from ttsray.core.wording import counted
-from ttsray.sources.finding.texts import BOOKS, Texts
+from ttsray.sources.finding.texts import Texts
 from ttsray.sources.options import SourceOptions
 
 RECORDING_STAMP = "recording_stamp"
@@ -68,10 +68,18 @@ def _with_text_files(rows: pa.Table, unpaired: pa.Array, language: str | None) -
     for name in ("reason", "text", TEXT_FILE):
         wanted = pc.and_(wanted, rows[name].is_null())
     audios = pc.if_else(wanted, rows["audio"], None).to_pylist()
-    texts = Texts(language=language)
-    beside = {audio: texts.of(audio).text for audio in sorted(set(filter(None, audios)))}
+    texts, languages = Texts(language=language), dict(zip(audios, rows["language"].to_pylist(), strict=True))
+    beside = {audio: texts.of(audio, languages[audio]).text for audio in sorted(filter(None, languages))}
     found = pa.array(map(beside.get, audios), pa.string())
     return with_columns(rows, text_file=pc.coalesce(rows[TEXT_FILE], found))
+
+
+def remarks_on_texts(located: pa.Table, language: str | None) -> Iterator[tuple[str, str]]:
+    """What is passed over beside the recordings that have no text in their rows, by source."""
+    texts = Texts(language=language)
+    for row in located.select(["source", "audio", "language", "reason", "text", TEXT_FILE]).to_pylist():
+        if not (row["reason"] or row["text"] or row[TEXT_FILE]):
+            yield from ((row["source"], remark) for remark in texts.of(row["audio"], row["language"]).remarks)
 
 
 def _with_stamp(rows: pa.Table, file_column: str, stamp_column: str, stamp: Callable[[str], _Stamped]) -> pa.Table:

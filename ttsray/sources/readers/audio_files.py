@@ -195,8 +195,8 @@ def list_audio(
                 yield from pool.map(row_for, chunk)
 
     def text_of(finder: Texts, audio: str) -> str | None:
-        text, remark = finder.of(audio)
-        if remark:
+        text, remarks = finder.of(audio)
+        for remark in remarks:
             listing.note(remark)
         return text
 
