@@ -1,36 +1,25 @@
-"""A book's running text, without what typesetting and markup added to it."""
+"""A book's running text, without the lines and pages that its typesetter broke it into."""
 
 import re
 from collections.abc import Iterator
 
-from ttsray.steps.matching.script import LINE, PARAGRAPH, Script, tidy, unwrapped
+from ttsray.steps.matching.script import BROKEN, LINE, PARAGRAPH, Script, tidy, unwrapped
 
-_CLOCK = r"\d{1,2}(?::\d\d){1,2}(?:[.,]\d+)?"
-_UNSPOKEN = [
-    (re.compile(pattern, re.MULTILINE), replacement)
-    for pattern, replacement in [
-        (rf"^ *(?:[\[(]{_CLOCK}[\])]:?|{_CLOCK} *$|00?:\d\d\S*|\d+\.\d+\t\d+\.\d+\t)", ""),  # a transcript's times
-        (r"\[(?:Illustration|Footnote|Sidenote|Pg|Page)\b[^\[\]]{0,2000}\]|\[\^?\d{1,3}\]|\[\*\]", ""),
-        (r"!\[[^\[\]\n]*\]\([^()\n]*\)", ""),
-        (r"\[([^\[\]\n]*)\]\([^()\s]*\)", r"\1"),
-        (r"^[ *_=~#•·-]+$", ""),  # a rule between sections
-        (r"^ *#{1,6} +(.*)", r"\n\1\n"),
-        (r"^ *(?:>+|[*+•]) +", ""),
-        (r"</?(?:i|b|u|em|strong|sup|p|br) ?/?>", ""),
-        (r"(?<![^\W_])[_*]{1,3}(?=[^\s_*])|(?<=[^\s_*])[_*]{1,3}(?![^\W_])", ""),  # italics
-        (r"(?<=[\u3005\u3400-\u9fff])《[\u3041-\u30ff]+》|｜|［＃[^］\n]*］", ""),  # readings, as Aozora Bunko has them
-    ]
-]
-_BROKEN_WORD = re.compile(r"\b([^\W\d_]+)[-‐] *\n *([^\W\d_]+)")
+_READING = re.compile(r"(?<=[\u3005\u3400-\u9fff])《[\u3041-\u30ff]+》")
+"""As Aozora Bunko has them. It sounds as the word before it, so the hearing cannot tell that it is not said again."""
+
+# A page's number and its running head stand apart, and only a broken sentence begins a paragraph in lower case.
+_PAGE_END = r"(?:\n*+[^\n]{1,80}\n(?=\n)){0,3}?\n++(?=[a-zß-ÿа-я])"
+_BROKEN_WORD = re.compile(rf"\b([^\W\d_]+)[-‐¬]\n(?:|\d+\n|{_PAGE_END})([^\W\d_]+)")
 _WORD = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)?")
 _FULL_LINE = 0.7  # of the usual width
 
 
 def read_book(text: str) -> Script:
-    text = re.sub("\u00ad *\n *", "", re.sub("[\f\v\x85\u2028\u2029]", "\n", text))
-    for pattern, replacement in _UNSPOKEN:
-        text = pattern.sub(replacement, text)
-    lines = list(map(tidy, _with_whole_words(text).split("\n")))
+    text = re.sub("\u00ad *\n *", "", re.sub("[\f\v\x85\u2028\u2029]", "\n", _READING.sub("", text)))
+    # A line without a word is a rule between sections.
+    lines = [tidy(line) if re.search(r"[^\W_]", line) else "" for line in text.split("\n")]
+    lines = _with_whole_words("\n".join(lines)).split("\n")
     widths = sorted(map(len, filter(None, lines))) or [0]
     return Script("".join(_running(lines, _FULL_LINE * widths[len(widths) * 3 // 4])))
 
@@ -44,16 +33,17 @@ def _running(lines: list[str], full: float) -> Iterator[str]:
 
 
 def _with_whole_words(text: str) -> str:
-    """Whether a hyphen at the end of a line belongs to the word shows elsewhere in the book, or in its other words."""
-    if not (broken := {(head.lower(), tail.lower()) for head, tail in _BROKEN_WORD.findall(text)}):
+    """Whether a hyphen at a line's end belongs to the word shows elsewhere in the book, or else in the hearing."""
+    if not _BROKEN_WORD.search(text):
         return text
     words = {word[0] for word in _WORD.finditer(_BROKEN_WORD.sub(" ", text).lower())}
-    votes = {(head, tail): (head + tail in words) - (f"{head}-{tail}" in words) for head, tail in broken}
-    usual = sum(votes.values())
 
     def whole(word: re.Match[str]) -> str:
         head, tail = word.groups()
-        is_one = (votes[head.lower(), tail.lower()] or usual) > 0 and (tail.islower() or head.isupper())
-        return head + tail if is_one else f"{head}-{tail}"
+        is_name = not (tail.islower() or head.isupper())  # as in Anglo-Saxon
+        as_one, as_two = (head + tail).lower() in words, f"{head}-{tail}".lower() in words
+        if is_name or (as_two and not as_one):
+            return f"{head}-{tail}"
+        return head + tail if as_one and not as_two else head + BROKEN + tail
 
     return _BROKEN_WORD.sub(whole, text)

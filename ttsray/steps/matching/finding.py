@@ -2,7 +2,6 @@
 
 import bisect
 import itertools
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from rapidfuzz.distance import Levenshtein
 from ttsray.core.wordmatch import Word, comparable, differences, judge
 from ttsray.core.wordmatch.aligning import aligned, joined
 from ttsray.steps.matching.index import WordIndex
+from ttsray.steps.matching.marks import Wording, as_heard, with_heard_punctuation
 from ttsray.steps.matching.script import Joint, unwrapped
 from ttsray.steps.matching.tracing import trace
 
@@ -19,8 +19,7 @@ _MOST_SURPLUS, _MOST_SURPLUS_AT_A_MARK, _MOST_SURPLUS_AT_A_SPACE = 7, 4, 2
 _LEAST_SPELLED_ALIKE = 0.4
 _CER_OF_CHANCE = 0.55  # a book has something this near to any words
 _WORDS_OF_A_GAP, _LETTERS_OF_A_GAP = 2, 5
-_NUMBER = re.compile(r"(?<!\S)(?:\(\d{1,4}\)|\d{1,4}[.):]?)(?: |$)|(?<=[^\W\d][.,;!?])\d{1,3}(?!\S)")
-_SAVED_BY_A_NUMBER = 0.7  # of its letters, if nothing that was heard stands for it
+_LETTERS_OF_A_LONE_WORD = 4
 _SLOW, _BRISK = 8, 17  # letters a second
 
 _Parted = tuple[list[Word], list[Word], list[Word]]
@@ -37,10 +36,12 @@ class Found(NamedTuple):
     text: str
     cer: float
     speakers: list[str]
+    has_turn: bool
+    """Whether the text marks a change of speaker within these words."""
     fault: str | None
 
 
-_NOTHING = Found("", 1.0, [], "nothing like it")
+_NOTHING = Found("", 1.0, [], False, "nothing like it")
 
 
 def find(index: WordIndex, clip: HeardClip, most_cer: float) -> Found:
@@ -52,33 +53,33 @@ def find(index: WordIndex, clip: HeardClip, most_cer: float) -> Found:
     if not all(written := [passage.written for passage in passages]):
         return _NOTHING
     heard = [clip.heard[words[each.heard[0]].start : words[each.heard[-1]].end] for each in passages]
-    texts = [
-        _without_unread_numbers(index.wording(own), said, clip.language)
-        for own, said in zip(written, heard, strict=True)
-    ]
+    wordings = [as_heard(index.excerpt(own), said, clip.language) for own, said in zip(written, heard, strict=True)]
+    texts = [wording.text for wording in wordings]
     text = unwrapped(texts)
     cer, fault = judge(text, clip.heard, clip.language, most_cer)
     if fault and cer > _CER_OF_CHANCE:
         return _NOTHING
     pairs = zip(texts, heard, map(index.edges, written), strict=True)
     faults = itertools.chain(
+        (wording.fault for wording in wordings if wording.fault),
         *(_faults(*pair, clip.language, most_cer) for pair in pairs),
-        _skipping_faults(index, written, len(joined(words)), clip.duration_s),
+        _skipping_faults(index, written, wordings, len(joined(words)), clip.duration_s),
     )
-    return Found(text, cer, index.speakers(written), fault or next(faults, None))
+    cues = [cue for wording in wordings for cue in index.cues(wording.characters)]
+    speakers = list(dict.fromkeys(cue.speaker for cue in cues if cue.speaker))
+    has_turn = len({cue.turn for cue in cues}) > 1 or _has_label_inside(wordings)
+    if index.is_unpunctuated:
+        text = with_heard_punctuation(text, clip.heard)
+    return Found(text, cer, speakers, has_turn, fault or next(faults, None))
 
 
-def _without_unread_numbers(text: str, heard: str, language: str | None) -> str:
-    """Those of verses, pages and footnotes."""
-
-    def edits(written: str) -> int:
-        return Levenshtein.distance(*map(joined, aligned(written, heard, language)))
-
-    for number in reversed(list(_NUMBER.finditer(text))):
-        shorter = (text[: number.start()] + text[number.end() :]).strip()
-        if edits(text) - edits(shorter) > _SAVED_BY_A_NUMBER * len(joined(comparable(number[0], language))):
-            text = shorter
-    return text
+def _has_label_inside(wordings: Sequence[Wording]) -> bool:
+    """A label that nobody reads out is a transcript's mark of another speaker."""
+    text, labels = "", []
+    for wording in wordings:
+        labels += [len(text) + at for at in wording.unread_labels]
+        text += wording.text
+    return any(any(map(str.isalnum, text[:at])) and any(map(str.isalnum, text[at:])) for at in labels)
 
 
 def _faults(text: str, heard: str, edges: Sequence[Joint], language: str | None, most_cer: float) -> Iterator[str]:
@@ -122,15 +123,19 @@ def _around(words: list[Word], span: tuple[int, int]) -> _Parted:
 def _is_gap(longer: _Parted, shorter: _Parted) -> bool:
     """Whether one has words in its middle that the other lacks, and not merely because common words met wrongly."""
     (before, more, after), fewer, other = longer, shorter[1], "".join(map(joined, shorter))
-    if len(more) - len(fewer) < _WORDS_OF_A_GAP or len(joined(more)) - len(joined(fewer)) < _LETTERS_OF_A_GAP:
+    # Opposite a misheard word stands another. Opposite one that was added or left out stands nothing.
+    least_words, least_letters = (_WORDS_OF_A_GAP, _LETTERS_OF_A_GAP) if fewer else (1, _LETTERS_OF_A_LONE_WORD)
+    if len(more) - len(fewer) < least_words or len(joined(more)) - len(joined(fewer)) < least_letters:
         return False
     edits, mended = (Levenshtein.distance(joined(before + middle + after), other) for middle in (more, fewer))
-    return edits - mended >= _LETTERS_OF_A_GAP
+    return edits - mended >= least_letters
 
 
-def _skipping_faults(index: WordIndex, written: Sequence[range], letters: int, duration_s: float) -> Iterator[str]:
+def _skipping_faults(
+    index: WordIndex, written: Sequence[range], wordings: Sequence[Wording], letters: int, duration_s: float
+) -> Iterator[str]:
     """The recogniser too can skip a sentence, and then the clip has the time for it."""
-    for earlier, later in itertools.pairwise(written):
-        skipped = index.offsets[later.start] - index.offsets[earlier.stop]
+    jumps = [index.offsets[later.start] - index.offsets[earlier.stop] for earlier, later in itertools.pairwise(written)]
+    for skipped in (*jumps, *(wording.unheard_letters for wording in wordings)):
         if skipped > 0 and letters < _SLOW * duration_s and letters + skipped < _BRISK * duration_s:
             yield "there is time for the words between, which were not heard"

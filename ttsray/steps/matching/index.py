@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ttsray.core.wordmatch import comparable
-from ttsray.steps.matching.script import LINE, PARAGRAPH, Joint, Script, joint, wording
+from ttsray.steps.matching.asides import Aside, AsideKind, Excerpt, find_asides
+from ttsray.steps.matching.script import LINE, PARAGRAPH, STOPS, Joint, Script, Timed, joint, parted
 
 _PIECE = re.compile(rf"[^{PARAGRAPH}]{{1,20000}}(?:(?=[{PARAGRAPH}{LINE} ])|$)|[^{PARAGRAPH}]{{1,20000}}")
 _LEAST_KEY_BITS = 13
@@ -17,6 +18,8 @@ _BAND = 24  # of letters, by which the hits of one passage may be out of step
 _MOST_PLACES = 4
 _MARGIN = 40
 _LONGEST_WORD = 200
+_SHORT_ASIDE = 60  # characters
+_WORDS_WITHOUT_A_STOP = 100
 
 
 def letters_of(sounds: str) -> np.ndarray:
@@ -40,6 +43,12 @@ class WordIndex:
         self.letters = letters_of("".join(sounds))
         self.loose = loose.astype(bool)
         """The words that may be said quite otherwise than they are spelled, or not at all: the numbers."""
+        self._asides = np.array(find_asides(self._text, is_timed=bool(script.cues)), np.int32).reshape(-1, 3)
+        self._asides_reach = np.maximum.accumulate(self._asides[:, 1])
+        self.optional = self._words_in(self._asides[self._asides[:, 1] - self._asides[:, 0] <= _SHORT_ASIDE])
+        """The words of short asides, which may well go unspoken. A long one is passed as a skipped sentence is."""
+        self._in_label = self._words_in(self._asides[self._asides[:, 2] == AsideKind.LABEL])
+        self.is_unpunctuated = _WORDS_WITHOUT_A_STOP * len(STOPS.findall(self._text)) < len(self)
         self.offsets = np.concatenate([[0], np.cumsum(lengths)])
         """The first letter of each word, and the end of the last."""
         self._cue_words = np.searchsorted(self._starts, [cue.at + len(PARAGRAPH) for cue in script.cues])
@@ -62,13 +71,26 @@ class WordIndex:
     def edges(self, words: range) -> tuple[Joint, Joint]:
         return self._joint(words.start), self._joint(words.stop)
 
-    def wording(self, words: range) -> str:
-        inner = self._text[self._starts[words.start] : self._ends[words.stop - 1]]
-        return wording(self._between(words.start), inner, self._between(words.stop))
+    def excerpt(self, words: range) -> Excerpt:
+        """The words with their own punctuation, and the asides among them, cut to fit.
 
-    def speakers(self, passages: Sequence[range]) -> list[str]:
-        cues = (range(self._cue_of(each.start), self._cue_of(each.stop - 1) + 1) for each in passages if self._cues)
-        return list(dict.fromkeys(filter(None, (self._cues[cue].speaker for own in cues for cue in own))))
+        It takes in a label before them, which marks a turn, and a mark that is set between them and their comma.
+        """
+        first, stop = words.start, words.stop
+        while first and self._in_label[first - 1]:
+            first -= 1
+        while stop < len(self) and self._is_attached_mark(stop):
+            stop += 1
+        start = int(self._starts[first]) - len(parted(self._between(first))[1])
+        end = int(self._ends[stop - 1]) + len(parted(self._between(stop))[0])
+        nearest = np.searchsorted(self._asides_reach, start, "right")
+        near = self._asides[nearest : np.searchsorted(self._asides[:, 0], end)].tolist()
+        asides = [Aside(max(at, start) - start, min(to, end) - start, kind) for at, to, kind in near if to > start]
+        return Excerpt(start, self._text[start:end], asides)
+
+    def cues(self, characters: range) -> Sequence[Timed]:
+        first, stop = np.searchsorted(self._starts, np.array([characters.start, characters.stop], np.int32)).tolist()
+        return self._cues[self._cue_of(first) : self._cue_of(stop - 1) + 1] if first < stop else ()
 
     def seconds_off(self, words: range, start_s: float) -> np.ndarray:
         """How far from this time the cue of each word begins."""
@@ -116,6 +138,15 @@ class WordIndex:
             # The letters that found this place speak less for others, so that the rest of the clip gets its turn.
             votes[np.isin(sources, sources[best : band_ends[best]])] /= 3
             votes[np.abs(starts - starts[best]) < 2 * _BAND] = 0
+
+    def _words_in(self, asides: np.ndarray) -> np.ndarray:
+        depth = np.zeros(len(self) + 1, np.int32)
+        np.add.at(depth, np.searchsorted(self._starts, asides[:, 0]), 1)
+        np.add.at(depth, np.searchsorted(self._starts, asides[:, 1]), -1)
+        return np.cumsum(depth[:-1]) > 0
+
+    def _is_attached_mark(self, word: int) -> bool:
+        return bool(self.optional[word]) and not self._in_label[word] and not re.search(r"\s", self._between(word))
 
     def _letter_at(self, time_s: float) -> int | None:
         if not self._cues:

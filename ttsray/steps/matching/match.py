@@ -34,7 +34,7 @@ class Match(Step):
     keep_unmatched: bool = False
     """Whether a clip that its text lacks stays, with what was heard."""
 
-    version = 2
+    version = 3
 
     def inputs(self) -> list[str]:
         return list(_READS)
@@ -73,14 +73,17 @@ class Match(Step):
             index, source = indexed(file, stamp, transcript, language)
         except Rejection as rejection:
             return rejection.with_traceback(None)
-        text, cer, speakers, fault = find(index, HeardClip(heard, language, start_s, duration_s), self.max_cer)
-        if fault and self.keep_unmatched:
-            return as_heard
-        if fault:
-            name, has = posixpath.basename(file or "its transcript"), f'"{text}": {fault}' if text else fault
+        clip, name = HeardClip(heard, language, start_s, duration_s), posixpath.basename(file or "its transcript")
+        text, cer, speakers, has_turn, fault = find(index, clip, self.max_cer)
+        if fault and not self.keep_unmatched:
+            has = f'"{text}": {fault}' if text else fault
             return Rejection("text_mismatch", f'Whisper heard "{heard}", and {name} has {has}')
         if len(speakers) > 1:
             return Rejection("two_voices", f'the subtitles give "{text}" to {" and ".join(speakers)}')
+        if has_turn:
+            return Rejection("two_voices", f'{name} marks a change of speaker within "{text}"')
+        if fault:
+            return as_heard
         return text, source, cer, speakers[0] if speakers else None
 
 

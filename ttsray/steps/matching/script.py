@@ -9,14 +9,17 @@ from typing import NamedTuple
 
 PARAGRAPH, LINE = "\n", "\t"
 """The breaks in a script. A line is a cue, or a line that ends short of the margin: it may end in mid-sentence."""
+BROKEN = "\u00ad"
+"""In a script, it stands for a hyphen at a line's end that may or may not belong to the word."""
 
 _UNSPACED = "\u0e80-\u0fff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uf900-\ufaff\uff00-\uffef"
 _BREAK_IN_UNSPACED = re.compile(f"(?<=[{_UNSPACED}])([”’…—]*)[{PARAGRAPH}{LINE}]+(?=[“‘…—]*[{_UNSPACED}])")
 _INVISIBLE = re.compile(
     "\x1b\\[[\\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ud800-\udfff]"
 )
-_STOPS = re.compile("[.!?…。！？।॥؟۔።။։]")
-_PAUSES = re.compile('[,;:()\\[\\]"“”„«»—–―、，；：（）「」『』،؛]|--|\\s-|-\\s')
+_LIGATURE = re.compile("[Ĳĳſ\ufb00-\ufb17\ufb50-\ufdff\ufe70-\ufefc]")
+STOPS = re.compile("[.!?…。！？।॥؟۔።။։]")
+_PAUSES = re.compile('[,;:()"“”„«»—–―、，；：（）「」『』،؛]|--|\\s-|-\\s')
 
 
 class Timed(NamedTuple):
@@ -25,6 +28,8 @@ class Timed(NamedTuple):
     at: int
     start_s: float
     speaker: str | None
+    turn: int
+    """It grows wherever the subtitles mark a change of speaker."""
 
 
 class Script(NamedTuple):
@@ -45,6 +50,7 @@ class Joint(IntEnum):
 
 
 def tidy(line: str) -> str:
+    line = _LIGATURE.sub(lambda found: unicodedata.normalize("NFKC", found[0]), line)
     return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", line)).split())
 
 
@@ -55,7 +61,7 @@ def unwrapped(lines: Sequence[str]) -> str:
 
 @lru_cache(1 << 12)
 def joint(between: str, before_capital: bool) -> Joint:
-    if PARAGRAPH in between or (_STOPS.search(between) and between != "."):
+    if PARAGRAPH in between or (STOPS.search(between) and between != "."):
         return Joint.SENTENCE
     if _PAUSES.search(between) and between not in (",", ":"):
         return Joint.CLAUSE
@@ -64,12 +70,7 @@ def joint(between: str, before_capital: bool) -> Joint:
     return Joint.NONE if " " not in between else Joint.CAPITAL if before_capital else Joint.SPACE
 
 
-def wording(before: str, words: str, after: str) -> str:
-    """The words with their own punctuation, given all that parts them from their neighbours."""
-    return unwrapped([_parted(before)[1] + words + _parted(after)[0]])
-
-
-def _parted(between: str) -> tuple[str, str]:
+def parted(between: str) -> tuple[str, str]:
     """The marks that close the earlier word, and those that open the later one."""
     if len(lines := re.split(f"[{PARAGRAPH}{LINE}]", between)) > 1:
         return lines[0], lines[-1]
@@ -80,7 +81,7 @@ def _parted(between: str) -> tuple[str, str]:
     # A quotation mark opens in one language and closes in another, but it always touches its own word, or none.
     marks = between.split(" ")
     at = 1
-    while at < len(marks) - 1 and not (_opens(marks[at][0]) or (marks[at] in "—–" and _STOPS.search(marks[at - 1]))):
+    while at < len(marks) - 1 and not (_opens(marks[at][0]) or (marks[at] in "—–" and STOPS.search(marks[at - 1]))):
         at += 1
     return " ".join(marks[:at]), " ".join(marks[at:])
 

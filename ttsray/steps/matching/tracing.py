@@ -29,6 +29,7 @@ class _Window(NamedTuple):
 
     letters: np.ndarray
     loose: np.ndarray
+    optional: np.ndarray
     walls: np.ndarray
     words: np.ndarray
     """By column: the word that begins there."""
@@ -48,7 +49,9 @@ def trace(index: WordIndex, heard: Sequence[Word], start_s: float) -> list[Passa
     # Each has a row for firm letters of what was heard, and one for loose ones.
     either = np.stack([window.loose, np.ones_like(window.loose)])
     wrong = np.where(window.walls, _NEVER, np.where(either, _LOOSE_SWAP, _EDIT)).astype(np.int32)
-    lacking = np.select([window.walls, window.loose, either], [_NEVER, _UNREAD_NUMBER, _LOOSE_GAP], _EDIT)
+    sorts = [window.walls, window.optional, window.loose, either]
+    unread_aside = window.words[:-1] >= 0  # one for each word, however long
+    lacking = np.select(sorts, [_NEVER, unread_aside, _UNREAD_NUMBER, _LOOSE_GAP], _EDIT)
     passed = np.pad(np.cumsum(lacking, 1), [(0, 0), (1, 0)]).astype(np.int32)
     extra = np.where(np.pad(either, [(0, 0), (1, 0)], "edge"), _LOOSE_GAP, _EDIT).astype(np.int32)
 
@@ -93,10 +96,11 @@ def _window(index: WordIndex, stretches: Sequence[range], start_s: float) -> _Wi
     for words in stretches:
         offsets = index.offsets[words.start : words.stop + 1]
         letters, columns = np.pad(index.letters[offsets[0] : offsets[-1]], (0, 1)), offsets - offsets[0]
-        loose = np.append(np.repeat(index.loose[words.start : words.stop], np.diff(offsets)), False)
+        flags = np.stack([index.loose[words.start : words.stop], index.optional[words.start : words.stop]])
+        loose, optional = np.pad(np.repeat(flags, np.diff(offsets), axis=1), [(0, 0), (0, 1)])
         numbers, edges, lateness = (np.full(len(letters), value, np.int32) for value in (-1, _NEVER, 0))
         numbers[columns], edges[columns] = range(words.start, words.stop + 1), _EDGE[index.joints(words)]
         lateness[columns[:-1]] = np.minimum(np.log2(1 + index.seconds_off(words, start_s)), _MOST_FOR_TIME)
-        parts.append((letters, loose, letters == 0, numbers, edges, lateness))
-    letters, loose, walls, numbers, edges, lateness = map(np.concatenate, zip(*parts, strict=True))
-    return _Window(letters[:-1], loose[:-1], walls[:-1], numbers, edges, lateness)
+        parts.append((letters, loose, optional, letters == 0, numbers, edges, lateness))
+    letters, loose, optional, walls, numbers, edges, lateness = map(np.concatenate, zip(*parts, strict=True))
+    return _Window(letters[:-1], loose[:-1], optional[:-1], walls[:-1], numbers, edges, lateness)
