@@ -59,7 +59,8 @@ def by_telephone(clip):
 def with_heard(rows, heard):
     """The rows with what a recogniser `heard` for each id, and the verdicts of the real step."""
     batch = {"text": [row["text"] for row in rows], "asr_text": [heard[row["id"]] for row in rows]}
-    batch["asr_language"] = ["en"] * len(rows)
+    batch["language"] = batch["asr_language"] = ["en"] * len(rows)
+    batch["duration_s"] = [5.0] * len(rows)
     batch |= Compare().load({}, "cpu")(batch)
     return [row | {name: values[at] for name, values in batch.items()} for at, row in enumerate(rows)]
 

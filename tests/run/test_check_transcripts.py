@@ -35,7 +35,8 @@ def test_wrong_transcripts_are_found_and_corrected_ones_judged_again_without_whi
 
     # One is mended in the manifest, and the other in a corrections file.
     (tmp_path / "corrections.tsv").write_text(f"id\ttext\ncori_4\t{JACKET}\n")
-    encoded, rows = check(texts | {"lj_3": ORANGES}, corrections=tmp_path / "corrections.tsv")
+    mended = texts | {"lj_3": ORANGES}
+    encoded, rows = check(mended, "asr_check.max_cer=0.3", corrections=tmp_path / "corrections.tsv")
     assert encoded == 0
     assert [row["transcript_fault"] for row in rows.values()] == [None] * 3
     assert rows["lj_3"]["cer"] == rows["cori_4"]["cer"] == 0

@@ -1,6 +1,5 @@
 """Whisper beside the transformers library: whisper-tiny for real speech, and random models for the other layouts."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -15,11 +14,14 @@ from safetensors.torch import load_file, save_file
 import ttsray
 from tests.speech_models import SAMPLE, sample_clips, speech
 from tests.steps.test_contract import Operators
+from tests.whisper_models import DE, END, NO_SPEECH, NO_TIMESTAMPS, START, TRANSCRIBE, random_whisper
 from ttsray.core import model_files
 from ttsray.core.errors import Rejection, UsageError
 from ttsray.core.model_files import ModelFinder
 from ttsray.nets.device import Device
-from ttsray.steps.recognition.model import WhisperModel, load_language_detector
+from ttsray.nets.whisper_layers import Encoder
+from ttsray.steps.recognition.guesses import GUESSES, LanguageGuesses, read_guesses
+from ttsray.steps.recognition.model import WhisperModel
 from ttsray.steps.recognition.plausible import Plausible
 from ttsray.steps.recognition.whisper import Whisper, windows
 
@@ -29,8 +31,6 @@ SAID = {
     ("john", "3"): "Nobody could explain why the kitchen smelled of oranges.",
     ("cori", "4"): "Please bring a jacket, because the evenings turn cold by the lake.",
 }
-END = 200  # of the random models. The special tokens follow it in Whisper's order.
-START, EN, DE, TRANSCRIBE, NO_SPEECH, NO_TIMESTAMPS = range(END + 1, END + 7)
 
 
 def loaded(device="cpu", **settings):
@@ -59,28 +59,6 @@ def noises():
     tune = sum(np.sin(2 * np.pi * notes * time * part) / part for part in (1, 2, 3)) * np.exp(-8 * (time % 0.25))
     sounds = [0 * time, rng.normal(0, 0.05, len(time)), 0.1 * np.sin(2 * np.pi * 100 * time), 0.2 * tune]
     return [sound.astype(np.float32) for sound in sounds]
-
-
-def random_whisper(folder, multilingual):
-    """Shaped like large-v3-turbo: 128 bands, half precision on disk, and fewer layers to decode than to encode."""
-    import transformers
-
-    sizes = {"d_model": 128, "encoder_ffn_dim": 512, "decoder_ffn_dim": 512, "encoder_layers": 2, "decoder_layers": 1}
-    sizes |= {"encoder_attention_heads": 2, "decoder_attention_heads": 2, "num_mel_bins": 128, "vocab_size": END + 20}
-    tokens = {"decoder_start_token_id": START, "eos_token_id": END, "bos_token_id": END, "pad_token_id": END}
-    torch.manual_seed(0)
-    model = transformers.WhisperForConditionalGeneration(
-        transformers.WhisperConfig(**sizes, **tokens, begin_suppress_tokens=None)
-    )
-    for tensor in model.model.state_dict().values():
-        tensor += 0.1 * torch.randn_like(tensor)
-    model.half().save_pretrained(folder)
-    generation = tokens | {"no_timestamps_token_id": NO_TIMESTAMPS}
-    if multilingual:
-        generation |= {"lang_to_id": {"<|en|>": EN, "<|de|>": DE}, "task_to_id": {"transcribe": TRANSCRIBE}}
-    (folder / "generation_config.json").write_text(json.dumps(generation))
-    (folder / "vocab.json").write_text(json.dumps({f"Ġ{token}": token for token in range(END)}))
-    return model.float().eval()
 
 
 @pytest.fixture(scope="module")
@@ -162,9 +140,14 @@ def test_bf16_hears_the_same_words():
 
 
 @pytest.mark.download
-def test_the_language_of_a_recording():
-    detect = load_language_detector(Whisper(model=TINY).find_files(ModelFinder()), "cpu")
-    assert detect([sample_clips()[key] for key in SAID]) == "en"
+def test_the_guesses_at_a_language_come_from_the_pass_that_recognised_the_clip(monkeypatch, each_path):
+    step, waves = LanguageGuesses(model=TINY), [sample_clips()["lj", "3"]]
+    guess, recognise = step.load(step.find_files(ModelFinder()), "cpu"), loaded(model=TINY)
+    (alone,) = guess({"audio": waves})[GUESSES]
+    assert read_guesses(alone)["en"] > 0.9
+    hear(recognise, waves, ["de"])
+    monkeypatch.setattr(Encoder, "__call__", lambda *_: pytest.fail("the clip was encoded again"))
+    assert guess({"audio": waves})[GUESSES] == [alone]
 
 
 @pytest.mark.parametrize(("multilingual", "prompt"), [(True, [START, DE, TRANSCRIBE]), (False, [START])])

@@ -71,7 +71,7 @@ Corrections = Annotated[
 ]
 
 Model = Annotated[str | None, option("--model", "NAME", "A Whisper model or folder. Default: chosen for the device.")]
-Language = Annotated[str | None, option("--language", "CODE", "Default: detected in each recording.")]
+Language = Annotated[str | None, option("--language", "CODE", "Reject other languages. Default: heard in each clip.")]
 Speakers = Annotated[int | None, option("--speakers", "N", "How many voices there are in all.")]
 
 Out = Annotated[str, option("--out", "OUT", "The dataset's folder, or an s3:// URI.")]

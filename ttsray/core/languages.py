@@ -2,6 +2,11 @@
 
 import re
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ttsray.core.tables import Cells
+
 # Whisper's code, then the English name, then other names and three-letter ISO 639 codes.
 _TABLE = """
 af afrikaans afr; am amharic amh; ar arabic ara arb العربية; as assamese asm; az azerbaijani aze;
@@ -28,6 +33,7 @@ zh chinese mandarin zho chi cmn cn 中文 汉语 漢語 普通话
 """
 _ENTRIES = [entry.split() for entry in _TABLE.split(";")]
 _CODES = {label: entry[0] for entry in _ENTRIES for label in entry}
+_NO_LANGUAGE = ("", "auto", "mul", "und", "unknown")
 
 LANGUAGES = {code: name.capitalize() for code, name, *_ in _ENTRIES}
 """The English name of each of Whisper's codes."""
@@ -39,3 +45,14 @@ def code_of(label: str | None) -> str | None:
     # A later part counts only as a name: the ``br`` of ``xx-BR`` is a country.
     names = [part for part in others if len(part) > 3]
     return next((_CODES[part] for part in [first, *names] if part in _CODES), None)
+
+
+def code_or_label(label: str | None) -> str | None:
+    """Whisper's code, or else the label itself if it names a language at all."""
+    return None if (label or "").strip().casefold() in _NO_LANGUAGE else code_of(label) or label
+
+
+def codes_of(labels: Cells) -> Cells:
+    """``code_or_label`` of each."""
+    distinct = pc.unique(labels)
+    return pa.array(map(code_or_label, distinct.to_pylist()), pa.string()).take(pc.index_in(labels, distinct))

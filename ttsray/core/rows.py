@@ -30,6 +30,10 @@ REJECTED_COLUMNS = ("id", "source", "line", "reason", "detail")
 LABELS = ("text", "speaker", "language")
 """A step may make these in the source's place."""
 
+LANGUAGE_CODE = "_language"
+"""For the steps that read it: Whisper's code of a clip's language, as far as its label, its text or its recording tell.
+A label that has no such code stands as it is."""
+
 RECORDING_S = "recording_s"
 """Where clips have it, the length of their recording: all of it that is in no clip is pause."""
 

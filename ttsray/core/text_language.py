@@ -1,9 +1,10 @@
 """The language of written text, by py3langid. One line tells little, so judge a speaker's lines together."""
 
 import functools
+import heapq
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ttsray.core.languages import code_of
@@ -15,6 +16,7 @@ _SAMPLE_CHARS = 400
 _ODDS_FOR_ONE, _ODDS_FOR_SEVERAL = 10, 3
 """How much likelier than any other a language must be."""
 _LEAST_AGREEMENT = 0.8
+_LEAST_SHARE, _SHARE_OF_OTHERS = 0.1, 0.001
 _WRITTEN_ALIKE = {"wuu": "zh", "ary": "ar", "arz": "ar", "pcm": "en", "uzs": "uz", "hbo": "he", "grc": "el"}
 _NO_LANGUAGE = "zxx"
 
@@ -28,6 +30,26 @@ def language_of(texts: Iterable[str]) -> str | None:
         return next(iter(votes), None)
     language = _clear_winner(" ".join(sample), _ODDS_FOR_SEVERAL)
     return language if language and votes[language] >= _LEAST_AGREEMENT * votes.total() else None
+
+
+def shares_of(texts: Sequence[str]) -> dict[str, float]:
+    """The languages that a sample of texts is in, each with its share of them."""
+    votes = Counter(filter(None, (_clear_winner(text[:_SAMPLE_CHARS], _ODDS_FOR_ONE) for text in set(texts))))
+    if language := language_of(texts):
+        votes[language] += 1  # even if no text tells it alone
+    common = {code: count for code, count in votes.items() if count >= _LEAST_SHARE * votes.total()}
+    return {code: count / votes.total() for code, count in common.items()}
+
+
+def language_among(text: str, shares: Mapping[str, float]) -> str | None:
+    """Of one text among others with these ``shares_of``. It takes a clear text to show another language."""
+    found = likelihoods(text[:_SAMPLE_CHARS])
+    scores = {code: found[code] * shares.get(code, _SHARE_OF_OTHERS) for code in found if code != _NO_LANGUAGE}
+    best, runner_up = heapq.nlargest(2, scores, key=scores.__getitem__)
+    odds = _ODDS_FOR_SEVERAL if best in shares else _ODDS_FOR_ONE
+    if scores[best] > odds * scores[runner_up]:
+        return best
+    return next(iter(shares)) if len(shares) == 1 else None
 
 
 def likelihoods(text: str) -> dict[str, float]:

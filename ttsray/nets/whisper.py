@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import xxhash
 from torch import Tensor
 
 from ttsray.nets.device import Device
@@ -47,16 +48,22 @@ class WhisperNet:
             torch.tensor(list(tokens), dtype=torch.int64, device=where)
             for tokens in (vocabulary.languages.values(), vocabulary.task, vocabulary.never, vocabulary.never_first)
         )
+        self._last_languages: dict[int, np.ndarray] = {}
         self._most_tokens = len(self.decoder.positions) - 2 - len(vocabulary.task)
         self._budget = device.budget(on_cpu=32, most=128, bytes_each=16 * 4 * FRAMES * self.decoder.positions.shape[1])
 
     def language_probabilities(self, waves: Sequence[np.ndarray]) -> np.ndarray:
-        """``[windows, languages]``, in the vocabulary's order."""
+        """``[windows, languages]``, in the vocabulary's order. Those of the windows last recognised cost nothing."""
+        keys, known = list(map(_key, waves)), dict(self._last_languages)
+        new = {key: wave for key, wave in zip(keys, waves, strict=True) if key not in known}
+        new_waves = list(new.values())
 
         def forward(batch: list[int]) -> Tensor:
-            return self._start([waves[i] for i in batch])[1][:, self._languages].softmax(1)
+            return self._start([new_waves[i] for i in batch])[1][:, self._languages].softmax(1)
 
-        return np.concatenate(self._device.map(forward, [1] * len(waves), self._budget))
+        for key, rows in zip(new, self._device.map(forward, [1] * len(new), self._budget), strict=True):
+            known[key] = rows[0]
+        return np.stack([known[key] for key in keys])
 
     def recognise(self, waves: Sequence[np.ndarray], languages: Sequence[int | None]) -> list[Decoded]:
         """``languages`` are tokens. A window without one is taken to be in its likeliest language."""
@@ -65,9 +72,10 @@ class WhisperNet:
         def forward(batch: list[int]) -> Tensor:
             return self._greedy([waves[order[i]] for i in batch], [languages[order[i]] or 0 for i in batch])
 
-        heard = {}
+        heard, self._last_languages = {}, {}
         for index, rows in zip(order, self._device.map(forward, [1] * len(waves), self._budget), strict=True):
-            language, logprob, no_speech, *rest = rows[0].tolist()
+            self._last_languages[_key(waves[index])], row = np.split(rows[0], [len(self._languages)])
+            language, logprob, no_speech, *rest = row.tolist()
             tokens = [int(token) for token in rest if token >= 0]
             ended = tokens[-1] == self._vocabulary.end
             heard[index] = Decoded(tokens[: len(tokens) - ended], int(language), logprob, no_speech, ended)
@@ -80,14 +88,16 @@ class WhisperNet:
         return state, self.decoder(self._task.new_full((len(waves), 1), self._vocabulary.start), state)
 
     def _greedy(self, waves: Sequence[np.ndarray], given: list[int]) -> Tensor:
-        """A row for each window: its language, log-probability and chance of no speech, its tokens, then -1."""
+        """A row for each window: the probability of each language; its language, log-probability and chance of no
+        speech; its tokens, then -1."""
         bounds = [min(self._most_tokens, _SPARE_TOKENS + _TOKENS_PER_S * len(wave) // RATE) for wave in waves]
         languages, limits = torch.tensor([given, bounds]).to(self._device.where)
         state, logits = self._start(waves)
         no_speech = logits.softmax(1)[:, self._vocabulary.no_speech]
+        probabilities = logits[:, self._languages].softmax(1)
         fed = self._task.expand(len(waves), -1)
         if len(self._languages):
-            languages = languages.where(languages > 0, self._languages[logits[:, self._languages].argmax(1)])
+            languages = languages.where(languages > 0, self._languages[probabilities.argmax(1)])
             fed = torch.cat([languages[:, None], fed], 1)
 
         tokens, logprobs = limits.new_full((len(waves), max(bounds)), -1), torch.zeros_like(no_speech)
@@ -110,4 +120,8 @@ class WhisperNet:
                 state.keep(kept)
                 rows, going, token = rows[kept], going[kept], token[kept]
             fed = token[:, None]
-        return torch.cat([torch.stack([languages.float(), logprobs, no_speech], 1), tokens.float()], 1)
+        return torch.cat([probabilities, torch.stack([languages.float(), logprobs, no_speech], 1), tokens.float()], 1)
+
+
+def _key(wave: np.ndarray) -> int:
+    return xxhash.xxh3_128_intdigest(wave.tobytes())

@@ -61,7 +61,7 @@ class Corrections:
 
     def apply(self, clips: pa.Table, made: Collection[str]) -> tuple[pa.Table, np.ndarray]:
         """``made`` are the labels that steps make. Also returns the positions of the corrections that met a clip."""
-        clips = with_columns(clips, **{correction_of(label): pa.nulls(len(clips), pa.string()) for label in made})
+        clips = with_columns(clips, **{correction_of(label): pa.nulls(len(clips), pa.string()) for label in LABELS})
         if not self.rows:
             return clips, np.zeros(0, int)
         rows = self.rows
@@ -72,6 +72,7 @@ class Corrections:
 
         targets = {label: correction_of(label) if label in made else label for label in LABELS}
         clips = with_columns(clips, **{name: pc.coalesce(cells(label), clips[name]) for label, name in targets.items()})
+        clips = with_columns(clips, **{correction_of("language"): cells("language")})
         by_clip, by_recording = (take_or_null(rows["drop"], found).fill_null(False) for found in places)
         dropped = pc.or_(by_clip, by_recording)
         reasons = {"reason": DROPPED, "detail": f"by {self.location}"}

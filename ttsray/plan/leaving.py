@@ -57,7 +57,7 @@ def _find_lone_rows(
         for group in in_groups(shards, numbers, KEY_ROWS_AT_ONCE):
             yield from in_threads(lambda number: read_keys(out, spec, number, shards[number]), group, out)
 
-    key = ["audio_hash", *spec.reads]
+    key = ["audio_hash", *(spec.heard_keys.get(name, name) for name in spec.reads)]
     schema = pa.schema(map(key_schema(spec).field, ["shard", "row", *key]))
     database.load("kept", schema, keys(kept))
     database.load("leaving", schema, keys(leaving))

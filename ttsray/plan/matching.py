@@ -95,6 +95,9 @@ def _look_up(database: Database, spec: Spec, sections: Iterable[str], clip_key: 
         ranks = {rank_column(spec, section): has_column(spec, section) for section in alike}
         best = ", ".join(f"min(rank) FILTER ({has}) AS best_{rank}" for rank, has in ranks.items())
         stored_keys = ", ".join([f"{stored_key} AS {clip_key}", *row_key])
-        database.create("best", f"SELECT {stored_keys}, {best} FROM stored GROUP BY ALL")
+        rows = "FROM stored"
+        for key in set(row_key).intersection(spec.heard_keys):
+            rows = f"FROM (FROM stored UNION ALL SELECT * REPLACE ({spec.heard_keys[key]} AS {key}) FROM stored)"
+        database.create("best", f"SELECT {stored_keys}, {best} {rows} GROUP BY ALL")
         filled = ", ".join(f"coalesce({rank}, best_{rank}) AS {rank}" for rank in ranks)
         database.create("changed", f"SELECT changed.* REPLACE ({filled}) FROM changed LEFT JOIN best USING ({keys})")

@@ -13,6 +13,7 @@ from ttsray.plan.block_plans import plan_blocks
 from ttsray.plan.blocks import PlannedBlock
 from ttsray.plan.clips import ClipTable
 from ttsray.plan.inventory import Inventory, KnownShard
+from ttsray.plan.languages import LanguageFinder
 from ttsray.plan.losses import Losses, find_losses
 from ttsray.plan.places import Shift
 from ttsray.plan.preference import Preference
@@ -119,6 +120,7 @@ class Planner:
         tasks.expect(max(clips.count, stored_rows))
         self._keys = StoredKeys(tasks.scratch, workspace.out)
         self._gone_files = memos.names(workspace.out, memos.GONE)
+        self._languages = LanguageFinder(inventory, clips.numbered, workspace.out, tasks)
         self._last: Plan | None = None
         self.used: set[int] = set()
         """The shards that any plan took values from."""
@@ -154,6 +156,8 @@ class Planner:
         """Bring the memos up to date. ``forgive`` starts the count of lost audio afresh."""
         if plan.verdicts is not None:
             self._replace_memo(memos.VERDICTS, self._inventory.verdict_files, plan.verdicts)
+        if (guesses := self._languages.rejected_guesses(plan.blocks)) is not None:
+            self._replace_memo(memos.LANGUAGES, memos.names(self._workspace.out, memos.LANGUAGES), guesses)
         if forgive or plan.losses.gone_changed:
             self._replace_memo(memos.GONE, self._gone_files, () if forgive else plan.losses.gone)
 
@@ -164,6 +168,8 @@ class Planner:
     def _compare(self, spec: Spec) -> Plan:
         inventory = self._inventory
         self._scratch.drop(self._last.tables if self._last else ())
+        with_languages = self._languages.changed_blocks(spec, self._blocks)
+        self._replace_blocks(list(with_languages), with_languages.values())
         verdicts = Verdicts(self._scratch, self._workspace.out, inventory.verdict_files, inventory.new_verdicts())
         comparison = _Comparison(
             spec,

@@ -14,6 +14,7 @@ from ttsray.core.errors import Rejection
 from ttsray.core.rows import (
     AUDIO_REF_COLUMNS,
     LABELS,
+    LANGUAGE_CODE,
     PASSING,
     ROW_SCHEMA,
     STAMPS,
@@ -106,6 +107,21 @@ class Spec:
         """The source's columns that some costly step depends on, by the name of the column that holds their stamp."""
         keys = ((key, name) for name in sorted(self.computed) for key in self.row_key(name) if key != "row_stamp")
         return {key: self.graph.source_columns(name) for key, name in keys}
+
+    @functools.cached_property
+    def heard_keys(self) -> dict[str, str]:
+        """For the keys of ``reads`` that follow from the recogniser's language, the name of a second stamp.
+
+        That one has the language which the stored row was heard in, in the place of the one that was asked for. So a
+        clip whose language was guessed is not recognised again when the plan comes to the same language.
+        """
+        recogniser, keys = self.graph.recogniser, {}
+        for key, columns in self.reads.items() if recogniser else ():
+            others = (node for node in self.graph.nodes.values() if node is not recogniser)
+            is_read_by_others = any(LANGUAGE_CODE in node.reads and key in self.row_key(node.name) for node in others)
+            if LANGUAGE_CODE in columns and not is_read_by_others:
+                keys[key] = f"{key}_heard"
+        return keys
 
     def row_key(self, section: str) -> tuple[str, ...]:
         """What must be equal, beside the audio, for a stored row to have this section's values for a clip."""

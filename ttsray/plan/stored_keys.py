@@ -7,21 +7,25 @@ import numpy as np
 import pyarrow as pa
 
 from ttsray.core import storage
+from ttsray.core.rows import LANGUAGE_CODE
 from ttsray.core.scratch import Scratch
-from ttsray.core.tables import with_columns
+from ttsray.core.tables import Cells, with_columns
 from ttsray.core.threads import in_threads
 from ttsray.plan.inventory import KnownShard
 from ttsray.plan.spec import Spec
 from ttsray.plan.stamps import stamp
+from ttsray.store import upgrade
 from ttsray.store.dataset import damage_in
 from ttsray.store.files import read_table
 
 KEY_ROWS_AT_ONCE = 65_536
 _FILES_AT_ONCE = 500
+_HEARD_LANGUAGE = "asr_language"
 
 
 def key_schema(spec: Spec) -> pa.Schema:
     names = ["id", "recording", "audio", "audio_stamp", "row_stamp", "audio_hash", *spec.reads]
+    names += spec.heard_keys.values()
     place = {"shard": pa.int32(), "row": pa.int32(), "duration_s": pa.float64()}
     return pa.schema(place | dict.fromkeys(names, pa.string()))
 
@@ -68,13 +72,27 @@ def in_groups(shards: Sequence[KnownShard], numbers: Iterable[int], rows: int) -
 def read_keys(out: str, spec: Spec, number: int, known: KnownShard) -> pa.Table:
     schema = key_schema(spec)
     inputs = {column for columns in spec.reads.values() for column in columns}
+    inputs |= {"language", _HEARD_LANGUAGE} if LANGUAGE_CODE in inputs else set()
     table = read_table(f"{out}/{known.shard.name}", sorted({*schema.names, *inputs}))
+    if LANGUAGE_CODE in inputs:
+        table = upgrade.with_language_codes(table, are_recordings=spec.graph.takes_recordings)
     added = {"recording": table["recording" if "recording" in table.column_names else "id"]}
-    for key, columns in spec.reads.items():
-        has_inputs = set(columns) <= set(table.column_names)
-        added[key] = stamp(table, columns) if has_inputs else pa.nulls(len(table), pa.string())
+    added |= {key: _stamps(table, columns) for key, columns in spec.reads.items()}
+    for key, second_key in spec.heard_keys.items():
+        added[second_key] = _stamps(_as_heard(table), spec.reads[key])
     added |= {"shard": pa.repeat(number, len(table)), "row": pa.array(np.arange(len(table)))}
     return with_columns(table, **added).select(schema.names).cast(schema)
+
+
+def _as_heard(table: pa.Table) -> pa.Table:
+    if _HEARD_LANGUAGE not in table.column_names:
+        return table
+    return with_columns(table, **{LANGUAGE_CODE: table[_HEARD_LANGUAGE]})
+
+
+def _stamps(table: pa.Table, columns: Sequence[str]) -> Cells:
+    has_inputs = set(columns) <= set(table.column_names)
+    return stamp(table, columns) if has_inputs else pa.nulls(len(table), pa.string())
 
 
 def _sound_keys(out: str, spec: Spec, number: int, known: KnownShard) -> pa.Table | None:

@@ -14,12 +14,13 @@ from ttsray.core.columns import Column
 from ttsray.core.digest import digest
 from ttsray.core.errors import UsageError
 from ttsray.core.model_files import ModelFinder
-from ttsray.core.rows import LABELS, correction_of
+from ttsray.core.rows import LABELS, LANGUAGE_CODE, correction_of
 from ttsray.core.text_files import TEXT_FILE
 from ttsray.recipes.node import Node
 from ttsray.recipes.recipe import Recipe
-from ttsray.recipes.section import MEASURES, SEGMENTER, Section
-from ttsray.steps.segmenter import Segmenter
+from ttsray.recipes.section import MEASURES, SEGMENTER, Section, owner_of
+from ttsray.steps.recognition import LanguageGuesses, Whisper
+from ttsray.steps.segmenter import ModelSegmenter, Segmenter
 from ttsray.steps.step import SourceAudio, Step
 
 
@@ -35,9 +36,11 @@ class Graph:
     @classmethod
     def of(cls, recipe: Recipe) -> Self:
         """Refuses a recipe that cannot run on any corpus. No model file is looked for yet."""
-        sections = [Section(MEASURES, "measures"), *recipe.sections.values()]
+        sections = [Section(MEASURES, "measures"), *recipe.sections.values(), *_language_sections(recipe)]
         nodes = {section.name: Node.of(section) for section in sections}
         makers = _makers(nodes.values())
+        if "language" in makers:
+            nodes = {name: _reading_made_language(node) for name, node in nodes.items()}
         splits = nodes[SEGMENTER].part(Segmenter).splits
         graph = cls(recipe, {name: nodes[name] for name in _order(nodes, makers)}, makers, splits)
         graph._check()
@@ -48,7 +51,7 @@ class Graph:
         graph = self
         for node in self.nodes.values():
             if only is None or node.name in only:
-                own = node.section.origin is None and node.name not in self.recipe.chosen_models
+                own = node.section.origin is None and owner_of(node.name) not in self.recipe.chosen_models
                 graph = graph.with_node(find_files(node, models, by_name=own))
         return graph
 
@@ -58,6 +61,12 @@ class Graph:
     @property
     def segmenter(self) -> Node:
         return self.nodes[SEGMENTER]
+
+    @property
+    def recogniser(self) -> Node | None:
+        """The step that listens in the language that the plan gives it."""
+        listening = (node for node in self.nodes.values() if isinstance(node.section.part, Whisper))
+        return next((node for node in listening if LANGUAGE_CODE in node.reads), None)
 
     @property
     def needs_text(self) -> bool:
@@ -161,6 +170,22 @@ def find_files(node: Node, models: str | os.PathLike[str] | None, *, by_name: bo
     with node.section.answering("cannot be used", UsageError):
         files = node.section.part.find_files(ModelFinder(folder, by_name))
     return node.with_files(files)
+
+
+def _language_sections(recipe: Recipe) -> list[Section]:
+    """Where recordings are recognised, the same model also guesses each clip's language."""
+    segmenter = recipe.sections[SEGMENTER].part
+    for name, section in recipe.sections.items():
+        if isinstance(segmenter, ModelSegmenter) and isinstance(section.part, Whisper):
+            guesses = LanguageGuesses.beside(section.part, getattr(segmenter, "language", None))
+            return [Section(f"{name}.language", guesses.kind, guesses.model_dump(exclude={"kind"}))]
+    return []
+
+
+def _reading_made_language(node: Node) -> Node:
+    """The plan cannot know a language that a step makes."""
+    reads = ("language" if column == LANGUAGE_CODE else column for column in node.reads)
+    return replace(node, reads=tuple(dict.fromkeys(reads)))
 
 
 def _makers(nodes: Iterable[Node]) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """Options of the commands that stand for settings of a recipe. A dataset remembers them as it does any ``--set``."""
 
-import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -27,12 +26,5 @@ def step_settings(chosen: Mapping[str, bool]) -> list[str]:
 
 def transcribe_settings(model: str | None, language: str | None, speakers: int | None) -> list[str]:
     """For the options that ``transcribe`` and ``update`` share."""
-    # A small model is enough to tell the language, and no other is fetched for a user who chose the least or a folder.
-    tells_language = model if model and (os.path.isdir(model) or "tiny" in model) else None
-    values = {
-        "asr.model": model,
-        "audio.language_model": tells_language,
-        "audio.language": language,
-        "audio.speakers": speakers,
-    }
+    values = {"asr.model": model, "audio.language": language, "audio.speakers": speakers}
     return [f"{key}={value}" for key, value in values.items() if value is not None]

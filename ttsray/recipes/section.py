@@ -53,7 +53,7 @@ class Section:
         elif section.kind not in (kinds := [k for k, part in KINDS.items() if issubclass(part, base)]):
             found = "is not set" if kind is None else f"cannot be {kind!r}"
             own = "" if base is Segmenter else ", or module:Class for a step of your own in the working directory"
-            choices = ", ".join(kind for kind in kinds if kind != "measures")
+            choices = ", ".join(kind for kind in kinds if kind not in ("measures", "language-guesses"))
             raise UsageError(f"{name}.kind {found}. Choose one of: {choices}{own}.")
         return section
 
@@ -89,6 +89,11 @@ class Section:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("part", "part_class")}
+
+
+def owner_of(section: str) -> str:
+    """The section of the recipe that brings this one with it, such as ``asr`` for ``asr.language``, or else itself."""
+    return section.partition(".")[0]
 
 
 def validated(section: str, model: type[_M], fields: Mapping[str, Any]) -> _M:

@@ -3,7 +3,7 @@ audio:
   kind: speech
   min_duration_s: 2
   max_duration_s: 20
-  language: null  # detected in each recording unless given
+  language: null  # detected unless given
   speakers: null  # as many as are found, unless given
 asr:
   kind: whisper

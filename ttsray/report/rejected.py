@@ -40,6 +40,7 @@ _ADVICE = {
     "text_mismatch": "If the book or subtitles are wrong there, correct them.",
     "two_voices no_pause": "No clean cut was found. To keep them, add a pause in an audio editor.",
     "low_confidence invented_text repeated_text no_words": "If it is speech, try a larger model or name the language.",
+    "other_language": "To keep a second language, name none. If it is misheard, correct the clip's language.",
     "no_language unknown_language": "Give the rows a language that the recipe knows.",
 }
 _ADVICE_BY_REASON = {reason: advice for reasons, advice in _ADVICE.items() for reason in reasons.split()}

@@ -16,6 +16,7 @@ from ttsray.core.tasks import Tasks
 from ttsray.core.threads import in_threads
 from ttsray.plan.clips import KNOWN_HASH, READ_FAULT, ClipTable, label_clips, numbering
 from ttsray.plan.corrections import Corrections
+from ttsray.plan.languages import with_given_languages
 from ttsray.plan.spec import Spec
 from ttsray.plan.stamps import stamp
 from ttsray.recipes.section import SEGMENTER
@@ -100,6 +101,7 @@ def _annotate(
 
 def _finish(scratch: Scratch, spec: Spec, corrections: Corrections, clips: pa.Table) -> _Finished:
     clips, corrected = corrections.apply(clips.drop_columns("_notes"), spec.graph.made_labels)
+    clips = with_given_languages(clips, spec)
     if not (node := numbering(spec.graph)):
         return _Finished(scratch.put(label_clips(clips, spec, [])), set(), corrected)
     labels = pc.unique(clips[node.reads[0]].filter(clips["reason"].is_null()))

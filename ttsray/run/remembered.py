@@ -8,8 +8,9 @@ from ttsray.core import storage
 from ttsray.core.errors import UsageError
 from ttsray.recipes.graph import Graph
 from ttsray.recipes.load import packaged_recipes, remembered_settings, settings_for
-from ttsray.recipes.section import SEGMENTER
+from ttsray.recipes.section import SEGMENTER, owner_of
 from ttsray.run.command import Command
+from ttsray.store import upgrade
 from ttsray.store.dataset import DatasetInfo, find_dataset
 
 _HOW_TO_PARSE = ("format", "columns", "encoding")
@@ -38,7 +39,8 @@ def default_recipe(default: str, out: str) -> str:
 def last_command(last: DatasetInfo) -> Command:
     """For a dataset that holds none, as much of it as the stored recipe tells."""
     if last.command:
-        return Command.model_validate(last.command)
+        command = Command.model_validate(last.command)
+        return command.model_copy(update={"settings": upgrade.todays_settings(command.settings)})
     recipe, settings = settings_for(last.recipe)
     return Command(folder=None, sources=["SOURCE"], recipe=recipe, settings=settings)
 
@@ -95,8 +97,9 @@ def _swapped(graph: Graph, last: DatasetInfo) -> Iterator[str]:
     hashes = {file.reference: file.sha256 for node in graph.nodes.values() for file in node.files.values()}
     recipe = graph.recipe.to_dict()
     for section, part in last.parts.items():
+        owner = owner_of(section)
         # The same settings may find a model under other file names in a folder than on the hub.
-        is_unchanged = section != SEGMENTER and recipe.get(section) == last.recipe.get(section)
+        is_unchanged = owner != SEGMENTER and recipe.get(owner) == last.recipe.get(owner)
         for file in part.models.values():
             is_wanted = is_unchanged or file.reference in hashes
             if file.reference.startswith("hf://") and is_wanted and file.sha256 not in hashes.values():

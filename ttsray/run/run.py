@@ -42,7 +42,7 @@ from ttsray.store.suspects import suspects
 from ttsray.store.workspace import REJECTED_NAME, Workspace
 
 _MANY_ROWS = 30_000  # to rewrite: fewer are done before Ray could have started
-_ROUNDS = 3  # one may only recognise a clip, the next then computes what it still lacks
+_ROUNDS = 4  # one may only learn a clip's hash or language, and the next then computes what it still lacks
 
 
 @dataclass(frozen=True)

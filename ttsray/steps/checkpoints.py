@@ -47,19 +47,12 @@ def read_config(schema: type[_Json], file: ModelFile, wanted: str) -> _Json:
 
 
 class Checkpoint:
-    """The names and shapes of the tensors in a ``.safetensors`` file, or in one written by ``torch.save``."""
+    """The names and shapes of the tensors in ``.safetensors`` files, or in ones written by ``torch.save``."""
 
-    def __init__(self, file: ModelFile) -> None:
-        self.reference = file.reference
-        path = file.path()
-        try:
-            read = _safetensors_shapes if path.suffix.lower() == ".safetensors" else _torch_shapes
-            self.shapes = read(path)
-        except (SafetensorError, pickle.UnpicklingError, zipfile.BadZipFile, EOFError, ValueError) as error:
-            raise UsageError(
-                f"{file.reference} is not a readable weights file ({error}). "
-                f"If it is an unfinished download or a Git LFS pointer, fetch it again."
-            ) from error
+    def __init__(self, *files: ModelFile) -> None:
+        self.reference = " with ".join(file.reference for file in files)
+        self.by_file = {file: _shapes(file) for file in files}
+        self.shapes = {name: shape for shapes in self.by_file.values() for name, shape in shapes.items()}
 
     def locate(self, wanted: Shapes, spellings: Callable[[str], list[str]], model: str) -> dict[str, str]:
         """The file's name for each tensor wanted, out of its ``spellings``. ``model`` says what the file should be."""
@@ -75,6 +68,17 @@ class Checkpoint:
                 )
             names[name] = stored
         return names
+
+
+def _shapes(file: ModelFile) -> Shapes:
+    path = file.path()
+    try:
+        return _safetensors_shapes(path) if path.suffix.lower() == ".safetensors" else _torch_shapes(path)
+    except (SafetensorError, pickle.UnpicklingError, zipfile.BadZipFile, EOFError, ValueError) as error:
+        raise UsageError(
+            f"{file.reference} is not a readable weights file ({error}). "
+            f"If it is an unfinished download or a Git LFS pointer, fetch it again."
+        ) from error
 
 
 def _safetensors_shapes(path: Path) -> Shapes:

@@ -11,6 +11,8 @@ CUTS = ".ttsray/cuts"
 """What the audio files' headers or silences gave, so that a rerun opens none of them."""
 VERDICTS = ".ttsray/verdicts"
 """Rejections that only decoding or a model could find."""
+LANGUAGES = ".ttsray/languages"
+"""The recogniser's guesses at the language of the clips that were rejected, and so are in no shard."""
 GONE = ".ttsray/gone"
 """Recordings that left the dataset because their audio went missing, since the last ``--allow-shrink``."""
 

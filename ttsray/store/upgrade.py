@@ -14,6 +14,8 @@ import pyarrow.compute as pc
 from ttsray.core import conventions
 from ttsray.core.columns import Column
 from ttsray.core.digest import digest
+from ttsray.core.languages import codes_of
+from ttsray.core.rows import LANGUAGE_CODE
 from ttsray.core.tables import Cells, with_columns
 
 if TYPE_CHECKING:
@@ -47,6 +49,19 @@ def first_audio_scope(segmenter_settings: Mapping[str, Any], fingerprints: Seque
 def was_misread(revisions: Cells) -> pa.Array:
     """Whether an earlier release read other samples from each file. What it made of them must be made again."""
     return pc.greater(revisions.fill_null(0), 0)
+
+
+def with_language_codes(rows: pa.Table, *, are_recordings: bool) -> pa.Table:
+    """Release bed3f8d gave Whisper each row's label. A recording's may have been a guess, so that counts as none."""
+    if LANGUAGE_CODE in rows.column_names or "language" not in rows.column_names:
+        return rows
+    codes = pa.nulls(len(rows), pa.string()) if are_recordings else codes_of(rows["language"])
+    return with_columns(rows, **{LANGUAGE_CODE: codes})
+
+
+def todays_settings(settings: Sequence[str]) -> list[str]:
+    """Of a stored command. Release bed3f8d had a second Whisper, to tell the language of a recording."""
+    return [setting for setting in settings if not setting.startswith("audio.language_model=")]
 
 
 def read_as_today(

@@ -1,14 +1,17 @@
 """The datasets in this folder must open, as they are, in every later release, and rerun with nothing encoded."""
 
+import json
 import shutil
 import time
 from pathlib import Path
 
 import pytest
 
+from tests.in_process import run_in_process
 from tests.projects import find_problems, snapshot
 from tests.released.bed3f8d import corpus
 from ttsray.core.errors import UsageError
+from ttsray.nets.whisper import WhisperNet
 from ttsray.store.dataset import open_dataset
 from ttsray.train import SpeechDataset
 
@@ -73,6 +76,20 @@ def test_a_rerun_encodes_nothing_and_keeps_the_shards(name, rerun, tmp_path, mon
     assert rerun(name).rows_encoded == 0
     assert snapshot(out / "data") == shards or name == "transcribed"  # which gains columns
     assert find_problems(open_dataset(out)) == []
+
+
+@needs_models
+def test_transcribed_clips_get_their_language_checked_and_are_not_recognised_again(tmp_path, monkeypatch):
+    run_in_process(monkeypatch)
+    out = copy_with_corpus("transcribed", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    info = json.loads((out / "dataset.json").read_text())
+    info["command"]["settings"].append("audio.language_model=openai/whisper-tiny")  # as --model tiny stored it
+    (out / "dataset.json").write_text(json.dumps(info))
+    monkeypatch.setattr(WhisperNet, "recognise", lambda *_: pytest.fail("a clip was recognised again"))
+    corpus.update("transcribed")
+    assert by_id(out, "text") == by_id(STORED / "transcribed", "text")
+    assert {guesses[:3] for guesses in by_id(out, "asr_language_guesses").values()} == {"en:"}
 
 
 @needs_models

@@ -2,30 +2,32 @@
 
 import json
 import weakref
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Literal, TypeVar
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, PositiveInt, ValidationError
+from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from ttsray.core.errors import UsageError
 from ttsray.core.languages import LANGUAGES, code_of
 from ttsray.core.model_files import MissingModelFile, ModelFile, ModelFinder, within
-from ttsray.nets.whisper_shapes import HEAD_WIDTH, WINDOW, Vocabulary, whisper_shapes
+from ttsray.nets.whisper_shapes import HEAD_WIDTH, whisper_shapes
 from ttsray.steps.checkpoints import Checkpoint
+from ttsray.steps.recognition.tokens import Generation
 from ttsray.steps.step import Files
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from ttsray.nets.whisper import WhisperNet
 
-_FILES = {
-    "config": ["config.json"],
-    "generation": ["generation_config.json"],
-    "vocabulary": ["tokenizer.json", "vocab.json"],
-    "weights": ["model.safetensors", "pytorch_model.bin"],
-}
+_VOCABULARIES = ("tokenizer.json", "vocab.json")
+_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+_INDEX = ".index.json"
 _SIZES = ("tiny", "base", "small", "medium", "large-v2", "large-v3", "large-v3-turbo")
-_SHORT_NAMES = {size: size for size in (*_SIZES, *(f"{size}.en" for size in _SIZES[:4]))} | {"turbo": _SIZES[-1]}
+_SHORT_NAMES = {size: size for size in (*_SIZES, *(f"{size}.en" for size in _SIZES[:4]))}
+_SHORT_NAMES |= {"large": "large-v3", "large-v1": "large", "turbo": "large-v3-turbo"}  # as OpenAI's package has them
+_DISTILLED_DEPTH = 2
 _WANTED = "Give a folder or hub repository with a Whisper model saved by transformers, such as openai/whisper-small."
 _NETS: "weakref.WeakValueDictionary[tuple[object, ...], WhisperNet]" = weakref.WeakValueDictionary()
 """Those that this process holds. Steps that load the same model share its weights and its encoder's work."""
@@ -47,18 +49,13 @@ class _WhisperConfig(BaseModel):
     activation_function: Literal["gelu"] = "gelu"
     scale_embedding: Literal[False] = False
     tie_word_embeddings: Literal[True] = True
+    forced_decoder_ids: list[tuple[int, int | None]] | None = None
 
 
-class _Generation(BaseModel):
-    """``generation_config.json``."""
+class _ShardIndex(BaseModel):
+    """``model.safetensors.index.json``: the file that holds each tensor."""
 
-    decoder_start_token_id: int
-    eos_token_id: int | tuple[int]
-    no_timestamps_token_id: int
-    lang_to_id: dict[str, int] = {}
-    task_to_id: dict[str, int] = {}
-    suppress_tokens: list[int] | None = None
-    begin_suppress_tokens: list[int] | None = None
+    weight_map: dict[str, Annotated[str, Field(pattern=r"^\w[\w.-]*$")]] = Field(min_length=1)
 
 
 def language_code(label: str) -> str:
@@ -75,14 +72,27 @@ def find_whisper(model: str, finder: ModelFinder, language: str | None = None) -
     short = model.removeprefix("whisper-")
     if short in _SHORT_NAMES and finder.optional(within(model, "config.json")) is None:
         model = f"openai/whisper-{_SHORT_NAMES[short]}"
-    files = {}
-    for role, names in _FILES.items():
-        if not (file := next(filter(None, (finder.optional(within(model, name)) for name in names)), None)):
-            place = model if finder.folder is None or not finder.by_name else f"--models {finder.folder}"
-            raise MissingModelFile(f"{place} has no {' or '.join(names)}. {_WANTED}")
-        files[role] = file
-        if role == "config":
-            _read(_WhisperConfig, file)  # before a large download
+
+    def find(*names: str) -> ModelFile:
+        if file := finder.first([within(model, name) for name in names]):
+            return file
+        place = model if finder.folder is None or not finder.by_name else f"--models {finder.folder}"
+        raise MissingModelFile(f"{place} has no {' or '.join(names)}. {_WANTED} The sizes are: {', '.join(_SIZES)}.")
+
+    files = {"config": find("config.json")}
+    config = _read(_WhisperConfig, files["config"])  # before a large download
+    if generation := finder.optional(within(model, "generation_config.json")):
+        files["generation"] = generation
+    files["vocabulary"] = find(*_VOCABULARIES)
+    if not _stored_generation(files).is_complete(config.vocab_size):
+        files["added tokens"] = find("added_tokens.json", "tokenizer.json")
+    weights = find(*_WEIGHTS, *(name + _INDEX for name in _WEIGHTS))
+    if _INDEX in weights.reference:
+        shards = sorted(set(_read(_ShardIndex, weights).weight_map.values()))
+        files |= {f"weights {number}": find(name) for number, name in enumerate(shards, 1)}
+    else:
+        files["weights"] = weights
+
     checked = WhisperModel(files)
     checked.pieces()
     if language and (code := language_code(language)) not in checked.languages:
@@ -91,11 +101,22 @@ def find_whisper(model: str, finder: ModelFinder, language: str | None = None) -
     return files
 
 
-def load_language_detector(files: Files, device: str) -> Callable[[Sequence[np.ndarray]], str]:
-    """The result gives the code of the one language of some 16 kHz windows. Of each it hears the first 30 s."""
-    model = WhisperModel(files)
-    net = model.load(device)
-    return lambda waves: model.likeliest_language(net, waves)
+def _stored_generation(files: Files) -> Generation:
+    return _read(Generation, files.get("generation") or files["config"])
+
+
+def _generation(files: Files, vocab_size: int) -> Generation:
+    generation = _stored_generation(files)
+    if generation.is_complete(vocab_size):
+        return generation
+    file = files["added tokens"]
+    try:
+        added = json.loads(file.path().read_bytes())
+        if "added_tokens" in added:
+            added = {token["content"]: token["id"] for token in added["added_tokens"]}
+        return generation.with_tokens(added, vocab_size)
+    except (ValueError, KeyError, TypeError) as error:
+        raise UsageError(f"{file.reference} lacks Whisper's special tokens ({error!r}). {_WANTED}") from error
 
 
 def _read(schema: type[_Json], file: ModelFile) -> _Json:
@@ -110,28 +131,28 @@ def _read(schema: type[_Json], file: ModelFile) -> _Json:
 class WhisperModel:
     def __init__(self, files: Files) -> None:
         self._files = files
-        config, generation = _read(_WhisperConfig, files["config"]), _read(_Generation, files["generation"])
+        config = _read(_WhisperConfig, files["config"])
+        generation = _generation(files, config.vocab_size)
         if {config.encoder_attention_heads, config.decoder_attention_heads} != {config.d_model / HEAD_WIDTH}:
             raise UsageError(f"{files['config'].reference} has other attention heads than Whisper. {_WANTED}")
         depths = config.encoder_layers, config.decoder_layers
         self.shapes = whisper_shapes(
             config.num_mel_bins, config.d_model, depths, config.vocab_size, config.max_target_positions
         )
-        self._names = Checkpoint(files["weights"]).locate(
+        self._checkpoint = Checkpoint(*(file for role, file in files.items() if role.startswith("weights")))
+        self._names = self._checkpoint.locate(
             self.shapes, lambda name: [f"model.{name}", name], f"the model that {files['config'].reference} describes"
         )
-        end = generation.eos_token_id if isinstance(generation.eos_token_id, int) else generation.eos_token_id[0]
-        task = [generation.task_to_id["transcribe"]] if "transcribe" in generation.task_to_id else []
-        self.vocabulary = Vocabulary(
-            start=generation.decoder_start_token_id,
-            end=end,
-            no_speech=generation.no_timestamps_token_id - 1,  # its name differs between the models
-            languages={name.strip("<|>"): token for name, token in generation.lang_to_id.items()},
-            task=[*task, generation.no_timestamps_token_id],
-            never=sorted({*(generation.suppress_tokens or ()), *range(end + 1, config.vocab_size)}),
-            never_first=generation.begin_suppress_tokens or [],
-        )
-        self.languages = list(self.vocabulary.languages) or ["en"]
+        self.vocabulary = generation.vocabulary(config.vocab_size)
+        self.own_language = generation.own_language(config.forced_decoder_ids)
+        """What a fine-tuned model takes a clip for, unless it is told otherwise."""
+        # Distil-Whisper learnt English alone, and kept its teacher's tokens for all languages.
+        is_distilled = config.decoder_layers == _DISTILLED_DEPTH < config.encoder_layers
+        is_english_student = "distil-whisper/" in files["config"].reference or self.own_language == "en"
+        if not self.vocabulary.languages or (is_distilled and is_english_student):
+            self.languages, self.own_language = ["en"], "en"
+        else:
+            self.languages = list(self.vocabulary.languages)
 
     def pieces(self) -> dict[int, str]:
         """Each token's bytes, in the letters that the byte-level tokenizers write them with."""
@@ -146,17 +167,26 @@ class WhisperModel:
 
     def load(self, device: str, precision: str = "fp32", thin: bool = True) -> "WhisperNet":
         from ttsray.nets.device import Device
-        from ttsray.nets.layers import read_weights
         from ttsray.nets.whisper import WhisperNet
 
         where = Device(device)
         key = *(file.sha256 for file in self._files.values()), device, where.wide, precision, thin
         if (net := _NETS.get(key)) is None:
-            weights = read_weights(self._files["weights"].path(), self._names)
+            weights = self._read_weights()
             net = _NETS[key] = WhisperNet(weights, self.vocabulary, where, precision, thin)
         return net
 
-    def likeliest_language(self, net: "WhisperNet", waves: Sequence[np.ndarray]) -> str:
-        if len(self.languages) == 1:
-            return self.languages[0]
-        return self.languages[net.language_probabilities([wave[:WINDOW] for wave in waves]).sum(0).argmax()]
+    def language_probabilities(self, net: "WhisperNet", waves: Sequence[np.ndarray]) -> np.ndarray:
+        """``[windows, languages]``"""
+        if len(self.languages) == 1 or not waves:
+            return np.ones((len(waves), len(self.languages)))
+        return net.language_probabilities(waves)
+
+    def _read_weights(self) -> dict[str, "Tensor"]:
+        from ttsray.nets.layers import read_weights
+
+        weights: dict[str, Tensor] = {}
+        for file, shapes in self._checkpoint.by_file.items():
+            own = {name: stored for name, stored in self._names.items() if stored in shapes}
+            weights |= read_weights(file.path(), own)
+        return weights

@@ -8,8 +8,9 @@ import numpy as np
 from pydantic import field_validator
 
 from ttsray.core.columns import Column
-from ttsray.core.languages import code_of
+from ttsray.core.languages import code_or_label
 from ttsray.core.model_files import ModelFinder
+from ttsray.core.rows import LANGUAGE_CODE
 from ttsray.nets.shapes import RATE
 from ttsray.nets.whisper_shapes import WINDOW
 from ttsray.steps.recognition.model import WhisperModel, find_whisper, language_code
@@ -36,20 +37,19 @@ _WINDOWS_FOR_LANGUAGE = 3
 _LABELS_NOTED = 5
 
 
-class Whisper(Step):
-    kind: str = "whisper"
+class WhisperStep(Step):
+    """The settings that choose a model and its arithmetic."""
+
     model: str = "auto"
     """A hub repository, a folder, or a size such as ``small``. ``auto`` goes by the device."""
 
     language: str | None = None
-    """Overrides each row's. With neither, a clip's language is detected."""
+    """Overrides each row's."""
 
     padding: Literal["thin", "full"] = "thin"
     """Whisper pads each clip to 30 s. ``thin`` computes a seventh of that padding, and ``full`` is the model as is."""
 
     precision: Literal["fp32", "tf32", "bf16"] = "fp32"
-
-    not_fingerprinted = ("model",)
 
     @field_validator("language", mode="before")
     @classmethod
@@ -60,14 +60,22 @@ class Whisper(Step):
     def for_device(self, has_gpu: bool) -> dict[str, Any]:
         return {"model": GPU_MODEL if has_gpu else CPU_MODEL} if self.model == "auto" else {}
 
+    def find_files(self, finder: ModelFinder) -> Files:
+        return find_whisper(CPU_MODEL if self.model == "auto" else self.model, finder, self.language)
+
+
+class Whisper(WhisperStep):
+    kind: str = "whisper"
+    check_language: bool = True
+    """Whether a clip of a recording may be taken for another language than the recording's."""
+
+    not_fingerprinted = ("model", "check_language")
+
     def inputs(self) -> list[Audio | str]:
-        return [Audio(RATE)] if self.language else [Audio(RATE), "language"]
+        return [Audio(RATE), LANGUAGE_CODE]
 
     def outputs(self) -> list[Column]:
         return _COLUMNS
-
-    def find_files(self, finder: ModelFinder) -> Files:
-        return find_whisper(CPU_MODEL if self.model == "auto" else self.model, finder, self.language)
 
     def memory_needed(self, files: Files) -> int:
         """The weights in float32, and the encoder's outputs for a batch."""
@@ -76,6 +84,11 @@ class Whisper(Step):
 
     def load(self, files: Files, device: str) -> Run:
         return _Recogniser(self, WhisperModel(files), device)
+
+
+def languages_in(batch: Batch) -> Sequence[str | None]:
+    """What the plan takes the rows' languages to be. Where a step makes the label ``language``, that stands in."""
+    return batch[LANGUAGE_CODE] if LANGUAGE_CODE in batch else batch["language"]
 
 
 def windows(wave: np.ndarray) -> list[np.ndarray]:
@@ -101,7 +114,7 @@ class _Recogniser:
 
     def __call__(self, batch: Batch) -> Batch:
         clips = [windows(wave) for wave in batch["audio"]]
-        labels = [self._step.language] * len(clips) if self._step.language else batch["language"]
+        labels = [self._step.language] * len(clips) if self._step.language else languages_in(batch)
         languages = [self._language(label, clip) for label, clip in zip(labels, clips, strict=True)]
         heard = iter(
             self._net.recognise(
@@ -114,17 +127,20 @@ class _Recogniser:
 
     def _language(self, label: str | None, clip: list[np.ndarray]) -> int | None:
         """Its token. For a clip of one window, the pass that recognises it also finds its language."""
-        code = code_of(label)
-        if code not in self._model.languages:
-            if label:
-                self._note_unknown(label)
-            code = self._model.likeliest_language(self._net, clip[:_WINDOWS_FOR_LANGUAGE]) if clip[1:] else None
-        return self._model.vocabulary.languages.get(code or "")
+        model, code = self._model, code_or_label(label)
+        if code not in model.languages:
+            if code:
+                self._note_unknown(code)
+            code = model.own_language
+        if code is None and len(clip) > 1:
+            probabilities = model.language_probabilities(self._net, clip[:_WINDOWS_FOR_LANGUAGE])
+            code = model.languages[probabilities.sum(0).argmax()]
+        return model.vocabulary.languages.get(code or "")
 
     def _note_unknown(self, label: str) -> None:
         note = (
-            f"This Whisper model knows no language {label!r}, so it chose one for each of those clips, and asr_text "
-            f"may be wrong. If that is another name for a language that it knows, set asr.language."
+            f"This Whisper model knows no language {label!r}, so it flags no transcript of those clips. "
+            "If that is another name for a language that it knows, set asr.language."
         )
         if note not in self.notes and len(self.notes) < _LABELS_NOTED:
             self.notes.append(note)

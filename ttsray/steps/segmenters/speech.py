@@ -1,9 +1,9 @@
-"""The kind ``speech``: recordings, cut in their pauses into clips of one voice, with a language and a voice's label."""
+"""The kind ``speech``: recordings, cut in their pauses into clips of one voice, with a voice's label."""
 
 import functools
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -20,21 +20,17 @@ from ttsray.core.rows import RECORDING_S, SOURCE_ROW
 from ttsray.core.tables import is_null, with_columns
 from ttsray.core.text_files import CLIP_START
 from ttsray.nets.shapes import EMBEDDING_WIDTH
-from ttsray.steps.recognition.model import find_whisper, language_code, load_language_detector
+from ttsray.steps.recognition.model import language_code
 from ttsray.steps.segmenter import DURATION, Clip, Cut, ModelSegmenter, Scanner, Sound
 from ttsray.steps.segmenters import scan
-from ttsray.steps.segmenters.pauses import FRAME_S, FrameSpan, choose_spans, find_runs
+from ttsray.steps.segmenters.pauses import FRAME_S, choose_spans, find_runs
 from ttsray.steps.segmenters.turns import voices_of_runs
 from ttsray.steps.speaker.clustering import pool, split
 from ttsray.steps.speaker.history import History, RecordingVoice
 from ttsray.steps.speaker.voice import Voice
 from ttsray.steps.step import Files
 
-_NOTES = np.dtype(
-    [("recording_s", "<f8"), ("language", "S4"), ("voice", "<i4"), ("mean", "<f2", (EMBEDDING_WIDTH,))], align=False
-)
-_LANGUAGE = "language "
-_LANGUAGE_SAMPLES, _LANGUAGE_SAMPLE_S = 5, 6  # together they fill the one window that Whisper hears
+_NOTES = np.dtype([("recording_s", "<f8"), ("voice", "<i4"), ("mean", "<f2", (EMBEDDING_WIDTH,))], align=False)
 _VOICE_LEVEL_DB = -26
 
 
@@ -45,8 +41,7 @@ class Speech(ModelSegmenter):
     max_recording_s: float = Field(24 * 3600, gt=0, le=72 * 3600)
 
     language: str | None = None
-    """For the recordings whose source names none. Without it, ``language_model`` hears a sample of each."""
-    language_model: str = "auto"
+    """For the recordings whose source names none. Without it, the recogniser tells each clip's."""
     speakers: int | None = Field(None, ge=1, le=1000)
     voice_model: str = "resemblyzer"
 
@@ -54,7 +49,7 @@ class Speech(ModelSegmenter):
     not_in_cuts = ("speakers",)
     not_fingerprinted = (
         *("min_duration_s", "max_duration_s", "max_recording_s"),
-        *("language", "language_model", "speakers", "voice_model"),
+        *("language", "speakers", "voice_model"),
     )
 
     @field_validator("language")
@@ -68,9 +63,6 @@ class Speech(ModelSegmenter):
             raise ValueError("max_duration_s must be at least twice min_duration_s")
         return self
 
-    def for_device(self, has_gpu: bool) -> dict[str, Any]:
-        return {"language_model": "openai/whisper-base"} if self.language_model == "auto" else {}
-
     def outputs(self) -> list[Column]:
         return [DURATION]
 
@@ -80,9 +72,7 @@ class Speech(ModelSegmenter):
     def find_files(self, finder: ModelFinder) -> Files:
         silero = require("silero_vad", "Finding the pauses in recordings", "silero-vad")
         files = {"pauses": finder.file(str(silero / "data" / "silero_vad_16k.safetensors"))}
-        files |= Voice(model=self.voice_model).find_files(finder)
-        whisper = {} if self.language else find_whisper(self.language_model, ModelFinder(finder.folder, by_name=False))
-        return files | {_LANGUAGE + role: file for role, file in whisper.items()}
+        return {**files, **Voice(model=self.voice_model).find_files(finder)}
 
     def count_parts(self, header: Header) -> int:
         if header.duration_s > self.max_recording_s:
@@ -121,10 +111,9 @@ class Speech(ModelSegmenter):
         for voice, rows in self._voices(clips):
             labels[rows] = names[voice.key]
         notes, uncut = _notes_of(clips), is_null(clips["_notes"])
-        heard = pa.array(notes["language"].astype(str), pa.string(), mask=notes["language"] == b"")
         return with_columns(
             clips,
-            language=pc.coalesce(clips["language"], heard),
+            language=pc.coalesce(clips["language"], pa.scalar(self.language, pa.string())),
             voice=pa.array(labels, pa.string()),
             **{RECORDING_S: pa.array(notes["recording_s"], mask=uncut)},
             **{CLIP_START: pc.add(clips["start_s"].fill_null(0.0), clips["_offset_s"])},
@@ -152,14 +141,9 @@ class _Scanner:
     def __init__(self, settings: Speech, files: Files) -> None:
         from ttsray.nets.silero import SileroNet
 
-        self._settings, self._files = settings, files
+        self._settings = settings
         self._detect = SileroNet(str(files["pauses"])).speech
         self._embed = functools.partial(Voice().load_net(files, "cpu").embed_windows, level_db=_VOICE_LEVEL_DB)
-
-    @functools.cached_property
-    def _language_detector(self) -> Any:
-        own = {role.removeprefix(_LANGUAGE): file for role, file in self._files.items() if role.startswith(_LANGUAGE)}
-        return load_language_detector(own, "cpu")
 
     def scan(self, ref: AudioRef, header: Header, part: int) -> bytes:
         return scan.scan_part(ref, header, part, self._detect, self._embed).to_bytes()
@@ -176,27 +160,15 @@ class _Scanner:
         voices = voices_of_runs(runs, heard.windows, embeddings)
         levels_db = heard.levels_db[: max(int(length_s / FRAME_S), 1)].astype(np.float32)
         spans = list(choose_spans(runs, voices, levels_db, settings.min_duration_s, settings.max_duration_s))
-        language = settings.language or self._language(ref, header, [span for span in spans if not span.fault])
         weights, cuts = np.diff(heard.windows)[:, 0], []
         for span in spans:
             first = min(int(np.searchsorted(heard.windows[:, 1], span.start, side="right")), len(weights) - 1)
             own = slice(first, max(int(np.searchsorted(heard.windows[:, 0], span.end)), first + 1))
-            notes = _notes(length_s, language, voices[span.runs[0]], np.average(embeddings[own], 0, weights[own]))
+            notes = _notes(length_s, voices[span.runs[0]], np.average(embeddings[own], 0, weights[own]))
             start_s, duration_s = round(span.start * FRAME_S, 3), round((span.end - span.start) * FRAME_S, 3)
             detail = f"at {start_s:.1f} s: {self._detail(span.fault, duration_s)}" if span.fault else None
             cuts.append(Cut(start_s, duration_s, span.fault, detail, _name(start_s, start_s + duration_s), notes))
         return cuts
-
-    def _language(self, ref: AudioRef, header: Header, spans: list[FrameSpan]) -> str:
-        """From all over the recording: an announcement in another language is often at its start."""
-        if not spans:
-            return ""
-        chosen = np.unique(((np.arange(_LANGUAGE_SAMPLES) + 0.5) / _LANGUAGE_SAMPLES * len(spans)).astype(int))
-        frames = round(_LANGUAGE_SAMPLES * _LANGUAGE_SAMPLE_S / len(chosen) / FRAME_S)
-        waves = [
-            scan.read_wave(ref, header, spans[n].start, min(spans[n].end, spans[n].start + frames)) for n in chosen
-        ]
-        return str(self._language_detector([np.concatenate(waves)]))
 
     def _detail(self, fault: str, duration_s: float) -> str:
         shortest_s, longest_s = self._settings.min_duration_s, self._settings.max_duration_s
@@ -212,5 +184,5 @@ def _name(start_s: float, end_s: float) -> str:
     return f"{round(start_s * 100):07}_{round(end_s * 100):07}"
 
 
-def _notes(recording_s: float, language: str = "", voice: int = 0, mean: np.ndarray | float = 0) -> bytes:
-    return np.array((recording_s, language, voice, mean), _NOTES).tobytes()
+def _notes(recording_s: float, voice: int = 0, mean: np.ndarray | float = 0) -> bytes:
+    return np.array((recording_s, voice, mean), _NOTES).tobytes()

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ttsray.core.database import Database
+from ttsray.core.tables import is_null
 from ttsray.store.audit.findings import Finding, find, shorten, unchecked
 from ttsray.store.audit.rows import BANDWIDTH, MIN_SNR_DB, MIN_SPEECH_S, SNR, AuditRows, charted, stream_rows
 from ttsray.store.dataset import StoredDataset
@@ -37,6 +38,7 @@ def _wrong_transcript(dataset: StoredDataset, rows: AuditRows) -> Finding:
         why = "the recipe chose the text by what it heard" if dataset.info.section_of("text") else NOT_RECOGNISED
         return unchecked("wrong_transcript", rows, why, skipped)
     faults, cer = rows.table["transcript_fault"], rows["cer"]
+    skipped["Whisper does not know the language, or could not tell it"] = np.isnan(cer) & is_null(faults)
     limit = dataset.info.settings_of("cer").get("max_cer", 1)
 
     def describe(row: int) -> str:

@@ -1,0 +1,69 @@
+"""The language of the clips that have a transcript and no label: their speaker's or their source's, by the texts.
+
+A recogniser that must guess the language of a short clip often hears another one, and a short text tells little more.
+"""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ttsray.core.database import Database
+from ttsray.core.rows import LANGUAGE_CODE
+from ttsray.core.scratch import Scratch
+from ttsray.core.tables import is_null, with_columns
+from ttsray.core.text_language import SAMPLE_TEXTS, language_among, shares_of
+
+_TEXTS = pa.schema(dict.fromkeys(("source", "speaker", "text"), pa.string()))
+_LEAST_TEXTS = 5  # of a speaker who is judged apart from the source
+
+Shares = dict[tuple[str, str | None], dict[str, float]]
+"""The share of each language in the texts of a source's speaker, and with no speaker, in those of the whole source."""
+
+
+def any_unlabelled(scratch: Scratch, block: str) -> bool:
+    clips = scratch.get(block, ["reason", "text", LANGUAGE_CODE])
+    return bool(_is_unlabelled(clips).any())
+
+
+def find_shares(scratch: Scratch, blocks: Sequence[str], database: Database) -> Shares:
+    def texts() -> Iterator[pa.Table]:
+        for clips in map(scratch.get, blocks):
+            yield _with_speakers(clips.filter(_is_unlabelled(clips)))
+
+    database.load("texts", _TEXTS, texts())
+    sample = f"min_by(text, md5(text), {SAMPLE_TEXTS}) AS sample"  # the same in any order of the rows
+    queries = [
+        f"SELECT source, NULL AS speaker, {sample} FROM texts GROUP BY source",
+        f"""SELECT source, speaker, {sample} FROM texts WHERE speaker IS NOT NULL
+            GROUP BY source, speaker HAVING count(*) >= {_LEAST_TEXTS}""",
+    ]
+    shares = {}
+    for query in queries:
+        for groups in database.tables(query):
+            for group in groups.to_pylist():
+                shares[group["source"], group["speaker"]] = shares_of(group["sample"])
+    return shares
+
+
+def with_text_languages(clips: pa.Table, shares: Shares) -> pa.Table:
+    @functools.cache
+    def language(source: str, speaker: str | None, text: str) -> str | None:
+        return language_among(text, shares.get((source, speaker)) or shares[source, None])
+
+    is_unlabelled = _is_unlabelled(clips)
+    rows = _with_speakers(clips.filter(is_unlabelled))
+    found = pa.array(map(language, *(rows[name].to_pylist() for name in _TEXTS.names)), pa.string())
+    codes = pc.replace_with_mask(clips[LANGUAGE_CODE].combine_chunks(), pa.array(is_unlabelled), found)
+    return with_columns(clips, **{LANGUAGE_CODE: codes})
+
+
+def _is_unlabelled(clips: pa.Table) -> np.ndarray:
+    return is_null(clips["reason"]) & is_null(clips[LANGUAGE_CODE]) & ~is_null(clips["text"])
+
+
+def _with_speakers(clips: pa.Table) -> pa.Table:
+    """Where a step makes the speakers, none is known yet."""
+    return clips if "speaker" in clips.column_names else with_columns(clips, speaker=pa.nulls(len(clips), pa.string()))
