@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from ttsray.store.dataset import Counts, DatasetInfo, open_dataset
 from ttsray.store.files import parquet_bytes, write_file, write_shard
-from ttsray.store.select import selected_mask
+from ttsray.store.select import select_rows
 
 
 def write_dataset(out, table, *, shard_rows=1000, rejected=(), **info):
@@ -31,6 +31,5 @@ def write_dataset(out, table, *, shard_rows=1000, rejected=(), **info):
 
 
 def selected_ids(dataset, selection):
-    """In stored order, or None if the selection asks for everything."""
-    keep = selected_mask(dataset, selection)
-    return None if keep is None else dataset.read(["id"])["id"].filter(keep)
+    """In stored order."""
+    return dataset.read(["id"])["id"].filter(select_rows(dataset, selection).keep)

@@ -1,4 +1,5 @@
 import hashlib
+import itertools
 import operator
 import random
 import warnings
@@ -9,7 +10,7 @@ import pytest
 
 from tests.datasets import selected_ids, write_dataset
 from ttsray.core.errors import UsageError
-from ttsray.store.select import Selection, selected_mask
+from ttsray.store.select import Selection, select_rows
 
 
 def make_rows(count, **columns):
@@ -45,7 +46,7 @@ def ids(*numbers):
 
 def test_an_empty_selection_is_everything(tmp_path):
     dataset = store(tmp_path, make_rows(100))
-    assert selected_ids(dataset, Selection()) is None
+    assert len(selected_ids(dataset, Selection())) == 100
 
 
 def test_filters_agree_with_plain_python(tmp_path):
@@ -59,7 +60,7 @@ def test_filters_agree_with_plain_python(tmp_path):
         expected = [row["id"] for row in rows if a(int(row["age"]), age) and b(row["duration_s"], duration)]
         selection = Selection(where=[f"age {first} {age}", f"duration_s{second}{duration}"])
         assert selected_ids(dataset, selection).to_pylist() == expected
-        assert selected_mask(dataset, selection).tolist() == [row["id"] in expected for row in rows]
+        assert select_rows(dataset, selection).keep.tolist() == [row["id"] in expected for row in rows]
 
 
 @pytest.mark.parametrize(
@@ -112,12 +113,12 @@ def test_filters_on_cells_as_people_type_them(tmp_path, where, expected):
 def test_a_wrong_selection_is_refused_before_any_table(tmp_path, selection, message):
     dataset = store(tmp_path, make_rows(10, mos=["4", "3,5"]), ["mos"])
     with pytest.raises(UsageError, match=message):
-        selected_mask(dataset, Selection(**selection))
+        select_rows(dataset, Selection(**selection))
 
 
 def test_flags_leave_rows_out(tmp_path):
     dataset = store(tmp_path, make_rows(4))
-    flags = pa.table({"id": ["c0", "c1", "c1"], "flag": ["clipping", "low_level", "over_limit"]})
+    flags = pa.table({"id": ["c0", "c1", "c1"], "flag": ["clipping", "low_level", "noisy"]})
     flags = flags.replace_schema_metadata({"content_key": dataset.content_key})
     pq.write_table(flags, tmp_path / "flags.parquet")
     assert chosen(dataset, without_flags="clipping") == ids(1, 2, 3)
@@ -152,7 +153,7 @@ def test_duplicates_never_lie_on_both_sides(tmp_path):
             assert not {r[column] for r in rows if r["id"] in train} & {r[column] for r in rows if r["id"] in valid}
 
 
-def test_slices_stay_with_their_recording_and_a_long_recording_feeds_both_sides(tmp_path):
+def test_slices_go_to_validation_in_stretches_and_a_long_recording_gives_its_share(tmp_path):
     rows = make_rows(900)
     for i, row in enumerate(rows[:600]):
         row.update(recording=f"r{i // 6}", start_s=50.0 + 4 * (i % 6))
@@ -160,8 +161,35 @@ def test_slices_stay_with_their_recording_and_a_long_recording_feeds_both_sides(
         row.update(recording="lecture", start_s=4.0 * i)
     _, valid = sides(store(tmp_path, rows), valid_fraction=0.3)
     short = [len(valid & ids(*range(i, i + 6))) for i in range(0, 600, 6)]
-    assert set(short) == {0, 6} and 15 < short.count(6) < 45
-    assert {len(valid & ids(*range(i, i + 15))) for i in range(600, 900, 15)} == {0, 15}
+    assert short.count(0) + short.count(6) > 85 and 15 < short.count(6) < 45
+    lecture = [f"c{i}" in valid for i in range(600, 900)]
+    assert sum(lecture) == 90
+    assert sum(one != other for one, other in itertools.pairwise(lecture)) <= 4
+
+
+@pytest.mark.parametrize("kind", ["speech", "clips", "slices"])
+def test_no_row_changes_its_side_when_others_are_dropped(tmp_path, kind):
+    def valid(name, rows):
+        dataset = write_dataset(tmp_path / name, pa.Table.from_pylist(rows), recipe={"audio": {"kind": kind}})
+        return chosen(dataset, split="valid", valid_fraction=0.3)
+
+    rows = [row | {"recording": f"r{i // 40}", "start_s": 9.0 * (i % 40)} for i, row in enumerate(make_rows(200))]
+    left = random.Random(0).sample(rows, 120)
+    assert valid("fewer", left) == valid("all", rows) & {row["id"] for row in left}
+
+
+@pytest.mark.parametrize("kind", ["speech", "slices"])
+def test_a_short_recording_never_gives_validation_half_of_its_clips(tmp_path, kind):
+    rows = [row | {"recording": f"r{i // 8}", "start_s": 15.0 * (i % 8)} for i, row in enumerate(make_rows(2400))]
+    valid = chosen(write_dataset(tmp_path, pa.Table.from_pylist(rows), recipe={"audio": {"kind": kind}}), split="valid")
+    assert max(len(valid & ids(*range(i, i + 8))) for i in range(0, 2400, 8)) <= 2
+
+
+def test_a_training_row_with_the_audio_of_a_dev_or_test_row_is_on_no_side(tmp_path):
+    rows = make_rows(5, split=["train", "train", "train", "dev", "test"], audio_hash=["a", "b", "c", "b", "c"])
+    dataset = store(tmp_path, rows, ["split"])
+    assert sides(dataset) == (ids(0), ids(3))
+    assert sides(dataset, keep_flagged=True) == (ids(0, 1, 2), ids(3))
 
 
 def test_a_given_split_is_honoured(tmp_path):

@@ -25,6 +25,8 @@ AWKWARD = [
     {"id": "é" * 150, "text": "Back\\slash; “curly”, well-known"},
     {"id": '.q"uote\u00a0d', "text": "It's 5 o'clock."},
 ]
+EVERY_SPEAKER = ["--where", "speaker=anna,ben o'neil,小明"]
+"""Of those rows, for a list that names none."""
 
 
 def tone(number, seconds=1.5, rate=RATE, level=0.4):

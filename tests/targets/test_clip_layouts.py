@@ -11,7 +11,7 @@ import soundfile
 
 from tests.espeak import needs_espeak
 from tests.projects import snapshot
-from tests.targets.clip_corpus import AWKWARD, export, noted, notes, number_of, prepared, tone
+from tests.targets.clip_corpus import AWKWARD, EVERY_SPEAKER, export, noted, notes, number_of, prepared, tone
 from tests.targets.clip_readers import READERS, split
 from ttsray.core.database import Database
 from ttsray.steps.text import espeak
@@ -19,13 +19,15 @@ from ttsray.targets.clips.names import load_safe_names
 from ttsray.train import SpeechDataset
 
 RATES = {"gpt-sovits": 32_000, "lhotse": 44_100} | dict.fromkeys(["styletts2", "f5", "audiofolder", "kaldi"], 24_000)
+NUMBERED = ("nemo", "vits", "styletts2", "audiofolder")
 EVERY = [pytest.param(name, marks=[needs_espeak] * (name in ("vits", "styletts2"))) for name in READERS]
 
 
 @pytest.mark.parametrize("layout", EVERY)
 def test_the_contract(awkward, layout, tmp_path, own_cache):
     to = tmp_path / "voix-é"
-    printed = export(awkward, layout, to, "--valid-fraction", 0.4)
+    options = ["--valid-fraction", 0.4, *EVERY_SPEAKER]
+    printed = export(awkward, layout, to, *options)
     entries = list(READERS[layout](to))
     rows = [AWKWARD[number_of(entry.path)] for entry in entries]
 
@@ -47,7 +49,7 @@ def test_the_contract(awkward, layout, tmp_path, own_cache):
         assert entry.text == row["text"] or layout in ("styletts2", "f5")
 
     before = snapshot(to)
-    assert "Files: 0 written" in export(awkward, layout, to, "--valid-fraction", 0.4)
+    assert "Files: 0 written" in export(awkward, layout, to, *options)
     assert snapshot(to) == before
 
 
@@ -150,6 +152,33 @@ def test_speakers_numbers_are_written_down(awkward, tmp_path):
     numbers = json.loads((tmp_path / "speakers.json").read_text())
     for entry in READERS["nemo"](tmp_path):
         assert entry.speaker == numbers[AWKWARD[number_of(entry.path)].get("speaker", "anna")]
+
+
+@pytest.mark.parametrize("layout", [each for each in EVERY if each.values[0] in NUMBERED])
+def test_a_speaker_keeps_the_number_while_others_come_and_go(layout, tmp_path):
+    data, to = prepared(tmp_path, [{"speaker": name} for name in ("anna", "ben", "cy")]), tmp_path / "to"
+
+    def numbers(names):
+        export(data, layout, to, "--where", f"speaker={names}")
+        return {number_of(entry.path): int(entry.speaker) for entry in READERS[layout](to)}
+
+    assert numbers("ben,cy") == {1: 0, 2: 1}
+    if layout == "audiofolder":
+        (to / "speakers.json").unlink()  # as release 0.1.0 left it
+    assert numbers("anna,cy") == {0: 2, 2: 1}
+    assert numbers("anna,ben,cy") == {0: 2, 1: 0, 2: 1}
+
+
+def test_a_new_speaker_comes_last_in_pipers_list(tmp_path):
+    data, to = prepared(tmp_path, [{"speaker": name} for name in ("anna", "cy", "ben")]), tmp_path / "to"
+    export(data, "piper", to, "--where", "speaker!=anna")
+    assert "anew" not in export(data, "piper", to)
+    assert [line[1] for line in split(to / "metadata.csv")] == ["ben", "cy", "anna"]
+    assert "numbers the later ones anew" in export(data, "piper", to, "--where", "speaker!=ben")
+
+
+def test_a_list_that_names_no_speaker_refuses_several(awkward, tmp_path):
+    assert "3 speakers as one voice" in export(awkward, "ljspeech", tmp_path, status=2)
 
 
 @pytest.mark.parametrize(("layout", "name"), [("kaldi", "a b"), ("gpt-sovits", "a|b"), ("vits", "my.wavs")])

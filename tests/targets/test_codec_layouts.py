@@ -35,24 +35,29 @@ def read_as_qwen3(printed):
 
 def test_qwen3_gets_frames_of_16_codes_and_one_reference(qwen3, tmp_path):
     to, model = tmp_path / "voix é", mimi.load(str(tiny_mimi(tmp_path / "mimi")), sliding_window=10**6)
-    printed = export(qwen3, "qwen3-tts", to)
-    items = read_as_qwen3(printed)
-    assert len(items) == len(ROWS)
-    for row in ROWS:
+    printed = export(qwen3, "qwen3-tts", to, "--where", "speaker=anna")
+    items, annas = read_as_qwen3(printed), [row for row in ROWS if "speaker" not in row]
+    assert len(items) == len(annas)
+    for row in annas:
         item = items[row["text"]]
         assert item["audio_codes"] == mimi.encode(model, row["wave"], 16).T.tolist()
         np.testing.assert_allclose(soundfile.read(item["audio"])[0], row["wave"], atol=1e-4)
     (reference,) = {item["ref_audio"] for item in items.values()}
     assert soundfile.info(reference).samplerate == 24_000
     assert Path(reference).read_bytes() == Path(items[ROWS[-1]["text"]]["audio"]).read_bytes()
-    assert noted(to) == noted(to, "one voice", "anna") == sorted(row["id"] for row in ROWS if "speaker" in row)
 
     before = snapshot(to)
-    assert "Files: 0 written" in export(qwen3, "qwen3-tts", to) and snapshot(to) == before
+    assert "Files: 0 written" in export(qwen3, "qwen3-tts", to, "--where", "speaker=anna") and snapshot(to) == before
+
+
+def test_qwen3_refuses_several_speakers(qwen3, tmp_path):
+    error = export(qwen3, "qwen3-tts", tmp_path / "to", status=2)
+    assert "3 speakers as one voice" in error and "--where speaker=anna" in error
+    assert not (tmp_path / "to").exists()
 
 
 def test_qwen3s_reference_follows_the_selection(qwen3, tmp_path):
-    export(qwen3, "qwen3-tts", tmp_path)
+    export(qwen3, "qwen3-tts", tmp_path, "--where", "speaker=anna")
     printed = export(qwen3, "qwen3-tts", tmp_path, "--where", "speaker=ben o'neil")
     assert set(read_as_qwen3(printed)) == {ROWS[1]["text"], ROWS[4]["text"]} and not noted(tmp_path)
     assert soundfile.info(tmp_path / "reference.wav").frames == SIZES[4]

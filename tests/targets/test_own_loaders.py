@@ -24,7 +24,7 @@ from tests import manual
 from tests.espeak import needs_espeak
 from tests.in_process import run_in_process
 from tests.speech_models import SAMPLE
-from tests.targets.clip_corpus import AWKWARD, export, number_of
+from tests.targets.clip_corpus import AWKWARD, EVERY_SPEAKER, export, number_of
 from tests.targets.clip_readers import READERS, split
 from ttsray.steps.text import espeak
 from ttsray.targets.f5 import text_tokens
@@ -106,7 +106,7 @@ def test_a_recording_reaches_piper_through_transcribe(tmp_path, monkeypatch):
 
 def test_coqui(awkward, tmp_path):
     export(awkward, "xtts", tmp_path / "xtts")
-    export(awkward, "ljspeech", tmp_path / "lj")
+    export(awkward, "ljspeech", tmp_path / "lj", *EVERY_SPEAKER)
     with loader("TTS.tts.datasets.formatters") as module:
         items = [item for side in ("train", "eval") for item in module.coqui(tmp_path / "xtts", f"metadata_{side}.csv")]
         plain = module.ljspeech(tmp_path / "lj", "metadata.csv")
@@ -118,7 +118,7 @@ def test_coqui(awkward, tmp_path):
 def test_lhotse(awkward, tmp_path):
     lhotse = pytest.importorskip("lhotse")
     for layout in ("lhotse", "ljspeech", "kaldi"):
-        export(awkward, layout, tmp_path / layout)
+        export(awkward, layout, tmp_path / layout, *EVERY_SPEAKER)
     cuts = lhotse.CutSet.from_file(tmp_path / "lhotse/cuts.jsonl.gz").to_eager()
     lhotse.validate(cuts, read_data=True)
     assert {cut.id: cut.supervisions[0].text for cut in cuts} == {row["id"]: row["text"] for row in AWKWARD}

@@ -27,6 +27,12 @@ def export(
         list[str] | None,
         typer.Option(metavar="FLAG|all", help="Leave out rows that the audit flagged.", rich_help_panel=_SELECTING),
     ] = None,
+    keep_flagged: Annotated[
+        bool,
+        typer.Option(
+            "--keep-flagged", help="Export the rows that are flagged as wrong too.", rich_help_panel=_SELECTING
+        ),
+    ] = False,
     split: Annotated[
         str | None, typer.Option(metavar="train|valid", help="One side of the split.", rich_help_panel=_SELECTING)
     ] = None,
@@ -67,7 +73,7 @@ def export(
 
     if storage.is_remote(to):
         raise UsageError(f"--to {to}: trainers read local files. Give a folder on this machine.")
-    selection = Selection(where or (), without_flags or (), split, valid_fraction, split_by)
+    selection = Selection(where or (), without_flags or (), split, valid_fraction, split_by, keep_flagged)
     target, folder = pkgutil.resolve_name(LAYOUTS[layout]), Path(storage.absolute(to))
 
     shapes_clips = sample_rate is not None or loudness is not None or trim or language

@@ -13,6 +13,11 @@ def hashed(keys: Cells) -> np.ndarray:
     return np.fromiter(map(xxhash.xxh3_64_intdigest, encoded), np.uint64, len(keys))
 
 
+def as_fractions(hashes: np.ndarray) -> np.ndarray:
+    """A number in [0, 1) for each."""
+    return (hashes >> 11) / 2**53
+
+
 def places_in(hashes: np.ndarray, ascending: np.ndarray) -> np.ndarray:
     """Where each hash first occurs among the sorted ones, or -1."""
     if not len(ascending):

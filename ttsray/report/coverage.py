@@ -72,7 +72,7 @@ class Coverage:
             lines += self._lost.lines()
             lines.append("  Add them with train-tokenizer --extend, or reject rows with --set limits.reject_lost=true.")
         if cut := [overlong.line() for overlong in self._overlong if overlong.rows]:
-            lines += [*cut, "  Reject such rows with --set limits.reject_over=true."]
+            lines += [*cut, "  Such rows are flagged over_limit, and left out of what goes to a trainer."]
         return lines
 
 

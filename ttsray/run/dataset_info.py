@@ -1,11 +1,13 @@
 """Describe a finished plan as ``dataset.json`` will."""
 
+import contextlib
 import functools
 import hashlib
 from typing import Any
 
 import pyarrow as pa
 
+from ttsray.core.errors import TtsrayError
 from ttsray.core.rows import AUDIO_REF_COLUMNS, RECORDING_S, REJECTED_COLUMNS, ROW_SCHEMA
 from ttsray.core.scratch import Scratch
 from ttsray.core.tasks import Tasks
@@ -16,8 +18,9 @@ from ttsray.plan.spec import Spec
 from ttsray.recipes.node import Node
 from ttsray.recipes.section import SEGMENTER
 from ttsray.steps.step import FittedStep
-from ttsray.store.dataset import DatasetInfo, ModelRecord, PartRecord, Shard, StoredFile, damage_in
-from ttsray.store.files import parquet_writer, write_file
+from ttsray.store import upgrade
+from ttsray.store.dataset import DatasetInfo, ModelRecord, PartRecord, Shard, StoredDataset, StoredFile, damage_in
+from ttsray.store.files import parquet_bytes, parquet_writer, write_file
 from ttsray.store.workspace import FITTED, REJECTED_NAME, SCHEMA_KEY, Workspace, asset_name
 
 _GROUP_ROWS = 65_536
@@ -69,6 +72,8 @@ def describe(
     """Also stores the assets that the description names."""
     parts = {name: _record(node, spec.fingerprints[name], workspace) for name, node in spec.graph.nodes.items()}
     parts[SEGMENTER].assets |= {name: _store(workspace, name, data) for name, data in clips.assets.items()}
+    if {"recording", "start_s"} <= set(spec.schema.names):
+        _keep_split(parts[SEGMENTER], workspace)
     columns = list(spec.graph.columns.values())
     counts = plan.tally.counts()
     assert sum(shard.rows for shard in shards) == counts.rows_kept, "every kept row is in exactly one shard"
@@ -88,6 +93,20 @@ def describe(
         rejected=rejected,
         shards=shards,
     )
+
+
+def _keep_split(segmenter: PartRecord, workspace: Workspace) -> None:
+    """Rows that an earlier release split by another rule stay on their sides."""
+    segmenter.facts[upgrade.SPLIT_FACT] = True
+    if not workspace.last:
+        return
+    with contextlib.suppress(TtsrayError):  # a damaged file must not stop the run that mends it
+        draws = upgrade.earlier_draws(StoredDataset(workspace.out, workspace.last))
+        if len(draws):
+            stored = workspace.last.parts[SEGMENTER].assets.get(upgrade.SPLIT_ASSET)
+            segmenter.assets[upgrade.SPLIT_ASSET] = stored or _store(
+                workspace, upgrade.SPLIT_ASSET, parquet_bytes(draws)
+            )
 
 
 def _record(node: Node, fingerprint: str, workspace: Workspace) -> PartRecord:

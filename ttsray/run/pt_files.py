@@ -1,4 +1,4 @@
-"""Keep ``pt/`` and ``pt-shards/`` equal to the published shards."""
+"""Keep ``pt/`` and ``pt-shards/`` equal to the published rows that are fit to train on."""
 
 import functools
 import uuid
@@ -19,9 +19,11 @@ from ttsray.core.threads import in_threads
 from ttsray.core.wording import counted
 from ttsray.recipes.section import ACOUSTICS, MEASURES
 from ttsray.store import pt, pt_memo
+from ttsray.store.blocks import count_rows, with_places
 from ttsray.store.dataset import Shard, StoredDataset
 from ttsray.store.files import read_rows
 from ttsray.store.pt_survey import survey_pt
+from ttsray.store.select import describe_left_out, fit_to_train_on
 from ttsray.store.workspace import Workspace, is_own_name
 
 ASIDE = "pt-aside"
@@ -43,13 +45,21 @@ def sync(
     dataset: StoredDataset, workspace: Workspace, tasks: Tasks, heavy: bool, suspects: Collection[str]
 ) -> list[str]:
     """A file is read if it is among the ``suspects``, or its size or time has changed. Returns notices for the user."""
+    if not dataset.info.pt:
+        return []
+    tasks.expect(count_rows(dataset.info.shards))
+    keep, left_out = tasks.compare(lambda _: fit_to_train_on(dataset))
+    folders = " and ".join(f"{pt.FOLDERS[mode]}/" for mode in dataset.info.pt)
+    notices = [f"{folders}: {line}" for line in describe_left_out(left_out)]
     if "shards" in dataset.info.pt:
-        _sync_lists(dataset, workspace, tasks, heavy, set(suspects))
-    return _sync_clips(dataset, workspace, tasks, heavy, suspects) if "clips" in dataset.info.pt else []
+        _sync_lists(dataset, keep, workspace, tasks, heavy, set(suspects))
+    if "clips" in dataset.info.pt:
+        notices += _sync_clips(dataset, keep, workspace, tasks, heavy, suspects)
+    return notices
 
 
 def _sync_clips(
-    dataset: StoredDataset, workspace: Workspace, tasks: Tasks, heavy: bool, suspects: Collection[str]
+    dataset: StoredDataset, keep: np.ndarray, workspace: Workspace, tasks: Tasks, heavy: bool, suspects: Collection[str]
 ) -> list[str]:
     """Names leave the memo only after their files, and enter it before them, so a crash orphans no file."""
     out, info, columns = dataset.location, dataset.info, pt.pt_columns(dataset)
@@ -58,9 +68,9 @@ def _sync_clips(
     folder, aside = f"{out}/{pt.FOLDERS['clips']}", f"{out}/{ASIDE}"
     prefix = f"{pt.FOLDERS['clips']}/"
     named = pa.table([[name.removeprefix(prefix) for name in suspects if name.startswith(prefix)]], schema=_NAMES)
-    tasks.expect(sum(shard.rows for shard in info.shards))
     workspace.require_lock()
-    decide = functools.partial(_decide, dataset, tasks.scratch, made_by, named, f"{aside}/{uuid.uuid4().hex[:8]}")
+    own_aside = f"{aside}/{uuid.uuid4().hex[:8]}"
+    decide = functools.partial(_decide, dataset, keep, tasks.scratch, made_by, named, own_aside)
     changes, to_write, moved = tasks.compare(decide)
 
     workspace.require_lock()
@@ -77,11 +87,17 @@ def _sync_clips(
 
 
 def _decide(
-    dataset: StoredDataset, scratch: Scratch, made_by: str, suspects: pa.Table, aside: str, database: Database
+    dataset: StoredDataset,
+    keep: np.ndarray,
+    scratch: Scratch,
+    made_by: str,
+    suspects: pa.Table,
+    aside: str,
+    database: Database,
 ) -> _Decisions:
     """Also clears the way: where letter case is ignored, ``A.pt`` has to go before ``a.pt`` comes."""
     folder = f"{dataset.location}/{pt.FOLDERS['clips']}"
-    memo_is_whole = survey_pt(database, dataset, dataset.info.shards, made_by)
+    memo_is_whole = survey_pt(database, dataset, dataset.info.shards, keep, made_by)
     for table in database.tables("SELECT name, is_recorded FROM files WHERE is_there AND NOT is_wanted"):
         files = table.to_pylist()
         _delete(folder, [file["name"] for file in files if file["is_recorded"] or _is_temporary(file["name"])])
@@ -94,10 +110,10 @@ def _decide(
         """SELECT name, key, size, time, shard, row, memo_shard, memo_row,
             CASE WHEN is_current THEN recorded_key END AS stamp,
             CASE WHEN is_current THEN checksum END AS checksum,
-            CASE WHEN is_current AND is_untouched AND name NOT IN (FROM suspects) THEN $keep
+            CASE WHEN NOT is_wanted OR (is_current AND is_untouched AND name NOT IN (FROM suspects)) THEN $keep
                 WHEN is_there AND name NOT IN (FROM moved) AND (is_current OR recorded_key IS NULL) THEN $check
                 ELSE $write END AS action
-        FROM files WHERE is_wanted""",
+        FROM files WHERE shard IS NOT NULL""",
         keep=_KEEP,
         check=_CHECK,
         write=_WRITE,
@@ -162,20 +178,23 @@ def _replace(entries: pa.Table, rows: np.ndarray, new: pa.Table) -> pa.Table:
     return pa.concat_tables([entries, new.select(pt_memo.SCHEMA.names)]).take(order)
 
 
-def _sync_lists(dataset: StoredDataset, workspace: Workspace, tasks: Tasks, heavy: bool, suspects: set[str]) -> None:
-    """A shard never changes, so the file named after it is right unless it has been harmed."""
+def _sync_lists(
+    dataset: StoredDataset, keep: np.ndarray, workspace: Workspace, tasks: Tasks, heavy: bool, suspects: set[str]
+) -> None:
+    """A shard never changes, so the file named after it is right unless it is harmed or other rows are left out."""
     folder, memo = f"{dataset.location}/{pt.FOLDERS['shards']}", f"{dataset.location}/{pt_memo.LISTS}"
     present = pt_memo.looks(folder)
     shards, before = {pt.list_name(shard): shard for shard in dataset.info.shards}, pt_memo.read(memo)
     noted = {} if before is None else {entry["name"]: entry for entry in before.to_pylist()}
-    entries = {name: noted.get(name, {"name": name, "checksum": None}) for name in shards}
-    due = [
-        (shard, entries[name])
-        for name, shard in shards.items()
-        if f"{pt.FOLDERS['shards']}/{name}" in suspects
-        or name not in noted
-        or present.get(name) != (noted[name]["size"], noted[name]["time"])
-    ]
+    entries, due = {}, []
+    for shard, place in with_places(dataset.info.shards):
+        name, left_out = pt.list_name(shard), np.flatnonzero(~keep[place]).tolist()
+        stamp = digest(left_out) if left_out else None
+        is_noted = name in noted and noted[name]["stamp"] == stamp
+        entries[name] = noted[name] if is_noted else {"name": name, "stamp": stamp, "checksum": None}
+        is_untouched = is_noted and present.get(name) == (noted[name]["size"], noted[name]["time"])
+        if not is_untouched or f"{pt.FOLDERS['shards']}/{name}" in suspects:
+            due.append((shard, keep[place], entries[name]))
     workspace.require_lock()
     unlisted = present.keys() - shards
     _delete(folder, [name for name in unlisted if _is_temporary(name) or (is_own_name(name) and name.endswith(".pt"))])
@@ -187,12 +206,15 @@ def _sync_lists(dataset: StoredDataset, workspace: Workspace, tasks: Tasks, heav
         pt_memo.write(memo, pa.Table.from_pylist(list(entries.values()), pt_memo.SCHEMA))
 
 
-def _update_list(dataset: StoredDataset, columns: list[Column], work: tuple[Shard, dict[str, Any]]) -> dict[str, Any]:
-    shard, entry = work
+def _update_list(
+    dataset: StoredDataset, columns: list[Column], work: tuple[Shard, np.ndarray, dict[str, Any]]
+) -> dict[str, Any]:
+    shard, keep, entry = work
     folder = f"{dataset.location}/{pt.FOLDERS['shards']}"
 
     def make() -> bytes:
-        return pt.list_bytes(dataset.read_shard(shard, ["id", *(column.name for column in columns)]), columns)
+        rows = dataset.read_shard(shard, ["id", *(column.name for column in columns)])
+        return pt.list_bytes(rows.filter(keep), columns)
 
     return _settle(folder, entry, make, check=storage.stat(f"{folder}/{entry['name']}") is not None, durable=True)
 

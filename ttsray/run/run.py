@@ -219,13 +219,12 @@ class Run:
         with workspace.publishing(info, keep=in_use) as (dataset, changed):
             workspace.delete(obsolete)
             workspace.delete([file.name for file in attic.older_than(attic.contents(workspace.out), attic.KEPT_DAYS)])
-            for notice in pt_files.sync(dataset, workspace, workers, spec.is_heavy, self._suspects):
-                self._progress.notice(notice)
-            workspace.delete([note.removeprefix(f"{workspace.out}/") for note in self._notes])
             audit, flags = self._audit(dataset, changed, read_audio)
+            pt_lines = pt_files.sync(dataset, workspace, workers, spec.is_heavy, self._suspects)  # by the audit's flags
+            workspace.delete([note.removeprefix(f"{workspace.out}/") for note in self._notes])
         lines = summary.finished_lines(plan.tally, dataset, self._encoded.rows, self._elapsed_s(), changed)
         lines[1:1] = summary.accounting_lines(info.counts, plan.tally.recorded_s)
-        lines += [*self._notices(plan), *audit, *self._encoded.notes]
+        lines += [*self._notices(plan), *audit, *pt_lines, *self._encoded.notes]
         lines += summary.time_lines(self._reading_s, self._encoded.spent_s, self._cuts.cutting_s)
         lines += summary.file_lines(dataset, flags)
         return summary.summarise(info.counts, self._encoded.rows, self._elapsed_s(), lines)

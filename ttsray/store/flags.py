@@ -26,7 +26,7 @@ from ttsray.core.hashes import hashed
 from ttsray.core.tables import with_columns
 from ttsray.core.tasks import Tasks
 from ttsray.store.audit import Audit, audit
-from ttsray.store.audit.findings import FLAGS
+from ttsray.store.audit.findings import FLAGS, WRONG_FLAGS
 from ttsray.store.audit.voices import voice_column
 from ttsray.store.blocks import count_rows
 from ttsray.store.dataset import DatasetChanged, StoredDataset, open_dataset
@@ -43,7 +43,7 @@ _POLL_S = 1.0
 def write_flags(dataset: StoredDataset, result: Audit, location: str) -> None:
     """Whole or not at all, and by way of a temporary file, since every row may be flagged."""
     with tempfile.TemporaryFile() as file:
-        schema = _SCHEMA.with_metadata(_stamp(dataset))
+        schema = _SCHEMA.with_metadata(flags_stamp(dataset))
         with pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer:
             for found in result.database.tables(_WORST_FIRST):
                 names = pa.array(FLAGS).take(found["flag"])
@@ -76,6 +76,8 @@ def flagged_hashes(dataset: StoredDataset, names: Sequence[str]) -> np.ndarray:
     published = f"{dataset.location}/{FLAGS_NAME}"
     if (hashes := _read(dataset, published, names)) is not None:
         return hashes
+    if all(name in WRONG_FLAGS and not WRONG_FLAGS[name](dataset) for name in names):
+        return np.zeros(0, np.uint64)
     tasks = Tasks()
     tasks.expect(count_rows(dataset.info.shards))
     with _own_file(dataset) as own:
@@ -95,7 +97,7 @@ def flagged_hashes(dataset: StoredDataset, names: Sequence[str]) -> np.ndarray:
         return hashes
 
 
-def _stamp(dataset: StoredDataset) -> dict[bytes, bytes]:
+def flags_stamp(dataset: StoredDataset) -> dict[bytes, bytes]:
     """All that the flags depend on. A run can change the settings and no row."""
     settings = json.dumps([dataset.info.recipe.get("limits") or {}, voice_column(dataset)], sort_keys=True)
     return {b"content_key": dataset.content_key.encode(), b"settings": settings.encode()}
@@ -103,13 +105,14 @@ def _stamp(dataset: StoredDataset) -> dict[bytes, bytes]:
 
 def _read(dataset: StoredDataset, location: str, names: Sequence[str]) -> np.ndarray | None:
     """None if the file is missing, damaged or made for another state."""
-    stamp = _stamp(dataset)
+    stamp = flags_stamp(dataset)
     hashes = [np.zeros(0, np.uint64)]
     try:
         with storage.open_file(location) as file:
             flags = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
-            # A file of the first release names no settings.
-            found = {b"settings": stamp[b"settings"]} | (flags.schema_arrow.metadata or {})
+            found = flags.schema_arrow.metadata or {}
+            if dataset.info.command is None:  # the first release, whose file names no settings
+                found = {b"settings": stamp[b"settings"]} | found
             if any(found.get(key) != value for key, value in stamp.items()):
                 return None
             for batch in flags.iter_batches(columns=["id", "flag"]) if names else ():

@@ -10,6 +10,7 @@ from ttsray.core import storage
 from ttsray.core.database import Database
 from ttsray.core.threads import in_threads
 from ttsray.store import pt, pt_memo
+from ttsray.store.blocks import with_places
 from ttsray.store.dataset import Shard, StoredDataset
 from ttsray.store.file_diff import FOUND, diff_files
 
@@ -18,18 +19,22 @@ _ENTRIES = pa.schema([*pt_memo.SCHEMA, ("memo_shard", pa.int32()), ("memo_row", 
 _READ_TOGETHER = 16
 
 
-def survey_pt(database: Database, dataset: StoredDataset, shards: Sequence[Shard], made_by: str = "") -> bool:
+def survey_pt(
+    database: Database, dataset: StoredDataset, shards: Sequence[Shard], keep: np.ndarray, made_by: str = ""
+) -> bool:
     """Make the table ``files`` of ``diff_files``. Returns whether the memo is there and sound.
 
     ``shard`` and ``row`` give a wanted file's row, and ``memo_shard`` and ``memo_row`` its entry, if that is in a
     current shard's memo. Shards are numbered as in ``shards``: the dataset's, or those of them that can be read.
+    A row that ``keep`` leaves out has its ``shard`` and ``row``, since a memo follows its shard, and is not wanted.
     """
-    database.load("wanted", _ROWS, _rows(dataset, shards, made_by))
+    database.load("wanted", _ROWS, _rows(dataset, shards, keep, made_by))
     pt.settle_clashes(database, "wanted")
     database.create("wanted", "SELECT name, key, shard, row FROM wanted")
     memo_is_whole = _load_memo(database, dataset.location, shards)
     database.load("found", FOUND, pt_memo.listing(f"{dataset.location}/{pt.FOLDERS['clips']}"))
     diff_files(database)
+    database.create("files", "SELECT * REPLACE (key IS NOT NULL AS is_wanted) FROM files")
     return memo_is_whole
 
 
@@ -40,9 +45,10 @@ def read_shards(dataset: StoredDataset, shards: Sequence[Shard], columns: list[s
         yield from in_threads(lambda shard: dataset.read_shard(shard, columns), some, dataset.location)
 
 
-def _rows(dataset: StoredDataset, shards: Sequence[Shard], made_by: str) -> Iterator[pa.Table]:
+def _rows(dataset: StoredDataset, shards: Sequence[Shard], keep: np.ndarray, made_by: str) -> Iterator[pa.Table]:
+    kept = [keep[place] for _, place in with_places(shards)]
     for number, table in enumerate(read_shards(dataset, shards, ["id", "row_stamp"])):
-        key = pc.binary_join_element_wise(table["row_stamp"], made_by, "")
+        key = pc.if_else(kept[number], pc.binary_join_element_wise(table["row_stamp"], made_by, ""), None)
         place = {"shard": np.full(len(table), number), "row": np.arange(len(table))}
         yield pa.table(pt.naming(table["id"]) | place | {"key": key})
 

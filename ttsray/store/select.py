@@ -1,9 +1,10 @@
 """Choose rows of a stored dataset by filters, flags and split, without encoding anything again."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,25 +13,31 @@ import pyarrow.compute as pc
 from ttsray.core.errors import UsageError
 from ttsray.core.hashes import hashed, places_in
 from ttsray.core.nearest import describe_unknown
-from ttsray.store.audit.findings import FLAGS
+from ttsray.core.wording import counted
+from ttsray.store.audit.findings import FLAGS, WRONG_FLAGS
 from ttsray.store.blocks import count_rows, with_places
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.flags import flagged_hashes
-from ttsray.store.split import SIDES, draw_sides, given_column
+from ttsray.store.split import SIDES, draw_sides, given_column, held_out
 from ttsray.store.where import Condition, parse_condition
 
 _EXAMPLES = 5
+_HELD_OUT = "held_out"
 
 
 @dataclass(frozen=True)
 class Selection:
-    """A row is selected if it meets every filter, has none of the flags and lies in the split."""
+    """A row is selected if it meets every filter, has none of the flags and lies in the split.
+
+    Rows with one of the ``WRONG_FLAGS`` are selected only with ``keep_flagged``.
+    """
 
     where: Sequence[str] = ()
     without_flags: Sequence[str] = ()
     split: str | None = None
     valid_fraction: float = 0.02
     split_by: str = "clip"
+    keep_flagged: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "where", _entries(self.where, "filter", "duration_s<=12"))
@@ -49,10 +56,15 @@ class Selection:
             raise UsageError(f"The valid fraction is {self.valid_fraction!r}. Give a share from 0 to 1, such as 0.02.")
 
 
-def selected_mask(dataset: StoredDataset, selection: Selection) -> np.ndarray | None:
-    """One bool for each row in stored order, or None if the selection asks for everything."""
-    if not (selection.where or selection.without_flags or selection.split):
-        return None
+class Selected(NamedTuple):
+    keep: np.ndarray
+    """One bool for each row, in stored order."""
+    left_out: dict[str, int]
+    """How many rows were asked for and are unfit to train on, by reason."""
+
+
+def select_rows(dataset: StoredDataset, selection: Selection, *, one_list: bool = False) -> Selected:
+    """``one_list`` is for a trainer that trains on all that it gets. A selection that leaves no row is an error."""
     conditions = [parse_condition(text, dataset) for text in selection.where]
     keep = np.ones(count_rows(dataset.info.shards), bool)
 
@@ -74,13 +86,51 @@ def selected_mask(dataset: StoredDataset, selection: Selection) -> np.ndarray | 
         unflagged = _unflagged(dataset, selection.without_flags)
         narrow(unflagged, cause, "Its report.html shows the rows of each flag; name fewer flags.")
     if selection.split:
-        sides = draw_sides(dataset, selection.valid_fraction, selection.split_by, keep)
+        sides = draw_sides(dataset, selection.valid_fraction, selection.split_by, keep, selection.keep_flagged)
         change = "Raise" if selection.split == "valid" else "Lower"
         advice = f"{change} the valid fraction, which is {selection.valid_fraction:g} of the {selection.split_by}s."
         if given := given_column(dataset):
             advice += f" Rows that the source's {given} column places stay there; a filter on it can select them."
         narrow(sides == SIDES[selection.split], f"the {selection.split} split", advice)
-    return keep
+
+    names_sides = any(each.column == given_column(dataset) and each.operator in ("=", "==") for each in conditions)
+    hold_out = one_list and not selection.split and not names_sides
+    fit = fit_to_train_on(dataset, keep, keep_flagged=selection.keep_flagged, hold_out=hold_out)
+    advice = "Correct them with ttsray review, or keep them with --keep-flagged (keep_flagged=True in Python)."
+    narrow(fit.keep, f"leaving out the rows flagged {' or '.join(fit.left_out)}", advice)
+    return fit
+
+
+def fit_to_train_on(
+    dataset: StoredDataset, asked: np.ndarray | None = None, *, keep_flagged: bool = False, hold_out: bool = True
+) -> Selected:
+    """Of the rows that were asked for, or of all, those that are neither wrong nor the source's dev and test rows."""
+    keep = np.ones(count_rows(dataset.info.shards), bool) if asked is None else asked.copy()
+    left_out = {}
+
+    def leave_out(reason: str, unfit: np.ndarray) -> None:
+        if count := int(np.count_nonzero(keep & unfit)):
+            left_out[reason] = count
+            keep[unfit] = False
+
+    if hold_out:
+        held = held_out(dataset)
+        if not held[keep].all():  # whoever takes nothing but dev-clean means to train on it
+            leave_out(_HELD_OUT, held)
+    for flag in () if keep_flagged else WRONG_FLAGS:
+        leave_out(flag, ~_unflagged(dataset, [flag]))
+    return Selected(keep, left_out)
+
+
+def describe_left_out(left_out: Mapping[str, int], how_to_keep: str = "") -> list[str]:
+    """A sentence on the wrong rows and one on the source's dev and test rows, where there are any."""
+    lines = []
+    if wrong := {flag: count for flag, count in left_out.items() if flag != _HELD_OUT}:
+        flags = ", ".join(f"{count:,} {flag}" for flag, count in wrong.items())
+        lines.append(f"Left out {counted(sum(wrong.values()), 'flagged clip')} ({flags}). {how_to_keep}".rstrip())
+    if held := left_out.get(_HELD_OUT):
+        lines.append(f"Left out {counted(held, 'clip')} that the source holds back as dev or test.")
+    return lines
 
 
 def _entries(entries: Sequence[str] | None, noun: str, example: str) -> tuple[str, ...]:

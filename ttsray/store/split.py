@@ -1,4 +1,7 @@
-"""The train/valid split. Changing how a side is drawn would move rows in every user's split: do not."""
+"""The train/valid split. A row's side depends on that row alone, but for copies of its audio.
+
+Changing how a side is drawn would move rows in every user's split: do not.
+"""
 
 import re
 from collections.abc import Iterator
@@ -9,32 +12,23 @@ import pyarrow.compute as pc
 
 from ttsray.core.database import Database
 from ttsray.core.errors import UsageError
-from ttsray.core.hashes import hashed
-from ttsray.core.tables import with_columns
+from ttsray.core.hashes import as_fractions, hashed, places_in
+from ttsray.store import upgrade
 from ttsray.store.blocks import count_rows, with_places
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.where import find_column, folded
 
-TRAIN, VALID, NEITHER, _NOT_GIVEN, _UNKNOWN = range(5)
+TRAIN, VALID, TEST, COPY, _NOT_GIVEN, _UNKNOWN = range(6)
+"""``COPY`` is for a row that cannot stay on its side, since another side has its audio."""
 SIDES = {"train": TRAIN, "valid": VALID}
 
 _GIVEN_SIDES = {
     **dict.fromkeys(["train", "training"], TRAIN),
     **dict.fromkeys(["dev", "devel", "development", "val", "valid", "validation"], VALID),
-    **dict.fromkeys(["test", "testing"], NEITHER),
+    **dict.fromkeys(["test", "testing"], TEST),
 }
-_STRETCH_S = 60
-"""Slices of a recording stay together in stretches this long, so that one long recording can still feed both sides."""
-
-_SLICES_SCHEMA = pa.schema(
-    {"row_index": "int64", "audio": "string", "speaker": "string", "recording": "uint64", "start_s": "float64"}
-)
-_RECORDING_STARTS = "SELECT recording, min(start_s) AS first_s FROM slices GROUP BY recording"
-_STRETCHES = """
-    SELECT slices.*, floor((start_s - first_s) / $stretch_s) AS stretch FROM slices JOIN starts USING (recording)
-"""
-_LEAST_AUDIO = "SELECT recording, stretch, min(audio) AS audio FROM slices GROUP BY recording, stretch"
-_SLICE_KEYS = "SELECT row_index, speaker, least_audio.audio FROM slices JOIN least_audio USING (recording, stretch)"
+_PERIOD_S = 600
+"""Slices overlap, so neighbours stay together: a recording gives validation one stretch in every period this long."""
 
 _SIDES_SCHEMA = pa.schema({"row_index": "int64", "audio": "uint64", "side": "int8"})
 _FIRST_SIDES = """
@@ -47,74 +41,86 @@ def given_column(dataset: StoredDataset) -> str | None:
     return find_column("split", dataset.info.carried_columns)
 
 
-def draw_sides(dataset: StoredDataset, valid_fraction: float, by: str, wanted: np.ndarray) -> np.ndarray:
-    """The side of every row, whatever is filtered. Only `wanted` rows must have a given split that is understood."""
-    names = dataset.schema().names
-    audio = "audio_hash" if "audio_hash" in names else "id"
-    sliced = {"recording", "start_s"} <= set(names)
+def draw_sides(
+    dataset: StoredDataset, valid_fraction: float, by: str, wanted: np.ndarray, keep_copies: bool = False
+) -> np.ndarray:
+    """The side of every row, whatever is filtered. Only `wanted` rows must have a given split that is understood.
 
+    With ``keep_copies``, a row that the source gives to training stays there even if a dev or test row has its audio.
+    """
     sides = np.empty(count_rows(dataset.info.shards), np.int8)
-    has_labels = False
-    for rows in _stretch_keys(dataset, audio, by) if sliced else _keys(dataset, audio, by):
-        has_labels |= rows["speaker"].null_count < len(rows)
-        keys = pc.coalesce(rows["speaker"], rows["audio"])
-        sides[rows["row_index"].to_numpy()] = np.where(_draw(keys) < valid_fraction, VALID, TRAIN)
-    if by == "speaker" and not has_labels:
-        raise UsageError(f"{dataset.location} has no speaker labels, so it cannot be split by speaker.")
+    for place, draws in _draws(dataset, by):
+        sides[place] = np.where(draws < valid_fraction, VALID, TRAIN)
 
     drawn = np.ones(len(sides), bool)
     if given := given_column(dataset):
         stated = _given_sides(dataset, given, wanted)
         drawn = stated == _NOT_GIVEN
         np.copyto(sides, stated, where=~drawn)
-        for copies, their_sides in _copies(dataset, audio, sides, drawn, ~drawn):
+        for copies, their_sides in _copies(dataset, sides, drawn, ~drawn):
             sides[copies] = their_sides
-    if sliced or by == "speaker" or not drawn.all():  # otherwise copies were drawn alike
-        for leaked, _ in _copies(dataset, audio, sides, drawn & (sides == VALID), sides == TRAIN):
-            sides[leaked] = NEITHER if by == "speaker" else TRAIN
+    if _has_slices(dataset) or by == "speaker" or not drawn.all():  # otherwise copies were drawn alike
+        for leaked, _ in _copies(dataset, sides, drawn & (sides == VALID), sides == TRAIN):
+            sides[leaked] = COPY if by == "speaker" else TRAIN
+    if given and not keep_copies:
+        for leaked, _ in _copies(dataset, sides, sides == TRAIN, np.isin(stated, [VALID, TEST])):
+            sides[leaked] = COPY
     return sides
 
 
-def _draw(keys: pa.ChunkedArray) -> np.ndarray:
-    """A number in [0, 1) that depends on the key alone."""
-    return (hashed(keys) >> 11) / 2**53
+def held_out(dataset: StoredDataset) -> np.ndarray:
+    """Whether each row is among the source's dev and test rows, or has the audio of one."""
+    held = np.zeros(count_rows(dataset.info.shards), bool)
+    if given := given_column(dataset):
+        sides = _given_sides(dataset, given, wanted=held)
+        held = np.isin(sides, [VALID, TEST])
+        for copies, _ in _copies(dataset, sides, ~held, held.copy()):
+            held[copies] = True
+    return held
 
 
-def _keys(dataset: StoredDataset, audio: str, by: str, *more: str) -> Iterator[pa.Table]:
-    """Each row's ``row_index``, ``audio`` and ``speaker``, which is null unless the split is by speaker."""
-    labels = ["speaker"] if by == "speaker" else []
+def _audio_column(dataset: StoredDataset) -> str:
+    return "audio_hash" if "audio_hash" in dataset.schema().names else "id"
+
+
+def _has_slices(dataset: StoredDataset) -> bool:
+    """Whether neighbouring rows may share sound. Those of ``transcribe``, and clips made from them, do not."""
+    kind = (dataset.info.recipe.get("audio") or {}).get("kind")
+    return kind not in ("clips", "speech") and {"recording", "start_s"} <= set(dataset.schema().names)
+
+
+def _draws(dataset: StoredDataset, by: str) -> Iterator[tuple[slice, np.ndarray]]:
+    """For each shard, a number in [0, 1) for each of its rows. Those under the valid fraction are for validation."""
+    audio, has_slices = _audio_column(dataset), _has_slices(dataset)
+    columns = [audio, *(["recording", "start_s"] if has_slices else []), *(["speaker"] if by == "speaker" else [])]
+    earlier = upgrade.earlier_draws(dataset)
+    earlier_audio, earlier_draws = earlier["audio"].to_numpy(), earlier["draw"].to_numpy()
+    has_labels = False
     for shard, place in with_places(dataset.info.shards):
-        rows = dataset.read_shard(shard, [audio, *labels, *more])
-        speakers = rows["speaker"] if labels else pa.nulls(len(rows))
-        columns = {name: rows[name] for name in more}
-        columns["row_index"] = np.arange(place.start, place.stop)
-        columns["audio"] = rows[audio].cast(pa.string())
-        columns["speaker"] = speakers.cast(pa.string())
-        yield pa.table(columns)
-
-
-def _stretch_keys(dataset: StoredDataset, audio: str, by: str) -> Iterator[pa.Table]:
-    """As ``_keys``, but with the least audio of each row's stretch, so a recording and its copy fall on one side."""
-
-    def slices() -> Iterator[pa.Table]:
-        for rows in _keys(dataset, audio, by, "recording", "start_s"):
-            start_s = rows["start_s"].cast(pa.float64()).fill_null(0)
-            yield with_columns(rows, recording=pa.array(hashed(rows["recording"])), start_s=start_s)
-
-    with Database() as database:
-        database.load("slices", _SLICES_SCHEMA, slices())
-        database.create("starts", _RECORDING_STARTS)
-        database.create("slices", _STRETCHES, stretch_s=_STRETCH_S)
-        database.create("least_audio", _LEAST_AUDIO)
-        yield from database.tables(_SLICE_KEYS)
+        rows = dataset.read_shard(shard, columns)
+        hashes = hashed(rows[audio])
+        draws = as_fractions(hashes)
+        if has_slices:
+            periods = rows["start_s"].cast(pa.float64()).fill_null(0).to_numpy() / _PERIOD_S
+            draws = (as_fractions(hashed(rows["recording"])) + periods) % 1
+        found = places_in(hashes, earlier_audio)
+        draws[found >= 0] = earlier_draws[found[found >= 0]]
+        if by == "speaker":
+            is_labelled = rows["speaker"].is_valid().to_numpy()
+            has_labels |= bool(is_labelled.any())
+            draws = np.where(is_labelled, as_fractions(hashed(rows["speaker"])), draws)
+        yield place, draws
+    if by == "speaker" and not has_labels:
+        raise UsageError(f"{dataset.location} has no speaker labels, so it cannot be split by speaker.")
 
 
 def _copies(
-    dataset: StoredDataset, audio: str, sides: np.ndarray, candidates: np.ndarray, originals: np.ndarray
+    dataset: StoredDataset, sides: np.ndarray, candidates: np.ndarray, originals: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The candidates whose audio also occurs among the originals, each with the side of the first of those."""
     if not (candidates.any() and originals.any()):
         return
+    audio = _audio_column(dataset)
 
     def marked(mask: np.ndarray) -> Iterator[pa.Table]:
         for shard, place in with_places(dataset.info.shards):

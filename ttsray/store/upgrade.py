@@ -4,22 +4,25 @@ Release 818972a, the first, declared no columns, kept no fingerprint for the mea
 recipe rejected a clip.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
-from ttsray.core import conventions
+from ttsray.core import conventions, storage
 from ttsray.core.columns import Column
+from ttsray.core.database import Database
 from ttsray.core.digest import digest
+from ttsray.core.hashes import as_fractions, hashed
 from ttsray.core.languages import codes_of
 from ttsray.core.rows import LANGUAGE_CODE
 from ttsray.core.tables import Cells, with_columns
 
 if TYPE_CHECKING:
-    from ttsray.store.dataset import DatasetInfo
+    from ttsray.store.dataset import DatasetInfo, StoredDataset
 
 FIRST_AUDIO_SECTIONS = ("audio", "speaker", "speech", "pitch", "energy")
 """The sections that could reject a clip's audio in the first release."""
@@ -29,6 +32,12 @@ FIRST_RETRIED = ("audio_unreadable",)
 
 _FIRST_MEASURES = "630fa650f359e8d2bf2767fc"
 """The measures' own fingerprint in the first release, which stored them under the segmenter's."""
+
+SPLIT_FACT, SPLIT_ASSET = "split_by_row", "split.parquet"
+"""Of the section ``audio``, where rows are parts of recordings: the fact of today's rule, and ``earlier_draws``."""
+
+_DRAWS = pa.schema({"audio": pa.uint64(), "draw": pa.float64()})
+_SLICES = pa.schema({"audio": "uint64", "name": "string", "draw": "float64", "recording": "uint64", "at_s": "float64"})
 
 
 def declare_columns(columns: Sequence[Column], info: "DatasetInfo") -> list[Column]:
@@ -87,6 +96,38 @@ def may_hold_cancelled(last: "DatasetInfo | None", has_foreign_memo: bool) -> bo
     from the attic, so that is done again whenever the memo starts afresh.
     """
     return last is not None and has_foreign_memo
+
+
+def earlier_draws(dataset: "StoredDataset") -> pa.Table:
+    """The numbers by which release 0.1.0 split the parts of recordings, in order of the ``hashed`` audio.
+
+    It drew once for each minute of a recording, so a row's side depended on its neighbours. Saved states and trained
+    models rely on those sides. They are worked out as then until a run stores them, and hold from there on.
+    """
+    segmenter = dataset.info.parts.get("audio")
+    if segmenter and SPLIT_ASSET in segmenter.assets:
+        return pq.read_table(pa.BufferReader(storage.read_bytes(dataset.check(segmenter.assets[SPLIT_ASSET]))))
+    if not segmenter or SPLIT_FACT in segmenter.facts or not {"recording", "start_s"} <= set(dataset.schema().names):
+        return _DRAWS.empty_table()
+
+    def slices() -> Iterator[pa.Table]:
+        for rows in dataset.tables(["audio_hash", "recording", "start_s"]):
+            audio, start_s = hashed(rows["audio_hash"]), rows["start_s"].fill_null(0)
+            columns = [audio, rows["audio_hash"], as_fractions(audio), hashed(rows["recording"]), start_s]
+            yield pa.table(columns, names=_SLICES.names)
+
+    with Database() as database:
+        database.load("slices", _SLICES, slices())
+        database.create("starts", "SELECT recording, min(at_s) AS first_s FROM slices GROUP BY recording")
+        with_minutes = (
+            "SELECT slices.*, floor((at_s - first_s) / 60) AS minute FROM slices JOIN starts USING (recording)"
+        )
+        database.create("slices", with_minutes)
+        database.create("minutes", "SELECT recording, minute, arg_min(draw, name) AS draw FROM slices GROUP BY ALL")
+        database.create("drawn", "SELECT audio, minutes.draw FROM slices JOIN minutes USING (recording, minute)")
+        # Audio that lay on both sides went to training.
+        database.create("drawn", "SELECT audio, max(draw) AS draw FROM drawn GROUP BY audio")
+        return database.table("FROM drawn ORDER BY audio")
 
 
 def _from_facts(column: Column, info: "DatasetInfo") -> Column:

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -15,8 +16,10 @@ from ttsray.core.tasks import Tasks
 from ttsray.core.threads import in_threads
 from ttsray.core.wording import printable
 from ttsray.store import pt, pt_memo
+from ttsray.store.blocks import count_rows
 from ttsray.store.dataset import DatasetChanged, Shard, StoredDataset, StoredFile, damage_in, open_dataset
 from ttsray.store.pt_survey import read_shards, survey_pt
+from ttsray.store.select import fit_to_train_on
 from ttsray.store.suspects import RERUN, report_damage
 from ttsray.store.workspace import PUBLISHING, REJECTED_NAME, stored_files
 
@@ -171,8 +174,9 @@ def _survey_clips(
     dataset: StoredDataset, sound: list[Shard], scratch: Scratch, database: Database
 ) -> tuple[_FileNames, _FileNames, list[str]]:
     """The missing files, the foreign ones, and tables in the scratch space of those that are to be read."""
-    survey_pt(database, dataset, sound)
     all_ids_known = len(sound) == len(dataset.info.shards)
+    keep = fit_to_train_on(dataset).keep if all_ids_known else np.ones(count_rows(sound), bool)
+    survey_pt(database, dataset, sound, keep)
 
     def names(condition: str) -> _FileNames:
         if not all_ids_known:
@@ -181,7 +185,7 @@ def _survey_clips(
         return _FileNames(database.value(f"SELECT count(*) FROM files WHERE {condition}"), [name for (name,) in first])
 
     missing = names("is_wanted AND NOT is_there")
-    foreign = names("is_there AND NOT is_wanted AND ends_with(name, '.pt')")
+    foreign = names("is_there AND shard IS NULL AND ends_with(name, '.pt')")
     ours = database.tables(
         "SELECT name, checksum FROM files WHERE is_there AND (is_wanted OR (checksum IS NOT NULL AND NOT $known))",
         known=all_ids_known,

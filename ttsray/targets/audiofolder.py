@@ -1,5 +1,7 @@
 """Hugging Face's ``audiofolder``, with the columns that notebooks for Sesame CSM take."""
 
+import contextlib
+import json
 from collections.abc import Iterator
 
 from ttsray.targets.clips.layout import ClipLayout
@@ -8,6 +10,7 @@ from ttsray.targets.clips.rows import ExportClip
 from ttsray.targets.export.layout import Content
 
 _FOLDERS = {"train": "train", "valid": "validation", "test": "test"}
+_LIST = "metadata.jsonl"
 _CSM_LONGEST_S = 10
 
 
@@ -22,7 +25,17 @@ class AudioFolder(ClipLayout):
         return f"{_FOLDERS[clip.side]}/{clip.name}.wav"
 
     def trainer_files(self) -> dict[str, Content]:
-        return {f"{_FOLDERS[side]}/metadata.jsonl": map(self._line, own) for side, own in self.sides.items() if own}
+        lists = {f"{_FOLDERS[side]}/{_LIST}": map(self._line, clips) for side, clips in self.sides.items() if clips}
+        return self.speaker_list() | lists
+
+    def earlier_numbers(self) -> dict[str, int]:
+        """Release 0.1.0 had them only in the rows."""
+        if numbers := super().earlier_numbers():
+            return numbers
+        for folder in _FOLDERS.values():
+            with contextlib.suppress(OSError, ValueError, KeyError), (self.to / folder / _LIST).open("rb") as lines:
+                numbers |= {row["speaker"]: row["speaker_id"] for row in map(json.loads, lines)}
+        return numbers
 
     def doubts(self, clip: ExportClip) -> Iterator[str]:
         if clip.duration_s > _CSM_LONGEST_S:
@@ -33,5 +46,6 @@ class AudioFolder(ClipLayout):
 
     def _line(self, clip: ExportClip) -> str:
         """No value is null: a side with nothing but nulls in a column would get another type than the others."""
-        labels = {"speaker": clip.speaker, "speaker_id": self.speakers[clip.speaker], "language": clip.language or ""}
+        number = self.speaker_numbers[clip.speaker]
+        labels = {"speaker": clip.speaker, "speaker_id": number, "language": clip.language or ""}
         return json_line(file_name=f"{clip.name}.wav", id=clip.id, text=clip.text, **labels)

@@ -1,10 +1,9 @@
 """The layout of LJSpeech, which Coqui, Lhotse and many others read."""
 
-from collections.abc import Iterator
+import re
 
 from ttsray.targets.clips.layout import ClipLayout
 from ttsray.targets.clips.lines import split_line
-from ttsray.targets.clips.rows import ExportClip
 from ttsray.targets.export.layout import Content
 
 
@@ -13,13 +12,14 @@ class LJSpeech(ClipLayout):
     rate = 22_050
     splits_at_bars = True
 
+    def plan(self) -> None:
+        """The list names no speaker."""
+        super().plan()
+        if not any(re.match(r"\s*speaker\s*=", condition, re.IGNORECASE) for condition in self.request.selection.where):
+            self.require_one_speaker("If your trainer takes the voice from each clip, name all: --where speaker=A,B.")
+
     def trainer_files(self) -> dict[str, Content]:
         return {"metadata.csv": (split_line(clip.name, clip.transcript, clip.text) for clip in self.clips)}
-
-    def doubts(self, clip: ExportClip) -> Iterator[str]:
-        yield from super().doubts(clip)
-        if len(self.speakers) > 1:
-            yield "the list names no speaker, so all are taken for one voice: see --where speaker=NAME"
 
     def settings(self) -> list[str]:
         return [

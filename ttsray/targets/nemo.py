@@ -28,7 +28,7 @@ class Nemo(ClipLayout):
             "train_dataset": self.to / _LISTS["train"],
             "validation_datasets": self.to / _LISTS["valid"],
             "sample_rate": self.clips.first.rate,
-            **({"+model.n_speakers": len(self.speakers)} if len(self.speakers) > 1 else {}),
+            **({"+model.n_speakers": self.speaker_count} if self.speaker_count > 1 else {}),
         }
         words = (shlex.quote(f"{key}={value}") for key, value in options.items())
         return ["Give NeMo's examples/tts/fastpitch.py:", f"  {' '.join(words)}"]
@@ -40,5 +40,5 @@ class Nemo(ClipLayout):
             text=clip.transcript,
             normalized_text=clip.text if clip.text != clip.transcript else None,
             duration=clip.duration_s,
-            speaker=self.speakers[clip.speaker],
+            speaker=self.speaker_numbers[clip.speaker],
         )

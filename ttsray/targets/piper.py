@@ -1,15 +1,21 @@
 """Piper: one list, from which it holds out clips itself."""
 
+import contextlib
+import csv
+import functools
 import hashlib
 import json
 import shlex
 from collections.abc import Iterator
 
+import pyarrow as pa
+
 from ttsray.targets.clips.layout import ClipLayout
 from ttsray.targets.clips.lines import csv_line
-from ttsray.targets.clips.rows import ExportClip
+from ttsray.targets.clips.rows import ClipList, ExportClip
 from ttsray.targets.export.layout import Content
 
+_LIST = "metadata.csv"
 _VOICES = {"en": "en-us", "zh": "cmn"}
 _REGIONAL_VOICES = ("en-gb", "pt-br")
 _PHONEMIZERS = {"ja": "japanese", "he": "hebrew", "th": "thai"}
@@ -22,7 +28,14 @@ class Piper(ClipLayout):
     needs_language = True
 
     def trainer_files(self) -> dict[str, Content]:
-        return {"metadata.csv": map(self._line, self.clips)}
+        return {_LIST: map(self._line, self._in_order)}
+
+    def earlier_numbers(self) -> dict[str, int]:
+        """Piper numbers the speakers as they first appear in the list."""
+        with contextlib.suppress(OSError, ValueError, csv.Error), (self.to / _LIST).open(encoding="utf-8") as lines:
+            labels = dict.fromkeys(row[1] for row in csv.reader(lines, delimiter="|") if len(row) == 3)
+            return {label: number for number, label in enumerate(labels)}
+        return {}
 
     def doubts(self, clip: ExportClip) -> Iterator[str]:
         yield from super().doubts(clip)
@@ -32,7 +45,7 @@ class Piper(ClipLayout):
     def settings(self) -> list[str]:
         tag = next(clip.tag for clip in self.clips if clip.spoken == self.language)
         options = {
-            "data.csv_path": self.to / "metadata.csv",
+            "data.csv_path": self.to / _LIST,
             "data.audio_dir": self.to,
             "data.cache_dir": self.to / f"cache-{self._state()}",
             "data.config_path": self.to / "config.json",
@@ -46,12 +59,26 @@ class Piper(ClipLayout):
             "  python -m piper.train fit",
             *(f"    --{key} {shlex.quote(str(value))}" for key, value in options.items()),
         ]
-        return ["Train with:", " \\\n".join(lines)]
+        return [*self._renumbering(), "Train with:", " \\\n".join(lines)]
+
+    @functools.cached_property
+    def _in_order(self) -> ClipList:
+        """By the speakers' numbers, so that Piper gives each the one that it had."""
+        numbers = self.speaker_numbers
+        self.database.add("numbers", pa.table({"label": list(numbers), "number": list(numbers.values())}))
+        return ClipList(self.database, "(SELECT number FROM numbers WHERE label = speaker), name")
+
+    def _renumbering(self) -> list[str]:
+        """Piper has no way to keep the number of a speaker with no clip."""
+        numbers = [self.speaker_numbers[label] for label in self.speakers]
+        if len(numbers) == 1 or max(numbers) < len(numbers):
+            return []
+        return ["A speaker has left the list, so Piper numbers the later ones anew. Resume no earlier checkpoint."]
 
     def _state(self) -> str:
         """Piper's cache goes by row number and text, and would miss other audio. So each state gets its own."""
         state = hashlib.sha256(b"[[")  # as ``digest`` of the list of these pairs
-        for number, clip in enumerate(self.clips):
+        for number, clip in enumerate(self._in_order):
             state.update(f"{', ' if number else ''}{json.dumps([clip.key, self._line(clip)])}".encode())
         state.update(b"]]")
         return state.hexdigest()[:8]

@@ -2,7 +2,6 @@
 
 import functools
 import shlex
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -36,12 +35,12 @@ class Qwen3Tts(ClipLayout):
                 "Leave out --sample-rate, --loudness and --trim, or apply them in an export that you then prepare."
             )
 
+    def plan(self) -> None:
+        super().plan()
+        self.require_one_speaker()
+
     def trainer_files(self) -> dict[str, Content]:
         return {_LIST: self._lines(), _REFERENCE: self._write_reference}
-
-    def doubts(self, clip: ExportClip) -> Iterator[str]:
-        if clip.speaker != self._reference.speaker:
-            yield f"{self.trainer} learns one voice, and takes these for {self._reference.speaker}'s: see --where"
 
     def settings(self) -> list[str]:
         speaker = self._reference.speaker
@@ -54,9 +53,7 @@ class Qwen3Tts(ClipLayout):
     @functools.cached_property
     def _reference(self) -> ExportClip:
         """One for all rows, since the trainer stacks the references of a batch without padding."""
-        speaker = Counter(clip.speaker for clip in self.clips).most_common(1)[0][0]
-        own = (clip for clip in self.clips if clip.speaker == speaker)
-        return min(own, key=lambda clip: (clip.source_rate < _RATE, abs(clip.source_duration_s - _REFERENCE_S)))
+        return min(self.clips, key=lambda clip: (clip.source_rate < _RATE, abs(clip.source_duration_s - _REFERENCE_S)))
 
     def _write_reference(self, file: BinaryIO) -> None:
         file.write(Path(self.path(self._reference)).read_bytes())

@@ -24,7 +24,7 @@ from ttsray.store.dataset import StoredDataset
 from ttsray.targets.export.layout import Content, ExportLayout
 from ttsray.targets.export.record import RecordFields
 from ttsray.targets.export.request import ExportRequest
-from ttsray.targets.export.rows import PLACE, read_selected, selected, with_stored
+from ttsray.targets.export.rows import PLACE, read_selected, with_stored
 from ttsray.targets.export.spool import Spool, load_rows, tuples
 from ttsray.targets.export.staging import StagedBatches, stage_bytes
 from ttsray.train.rvc.filelist import read_json_object
@@ -76,7 +76,7 @@ class _ExperimentLayout(ExportLayout):
         self._model_info = read_json_object(self.to / "model_info.json")
         self._silence = _encode_silence(self.dataset, self.rate, self.request.models)
         schema = pa.schema([*map(self.dataset.schema().field, _CLIP_COLUMNS), *PLACE, ("key", pa.string())])
-        database.load("clips", schema, read_selected(self.dataset, selected(self.request), _CLIP_COLUMNS))
+        database.load("clips", schema, read_selected(self.dataset, self.request.selected.keep, _CLIP_COLUMNS))
         database.create(
             "clips",
             f"""SELECT *, {self.clip_name} AS name FROM (

@@ -41,7 +41,7 @@ class StyleTts2(PhonemeLayout):
         ]
 
     def _line(self, clip: ExportClip) -> str:
-        return split_line(self.file(clip), self.symbols(clip), self.speakers[clip.speaker])
+        return split_line(self.file(clip), self.symbols(clip), self.speaker_numbers[clip.speaker])
 
     def _ood_lines(self) -> Iterator[str]:
         """The loader draws until it finds a long line, and never draws the last one."""

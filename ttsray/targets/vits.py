@@ -24,7 +24,7 @@ class Vits(PhonemeLayout):
         return clip.text.lower()  # as VITS's cleaners do
 
     def trainer_files(self) -> dict[str, Content]:
-        lists = self.speaker_list() if len(self.speakers) > 1 else {}
+        lists = self.speaker_list()
         for side, clips in self.sides.items():
             lists[_LISTS[side]] = self._lines(clips, lambda clip: clip.text)
             lists[f"{_LISTS[side]}.cleaned"] = self._lines(clips, self.symbols)
@@ -40,13 +40,13 @@ class Vits(PhonemeLayout):
             yield f"VITS drops texts longer than {_MOST_SYMBOLS} phoneme symbols"
 
     def settings(self) -> list[str]:
-        many = len(self.speakers) > 1
+        many = self.speaker_count > 1
         data = {
             "training_files": f"{self.to / _LISTS['train']}.cleaned",
             "validation_files": f"{self.to / _LISTS['valid']}.cleaned",
             "cleaned_text": True,
             "sampling_rate": self.clips.first.rate,
-            "n_speakers": len(self.speakers) if many else 0,
+            "n_speakers": self.speaker_count if many else 0,
         }
         config, script = ("vctk_base", "train_ms") if many else ("ljs_base", "train")
         lines = json.dumps(data, indent=2, ensure_ascii=False).split("\n")[1:-1]
@@ -54,5 +54,5 @@ class Vits(PhonemeLayout):
 
     def _lines(self, clips: ClipList, text: Callable[[ExportClip], str]) -> Iterator[str]:
         for clip in clips:
-            speaker = [self.speakers[clip.speaker]] if len(self.speakers) > 1 else []
+            speaker = [self.speaker_numbers[clip.speaker]] if self.speaker_count > 1 else []
             yield split_line(self.path(clip), *speaker, text(clip))

@@ -21,7 +21,7 @@ from ttsray.core.columns import Column
 from ttsray.core.errors import Rejection, TtsrayError, UsageError
 from ttsray.core.rows import STAMPS
 from ttsray.store.dataset import DatasetChanged, DatasetInfo, StoredDataset, open_dataset
-from ttsray.store.select import Selection
+from ttsray.store.select import Selection, describe_left_out
 from ttsray.train import batch_context
 from ttsray.train.arguments import check_index, whole_number
 from ttsray.train.collate import PaddingCollator
@@ -38,6 +38,7 @@ class SpeechDataset(Dataset[dict[str, Any]]):
     An item is a dict. Arrays are tensors (integers as int64); the rest are plain Python values.
 
     ``columns`` narrows an item. ``where``, ``without_flags`` and ``split`` select rows, as ``ttsray export`` does.
+    Rows that are flagged as wrong are left out, with a warning, unless ``keep_flagged`` is set.
     With ``prompt="other"``, the prompt and the embedding come from another selected clip of the same speaker, drawn
     from ``seed`` and the epoch. A clip with no such partner keeps its own. Clips with no speaker label have no
     partner, unless ``one_speaker`` says that they are all one voice.
@@ -57,6 +58,7 @@ class SpeechDataset(Dataset[dict[str, Any]]):
         seed: int = 0,
         where: str | Sequence[str] = (),
         without_flags: str | Sequence[str] = (),
+        keep_flagged: bool = False,
         split: Literal["train", "valid"] | None = None,
         valid_fraction: float = 0.02,
         split_by: Literal["clip", "speaker"] = "clip",
@@ -66,7 +68,7 @@ class SpeechDataset(Dataset[dict[str, Any]]):
     ) -> None:
         if prompt not in ("own", "other"):
             raise UsageError(f'prompt={prompt!r} is not known. Use "own" or "other".')
-        selection = Selection(where, without_flags, split, valid_fraction, split_by)
+        selection = Selection(where, without_flags, split, valid_fraction, split_by, bool(keep_flagged))
         self._rate = None if sample_rate is None else whole_number("sample_rate", sample_rate)
         if self._rate is not None and not 1_000 <= self._rate <= 192_000:
             raise UsageError(f"sample_rate={sample_rate} must lie between 1000 and 192000.")
@@ -91,6 +93,8 @@ class SpeechDataset(Dataset[dict[str, Any]]):
             except DatasetChanged:
                 if not attempts_left:
                     raise
+        for line in describe_left_out(self._rows.left_out, "To train on them too, pass keep_flagged=True."):
+            warnings.warn(f"{stored.location}: {line}", stacklevel=2)
         declared = {name: column for name, column in stored.columns.items() if name in self.columns}
         self._arrays = {name: column for name, column in declared.items() if column.shape}
         if self._rate:

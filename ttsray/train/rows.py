@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from ttsray.store.blocks import with_places
 from ttsray.store.dataset import Shard, StoredDataset
-from ttsray.store.select import Selection, selected_mask
+from ttsray.store.select import Selected, Selection, select_rows
 from ttsray.train.cache import Cache
 from ttsray.train.lengths import Length
 from ttsray.train.speakers import Speakers
@@ -31,12 +31,12 @@ class Rows:
         self._cache = Cache(dataset, cache_dir)
         self._cache.remove_stale()
         self._columns = self._cache.columns(self._names, self._read_shard)
-        mask = select_in_order(self.dataset, self._selection, self._cache.shards)
-        self._key = "all" if mask is None else hashlib.sha256(np.packbits(mask).tobytes()).hexdigest()
+        mask, self.left_out = select_in_order(self.dataset, self._selection, self._cache.shards)
+        self._key = "all" if mask.all() else hashlib.sha256(np.packbits(mask).tobytes()).hexdigest()
         self._map_order(mask)
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = ("dataset", "_length", "_names", "_selection", "_cache_dir", "_key")
+        kept = ("dataset", "_length", "_names", "_selection", "_cache_dir", "_key", "left_out")
         return {name: getattr(self, name) for name in kept}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -64,7 +64,7 @@ class Rows:
             positions = pc.sort_indices(self._columns["id"]).to_numpy().astype(np.int64)
             mask = known_mask
             if mask is None and self._key != "all":
-                mask = select_in_order(self.dataset, self._selection, self._cache.shards)
+                mask = select_in_order(self.dataset, self._selection, self._cache.shards).keep
             if mask is not None:
                 positions = positions[mask[positions]]
             return [positions, self._columns[self._length].to_numpy()[positions]]
@@ -82,9 +82,8 @@ class Rows:
             yield table.append_column(self._length, pa.array(length.count(table))) if sources else table
 
 
-def select_in_order(dataset: StoredDataset, selection: Selection, shards: Sequence[Shard]) -> np.ndarray | None:
-    """Whether each row is selected, with the dataset's shards in this order. None if all are."""
-    if (mask := selected_mask(dataset, selection)) is None:
-        return None
+def select_in_order(dataset: StoredDataset, selection: Selection, shards: Sequence[Shard]) -> Selected:
+    """With the dataset's shards in this order."""
+    keep, left_out = select_rows(dataset, selection)
     places = {shard.name: place for shard, place in with_places(dataset.info.shards)}
-    return np.concatenate([mask[places[shard.name]] for shard in shards])
+    return Selected(np.concatenate([keep[places[shard.name]] for shard in shards]), left_out)

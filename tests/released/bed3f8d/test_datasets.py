@@ -5,7 +5,9 @@ import shutil
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
+import xxhash
 
 from tests.in_process import run_in_process
 from tests.projects import find_problems, snapshot
@@ -13,6 +15,7 @@ from tests.released.bed3f8d import corpus
 from ttsray.core.errors import UsageError
 from ttsray.nets.whisper import WhisperNet
 from ttsray.store.dataset import open_dataset
+from ttsray.store.split import TRAIN, VALID, draw_sides
 from ttsray.train import SpeechDataset
 
 STORED = Path(__file__).parent
@@ -100,3 +103,13 @@ def test_without_its_corrections_a_clip_comes_back_from_the_attic_and_voices_kee
     assert corpus.prepare("transcribed").rows_encoded == 0
     assert by_id(out, "text")[DROPPED] == "Please bring a jacket because the evening's turn cold by the lake."
     assert list(by_id(out, "speaker").values()) == [f"talks_{number}" for number in (1, 1, 2, 2, 3, 1)]
+
+
+@pytest.mark.parametrize("fraction", [0.2, 0.5, 0.8])
+def test_the_clips_of_a_recording_keep_the_side_of_their_minute(fraction):
+    """All that are left of a recording lie in one minute, for which the release drew by the least hash."""
+    dataset = open_dataset(STORED / "transcribed")
+    rows = dataset.read(["recording", "audio_hash"]).to_pylist()
+    least = [min(other["audio_hash"] for other in rows if other["recording"] == row["recording"]) for row in rows]
+    expected = [VALID if xxhash.xxh3_64_intdigest(key.encode()) / 2**64 < fraction else TRAIN for key in least]
+    assert draw_sides(dataset, fraction, "clip", np.ones(len(rows), bool)).tolist() == expected

@@ -19,6 +19,7 @@ DATASET_FORMAT = "ttsray dataset"
 _OURS = re.compile(rb'\s*\{\s*"format"\s*:\s*"ttsray"')
 _FIELDS = ("id", *AUDIO_REF_COLUMNS, *LABELS)
 _LEFT_OUT = {*ROW_COLUMNS, *conventions.MEASURES, *conventions.PT_ORDER, *COLUMNS.names} - {"recording"}
+_FAULT = "transcript_fault"
 _WORKING = {"recording_s", "cue_speaker"}
 
 
@@ -36,6 +37,7 @@ def open_as_source(location: str) -> Listing:
     schema, shards = dataset.schema(), dataset.info.shards
     fields, carried = [name for name in _FIELDS if name in schema.names], _useful_columns(dataset, schema)
     read = fields + carried + [RECORDING_STAMP] * (RECORDING_STAMP in schema.names)
+    read += [_FAULT] * (dataset.info.section_of(_FAULT) is not None)
 
     def rows(part: Sequence[Shard] = shards) -> Iterator[Row]:
         stamp_now = functools.lru_cache(maxsize=1 << 16)(_stamp_now)
@@ -47,6 +49,8 @@ def open_as_source(location: str) -> Listing:
                 row = Row(None, **{name: cells[name] for name in fields}, carried={n: cells[n] for n in carried})
                 if (then := cells.get(RECORDING_STAMP)) and stamp_now(row.audio) not in (then, None):
                     row.reject("audio_changed", f"{row.audio} changed after {location} was made. Update that first")
+                elif fault := cells.get(_FAULT):  # the new dataset would not know, and would give it to a trainer
+                    row.reject("wrong_transcript", f"{fault}. Correct it in {location}, with ttsray review")
                 yield row
 
     def parts(rows: int) -> list[tuple[list[Shard], int]]:

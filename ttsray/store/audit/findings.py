@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ttsray.store.audit.rows import AuditRows
+from ttsray.store.dataset import StoredDataset
 
 TITLES = {
     "wrong_transcript": "Wrong transcript",
@@ -24,6 +25,15 @@ TITLES = {
 }
 FLAGS = tuple(TITLES)
 """The gravest first: a wrong label teaches a model more harm than poor sound does."""
+
+WRONG_FLAGS: dict[str, Callable[[StoredDataset], bool]] = {
+    "wrong_transcript": lambda dataset: "transcript_fault" in dataset.columns,
+    "over_limit": lambda dataset: bool(dataset.columns.keys() & (dataset.info.recipe.get("limits") or {})),
+}
+"""The flags of rows whose text and sound do not belong together, which no trainer is given unless the user asks.
+
+With each comes whether a dataset can have it at all. If it cannot, a reader that finds no flags needs no audit.
+"""
 
 FINDINGS_SCHEMA = pa.schema(
     {

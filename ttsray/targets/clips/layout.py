@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
@@ -13,11 +14,11 @@ import pyarrow as pa
 from ttsray.core import storage
 from ttsray.core.errors import Rejection, TtsrayError, UsageError
 from ttsray.core.wording import counted, printable
-from ttsray.store.split import given_column
 from ttsray.targets.clips import cutting
 from ttsray.targets.clips.lines import BREAKS
 from ttsray.targets.clips.notes import LEFT_OUT, NOTES_NAME, WARNING, ClipNotes
-from ttsray.targets.clips.rows import CUTTING_COLUMNS, ClipList, ExportClip, clips_in, load_clips, order_of
+from ttsray.targets.clips.rows import CUTTING_COLUMNS, NO_SPEAKER, ClipList, ExportClip, clips_in, load_clips, order_of
+from ttsray.targets.clips.speakers import SPEAKERS_NAME, read_numbers, with_new_labels
 from ttsray.targets.export.layout import Content, ExportLayout
 from ttsray.targets.export.request import ExportRequest
 from ttsray.targets.export.rows import with_stored
@@ -25,7 +26,7 @@ from ttsray.targets.export.spool import Spool, load_rows
 from ttsray.targets.export.staging import Staged, StagedBatches
 
 _THREAD_JOB_S, _TASK_JOB_S = 60, 1800
-_FAULTS_SHOWN = 5
+_FAULTS_SHOWN = _SPEAKERS_SHOWN = 5
 _UNFIT = pa.schema({"id": pa.string(), "reason": pa.string()})
 _FILES = pa.schema({"id": pa.string(), "file": pa.string()})
 
@@ -39,9 +40,6 @@ class ClipLayout(ExportLayout):
     trainer: ClassVar[str]
     rate: ClassVar[int | None]
     """Unless the user gives one. None keeps each clip's own."""
-
-    has_sides: ClassVar[bool] = False
-    """Whether the trainer takes a list for training and another for validation."""
 
     seconds: ClassVar[tuple[float, float] | None] = None
     """The lengths that the trainer keeps."""
@@ -118,10 +116,34 @@ class ClipLayout(ExportLayout):
         return {side: clips for side, clips in sides.items() if clips or side != "test"}
 
     @functools.cached_property
-    def speakers(self) -> dict[str, int]:
-        """Each label's number."""
-        labels = self.database.rows("SELECT DISTINCT speaker FROM clips ORDER BY speaker")
-        return {label: number for number, (label,) in enumerate(labels)}
+    def speakers(self) -> list[str]:
+        """The labels of the clips."""
+        return [label for (label,) in self.database.rows("SELECT DISTINCT speaker FROM clips ORDER BY speaker")]
+
+    @functools.cached_property
+    def speaker_numbers(self) -> dict[str, int]:
+        """Of these speakers, and of all that this folder had before."""
+        return with_new_labels(self.earlier_numbers(), self.speakers)
+
+    @property
+    def speaker_count(self) -> int:
+        """The size of a model's table of speakers."""
+        return max(self.speaker_numbers.values()) + 1
+
+    def earlier_numbers(self) -> dict[str, int]:
+        return read_numbers(self.to)
+
+    def require_one_speaker(self, otherwise: str = "") -> None:
+        """For a trainer that would blend all speakers into one voice."""
+        if len(self.speakers) > 1:
+            most = self.database.rows("SELECT speaker, count(*) AS n FROM clips GROUP BY ALL ORDER BY -n, speaker")
+            shown = ", ".join(f"{printable(label)} ({counted(n, 'clip')})" for label, n in most[:_SPEAKERS_SHOWN])
+            chosen = "" if most[0][0] == NO_SPEAKER else printable(most[0][0])
+            raise UsageError(
+                f"{self.trainer} would learn {len(most):,} speakers as one voice, among them {shown}. "
+                f"Choose one, as with --where {shlex.quote(f'speaker={chosen}')}. "
+                f"If several labels are one person, merge them with ttsray review. {otherwise}".rstrip()
+            )
 
     @functools.cached_property
     def language(self) -> str:
@@ -129,7 +151,7 @@ class ClipLayout(ExportLayout):
         return Counter(clip.spoken for clip in self.clips).most_common(1)[0][0]
 
     def speaker_list(self) -> dict[str, Content]:
-        return {"speakers.json": [json.dumps(self.speakers, indent=2), "\n"]}
+        return {SPEAKERS_NAME: [json.dumps(self.speaker_numbers, indent=2), "\n"]}
 
     def stored(self, columns: Sequence[str]) -> Iterator[tuple[ExportClip, dict[str, Any]]]:
         """Each clip with further columns of its row, in stored order and a part of a shard at a time."""
@@ -216,12 +238,10 @@ class ClipLayout(ExportLayout):
         vars(self).pop("sides", None)
 
     def _leave_out_unfit(self) -> None:
-        split_is_given = bool(given_column(self.dataset))
-
         def unfit_clips() -> Iterator[tuple[str, str]]:
             for clip in self.clips:
-                if clip.side == "test" and not split_is_given:
-                    yield clip.id, "a validation speaker's copy of a training clip"
+                if clip.side == "copy":
+                    yield clip.id, "its audio is also on another side of the split"
                 elif reason := self.unfit(clip):
                     yield clip.id, reason
 

@@ -13,11 +13,11 @@ from ttsray.core.database import Database
 from ttsray.core.digest import digest
 from ttsray.core.errors import UsageError
 from ttsray.store.dataset import StoredDataset
-from ttsray.store.split import TRAIN, VALID, draw_sides
+from ttsray.store.split import COPY, TEST, TRAIN, VALID, draw_sides
 from ttsray.targets.clips import cutting, languages
 from ttsray.targets.clips.names import safe_name, settle_clashes
 from ttsray.targets.export.request import ExportRequest
-from ttsray.targets.export.rows import read_selected, selected
+from ttsray.targets.export.rows import read_selected
 from ttsray.targets.export.spool import Spool, load_rows, tuples
 
 NO_SPEAKER = "speaker"
@@ -26,7 +26,7 @@ NO_SPEAKER = "speaker"
 _LABELS = ("text", "speaker", "language")
 _SILENCES = ("leading_silence_s", "trailing_silence_s")
 _KEPT_SILENCE_S = 0.1
-_SIDES = {TRAIN: "train", VALID: "valid"}
+_SIDES = {TRAIN: "train", VALID: "valid", TEST: "test", COPY: "copy"}
 
 
 class ExportClip(NamedTuple):
@@ -41,7 +41,7 @@ class ExportClip(NamedTuple):
     speaker: str
     language: str | None
     side: str
-    """``train``, ``valid`` or ``test``. Always ``train`` for a layout without sides."""
+    """``train``, ``valid``, ``test``, or ``copy`` for none. Always ``train`` for a layout without sides."""
     rate: int
     frames: int
     """Of the exported file. An estimate until the clip is cut."""
@@ -115,10 +115,10 @@ def load_clips(request: ExportRequest, rate: int | None, with_sides: bool) -> No
     names = dataset.schema().names
     if missing := [name for name in (*stored.COLUMNS, *_SILENCES) if name not in names]:
         raise UsageError(f"{dataset.location} has no column {missing[0]}, so its audio cannot be found again.")
-    keep = selected(request)
+    keep = request.selected.keep
     sides = np.full(len(keep), TRAIN, np.int8)
     if with_sides:
-        sides = draw_sides(dataset, selection.valid_fraction, selection.split_by, keep)
+        sides = draw_sides(dataset, selection.valid_fraction, selection.split_by, keep, selection.keep_flagged)
     cleaned, spoken = _cleaned_columns(dataset)
     columns = ["id", *stored.COLUMNS, *_SILENCES, *(name for name in (*_LABELS, cleaned, spoken) if name in names)]
 
@@ -139,7 +139,7 @@ def load_clips(request: ExportRequest, rate: int | None, with_sides: bool) -> No
             transcript=transcript,
             speaker=" ".join((row.get("speaker") or "").split()) or NO_SPEAKER,
             language=request.language or row.get("language"),
-            side=_SIDES.get(side, "test"),
+            side=_SIDES[side],
             rate=own_rate,
             frames=round((source.duration_s - start_s - end_s) * own_rate),
             phonemes=row.get(spoken),

@@ -23,6 +23,9 @@ class ExportLayout:
     cuts_clips: ClassVar[bool] = False
     """Whether the options that shape audio and text apply."""
 
+    has_sides: ClassVar[bool] = False
+    """Whether the trainer takes a list for training and another for validation."""
+
     write_order: ClassVar[str] = "shard, row"
     """The columns of ``wanted`` by which ``write_files`` gets its files."""
 

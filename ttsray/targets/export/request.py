@@ -1,5 +1,6 @@
 """What the user asked an export for, and the means to do it."""
 
+import functools
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from ttsray.core.errors import UsageError
 from ttsray.core.system import usable_cores
 from ttsray.core.tasks import Tasks
 from ttsray.store.dataset import StoredDataset
-from ttsray.store.select import Selection
+from ttsray.store.select import Selected, Selection, select_rows
 from ttsray.targets.clips import languages
 
 _RATES = (8_000, 192_000)
@@ -42,6 +43,8 @@ class ExportRequest:
     loudness: float | None = None
     trim: bool = False
     language: str | None = None
+    one_list: bool = False
+    """Whether the trainer trains on every row that it is given."""
 
     def __post_init__(self) -> None:
         if self.sample_rate is not None and not _RATES[0] <= self.sample_rate <= _RATES[1]:
@@ -50,6 +53,10 @@ class ExportRequest:
             raise UsageError(f"--loudness {self.loudness:g}: give {_LOUDNESS[0]} to {_LOUDNESS[1]} LUFS, such as -23.")
         if self.language is not None and not languages.tag(self.language)[:2].isalpha():
             raise UsageError(f"--language {self.language!r}: give a code, such as en or pt-BR.")
+
+    @functools.cached_property
+    def selected(self) -> Selected:
+        return select_rows(self.dataset, self.selection, one_list=self.one_list)
 
     @property
     def shapes_audio(self) -> bool:

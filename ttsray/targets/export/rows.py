@@ -8,19 +8,12 @@ import pyarrow.compute as pc
 
 from ttsray.store import pt
 from ttsray.store.dataset import StoredDataset
-from ttsray.store.select import selected_mask
 from ttsray.targets.export.request import ExportRequest
 
 PLACE = pa.schema({"shard": pa.int32(), "row": pa.int32()})
 
 VERSION = 1
 """Raise it when a file that is made from stored columns would get other bytes."""
-
-
-def selected(request: ExportRequest) -> np.ndarray:
-    """One bool for each row, in stored order."""
-    keep = selected_mask(request.dataset, request.selection)
-    return np.ones(sum(shard.rows for shard in request.dataset.info.shards), bool) if keep is None else keep
 
 
 def read_selected(dataset: StoredDataset, keep: np.ndarray, columns: Sequence[str]) -> Iterator[pa.Table]:
@@ -42,7 +35,7 @@ def load_named_rows(request: ExportRequest, table: str, columns: Sequence[str] =
     schema = pa.schema([*pt.NAMING, *PLACE, ("key", pa.string()), *map(stored.field, columns)])
 
     def named() -> Iterator[pa.Table]:
-        for rows in read_selected(request.dataset, selected(request), ["id", *columns]):
+        for rows in read_selected(request.dataset, request.selected.keep, ["id", *columns]):
             yield pa.table({name: rows[name] for name in rows.column_names} | pt.naming(rows["id"]))
 
     count = request.database.load(table, schema, named())

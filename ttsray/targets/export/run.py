@@ -1,6 +1,9 @@
 """The order of an export. The lists are written after all the files that they name."""
 
+from dataclasses import replace
+
 from ttsray.core.errors import UsageError
+from ttsray.store.select import describe_left_out
 from ttsray.targets.export.folder import ExportFolder
 from ttsray.targets.export.guards import alone_in, check_destination
 from ttsray.targets.export.layout import ExportLayout
@@ -12,6 +15,7 @@ def export(kind: type[ExportLayout], request: ExportRequest) -> list[str]:
     dataset = request.dataset
     if not dataset.info.shards:
         raise UsageError(f"{dataset.location} has no rows. Its rejected.parquet says why.")
+    request = replace(request, one_list=not kind.has_sides)
     layout = kind(request)
     check_destination(request.to, dataset)
     with alone_in(request.to):
@@ -27,4 +31,5 @@ def export(kind: type[ExportLayout], request: ExportRequest) -> list[str]:
             folder.write_lists(layout.lists())
         folder.finish(layout.record())
         headline, *advice = layout.report()
-        return [headline, *folder.summary(), *advice]
+        left_out = describe_left_out(request.selected.left_out, "To export them too, add --keep-flagged.")
+        return [headline, *folder.summary(), *left_out, *advice]

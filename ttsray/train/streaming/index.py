@@ -38,6 +38,7 @@ class Index:
     """Expected of each shard's selected rows. 0 if it has none."""
     stored_share: float
     """How much of the stored bytes the wanted columns take."""
+    left_out: dict[str, int]
 
     @classmethod
     def build(
@@ -50,14 +51,12 @@ class Index:
     ) -> Self:
         """With ``one_speaker=None`` the speakers are left out."""
         shards = shards_in_order(dataset)
-        selected = select_in_order(dataset, selection, shards)
+        selected, left_out = select_in_order(dataset, selection, shards)
         small = ["id"] if one_speaker is None else ["id", "speaker"]
         surveys = in_threads(lambda shard: survey_shard(dataset, shard, small, wanted), shards, dataset.location)
         lengths = infer_lengths(dataset, shards, surveys) if may_infer_lengths else None
         if lengths is None:
             lengths = read_lengths(dataset, shards)
-        if selected is None:
-            selected = np.ones(len(lengths), bool)
 
         cached_bytes = []
         for survey, (_, place) in zip(surveys, with_places(shards), strict=True):
@@ -73,7 +72,7 @@ class Index:
         speakers = None
         if one_speaker is not None:
             speakers = Speakers(*map(_narrowed, Speakers.of(rows["speaker"], positions, one_speaker)))
-        return cls(_narrowed(positions), _narrowed(lengths[positions]), speakers, cached_bytes, stored_share)
+        return cls(_narrowed(positions), _narrowed(lengths[positions]), speakers, cached_bytes, stored_share, left_out)
 
     @classmethod
     def load(cls, folder: Path) -> Self | None:
@@ -88,7 +87,7 @@ class Index:
         columns = {str(number): array for number, array in enumerate(self._arrays)}
         with packs.table_writer(folder / _ROWS) as write:
             write(pa.table(columns))
-        shards = {"cached_bytes": self.cached_bytes, "stored_share": self.stored_share}
+        shards = {"cached_bytes": self.cached_bytes, "stored_share": self.stored_share, "left_out": self.left_out}
         write_private(folder / _SHARDS, json.dumps(shards).encode())
 
     @property

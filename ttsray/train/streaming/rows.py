@@ -16,7 +16,7 @@ from ttsray.core.arrays import arrow_type
 from ttsray.core.digest import digest
 from ttsray.core.errors import UsageError
 from ttsray.store.dataset import StoredDataset
-from ttsray.store.flags import FLAGS_NAME
+from ttsray.store.flags import FLAGS_NAME, flags_stamp
 from ttsray.store.select import Selection
 from ttsray.train import batch_context
 from ttsray.train.cache_folder import explaining_errors, locked, private_root
@@ -86,6 +86,10 @@ class StreamedRows:
         lengths.flags.writeable = False
         return lengths
 
+    @property
+    def left_out(self) -> dict[str, int]:
+        return self._index.left_out
+
     def speakers(self, one_speaker: bool) -> Speakers:
         assert self._index.speakers is not None
         return self._index.speakers
@@ -123,7 +127,8 @@ class StreamedRows:
         """Of all that the index and the windows depend on."""
         names, selection, one_speaker, cache_gb = self._settings
         flags = storage.stat(f"{self.dataset.location}/{FLAGS_NAME}") if selection.without_flags else None
-        filters = sorted(selection.where), sorted(selection.without_flags), flags
+        settings = flags_stamp(self.dataset)[b"settings"].decode()  # the same rows get other flags under other limits
+        filters = sorted(selection.where), sorted(selection.without_flags), flags, settings, selection.keep_flagged
         split = selection.split, float(selection.valid_fraction), selection.split_by
         length = Length.of(self.dataset)
         lengths = length.source, length.scale, may_infer_lengths
