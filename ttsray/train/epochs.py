@@ -49,6 +49,15 @@ class StepPlan:
         number = step * self.ranks + rank
         return self.items[self.bounds[number] : self.bounds[number + 1]].tolist()
 
+    def cost(self, lengths: np.ndarray) -> int:
+        """The padded frames of all steps, where each rank takes as long as the one with the largest batch."""
+        if not len(self.items):
+            return 0
+        sizes, longest = np.diff(self.bounds), np.maximum.reduceat(lengths[self.items], self.bounds[:-1])
+        if self.dealt:
+            return self.ranks * int((-(-sizes // self.ranks) * longest).sum())
+        return self.ranks * int((sizes * longest).reshape(-1, self.ranks).max(1).sum())
+
     def unseen(self, steps_done: int) -> np.ndarray:
         """The items that the first steps leave, in no particular order."""
         seen_steps = np.zeros(len(self.steps), bool)
@@ -73,6 +82,11 @@ class Course:
     @property
     def repeats(self) -> list[int]:
         return self._named(self.plans[-1].repeats)
+
+    def waste(self, lengths: np.ndarray) -> float:
+        """About the share of the work that is padding, or waiting for another rank."""
+        real = sum(int(lengths[plan.items].sum()) for plan in self.plans)
+        return 1 - real / max(sum(plan.cost(lengths) for plan in self.plans), 1)
 
     def batches(self, steps_done: int, rank: int) -> Iterator[list[int]]:
         for plan, done in self.progress(steps_done):

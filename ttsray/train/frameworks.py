@@ -6,7 +6,9 @@ packages, and ``docs/training.md`` names the versions.
 
 import functools
 import inspect
+import json
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +24,7 @@ _NAMES = {
     "pytorch_lightning": "Lightning",
     "transformers": "transformers' Trainer",
 }
+_TRAINER_NOTE = "SpeechLoader"
 
 
 class OwnLoopSampler(Sampler[list[int]]):
@@ -125,6 +128,41 @@ def refuse_lightning_predict() -> None:
             "Lightning's predict rebuilds every DataLoader, and cannot rebuild a SpeechLoader. "
             "Give it an iterator, as in trainer.predict(module, iter(loader))."
         )
+
+
+def note_order_for_trainer(loader: object, order: Callable[[], dict[str, Any]]) -> None:
+    """Put what decides the order of the batches into each checkpoint that transformers' ``Trainer`` writes."""
+    if frame := _trainer_loop(loader):
+        trainer = frame.f_locals["self"]
+        trainer.state.stateful_callbacks[_TRAINER_NOTE] = _with_accumulation(order(), trainer)
+
+
+def check_trainer_checkpoint(loader: object, order: Callable[[], dict[str, Any]]) -> None:
+    """``Trainer`` resumes by counting steps, which lead to the same rows only if the order is the same."""
+    frame = _trainer_loop(loader)
+    if not frame or not frame.f_locals["resume_from_checkpoint"] or frame.f_locals["self"].args.ignore_data_skip:
+        return
+    path = Path(frame.f_locals["resume_from_checkpoint"], "trainer_state.json")
+    if not path.is_file():  # a later checkpoint may have replaced it
+        return
+    saved = (json.loads(path.read_bytes()).get("stateful_callbacks") or {}).get(_TRAINER_NOTE, {})
+    now = _with_accumulation(order(), frame.f_locals["self"])
+    changes = [f"{name} was {was}, and is {now.get(name)}" for name, was in saved.items() if was != now.get(name)]
+    if changes:
+        raise UsageError(
+            f"transformers' Trainer would repeat some rows and miss others after {path.parent}: {'; '.join(changes)}. "
+            "Resume with the earlier settings, or start a new run from the checkpoint's weights."
+        )
+
+
+def _with_accumulation(order: dict[str, Any], trainer: Any) -> dict[str, Any]:
+    return order | {"gradient_accumulation_steps": trainer.args.gradient_accumulation_steps}
+
+
+def _trainer_loop(loader: object) -> FrameType | None:
+    """While transformers' ``Trainer`` trains on this loader, and else None."""
+    loops = (frame for frame in _frames() if frame.f_code.co_name == "_inner_training_loop")
+    return next((frame for frame in loops if frame.f_locals.get("train_dataloader") is loader), None)
 
 
 def _lightning_fit_loop() -> Any:

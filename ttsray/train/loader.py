@@ -101,11 +101,13 @@ class SpeechLoader(DataLoader[Any]):
     def __len__(self) -> int:
         """The steps of a whole epoch, also after a state was loaded."""
         frameworks.correct_lightning_epoch()  # it asks for the length just before it loads a state
+        frameworks.check_trainer_checkpoint(self, self._passes.order)
         return self._passes.steps_per_epoch()
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         """Nothing happens before the first batch is asked for: Lightning sets the epoch after it has an iterator."""
         self._passes.reader.options["worker_init_fn"] = self.worker_init_fn  # Lightning may have set its own
+        frameworks.note_order_for_trainer(self, self._passes.order)
         return self._passes.run(held_back=frameworks.batches_held_back())
 
     @property

@@ -26,6 +26,7 @@ class Passes:
         self._planner = planner
         self._given_rank = num_replicas, rank
         self._running = 0
+        self._has_run = False
         self._start = self._reached = start
         self._remainder: Remainder | None = None
         self._is_handed_over = False
@@ -50,6 +51,11 @@ class Passes:
     def steps_with_those_done(self) -> int:
         """Of this epoch. After a change of ranks, it differs from ``steps_per_epoch``."""
         return self._start.steps_done + len(self._planned())
+
+    def order(self) -> dict[str, Any]:
+        """All that decides an epoch's batches, in the user's words."""
+        own = {"the number of ranks": self.find_rank()[0], "seed": self._start.seed, "shuffle": self._start.shuffle}
+        return own | self._planner.describe()
 
     def set_epoch(self, epoch: int) -> None:
         epoch = whole_number("epoch", epoch)
@@ -76,7 +82,10 @@ class Passes:
         """``steps_done`` counts from the epoch's start. ``held_back`` batches have not yet reached the loop."""
         self.begin()
         start, remainder = self._start, self._planned()
-        _, rank = self.find_rank()
+        ranks, rank = self.find_rank()
+        if not rank and not self._has_run:
+            self._planner.warn_of_small_windows(ranks, start.shuffle)
+        self._has_run = True
         skipped = min(max(steps_done - start.steps_done, 0), len(remainder))
         first_step = remainder.stretch.steps + skipped
         if hasattr(self.reader.dataset, "set_epoch"):

@@ -4,12 +4,15 @@ What is planned here is part of the format of a saved state, the constants inclu
 """
 
 import hashlib
+import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from ttsray.core.digest import digest
 from ttsray.core.errors import UsageError
 from ttsray.train.arguments import flat_lengths, whole_number
 from ttsray.train.draws import Draws, Groups
@@ -21,6 +24,7 @@ from ttsray.train.windows import Shards, plan_windows, split_into_rounds
 _MAX_ITEMS = 2**32
 _TRIAL_ITEMS = 2_000_000  # trial epochs of this many items in all are planned in under a second
 _FEWEST_TRIALS, _MOST_TRIALS = 4, 64
+_NOTABLE_WASTE = 0.05  # beyond what the same rows waste when they are all cached
 _SPARE_EPOCHS = range(0, 32 << 20, 1 << 20)  # added to an epoch's number, they name other shuffles for it
 
 
@@ -90,6 +94,45 @@ class EpochPlanner:
     def steps_per_epoch(self, ranks: int, shuffle: bool) -> int:
         """With ``fixed_steps``. It does not depend on the seed."""
         return self._longest_trial(self._settings.model_copy(update={"ranks": ranks}), shuffle)[1]
+
+    def describe(self) -> dict[str, Any]:
+        settings = self._settings
+        streaming = settings.streaming.model_dump() if settings.streaming else None
+        return {
+            "max_tokens": settings.max_tokens,
+            "batch_size": settings.batch_size,
+            "the hash of the rows, weights and streaming": digest(astuple(self.data_key), streaming)[:8],
+        }
+
+    def warn_of_small_windows(self, ranks: int, shuffle: bool) -> None:
+        """A window of few rows has few of each length, so its batches need more padding."""
+        streaming = self._settings.streaming
+        if not streaming or all(shards.all_fit for shards in self._streamed):
+            return
+        epoch = self._draw(0 if shuffle else None, 0)
+
+        def waste(factor: int) -> float:
+            larger = streaming.model_copy(update={"room_bytes": tuple(factor * room for room in streaming.room_bytes)})
+            stretch = self._settings.model_copy(update={"ranks": ranks, "streaming": larger})
+            return self._plan(epoch, None, stretch, 0).waste(epoch.lengths)
+
+        now = waste(1)
+        if now <= _NOTABLE_WASTE:
+            return
+        for_all = max(math.ceil(shards.cached_bytes.sum() / shards.room_bytes) for shards in self._streamed)
+        least = waste(for_all)
+        if now - least <= _NOTABLE_WASTE:
+            return
+        factor = 2
+        while (then := waste(factor)) - least > _NOTABLE_WASTE / 2:
+            factor *= 2
+        factor = min(factor, for_all)
+        limits = " and ".join(f"cache_gb={factor * shards.cache_gb:g}" for shards in self._streamed)
+        warnings.warn(
+            f"The streamed windows are so small that {now:.0%} of each step goes to padding and waiting. "
+            f"With {limits} it would be {then:.0%}.",
+            stacklevel=1,
+        )
 
     def remainder(self, position: Position, ranks: int) -> Remainder:
         """Plan each earlier stretch again to learn what it left, and then plan that with the present settings."""
@@ -203,11 +246,11 @@ class EpochPlanner:
 
 
 def _describe(streamed: Sequence[Shards]) -> Streaming:
-    digest = hashlib.sha256()
+    hasher = hashlib.sha256()
     for shards in streamed:
-        digest.update(f"{shards.first_item} {shards.cached_bytes.tolist()}".encode())
-        digest.update(shards.of_item.astype("<u4").data)
-    return Streaming(shards_hash=digest.hexdigest()[:32], room_bytes=tuple(shards.room_bytes for shards in streamed))
+        hasher.update(f"{shards.first_item} {shards.cached_bytes.tolist()}".encode())
+        hasher.update(shards.of_item.astype("<u4").data)
+    return Streaming(shards_hash=hasher.hexdigest()[:32], room_bytes=tuple(shards.room_bytes for shards in streamed))
 
 
 def _compact(lengths: Sequence[int] | np.ndarray) -> np.ndarray:

@@ -26,6 +26,8 @@ class Shards:
     """What each shard's selected rows are expected to take in the cache."""
     room_bytes: int
     """The disk space for windows."""
+    cache_gb: float
+    """The user's limit, from which that follows."""
 
     @property
     def all_fit(self) -> bool:

@@ -274,9 +274,12 @@ def train_and_stop(framework, kind):
 
 
 def resize(framework, kind):
-    if framework != "trainer":
-        for at in json.loads((FOLDER / f"stops-{kind}-{3 - RANKS}.json").read_text()).values():
+    for at in json.loads((FOLDER / f"stops-{kind}-{3 - RANKS}.json").read_text()).values():
+        try:
             carry_out(framework, kind, "resize", at)
+        except UsageError as error:
+            record = FOLDER / f"{framework}-{kind}-resize{at}-{RANK}-of-{RANKS}.json"
+            record.write_text(json.dumps({"said": str(error)}))
 
 
 def on_two_ranks():

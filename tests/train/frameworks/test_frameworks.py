@@ -88,6 +88,15 @@ def test_a_run_resumes_on_another_number_of_ranks(folder, framework, saved_on, r
     assert len(after[0]) == len(after[-1])
 
 
+@each_kind
+@each_stop
+@pytest.mark.parametrize(("saved_on", "resumed_on"), [(1, 2), (2, 1)])
+def test_trainer_stops_on_another_number_of_ranks(folder, saved_on, resumed_on, stop, kind):
+    at = stop_at(folder, kind, stop, saved_on)
+    for said in read(folder, f"trainer-{kind}-resize{at}", resumed_on, "said"):
+        assert f"the number of ranks was {saved_on}, and is {resumed_on}" in said
+
+
 @pytest.mark.parametrize(("saved_on", "resumed_on"), [(1, 2), (2, 1)])
 def test_lightning_validates_on_all_rows_after_each_epoch_of_a_resized_run(folder, saved_on, resumed_on):
     at = stop_at(folder, "cached", "middle", saved_on)

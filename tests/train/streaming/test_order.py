@@ -1,6 +1,8 @@
 """The rows and batches of a streamed epoch, with ranks, weights and resuming."""
 
 import pickle
+import re
+import warnings
 from collections import Counter
 
 import numpy as np
@@ -155,3 +157,17 @@ def test_voice_conversion_data_streams(tmp_path):
     batches = list(SpeechLoader(RVCDataset(tmp_path / "out", cache_gb=5e-4), batch_size=3))
     found = {int(speaker): int(n) for batch in batches for speaker, n in zip(batch[-1], batch[1], strict=True)}
     assert found == dict(enumerate(2 * frames))
+
+
+def test_windows_that_waste_much_are_named_once_with_the_limit_that_cures_it(out):
+    def said_and_waste(cache_gb):
+        loader = SpeechLoader(streamed(out, cache_gb=cache_gb), 400)
+        with warnings.catch_warnings(record=True, action="always") as said:
+            masks = [batch["speech_tokens_mask"] for _ in range(2) for batch in loader]
+        real, padded = sum(int(mask.sum()) for mask in masks), sum(mask.numel() for mask in masks)
+        return [str(warning.message) for warning in said], 1 - real / padded
+
+    (message,), waste = said_and_waste(LIMIT_GB)
+    now, cure_gb, then = map(float, re.search(r"(\d+)% .* cache_gb=(\S+) .* (\d+)%", message).groups())
+    assert now / 100 == pytest.approx(waste, abs=0.03)
+    assert said_and_waste(cure_gb) == ([], pytest.approx(then / 100, abs=0.03))

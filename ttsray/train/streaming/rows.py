@@ -113,7 +113,8 @@ class StreamedRows:
 
     def shards(self, first_item: int) -> Shards:
         cached_bytes = np.array(self._index.cached_bytes, np.int64)
-        return Shards(first_item, self._reader.shard_of_item, cached_bytes, self._room_bytes(self._index))
+        room_bytes = self._room_bytes(self._index)
+        return Shards(first_item, self._reader.shard_of_item, cached_bytes, room_bytes, self._settings.cache_gb)
 
     def fetch_of(self, window: Window) -> Fetch:
         expected_bytes = sum(self._index.cached_bytes[number] for number in window)
