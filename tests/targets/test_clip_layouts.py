@@ -101,8 +101,8 @@ def test_the_sources_own_split_is_kept(tmp_path):
     assert split(tmp_path / "to/metadata.csv") == [["wavs/c0.wav", "Tone number 0."], ["wavs/c3.wav", "Tone number 3."]]
 
 
-def test_languages_come_from_the_label_the_script_or_the_option(tmp_path):
-    texts = ["Hello there", "こんにちは世界", "我用 Python 写", "안녕하세요"]
+def test_languages_come_from_the_label_the_text_or_the_option(tmp_path):
+    texts = ["Did you water the tomatoes?", "こんにちは世界", "今天的天气很好，我们去公园散步吧。", "안녕하세요"]
     data = prepared(tmp_path, [*({"text": text} for text in texts), {"language": "Cantonese"}, {"language": "EN_us"}])
     assert "No language is stored for 4 clips" in export(data, "gpt-sovits", tmp_path / "to")
     assert [line[2] for line in split(tmp_path / "to/metadata.list")] == ["en", "ja", "zh", "ko", "yue", "en"]
@@ -111,8 +111,35 @@ def test_languages_come_from_the_label_the_script_or_the_option(tmp_path):
 
 
 @needs_espeak
+def test_a_short_text_is_in_the_language_of_its_speakers_others(tmp_path):
+    said = {
+        "de": ["Ja.", "Guten Morgen, wie geht es dir heute?", "Der Zug fährt um halb acht ab."],
+        "uk": ["Так.", "Доброго ранку, як справи?", "Потяг вирушає о пів на восьму."],
+        "en": ["Ja.", "Did you water the tomatoes?", "The ferry leaves at a quarter past six."],
+    }
+    rows = [{"text": text, "speaker": language} for language, texts in said.items() for text in texts]
+    export(prepared(tmp_path, rows), "styletts2", tmp_path / "found", "--valid-fraction", 0)
+    labelled = [row | {"language": row["speaker"]} for row in rows]
+    export(prepared(tmp_path, labelled), "styletts2", tmp_path / "given", "--valid-fraction", 0)
+    found, given = (split(tmp_path / name / "Data/train_list.txt") for name in ("found", "given"))
+    assert found == given and len(found) == 9 and found[0][1] != found[6][1]
+
+
+def test_the_heard_language_of_a_short_clip_is_its_speakers(tmp_path):
+    heard = [("ja", 8), ("ko", 1.5), ("zh", 6)]
+    rows = [{"asr_language": code, "wave": tone(number, seconds)} for number, (code, seconds) in enumerate(heard)]
+    export(prepared(tmp_path, rows), "gpt-sovits", tmp_path / "to")
+    assert [line[2] for line in split(tmp_path / "to/metadata.list")] == ["ja", "ja", "zh"]
+
+
+def test_an_export_that_cannot_tell_the_language_asks_for_it(tmp_path):
+    data = prepared(tmp_path, [{"text": "Привет, мир!"}, {"text": "Да."}])
+    assert "Give it with --language" in export(data, "piper", tmp_path / "to", status=2)
+
+
+@needs_espeak
 def test_phonemes_follow_the_language_and_are_made_once(tmp_path, monkeypatch):
-    rows = [{"text": 'Hello, "world" (again).'}, {"text": "Bon vin", "language": "fr"}]
+    rows = [{"text": 'Hello, "world" (again).', "language": "en"}, {"text": "Bon vin", "language": "fr"}]
     data, to = prepared(tmp_path, rows), tmp_path / "to"
     export(data, "vits", to, "--valid-fraction", 0)
     assert [line[1] for line in split(to / "train.txt.cleaned")] == ['həlˈoʊ, "wˈɜːld" ɐɡˈɛn.', "bˈɔ vˈɛ"]

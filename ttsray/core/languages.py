@@ -1,5 +1,6 @@
 """The languages that Whisper knows, and the labels that corpora give them."""
 
+import functools
 import re
 
 import pyarrow as pa
@@ -56,3 +57,14 @@ def codes_of(labels: Cells) -> Cells:
     """``code_or_label`` of each."""
     distinct = pc.unique(labels)
     return pa.array(map(code_or_label, distinct.to_pylist()), pa.string()).take(pc.index_in(labels, distinct))
+
+
+@functools.cache
+def tag_of(label: str) -> str:
+    """The code, with the region if the label has one: ``en_US`` gives ``en-us``, and ``English`` gives ``en``."""
+    label = re.sub(r"[\W_]+", "-", label.lower()).strip("-")
+    if label in ("zh-yue", "zh-hk"):
+        return "yue"
+    first, dash, rest = label.partition("-")
+    code = code_of(first)
+    return code + dash + rest if code else code_of(label) or label

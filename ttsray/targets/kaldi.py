@@ -5,9 +5,8 @@ import itertools
 import shlex
 from collections.abc import Iterator
 
-from ttsray.targets.clips.languages import HAN
 from ttsray.targets.clips.layout import ClipLayout
-from ttsray.targets.clips.lines import one_line
+from ttsray.targets.clips.lines import HAN, one_line
 from ttsray.targets.clips.names import load_safe_names
 from ttsray.targets.clips.rows import ExportClip
 from ttsray.targets.export.layout import Content

@@ -61,7 +61,7 @@ STEPS: dict[str, Callable[[str], str]] = {
 def espeak_voice(step: str) -> str | None:
     """Of the step ``espeak`` or ``espeak:VOICE``. None for any other."""
     name, _, voice = step.partition(":")
-    return (voice.replace("_", "-") or espeak.DEFAULT_VOICE) if name in (_ESPEAK, f"{_ESPEAK}_ng") else None
+    return (voice.replace("_", "-") or "en-us") if name in (_ESPEAK, f"{_ESPEAK}_ng") else None
 
 
 def parse_steps(value: object) -> list[str]:

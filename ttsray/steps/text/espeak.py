@@ -8,8 +8,9 @@ import textwrap
 from collections.abc import Sequence
 
 from ttsray.core.errors import TtsrayError, UsageError
+from ttsray.core.languages import tag_of
 
-DEFAULT_VOICE = "en-us"
+_VOICES = {"en": "en-us", "zh": "cmn-latn-pinyin"}
 
 # espeak-ng prints no punctuation, so it gets only what lies between the marks. 3.5, 1,000 and 9:30 stay whole.
 _MARKS = re.compile(r'((?:[\s;!?¡¿—…"«»“”()\[\]{}]|(?<!\d)[.,:]|[.,:](?!\d))+)')
@@ -33,11 +34,20 @@ def has_voice(voice: str) -> bool:
     return bool(re.fullmatch(r"\w[\w-]*", voice, re.ASCII)) and not _run(voice, "").returncode
 
 
+@functools.cache
+def voice_for(language: str) -> str | None:
+    """That of the label's region if there is one, and else that of its language."""
+    tag = tag_of(language)
+    code = tag.partition("-")[0]
+    choices = [code] if code == "zh" else [tag, code]
+    return next(filter(has_voice, (_VOICES.get(choice, choice) for choice in choices)), None)
+
+
 def version() -> str:
     return subprocess.run([program(), "--version"], capture_output=True, text=True).stdout.partition("Data")[0]
 
 
-def phonemes(texts: Sequence[str], voice: str = DEFAULT_VOICE) -> list[str]:
+def phonemes(texts: Sequence[str], voice: str) -> list[str]:
     """With stress marks and the texts' own punctuation. One call of the program serves them all."""
     pieces = [_pieces(text) for text in texts]
     phrases = list(dict.fromkeys(phrase for own in pieces for phrase in own[::2] if phrase))

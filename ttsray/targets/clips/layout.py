@@ -15,6 +15,7 @@ from ttsray.core import storage
 from ttsray.core.errors import Rejection, TtsrayError, UsageError
 from ttsray.core.wording import counted, printable
 from ttsray.targets.clips import cutting
+from ttsray.targets.clips.languages import fill_languages
 from ttsray.targets.clips.lines import BREAKS
 from ttsray.targets.clips.notes import LEFT_OUT, NOTES_NAME, WARNING, ClipNotes
 from ttsray.targets.clips.rows import CUTTING_COLUMNS, NO_SPEAKER, ClipList, ExportClip, clips_in, load_clips, order_of
@@ -46,7 +47,7 @@ class ClipLayout(ExportLayout):
 
     writes_audio: ClassVar[bool] = True
     needs_text: ClassVar[bool] = True
-    needs_language: ClassVar[bool] = False
+    needs_language: bool = False
 
     has_lines: ClassVar[bool] = True
     """Whether a line break or a tab in a text would damage the list."""
@@ -78,6 +79,8 @@ class ClipLayout(ExportLayout):
         """Why the clip would damage the list, if it would. It is then left out."""
         if self.needs_text and not clip.text:
             return "there is no transcript"
+        if self.needs_language and not clip.language:
+            return "no language is stored, and the text does not tell it: see --language"
         if self.splits_at_bars and "|" in clip.text:
             return "the text holds |, at which the list is cut"
         return None
@@ -148,7 +151,7 @@ class ClipLayout(ExportLayout):
     @functools.cached_property
     def language(self) -> str:
         """That of most clips."""
-        return Counter(clip.spoken for clip in self.clips).most_common(1)[0][0]
+        return Counter(clip.spoken for clip in self.clips if clip.language).most_common(1)[0][0]
 
     def speaker_list(self) -> dict[str, Content]:
         return {SPEAKERS_NAME: [json.dumps(self.speaker_numbers, indent=2), "\n"]}
@@ -169,6 +172,8 @@ class ClipLayout(ExportLayout):
                 f"{self.trainer} needs transcripts, and these rows of {self.dataset.location} have none. "
                 "Make them with ttsray transcribe, or export the audio alone as audiofolder, lhotse, nemo or kaldi."
             )
+        if self.needs_language:
+            self._remarks += fill_languages(database)
         self.prepare()
         self._leave_out_unfit()
         if self.has_sides:
@@ -223,11 +228,6 @@ class ClipLayout(ExportLayout):
         lines = [f"{exported}.", *self._remarks]
         if self.has_sides and (empty := [side for side, clips in self.sides.items() if not clips]):
             lines.append(f"There is no {' or '.join(empty)} clip. See --split, --valid-fraction and --split-by.")
-        if self.needs_language and (guessed := Counter(clip.spoken for clip in self.clips if not clip.language)):
-            lines.append(
-                f"No language is stored for {counted(guessed.total(), 'clip')}. Going by the script, it is taken to be "
-                f"{' or '.join(sorted(guessed))}. To say otherwise, give --language."
-            )
         if notes := self._notes.summary():
             lines += [*notes, f"{NOTES_NAME} lists these clips."]
         return [*lines, "", *self.settings()]

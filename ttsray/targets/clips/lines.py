@@ -6,6 +6,7 @@ import json
 import re
 
 BREAKS = re.compile("[\0\t\n\v\f\r\x1c-\x1e\x85\u2028\u2029]+")
+HAN = re.compile("[\u3400-\u9fff]")
 
 
 def one_line(text: str) -> str:

@@ -1,6 +1,5 @@
 """For trainers that read IPA, with the symbols that VITS and StyleTTS2 share."""
 
-import functools
 import itertools
 import re
 import string
@@ -11,10 +10,11 @@ import pyarrow as pa
 
 from ttsray.core.digest import digest
 from ttsray.steps.text import espeak
-from ttsray.targets.clips import languages
 from ttsray.targets.clips.layout import ClipLayout
-from ttsray.targets.clips.rows import ClipList, ExportClip
+from ttsray.targets.clips.lines import HAN
+from ttsray.targets.clips.rows import ClipList, ExportClip, cleaned_columns
 from ttsray.targets.export.memo import Memo
+from ttsray.targets.export.request import ExportRequest
 from ttsray.targets.export.spool import Spool, batched, load_rows
 
 _MEMO_NAME = ".ttsray_phonemes"
@@ -22,7 +22,6 @@ _PHONEMES = pa.schema({"phonemes": pa.string()})
 _TEXTS = pa.schema({"id": "string", "name": "string", "voice": "string", "text": "string", "duration_s": "float64"})
 """``name`` is the text's key in the memo."""
 _JOB_TEXTS = 100
-_VOICES = {"en": espeak.DEFAULT_VOICE, "zh": "cmn-latn-pinyin"}
 _BRACKETS = str.maketrans("", "", "()[]{}")
 _UNKNOWN = re.compile(
     f"[^{string.ascii_letters} !\"',.:;?¡«»¿—“”…æçðøħŋœǀ-ǃɐ-ɨɪ-ɶɸ-ɻɽɾʀ-ʄʈ-ʒʔʕʘʙʛ-ʝʟʡʢʤʧʰ-ʲʴʷʼˈˌːˑ˞ˠˤ\u0329βθχᵻ↑-↓↗↘ⱱ]"
@@ -30,7 +29,10 @@ _UNKNOWN = re.compile(
 
 
 class PhonemeLayout(ClipLayout):
-    needs_language = True
+    def __init__(self, request: ExportRequest) -> None:
+        super().__init__(request)
+        _, stored_phonemes = cleaned_columns(self.dataset)
+        self.needs_language = not stored_phonemes
 
     def spelled(self, clip: ExportClip) -> str:
         """What espeak-ng is given."""
@@ -60,7 +62,7 @@ class PhonemeLayout(ClipLayout):
     def _texts(self) -> Iterator[tuple[str, str, str, str, float]]:
         version = espeak.version()
         for clip in ClipList(self.database):
-            if clip.phonemes is None and (voice := _voice(clip.tag)):
+            if clip.phonemes is None and (voice := espeak.voice_for(clip.tag)):
                 text = self.spelled(clip)
                 yield clip.id, digest(version, voice, text), voice, text, clip.duration_s
 
@@ -88,15 +90,8 @@ class PhonemeLayout(ClipLayout):
         yield from super().doubts(clip)
         for symbol in set(_UNKNOWN.findall((clip.phonemes or "").translate(_BRACKETS))):
             yield f"{self.trainer} has no symbol for U+{ord(symbol):04X} {symbol!r}, so the phonemes lack it"
-        if clip.spoken not in ("zh", "yue") and languages.HAN.search(clip.text):
+        if clip.language and clip.spoken not in ("zh", "yue") and HAN.search(clip.text):
             yield "espeak-ng cannot read Chinese characters in this language"
-
-
-@functools.cache
-def _voice(tag: str) -> str | None:
-    spoken = tag.partition("-")[0]
-    choices = [_VOICES["zh"]] if spoken == "zh" else [_VOICES.get(tag, tag), _VOICES.get(spoken, spoken)]
-    return next(filter(espeak.has_voice, choices), None)
 
 
 def _speak(job: list[dict[str, Any]]) -> list[str]:

@@ -12,9 +12,10 @@ from ttsray.audio.stored import StoredClip
 from ttsray.core.database import Database
 from ttsray.core.digest import digest
 from ttsray.core.errors import UsageError
+from ttsray.core.languages import code_or_label, tag_of
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.split import COPY, TEST, TRAIN, VALID, draw_sides
-from ttsray.targets.clips import cutting, languages
+from ttsray.targets.clips import cutting
 from ttsray.targets.clips.names import safe_name, settle_clashes
 from ttsray.targets.export.request import ExportRequest
 from ttsray.targets.export.rows import read_selected
@@ -23,7 +24,7 @@ from ttsray.targets.export.spool import Spool, load_rows, tuples
 NO_SPEAKER = "speaker"
 """What lists call the speaker of a clip that has no label."""
 
-_LABELS = ("text", "speaker", "language")
+_LABELS = ("text", "speaker", "language", "asr_language")
 _SILENCES = ("leading_silence_s", "trailing_silence_s")
 _KEPT_SILENCE_S = 0.1
 _SIDES = {TRAIN: "train", VALID: "valid", TEST: "test", COPY: "copy"}
@@ -40,6 +41,8 @@ class ExportClip(NamedTuple):
     """As it was before."""
     speaker: str
     language: str | None
+    heard: str | None
+    """The language that a recogniser heard."""
     side: str
     """``train``, ``valid``, ``test``, or ``copy`` for none. Always ``train`` for a layout without sides."""
     rate: int
@@ -61,7 +64,7 @@ class ExportClip(NamedTuple):
     @property
     def tag(self) -> str:
         """The language with its region, if it has one."""
-        return languages.tag(self.language or "") or languages.guess(self.text)
+        return tag_of(self.language or "")
 
     @property
     def spoken(self) -> str:
@@ -119,7 +122,7 @@ def load_clips(request: ExportRequest, rate: int | None, with_sides: bool) -> No
     sides = np.full(len(keep), TRAIN, np.int8)
     if with_sides:
         sides = draw_sides(dataset, selection.valid_fraction, selection.split_by, keep, selection.keep_flagged)
-    cleaned, spoken = _cleaned_columns(dataset)
+    cleaned, spoken = cleaned_columns(dataset)
     columns = ["id", *stored.COLUMNS, *_SILENCES, *(name for name in (*_LABELS, cleaned, spoken) if name in names)]
 
     def stored_rows() -> Iterator[dict[str, Any]]:
@@ -138,7 +141,8 @@ def load_clips(request: ExportRequest, rate: int | None, with_sides: bool) -> No
             text=row.get(cleaned) or transcript,
             transcript=transcript,
             speaker=" ".join((row.get("speaker") or "").split()) or NO_SPEAKER,
-            language=request.language or row.get("language"),
+            language=request.language or (code_or_label(row.get("language")) and row["language"]),
+            heard=row.get("asr_language"),
             side=_SIDES[side],
             rate=own_rate,
             frames=round((source.duration_s - start_s - end_s) * own_rate),
@@ -164,7 +168,7 @@ def order_of(row: dict[str, Any]) -> cutting.Order:
     return cutting.Order(row["name"], row["id"], StoredClip(ref, *sound), trim_s, row["rate"], row["key"])
 
 
-def _cleaned_columns(dataset: StoredDataset) -> tuple[str, str]:
+def cleaned_columns(dataset: StoredDataset) -> tuple[str, str]:
     """The column with the cleaned text, and the one with phonemes. The kind ``plain`` makes one or the other."""
     settings = dataset.info.settings_of("clean_text")
     if settings.get("kind") != "plain":

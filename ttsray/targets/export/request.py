@@ -11,11 +11,11 @@ from threadpoolctl import threadpool_limits
 
 from ttsray.core.database import Database
 from ttsray.core.errors import UsageError
+from ttsray.core.languages import tag_of
 from ttsray.core.system import usable_cores
 from ttsray.core.tasks import Tasks
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.select import Selected, Selection, select_rows
-from ttsray.targets.clips import languages
 
 _RATES = (8_000, 192_000)
 _LOUDNESS = (-60, -5)
@@ -51,7 +51,7 @@ class ExportRequest:
             raise UsageError(f"--sample-rate {self.sample_rate}: give {_RATES[0]} to {_RATES[1]} Hz, such as 22050.")
         if self.loudness is not None and not _LOUDNESS[0] <= self.loudness <= _LOUDNESS[1]:
             raise UsageError(f"--loudness {self.loudness:g}: give {_LOUDNESS[0]} to {_LOUDNESS[1]} LUFS, such as -23.")
-        if self.language is not None and not languages.tag(self.language)[:2].isalpha():
+        if self.language is not None and not tag_of(self.language)[:2].isalpha():
             raise UsageError(f"--language {self.language!r}: give a code, such as en or pt-BR.")
 
     @functools.cached_property
