@@ -12,7 +12,7 @@ import soundfile
 from tests.espeak import needs_espeak
 from tests.projects import snapshot
 from tests.targets.clip_corpus import AWKWARD, EVERY_SPEAKER, export, noted, notes, number_of, prepared, tone
-from tests.targets.clip_readers import READERS, split
+from tests.targets.clip_readers import READERS, records, split
 from ttsray.core.database import Database
 from ttsray.steps.text import espeak
 from ttsray.targets.clips.names import load_safe_names
@@ -26,12 +26,17 @@ EVERY = [pytest.param(name, marks=[needs_espeak] * (name in ("vits", "styletts2"
 @pytest.mark.parametrize("layout", EVERY)
 def test_the_contract(awkward, layout, tmp_path, own_cache):
     to = tmp_path / "voix-é"
-    options = ["--valid-fraction", 0.4, *EVERY_SPEAKER]
+    options = [
+        "--valid-fraction",
+        0.4,
+        *EVERY_SPEAKER,
+        *(["--language", "en"] if layout in ("piper", "xtts", "gpt-sovits") else []),
+    ]
     printed = export(awkward, layout, to, *options)
     entries = list(READERS[layout](to))
     rows = [AWKWARD[number_of(entry.path)] for entry in entries]
 
-    left_out = ["a%7Cb"] if layout in ("ljspeech", "gpt-sovits", "vits") else []
+    left_out = ["a%7Cb"] if layout in ("ljspeech", "xtts", "gpt-sovits", "vits") else []
     assert noted(to, "Left out") == left_out
     assert sorted([row["id"] for row in rows] + left_out) == sorted(row["id"] for row in AWKWARD)
     assert {entry.path for entry in entries} == set(to.rglob("*.wav"))
@@ -46,7 +51,8 @@ def test_the_contract(awkward, layout, tmp_path, own_cache):
         assert (info.samplerate, info.channels, info.subtype) == (RATES.get(layout, 22_050), 1, "PCM_16")
         assert info.duration == 1.5 and entry.duration_s in (None, 1.5)
         assert entry.side in (None, "valid" if row["id"] in valid else "train")
-        assert entry.text == row["text"] or layout in ("styletts2", "f5")
+        plain = row["text"].replace("“curly”", '"curly"') if layout in ("ljspeech", "xtts") else row["text"]
+        assert entry.text == plain or layout in ("styletts2", "f5")
 
     before = snapshot(to)
     assert "Files: 0 written" in export(awkward, layout, to, *options)
@@ -71,7 +77,7 @@ def doubtful(tmp_path_factory):
 DOUBTS = {
     "xtts": {"shorter": ["brief"], "longer": ["lengthy"], "lacks": ["klingon", "swahili"], "tokens": ["wordy"]},
     "gpt-sovits": {"shorter": ["brief"], "longer": ["lengthy"], "%": ["percent"], "a second": ["wordy"]},
-    "vits": {"clips longer": ["lengthy"], "190": ["lengthy", "wordy"], "Left out": ["klingon"]},
+    "vits": {"clips longer": ["lengthy"], "190": ["wordy"], "no voice": ["klingon"]},
     "styletts2": {"Left out": ["klingon", "wordy"]},
     "piper": {"as en": ["klingon", "swahili"], "8000 Hz, is below 22050": ["lengthy"]},
     "f5": {"shorter": ["brief"], "longer": ["lengthy"]},
@@ -81,12 +87,13 @@ DOUBTS = {
 
 
 @pytest.mark.parametrize("layout", [each for each in EVERY if each.values[0] in DOUBTS])
-def test_rows_that_the_trainer_would_lose_are_listed(doubtful, layout, tmp_path):
+def test_rows_that_the_trainer_would_lose_are_left_out_and_named(doubtful, layout, tmp_path):
     printed = export(doubtful, layout, tmp_path)
     assert {word: noted(tmp_path, word) for word in DOUBTS[layout]} == DOUBTS[layout]
     assert "fine" not in noted(tmp_path) and all(title[:-1] in printed for title in notes(tmp_path))
     entries = list(READERS[layout](tmp_path))
     assert len(entries) + len(noted(tmp_path, "Left out")) == 8
+    assert noted(tmp_path, "Warning", "drops") == []
     # So few clips draw none for validation. The one that is moved there must be one that the trainer keeps.
     valid = [entry.path.stem for entry in entries if entry.side == "valid"]
     assert entries[0].side is None or (len(valid) == 1 and valid[0] not in noted(tmp_path))
@@ -113,9 +120,9 @@ def test_languages_come_from_the_label_the_text_or_the_option(tmp_path):
 @needs_espeak
 def test_a_short_text_is_in_the_language_of_its_speakers_others(tmp_path):
     said = {
-        "de": ["Ja.", "Guten Morgen, wie geht es dir heute?", "Der Zug fährt um halb acht ab."],
+        "de": ["Wind.", "Guten Morgen, wie geht es dir heute?", "Der Zug fährt um halb acht ab."],
         "uk": ["Так.", "Доброго ранку, як справи?", "Потяг вирушає о пів на восьму."],
-        "en": ["Ja.", "Did you water the tomatoes?", "The ferry leaves at a quarter past six."],
+        "en": ["Wind.", "Did you water the tomatoes?", "The ferry leaves at a quarter past six."],
     }
     rows = [{"text": text, "speaker": language} for language, texts in said.items() for text in texts]
     export(prepared(tmp_path, rows), "styletts2", tmp_path / "found", "--valid-fraction", 0)
@@ -187,6 +194,9 @@ def test_a_speaker_keeps_the_number_while_others_come_and_go(layout, tmp_path):
 
     def numbers(names):
         export(data, layout, to, "--where", f"speaker={names}")
+        if layout == "audiofolder":
+            rows = (row for path in to.rglob("metadata.jsonl") for row in records(path.read_bytes()))
+            return {int(row["id"][1:]): row["speaker_id"] for row in rows}
         return {number_of(entry.path): int(entry.speaker) for entry in READERS[layout](to)}
 
     assert numbers("ben,cy") == {1: 0, 2: 1}

@@ -27,6 +27,7 @@ from tests.speech_models import SAMPLE
 from tests.targets.clip_corpus import AWKWARD, EVERY_SPEAKER, export, number_of
 from tests.targets.clip_readers import READERS, split
 from ttsray.steps.text import espeak
+from ttsray.targets.clips.lines import plain_marks
 from ttsray.targets.f5 import text_tokens
 
 TEXTS = sorted(row["text"] for row in AWKWARD)
@@ -79,7 +80,7 @@ def read_by_piper(printed):
 
 
 def test_piper(awkward, tmp_path):
-    items = read_by_piper(export(awkward, "piper", tmp_path / "my voice"))
+    items = read_by_piper(export(awkward, "piper", tmp_path / "my voice", "--language", "en"))
     assert sorted(item.text for item in items) == TEXTS
     assert {int(item.speaker_id) for item in items} == {0, 1, 2}
     assert all(item.audio_norm.numel() == 33_075 and len(item.phoneme_ids) > 4 for item in items)
@@ -105,14 +106,15 @@ def test_a_recording_reaches_piper_through_transcribe(tmp_path, monkeypatch):
 
 
 def test_coqui(awkward, tmp_path):
-    export(awkward, "xtts", tmp_path / "xtts")
+    export(awkward, "xtts", tmp_path / "xtts", "--language", "en")
     export(awkward, "ljspeech", tmp_path / "lj", *EVERY_SPEAKER)
     with loader("TTS.tts.datasets.formatters") as module:
         items = [item for side in ("train", "eval") for item in module.coqui(tmp_path / "xtts", f"metadata_{side}.csv")]
         plain = module.ljspeech(tmp_path / "lj", "metadata.csv")
-    assert sorted(item["text"] for item in items) == TEXTS and len(plain) == len(WITHOUT_BAR)
+    assert sorted(item["text"] for item in items) == sorted(map(plain_marks, WITHOUT_BAR)) and len(plain) == len(items)
     assert all(item["speaker_name"] == AWKWARD[number_of(item["audio_file"])].get("speaker", "anna") for item in items)
-    assert all(item["text"].strip() == AWKWARD[number_of(item["audio_file"])]["text"] for item in items + plain)
+    for item in items + plain:
+        assert item["text"].strip() == plain_marks(AWKWARD[number_of(item["audio_file"])]["text"])
 
 
 def test_lhotse(awkward, tmp_path):
@@ -167,4 +169,4 @@ def test_phonemes_are_those_of_phonemizer_which_vits_and_styletts2_use():
     backend = pytest.importorskip("phonemizer.backend")
     texts = [text for _, text, _ in split(SAMPLE / "metadata.csv")[1:]]
     theirs = backend.EspeakBackend("en-us", preserve_punctuation=True, with_stress=True).phonemize(texts, strip=True)
-    assert espeak.phonemes(texts) == theirs
+    assert espeak.phonemes(texts, "en-us") == theirs

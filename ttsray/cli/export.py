@@ -47,7 +47,7 @@ def export(
         float | None, typer.Option(metavar="LUFS", help="Level each clip, such as to -23.", rich_help_panel=_CLIPS)
     ] = None,
     trim: Annotated[
-        bool, typer.Option("--trim", help="Cut the silence at either end to 0.1 s.", rich_help_panel=_CLIPS)
+        bool, typer.Option("--trim", help="Cut silence and noise at either end.", rich_help_panel=_CLIPS)
     ] = False,
     language: Annotated[
         str | None, typer.Option(metavar="CODE", help="In place of the rows' own.", rich_help_panel=_CLIPS)

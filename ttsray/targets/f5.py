@@ -40,10 +40,15 @@ class F5(ClipLayout):
             _VOCABULARY: self._vocabulary_lines(),
         }
 
+    def unfit(self, clip: ExportClip) -> str | None:
+        if any(token[0].isalnum() for token in self._lacking(clip)):
+            return "the pretrained vocabulary lacks some letters, which F5-TTS reads as spaces"
+        return super().unfit(clip)
+
     def doubts(self, clip: ExportClip) -> Iterator[str]:
         yield from super().doubts(clip)
-        if self._pretrained and any(token not in self._vocabulary for token in text_tokens(clip.text)):
-            yield "the pretrained vocabulary lacks some characters, which F5-TTS reads as spaces"
+        if self._lacking(clip):
+            yield "the pretrained vocabulary lacks some marks, which F5-TTS reads as spaces"
 
     def settings(self) -> list[str]:
         name = self.to.name.removesuffix("_pinyin")
@@ -59,6 +64,10 @@ class F5(ClipLayout):
         if self._pretrained:
             return dict.fromkeys(self._pretrained)
         return dict.fromkeys([" ", *sorted({token for clip in self.clips for token in text_tokens(clip.text)})])
+
+    def _lacking(self, clip: ExportClip) -> set[str]:
+        tokens = text_tokens(clip.text) if self._pretrained else []
+        return {token for token in tokens if token not in self._vocabulary}
 
     def _vocabulary_lines(self) -> Iterator[str]:
         yield from (f"{token}\n" for token in self._pretrained or self._vocabulary)

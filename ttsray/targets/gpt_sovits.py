@@ -24,14 +24,17 @@ class GptSovits(ClipLayout):
     def trainer_files(self) -> dict[str, Content]:
         return {_LIST: (split_line(self.path(clip), clip.speaker, clip.spoken, clip.text) for clip in self.clips)}
 
+    def unfit(self, clip: ExportClip) -> str | None:
+        if clip.language and clip.spoken not in _LANGUAGES:
+            return f"GPT-SoVITS lacks the language {clip.spoken}"
+        if "%" in clip.text or "￥" in clip.text:
+            return "GPT-SoVITS reads % as a hyphen and ￥ as a comma"
+        return super().unfit(clip)
+
     def doubts(self, clip: ExportClip) -> Iterator[str]:
         yield from super().doubts(clip)
-        if clip.spoken not in _LANGUAGES:
-            yield f"GPT-SoVITS lacks the language {clip.spoken}, and skips the row"
-        elif not _PHONEMES_A_SECOND[0] <= _about_phonemes(clip) / clip.duration_s <= _PHONEMES_A_SECOND[1]:
+        if not _PHONEMES_A_SECOND[0] <= _about_phonemes(clip) / clip.duration_s <= _PHONEMES_A_SECOND[1]:
             yield "the GPT stage keeps 3 to 25 phonemes a second, and the letters suggest another pace"
-        if "%" in clip.text or "￥" in clip.text:
-            yield "GPT-SoVITS reads % as a hyphen and ￥ as a comma"
 
     def settings(self) -> list[str]:
         return [

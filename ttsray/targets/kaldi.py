@@ -24,6 +24,7 @@ class Kaldi(ClipLayout):
     has_sides = True
     needs_text = False
     seconds = (1, 30)
+    text_limit = "about 200 tokens"
     not_in_path = r"[\s|]"
 
     def plan(self) -> None:
@@ -34,12 +35,13 @@ class Kaldi(ClipLayout):
         sides = ((_FOLDERS[side], self._files(side)) for side, clips in self.sides.items() if clips)
         return {f"{folder}/{name}": lines for folder, files in sides for name, lines in files.items()}
 
+    def text_fill(self, clip: ExportClip) -> float:
+        return len(HAN.sub(" x ", clip.text).split()) / _MOST_WORDS
+
     def doubts(self, clip: ExportClip) -> Iterator[str]:
         yield from super().doubts(clip)
         if not clip.text:
             yield "there is no transcript, and CosyVoice drops such clips"
-        if len(HAN.sub(" x ", clip.text).split()) > _MOST_WORDS:
-            yield f"too long a text: over {_MOST_WORDS} words may pass the 200 tokens that CosyVoice keeps"
         if clip.rate < _LOWEST_RATE:
             yield f"CosyVoice drops audio below {_LOWEST_RATE} Hz"
 

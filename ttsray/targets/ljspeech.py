@@ -3,7 +3,7 @@
 import re
 
 from ttsray.targets.clips.layout import ClipLayout
-from ttsray.targets.clips.lines import split_line
+from ttsray.targets.clips.lines import plain_marks, split_line
 from ttsray.targets.export.layout import Content
 
 
@@ -19,7 +19,8 @@ class LJSpeech(ClipLayout):
             self.require_one_speaker("If your trainer takes the voice from each clip, name all: --where speaker=A,B.")
 
     def trainer_files(self) -> dict[str, Content]:
-        return {"metadata.csv": (split_line(clip.name, clip.transcript, clip.text) for clip in self.clips)}
+        lines = (split_line(clip.name, clip.transcript, plain_marks(clip.text)) for clip in self.clips)
+        return {"metadata.csv": lines}
 
     def settings(self) -> list[str]:
         return [

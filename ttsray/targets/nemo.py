@@ -34,7 +34,7 @@ class Nemo(ClipLayout):
         return ["Give NeMo's examples/tts/fastpitch.py:", f"  {' '.join(words)}"]
 
     def _line(self, clip: ExportClip) -> str:
-        """NeMo takes ``normalized_text`` as it is, so only what the recipe changed goes there."""
+        """NeMo takes ``normalized_text`` as it is, so it is there only where it differs from the written text."""
         return json_line(
             audio_filepath=self.path(clip),
             text=clip.transcript,

@@ -32,6 +32,7 @@ class OrpheusLayout(ClipLayout):
     rate = None
     writes_audio = False
     has_lines = False
+    as_spoken = False
 
     def __init__(self, request: ExportRequest) -> None:
         super().__init__(request)

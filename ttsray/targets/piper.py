@@ -6,7 +6,6 @@ import functools
 import hashlib
 import json
 import shlex
-from collections.abc import Iterator
 
 import pyarrow as pa
 
@@ -37,10 +36,10 @@ class Piper(ClipLayout):
             return {label: number for number, label in enumerate(labels)}
         return {}
 
-    def doubts(self, clip: ExportClip) -> Iterator[str]:
-        yield from super().doubts(clip)
-        if clip.spoken != self.language:
-            yield f"Piper reads all text as {self.language}, and this is {clip.spoken}"
+    def unfit(self, clip: ExportClip) -> str | None:
+        if clip.language and clip.spoken != self.language:
+            return f"Piper reads all text as {self.language}, and this is {clip.spoken}"
+        return super().unfit(clip)
 
     def settings(self) -> list[str]:
         tag = next(clip.tag for clip in self.clips if clip.spoken == self.language)

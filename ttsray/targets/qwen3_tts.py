@@ -25,6 +25,7 @@ class Qwen3Tts(ClipLayout):
     trainer = "Qwen3-TTS"
     rate = _RATE
     has_lines = False
+    as_spoken = False
 
     def __init__(self, request: ExportRequest) -> None:
         super().__init__(request)

@@ -34,6 +34,7 @@ LIST_NAME = "filelist.txt"
 
 _COPY_16K = "16k"
 """Beside the stored columns: the waveform at the rate of the features."""
+_LENGTHS = f"{RVC_CLIPS_S[0]} to {RVC_CLIPS_S[1]} s"
 _MUTE_S = 3
 _MUTE_ROWS = 2
 _STOCK_SPEAKERS = 109
@@ -76,7 +77,12 @@ class _ExperimentLayout(ExportLayout):
         self._model_info = read_json_object(self.to / "model_info.json")
         self._silence = _encode_silence(self.dataset, self.rate, self.request.models)
         schema = pa.schema([*map(self.dataset.schema().field, _CLIP_COLUMNS), *PLACE, ("key", pa.string())])
-        database.load("clips", schema, read_selected(self.dataset, self.request.selected.keep, _CLIP_COLUMNS))
+        rows = read_selected(self.dataset, self.request.selected.keep, _CLIP_COLUMNS)
+        selected = database.load("clips", schema, rows)
+        kept = "FROM clips WHERE duration_s BETWEEN $shortest AND $longest"
+        self._dropped = selected - database.create("clips", kept, shortest=RVC_CLIPS_S[0], longest=RVC_CLIPS_S[1])
+        if self._dropped == selected:
+            raise UsageError(f"No clip is {_LENGTHS} long, as {self.trainer} needs. Prepare with audio.trainer=rvc.")
         database.create(
             "clips",
             f"""SELECT *, {self.clip_name} AS name FROM (
@@ -117,15 +123,10 @@ class _ExperimentLayout(ExportLayout):
 
     def report(self) -> list[str]:
         trainer, rate = self.trainer, self.rate
-        shortest_s, longest_s = RVC_CLIPS_S
-        ((clips, dropped),) = self.database.rows(
-            "SELECT count(*), count_if(duration_s NOT BETWEEN $shortest AND $longest) FROM clips",
-            shortest=shortest_s,
-            longest=longest_s,
-        )
+        clips = self.database.value("SELECT count(*) FROM clips")
         lines = [f"Wrote {clips:,} clips and {len(self._mute_speakers()):,} mute rows for {trainer} to {self.to}."]
-        if dropped:
-            lines.append(f"{trainer} drops the {dropped:,} clips that are not {shortest_s} to {longest_s} s long.")
+        if self._dropped:
+            lines.append(f"Left out the {self._dropped:,} clips that are not {_LENGTHS} long, which {trainer} drops.")
         if not self._is_contentvec:
             lines.append(
                 f"The content features come from {self._model}, not from ContentVec. They do not suit pretrained "

@@ -11,7 +11,6 @@ from ttsray.targets.export.layout import Content
 
 _LISTS = {"train": "Data/train_list.txt", "valid": "Data/val_list.txt", "test": "Data/test_list.txt"}
 _OOD_TEXTS = "Data/OOD_texts.txt"
-_MOST_SYMBOLS = 510
 _LEAST_OOD_SYMBOLS = 50
 _PUNCTUATION = re.compile(r'\.\.\.|[;:,.!?¡¿—…"«»“”]')
 
@@ -20,13 +19,11 @@ class StyleTts2(PhonemeLayout):
     trainer = "StyleTTS2"
     rate = 24_000
     has_sides = True
+    most_symbols = 510
+    text_limit = f"{most_symbols} phoneme symbols"
 
     def symbols(self, clip: ExportClip) -> str:
         return " ".join(_PUNCTUATION.sub(r" \g<0> ", super().symbols(clip)).split())
-
-    def unfit(self, clip: ExportClip) -> str | None:
-        too_long = f"too long a text: over {_MOST_SYMBOLS} phoneme symbols stop the training"
-        return super().unfit(clip) or (too_long if len(self.symbols(clip)) > _MOST_SYMBOLS else None)
 
     def trainer_files(self) -> dict[str, Content]:
         lists: dict[str, Content] = {_LISTS[side]: map(self._line, clips) for side, clips in self.sides.items()}

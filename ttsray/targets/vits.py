@@ -7,9 +7,9 @@ from ttsray.targets.clips.lines import split_line
 from ttsray.targets.clips.phonemes import PhonemeLayout
 from ttsray.targets.clips.rows import ClipList, ExportClip
 from ttsray.targets.export.layout import Content
+from ttsray.targets.export.request import ExportRequest
 
 _LISTS = {"train": "train.txt", "valid": "val.txt", "test": "test.txt"}
-_MOST_SYMBOLS = 190
 _SAMPLES = (32 * 256, 1000 * 256)  # the first and last bucket boundary, in hops
 
 
@@ -17,8 +17,15 @@ class Vits(PhonemeLayout):
     trainer = "VITS"
     rate = 22_050
     has_sides = True
+    most_symbols = 190
+    text_limit = f"{most_symbols} phoneme symbols"
     splits_at_bars = True
     not_in_path = r"[|\n\r\t]|\.wav"
+
+    def __init__(self, request: ExportRequest) -> None:
+        super().__init__(request)
+        rate = request.sample_rate or self.rate
+        self.seconds = (_SAMPLES[0] + 1) / rate, (_SAMPLES[1] - 1) / rate
 
     def spelled(self, clip: ExportClip) -> str:
         return clip.text.lower()  # as VITS's cleaners do
@@ -29,15 +36,6 @@ class Vits(PhonemeLayout):
             lists[_LISTS[side]] = self._lines(clips, lambda clip: clip.text)
             lists[f"{_LISTS[side]}.cleaned"] = self._lines(clips, self.symbols)
         return lists
-
-    def doubts(self, clip: ExportClip) -> Iterator[str]:
-        yield from super().doubts(clip)
-        if clip.frames <= _SAMPLES[0]:
-            yield f"VITS drops clips shorter than {_SAMPLES[0] / clip.rate:.2f} s"
-        if clip.frames > _SAMPLES[1]:
-            yield f"VITS drops clips longer than {_SAMPLES[1] / clip.rate:.1f} s"
-        if len(self.symbols(clip)) > _MOST_SYMBOLS:
-            yield f"VITS drops texts longer than {_MOST_SYMBOLS} phoneme symbols"
 
     def settings(self) -> list[str]:
         many = self.speaker_count > 1

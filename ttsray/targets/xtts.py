@@ -1,9 +1,10 @@
 """XTTS: two lists for Coqui's formatter ``coqui``."""
 
+import math
 from collections.abc import Iterator
 
 from ttsray.targets.clips.layout import ClipLayout
-from ttsray.targets.clips.lines import csv_line
+from ttsray.targets.clips.lines import csv_line, plain_marks
 from ttsray.targets.clips.rows import ClipList, ExportClip
 from ttsray.targets.export.layout import Content
 
@@ -23,20 +24,22 @@ class Xtts(ClipLayout):
     has_sides = True
     needs_language = True
     seconds = (0.5, 11)
+    text_limit = "about 200 tokens"
 
     def trainer_files(self) -> dict[str, Content]:
         return {_LISTS[side]: self._lines(clips) for side, clips in self.sides.items()}
 
-    def doubts(self, clip: ExportClip) -> Iterator[str]:
-        yield from super().doubts(clip)
-        if clip.spoken not in _MOST_CHARS:
-            yield f"XTTS lacks the language {clip.spoken}"
-        elif clip.spoken != self.language:
-            yield f"XTTS reads all text as {self.language}, and this is {clip.spoken}"
-        if len(clip.text) > (most := _MOST_CHARS.get(clip.spoken, 250)):
-            yield f"too long a text: over {most} characters may pass the 200 tokens that XTTS keeps"
+    def text_fill(self, clip: ExportClip) -> float:
+        return len(clip.text) / _MOST_CHARS.get(clip.spoken, math.inf)
+
+    def unfit(self, clip: ExportClip) -> str | None:
+        if clip.language and clip.spoken not in _MOST_CHARS:
+            return f"XTTS lacks the language {clip.spoken}"
+        if clip.language and clip.spoken != self.language:
+            return f"XTTS reads all text as {self.language}, and this is {clip.spoken}"
         if "|" in clip.text:
-            yield "the text holds |, which is quoted in the list, but which XTTS may have no token for"
+            return "the text holds |, which XTTS may have no token for"
+        return super().unfit(clip)
 
     def settings(self) -> list[str]:
         return [
@@ -47,4 +50,4 @@ class Xtts(ClipLayout):
 
     def _lines(self, clips: ClipList) -> Iterator[str]:
         yield csv_line("audio_file", "text", "speaker_name")
-        yield from (csv_line(self.file(clip), clip.text, clip.speaker) for clip in clips)
+        yield from (csv_line(self.file(clip), plain_marks(clip.text), clip.speaker) for clip in clips)

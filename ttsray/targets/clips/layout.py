@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import math
 import re
 import shlex
 from collections import Counter
@@ -18,8 +19,19 @@ from ttsray.targets.clips import cutting
 from ttsray.targets.clips.languages import fill_languages
 from ttsray.targets.clips.lines import BREAKS
 from ttsray.targets.clips.notes import LEFT_OUT, NOTES_NAME, WARNING, ClipNotes
-from ttsray.targets.clips.rows import CUTTING_COLUMNS, NO_SPEAKER, ClipList, ExportClip, clips_in, load_clips, order_of
+from ttsray.targets.clips.pieces import Limits, is_too_long, split_long_clips
+from ttsray.targets.clips.rows import (
+    CUTTING_COLUMNS,
+    NO_SPEAKER,
+    ClipList,
+    ExportClip,
+    clips_in,
+    has_word_times,
+    load_clips,
+    order_of,
+)
 from ttsray.targets.clips.speakers import SPEAKERS_NAME, read_numbers, with_new_labels
+from ttsray.targets.clips.texts import ClipTexts
 from ttsray.targets.export.layout import Content, ExportLayout
 from ttsray.targets.export.request import ExportRequest
 from ttsray.targets.export.rows import with_stored
@@ -42,12 +54,18 @@ class ClipLayout(ExportLayout):
     rate: ClassVar[int | None]
     """Unless the user gives one. None keeps each clip's own."""
 
-    seconds: ClassVar[tuple[float, float] | None] = None
+    seconds: tuple[float, float] = (0, math.inf)
     """The lengths that the trainer keeps."""
 
     writes_audio: ClassVar[bool] = True
     needs_text: ClassVar[bool] = True
     needs_language: bool = False
+
+    as_spoken: ClassVar[bool] = True
+    """Whether the trainer gets numbers and abbreviations in words. A language model learns to read them itself."""
+
+    text_limit: ClassVar[str] = ""
+    """What ``text_fill`` measures against, for the user."""
 
     has_lines: ClassVar[bool] = True
     """Whether a line break or a tab in a text would damage the list."""
@@ -65,6 +83,7 @@ class ClipLayout(ExportLayout):
         super().__init__(request)
         self._notes = ClipNotes(self.database)
         self._remarks: list[str] = []
+        self.texts = ClipTexts(self.dataset, self.as_spoken)
         self._faults = 0
         self._first_faults: list[str] = []
         if self.not_in_path and (found := re.search(self.not_in_path, str(self.to))):
@@ -73,24 +92,30 @@ class ClipLayout(ExportLayout):
             raise UsageError(f"{self.trainer} takes no audio. Leave out --sample-rate, --loudness and --trim.")
 
     def prepare(self) -> None:
-        """Add to the table ``clips`` what ``unfit`` needs to know."""
+        """Add to the table ``clips`` what ``unfit`` needs to know. It is called again for the pieces of long clips."""
+
+    def text_fill(self, clip: ExportClip) -> float:
+        """The text's length over the most that the trainer keeps."""
+        return 0
 
     def unfit(self, clip: ExportClip) -> str | None:
-        """Why the clip would damage the list, if it would. It is then left out."""
+        """Why the trainer would drop, cut or misread the clip, or the list be damaged. It is then left out."""
         if self.needs_text and not clip.text:
             return "there is no transcript"
         if self.needs_language and not clip.language:
             return "no language is stored, and the text does not tell it: see --language"
         if self.splits_at_bars and "|" in clip.text:
             return "the text holds |, at which the list is cut"
+        if clip.duration_s < self.seconds[0]:
+            return f"{self.trainer} drops clips shorter than {self.seconds[0]:.3g} s"
+        if clip.duration_s > self.seconds[1]:
+            return f"{self.trainer} drops clips longer than {self.seconds[1]:.3g} s"
+        if self.text_fill(clip) > 1:
+            return f"too long a text: {self.trainer} keeps {self.text_limit}"
         return None
 
     def doubts(self, clip: ExportClip) -> Iterator[str]:
-        """Why the trainer would drop or misread a clip that stays. Equal reasons are counted together."""
-        if self.seconds and clip.duration_s < self.seconds[0]:
-            yield f"{self.trainer} drops clips shorter than {self.seconds[0]:g} s"
-        if self.seconds and clip.duration_s > self.seconds[1]:
-            yield f"{self.trainer} drops clips longer than {self.seconds[1]:g} s"
+        """What the user should know of a clip that stays. Equal reasons are counted together."""
         if self.has_lines and BREAKS.search(clip.text):
             yield "a line break or a tab in the text is written as a space"
 
@@ -166,7 +191,7 @@ class ClipLayout(ExportLayout):
 
     def plan(self) -> None:
         database = self.database
-        load_clips(self.request, self.request.sample_rate or self.rate, self.has_sides)
+        load_clips(self.request, self.request.sample_rate or self.rate, self.has_sides, self.texts)
         if self.needs_text and not database.value("SELECT bool_or(text != '') FROM clips"):
             raise UsageError(
                 f"{self.trainer} needs transcripts, and these rows of {self.dataset.location} have none. "
@@ -175,6 +200,7 @@ class ClipLayout(ExportLayout):
         if self.needs_language:
             self._remarks += fill_languages(database)
         self.prepare()
+        self._split_long_clips()
         self._leave_out_unfit()
         if self.has_sides:
             self._fill_valid_side()
@@ -237,6 +263,19 @@ class ClipLayout(ExportLayout):
         self.clips = ClipList(self.database)
         vars(self).pop("sides", None)
 
+    def _split_long_clips(self) -> None:
+        def limits(clip: ExportClip) -> Limits:
+            return self.seconds, self.text_fill(clip)
+
+        if not any(is_too_long(clip, limits(clip)) for clip in ClipList(self.database)):
+            return
+        if not has_word_times(self.dataset):
+            update = f"ttsray update {shlex.quote(self.dataset.location)} --word-times"
+            self._remarks.append(f"To split the long clips between words, and not lose them, first run: {update}")
+        elif count := split_long_clips(self.request, self.texts, limits):
+            self._remarks.append(f"Cut {counted(count, 'long clip')} in pauses between words, to fit {self.trainer}.")
+            self.prepare()
+
     def _leave_out_unfit(self) -> None:
         def unfit_clips() -> Iterator[tuple[str, str]]:
             for clip in self.clips:
@@ -251,7 +290,9 @@ class ClipLayout(ExportLayout):
             self.database.create("clips", "FROM clips ANTI JOIN unfit USING (id)")
             self._read_clips()
         if not self.clips:
-            raise UsageError("\n".join([f"No clip is left for {self.trainer}.", *self._notes.summary()]))
+            raise UsageError(
+                "\n".join([f"No clip is left for {self.trainer}.", *self._notes.summary(), *self._remarks])
+            )
 
     def _fill_valid_side(self) -> None:
         """Loaders fail on an empty list, and a small dataset often draws no clip for validation."""

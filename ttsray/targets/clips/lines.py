@@ -4,9 +4,26 @@ import csv
 import io
 import json
 import re
+import unicodedata
 
 BREAKS = re.compile("[\0\t\n\v\f\r\x1c-\x1e\x85\u2028\u2029]+")
 HAN = re.compile("[\u3400-\u9fff]")
+_DASHES = re.compile(r"\s*[—―]+\s*")
+_PLAIN_MARKS = str.maketrans(
+    {
+        **dict.fromkeys("‘’‚‛ʼ´‹›", "'"),
+        **dict.fromkeys("“”„‟«»", '"'),
+        **dict.fromkeys("‐‑‒–−", "-"),
+        **dict.fromkeys("\u00a0\u2009\u202f", " "),
+        **dict.fromkeys("\u00ad\u200b\u2060\ufeff", ""),
+        **{mark: unicodedata.normalize("NFKC", mark) for mark in "…ﬀﬁﬂﬃﬄﬅﬆ"},
+    }
+)
+
+
+def plain_marks(text: str) -> str:
+    """For trainers that discard typographic marks, so that ``world’s`` would become ``worlds``."""
+    return _DASHES.sub(" - ", text.translate(_PLAIN_MARKS)).strip()
 
 
 def one_line(text: str) -> str:

@@ -4,7 +4,7 @@ import itertools
 import re
 import string
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import pyarrow as pa
 
@@ -12,7 +12,7 @@ from ttsray.core.digest import digest
 from ttsray.steps.text import espeak
 from ttsray.targets.clips.layout import ClipLayout
 from ttsray.targets.clips.lines import HAN
-from ttsray.targets.clips.rows import ClipList, ExportClip, cleaned_columns
+from ttsray.targets.clips.rows import ClipList, ExportClip
 from ttsray.targets.export.memo import Memo
 from ttsray.targets.export.request import ExportRequest
 from ttsray.targets.export.spool import Spool, batched, load_rows
@@ -29,10 +29,13 @@ _UNKNOWN = re.compile(
 
 
 class PhonemeLayout(ClipLayout):
+    most_symbols: ClassVar[int]
+
     def __init__(self, request: ExportRequest) -> None:
         super().__init__(request)
-        _, stored_phonemes = cleaned_columns(self.dataset)
-        self.needs_language = not stored_phonemes
+        self.needs_language = not self.texts.has_phonemes
+        self._memo = Memo(self.to / _MEMO_NAME, _PHONEMES)
+        self.database.add("used", _TEXTS.empty_table().select(["name"]))
 
     def spelled(self, clip: ExportClip) -> str:
         """What espeak-ng is given."""
@@ -40,10 +43,9 @@ class PhonemeLayout(ClipLayout):
 
     def prepare(self) -> None:
         """Phonemes that the recipe made stay. The rest cost more than cutting does, so the folder remembers them."""
-        database = self.database
+        database, memo = self.database, self._memo
         if not database.value("SELECT bool_or(phonemes IS NULL) FROM clips"):
             return
-        memo = Memo(self.to / _MEMO_NAME, _PHONEMES)
         memo.load(database, "known")
         load_rows(database, "texts", _TEXTS, self._texts())
         if database.create("lacking", "FROM texts ANTI JOIN known USING (name)"):
@@ -55,9 +57,17 @@ class PhonemeLayout(ClipLayout):
             """SELECT clips.* REPLACE (coalesce(clips.phonemes, spoken.phonemes) AS phonemes)
             FROM clips LEFT JOIN spoken USING (id)""",
         )
-        used = Spool(database, "FROM known SEMI JOIN texts USING (name)")
-        if len(used) < memo.lines:
-            memo.replace(used)
+        database.create("used", "FROM used UNION ALL SELECT name FROM texts")
+
+    def plan(self) -> None:
+        super().plan()
+        if self._memo.lines:
+            used = Spool(self.database, "FROM known SEMI JOIN used USING (name)")
+            if len(used) < self._memo.lines:
+                self._memo.replace(used)
+
+    def text_fill(self, clip: ExportClip) -> float:
+        return len(self.symbols(clip)) / self.most_symbols
 
     def _texts(self) -> Iterator[tuple[str, str, str, str, float]]:
         version = espeak.version()
@@ -84,14 +94,14 @@ class PhonemeLayout(ClipLayout):
     def unfit(self, clip: ExportClip) -> str | None:
         if clip.phonemes is None:
             return super().unfit(clip) or f"espeak-ng has no voice for the language {clip.tag}"
+        if clip.language and clip.spoken not in ("zh", "yue") and HAN.search(clip.text):
+            return "espeak-ng cannot read Chinese characters in this language"
         return super().unfit(clip) or (None if self.symbols(clip) else "the text gives no phoneme")
 
     def doubts(self, clip: ExportClip) -> Iterator[str]:
         yield from super().doubts(clip)
         for symbol in set(_UNKNOWN.findall((clip.phonemes or "").translate(_BRACKETS))):
             yield f"{self.trainer} has no symbol for U+{ord(symbol):04X} {symbol!r}, so the phonemes lack it"
-        if clip.language and clip.spoken not in ("zh", "yue") and HAN.search(clip.text):
-            yield "espeak-ng cannot read Chinese characters in this language"
 
 
 def _speak(job: list[dict[str, Any]]) -> list[str]:

@@ -17,6 +17,8 @@ from ttsray.store.dataset import StoredDataset
 from ttsray.store.split import COPY, TEST, TRAIN, VALID, draw_sides
 from ttsray.targets.clips import cutting
 from ttsray.targets.clips.names import safe_name, settle_clashes
+from ttsray.targets.clips.splitting import MARGIN_S, WORD_COLUMNS
+from ttsray.targets.clips.texts import ClipTexts
 from ttsray.targets.export.request import ExportRequest
 from ttsray.targets.export.rows import read_selected
 from ttsray.targets.export.spool import Spool, load_rows, tuples
@@ -24,7 +26,7 @@ from ttsray.targets.export.spool import Spool, load_rows, tuples
 NO_SPEAKER = "speaker"
 """What lists call the speaker of a clip that has no label."""
 
-_LABELS = ("text", "speaker", "language", "asr_language")
+_LABELS = ("speaker", "language", "asr_language")
 _SILENCES = ("leading_silence_s", "trailing_silence_s")
 _KEPT_SILENCE_S = 0.1
 _SIDES = {TRAIN: "train", VALID: "valid", TEST: "test", COPY: "copy"}
@@ -36,9 +38,9 @@ class ExportClip(NamedTuple):
     id: str
     name: str
     text: str
-    """As the recipe cleaned it, if it stores that. Empty if there is none."""
+    """As it was said, and as the recipe cleans it. Empty if there is none."""
     transcript: str
-    """As it was before."""
+    """As it is written."""
     speaker: str
     language: str | None
     heard: str | None
@@ -112,7 +114,7 @@ def clips_in(table: pa.Table) -> Iterator[ExportClip]:
     return map(ExportClip._make, tuples(table))
 
 
-def load_clips(request: ExportRequest, rate: int | None, with_sides: bool) -> None:
+def load_clips(request: ExportRequest, rate: int | None, with_sides: bool, texts: ClipTexts) -> None:
     """Make the table ``clips``. Only light columns are read."""
     dataset, selection = request.dataset, request.selection
     names = dataset.schema().names
@@ -122,8 +124,8 @@ def load_clips(request: ExportRequest, rate: int | None, with_sides: bool) -> No
     sides = np.full(len(keep), TRAIN, np.int8)
     if with_sides:
         sides = draw_sides(dataset, selection.valid_fraction, selection.split_by, keep, selection.keep_flagged)
-    cleaned, spoken = cleaned_columns(dataset)
-    columns = ["id", *stored.COLUMNS, *_SILENCES, *(name for name in (*_LABELS, cleaned, spoken) if name in names)]
+    columns = ["id", *stored.COLUMNS, *_SILENCES, *(name for name in (*_LABELS, *texts.columns) if name in names)]
+    columns += ["word_starts_s", "word_ends_s"] if request.trim and has_word_times(dataset) else []
 
     def stored_rows() -> Iterator[dict[str, Any]]:
         for table in read_selected(dataset, keep, columns):
@@ -132,22 +134,22 @@ def load_clips(request: ExportRequest, rate: int | None, with_sides: bool) -> No
                 yield dict(zip(own_columns, values, strict=True))
 
     def clip_row(row: dict[str, Any], side: int) -> tuple[Any, ...]:
-        source, transcript = StoredClip.of(row), (row.get("text") or "").strip()
-        start_s, end_s = (max(row[name] - _KEPT_SILENCE_S, 0) if request.trim else 0 for name in _SILENCES)
+        source, text = StoredClip.of(row), texts.of_row(row)
+        start_s, end_s = _trim_s(row) if request.trim else (0, 0)
         own_rate, name = rate or source.rate, safe_name(row["id"])
         clip = ExportClip(
             id=row["id"],
             name=name.name,
-            text=row.get(cleaned) or transcript,
-            transcript=transcript,
+            text=text.text,
+            transcript=text.transcript,
             speaker=" ".join((row.get("speaker") or "").split()) or NO_SPEAKER,
             language=request.language or (code_or_label(row.get("language")) and row["language"]),
             heard=row.get("asr_language"),
             side=_SIDES[side],
             rate=own_rate,
             frames=round((source.duration_s - start_s - end_s) * own_rate),
-            phonemes=row.get(spoken),
-            key=digest(cutting.VERSION, source.audio_hash, own_rate, request.loudness, (start_s, end_s)),
+            phonemes=text.phonemes,
+            key=audio_key(source.audio_hash, own_rate, request.loudness, (start_s, end_s)),
             shard=row["shard"],
             row=row["row"],
             audio_hash=source.audio_hash,
@@ -168,9 +170,20 @@ def order_of(row: dict[str, Any]) -> cutting.Order:
     return cutting.Order(row["name"], row["id"], StoredClip(ref, *sound), trim_s, row["rate"], row["key"])
 
 
-def cleaned_columns(dataset: StoredDataset) -> tuple[str, str]:
-    """The column with the cleaned text, and the one with phonemes. The kind ``plain`` makes one or the other."""
-    settings = dataset.info.settings_of("clean_text")
-    if settings.get("kind") != "plain":
-        return "", ""
-    return ("", "clean_text") if any(step.startswith("espeak") for step in settings["clean"]) else ("clean_text", "")
+def has_word_times(dataset: StoredDataset) -> bool:
+    lists = {field.name for field in dataset.schema() if pa.types.is_nested(field.type)}
+    return lists.issuperset(WORD_COLUMNS)
+
+
+def audio_key(audio_hash: str, rate: int, loudness: float | None, trim_s: tuple[float, float]) -> str:
+    return digest(cutting.VERSION, audio_hash, rate, loudness, trim_s)
+
+
+def _trim_s(row: dict[str, Any]) -> tuple[float, float]:
+    """What goes at either end: silence, and where the words' times are known, also breaths and noise."""
+    start_s, end_s = (max(row[name] - _KEPT_SILENCE_S, 0) for name in _SILENCES)
+    if not row.get("word_starts_s"):
+        return start_s, end_s
+    before_s, after_s = row["word_starts_s"][0] - MARGIN_S, row["duration_s"] - row["word_ends_s"][-1] - MARGIN_S
+    by_words = max(start_s, before_s), max(end_s, after_s)
+    return by_words if sum(by_words) < row["duration_s"] else (start_s, end_s)

@@ -1,0 +1,41 @@
+"""The text that a trainer gets: the words as they were said, cleaned as the recipe asks."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ttsray.steps.text import cleaning
+from ttsray.steps.text.plain import CLEAN_TEXT
+from ttsray.store.dataset import StoredDataset
+
+SPOKEN_TEXT, SPOKEN_WORDS = "spoken_text", "spoken_words"
+
+
+class ClipText(NamedTuple):
+    text: str
+    transcript: str
+    phonemes: str | None
+
+
+class ClipTexts:
+    """The kind ``plain`` stores either a cleaned text or phonemes, of the written form."""
+
+    def __init__(self, dataset: StoredDataset, as_spoken: bool) -> None:
+        settings = dataset.info.settings_of(CLEAN_TEXT)
+        self._steps = settings["clean"] if settings.get("kind") == "plain" else []
+        self.has_phonemes = any(step.startswith("espeak") for step in self._steps)
+        as_spoken &= cleaning.CORPUS_PINYIN not in self._steps  # which is what was said already
+        self.columns = ["text", *([CLEAN_TEXT] if self._steps else []), *([SPOKEN_TEXT] if as_spoken else [])]
+
+    def of_row(self, row: Mapping[str, Any]) -> ClipText:
+        """From those of ``columns`` that the dataset has."""
+        written = (row.get("text") or "").strip()
+        said = (row.get(SPOKEN_TEXT) or "").strip() or written
+        if said != written:
+            return self.of_words(written, said)
+        return self._text(written, said, row.get(CLEAN_TEXT))
+
+    def of_words(self, written: str, said: str) -> ClipText:
+        return self._text(written, said, cleaning.clean_text(said, self._steps))
+
+    def _text(self, written: str, said: str, cleaned: str | None) -> ClipText:
+        return ClipText(said, written, cleaned) if self.has_phonemes else ClipText(cleaned or said, written, None)
