@@ -80,7 +80,8 @@ def test_ids_without_their_zeros(tmp_path):
     session.edit("0042", "text", "Whole.", "Short.")
     session.edit("009", "drop", None, "yes")
     assert ttsray.update(out, progress=False).rows_kept == 5 and agreed(session, out)["0042"][0] == "Whole."
-    assert session.edit("0042", "text", None, "Whole.")["is_pending"]
+    session.edit("0042", "text", None, "Whole.")
+    assert agreed(session, out)["0042"][0].startswith("Tone")
 
 
 def test_labels_that_steps_make_and_corrections_of_whole_recordings(tmp_path):

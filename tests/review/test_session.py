@@ -9,7 +9,7 @@ from tests.review.serving import saved, write_clips
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
 from ttsray.review.session import Conflict, Session
-from ttsray.store.corrections import read_corrections
+from ttsray.store.corrections.file import Edit, read_edits
 
 
 @pytest.fixture
@@ -59,7 +59,9 @@ def test_undoing_a_merge_gives_each_clip_its_own_label_back(out):
     session = Session(str(out))
     session.edit("c00", "speaker", "ben", None)
     merge = session.merge("ben", "cleo")
-    assert saved(out) == {f"c{number:02}": {"speaker": "cleo"} for number in (0, *range(1, 70, 3))}
+    assert saved(out) == {f"c{number:02}": {"speaker": "cleo"} for number in (0, *range(1, 70, 3))} | {
+        "speaker:ben": {"speaker": "cleo"}
+    }
     session.edit("c04", "speaker", "dora", "cleo")
     assert session.undo(merge["edit"])["left"] == 1
     assert saved(out) == {"c00": {"speaker": "ben"}, "c04": {"speaker": "dora"}}
@@ -90,7 +92,7 @@ def test_another_file_goes_into_the_command(out):
     (out / "corrections.csv").write_text("id,drop\nc01,x\n")
     status = Session(str(out), mine).status()
     assert shlex.split(status["command"]) == ["ttsray", "update", str(out), "--corrections", mine]
-    assert "will take their place" in status["notes"][0]
+    assert status["flags"]["dropped"] == 1
 
 
 @pytest.mark.parametrize("name", ["units", "slices"])
@@ -101,6 +103,4 @@ def test_a_dataset_of_the_first_release_in_a_bucket(name, s3_bucket):
     session = Session(out)
     id = session.page()["clips"][0]["id"]
     session.edit(id, "speaker", "dora", None)
-    assert read_corrections(f"{out}/corrections.csv").select(["id", "speaker"]).to_pylist() == [
-        {"id": id, "speaker": "dora"}
-    ]
+    assert list(read_edits([f"{out}/corrections.csv"])) == [Edit(id, "speaker", "dora")]

@@ -138,12 +138,11 @@ def test_public_folders(name, count, reason):
     assert [row["reason"] for row in rows] == [reason] * count and all(row["text"] for row in rows)
 
 
-def test_ids_are_seen_and_rows_are_edited_before_audio_is_looked_for(tmp_path):
+def test_rows_are_edited_before_audio_is_looked_for(tmp_path):
     def revive(rows):
         return rows.set_column(rows.schema.get_field_index("reason"), "reason", pa.nulls(len(rows), pa.string()))
 
     source = write(tmp_path, {"list.txt": "a|One.\nb|\nc|Six.", "a.wav": 1, "b.wav": 1})
     corpus = read_sources(source, SourceOptions(), tasks=(tasks := Tasks()))
-    assert [ids["id"].to_pylist() for ids in corpus.ids()] == [["a", "b", "c"]]
     (rows,) = located(corpus, tasks, revive)
     assert rows["reason"].to_pylist() == [None, None, "audio_missing"] and rows["file_stamp"].null_count == 1

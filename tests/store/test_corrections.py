@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ttsray.core.errors import UsageError
-from ttsray.store.corrections import CorrectionsFile, read_corrections
+from ttsray.store.corrections.file import CorrectionsFile, locked, read_edits
 
 CLEAN = 'id,text,speaker,drop\n007,"Yes, ""café"".",,\nb,,19,no\nc,\'Tis so,,X\n'
 MEANT = [
-    {"id": "007", "text": 'Yes, "café".', "speaker": None, "language": None, "drop": False},
-    {"id": "b", "text": None, "speaker": "19", "language": None, "drop": False},
-    {"id": "c", "text": "'Tis so", "speaker": None, "language": None, "drop": True},
+    {"id": "007", "text": 'Yes, "café".'},
+    {"id": "b", "speaker": "19", "drop": "no"},
+    {"id": "c", "text": "'Tis so", "drop": "yes"},
 ]
 AWKWARD = [
     *("=1+1", "+49 30 1234", "-Yes", "@home", "007", "1.50", "19.0", "1e5", "3/4", "May 5", "12:30 PM", "50%", "true"),
@@ -24,12 +24,15 @@ AWKWARD = [
 
 def read(path, content):
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_corrections(str(path)).drop_columns("line").to_pylist()
+    rows = {}
+    for edit in read_edits([str(path)]):
+        rows.setdefault(edit.id, {"id": edit.id})[edit.field] = edit.value
+    return list(rows.values())
 
 
 def save(path, changes):
     file = CorrectionsFile(str(path))
-    with file.locked():
+    with locked([file]):
         file.read()
         file.save(changes)
 
@@ -51,7 +54,7 @@ def resaved(text, opened_with=",", change=str, **dialect):
         resaved(CLEAN, opened_with=";", delimiter=";"),
         "sep=,\nMy fixes,,,\n\n" + CLEAN.replace("id,text", " ID ,Text").replace("\nb,", "\n,,,\nb ,") + ",,,\n",
         CLEAN.replace("19,no", "19.0,0.0").replace("X", "TRUE").rstrip(),
-        'Drop|note|speaker|text|id\n|sure?||Yes, "café".|007\n||19||b\nyes|||\'Tis so|c\n|only a note|||d\n',
+        'Drop|note|speaker|text|id\n|sure?||Yes, "café".|007\nno||19||b\nyes|||\'Tis so|c\n|only a note|||d\n',
         CLEAN.replace("19,no", "18,yes") + "id,text,speaker,drop\nb,,19,no\n",
     ],
 )
@@ -61,7 +64,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, content):
 
 def test_lines_count_the_breaks_inside_cells(tmp_path):
     (tmp_path / "c.csv").write_text('Title\nid,text\na,"one\ntwo"\n\nb,three\n')
-    assert read_corrections(str(tmp_path / "c.csv"))["line"].to_pylist() == [3, 6]
+    assert [origin.line for origin in read_edits([str(tmp_path / "c.csv")]).values()] == [3, 6]
 
 
 @pytest.mark.parametrize(
@@ -78,6 +81,10 @@ def test_lines_count_the_breaks_inside_cells(tmp_path):
         ("id,text\na,#NAME?\n", "line 2: the text is #NAME?"),
         ("id,text\na,café\n".encode("cp1252"), "line 2: byte 0xE9 is not UTF-8"),
         (b"PK\x03\x04", "is a workbook"),
+        ("id,start_s\na,1:05\n", "line 2: start_s is '1:05'"),
+        ("id,end_s\na,nan\n", "line 2: end_s is 'nan'"),
+        pytest.param("id,text\na," + "x" * 60_000_000, "line 2: a row may hold 100,000 characters", id="huge cell"),
+        pytest.param('id\ttext\na\t"' + "x\n" * 60_000 + '"', "line 2: a row may hold", id="cell of many lines"),
         pytest.param("id,text\n" + "\n" * 2**20, "1,048,576 lines at most", id="long"),
     ],
 )
@@ -134,4 +141,4 @@ def test_writing_keeps_the_users_own_rows_columns_and_link(tmp_path):
 def test_writers_at_the_same_time_lose_nothing(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda number: save(tmp_path / "c.csv", {f"c{number}": {"drop": "yes"}}), range(40)))
-    assert len(read_corrections(str(tmp_path / "c.csv"))) == 40
+    assert len(read_edits([str(tmp_path / "c.csv")])) == 40

@@ -55,8 +55,12 @@ def measure(samples: np.ndarray, rate: int) -> dict[str, Any]:
         "leading_silence_s": sounding.item(0) * frame / rate,
         "trailing_silence_s": max(len(samples) - (sounding.item(-1) + 1) * frame, 0) / rate,
         "speaking_s": min(speaking * frame, len(samples)) / rate,
-        "audio_hash": xxhash.xxh3_128_hexdigest(np.ascontiguousarray(samples).data, seed=rate),
+        "audio_hash": hash_of(samples, rate),
     }
+
+
+def hash_of(samples: np.ndarray, rate: int) -> str:
+    return xxhash.xxh3_128_hexdigest(np.ascontiguousarray(samples).data, seed=rate)
 
 
 def check_sound(samples: np.ndarray) -> None:

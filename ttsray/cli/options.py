@@ -67,7 +67,7 @@ Settings = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Change one setting of the recipe.", rich_help_panel=_RECIPE),
 ]
 Corrections = Annotated[
-    str | None, option("--corrections", "FILE", "A table of changes by id. Default: OUT/corrections.csv", _READING)
+    str | None, option("--corrections", "FILE", "A table of changes by id, on top of OUT/corrections.csv.", _READING)
 ]
 
 Model = Annotated[str | None, option("--model", "NAME", "A Whisper model or folder. Default: chosen for the device.")]

@@ -11,7 +11,7 @@ def review(
     out: Dataset,
     corrections: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Save edits here, in place of the dataset's own corrections file."),
+        typer.Option(metavar="FILE", help="Save edits here, on top of the dataset's own corrections file."),
     ] = None,
     port: Annotated[
         int, typer.Option(metavar="N", min=0, max=65535, show_default=False, help="By default, any free port.")

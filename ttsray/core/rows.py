@@ -62,9 +62,12 @@ DROPPED = "dropped"
 PASSING = (READ_ERROR, "audio_missing", OUT_OF_MEMORY)
 """Reasons that say nothing lasting about a row. They are never remembered for the next run."""
 
+LET_IN = "+"
+"""It ends the ``audio_stamp`` of a clip that the user lets in, so no remembered rejection meets that clip."""
+
 
 def correction_of(label: str) -> str:
-    """Where a step makes a label: the column with the user's correction, which readers get in its place."""
+    """The column with the user's correction. It is stored where a step makes the label."""
     return f"_corrected_{label}"
 
 

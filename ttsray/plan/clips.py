@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ttsray.core.digest import digest
 from ttsray.core.rows import LABELS
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import is_null, with_columns
@@ -14,11 +15,14 @@ from ttsray.plan.spec import Spec
 from ttsray.plan.stamps import stamp
 from ttsray.recipes.graph import Graph
 from ttsray.recipes.node import Node
+from ttsray.store.corrections.bindings import Binding
 
 KNOWN_HASH = "_known_hash"
 """The hash of a clip's samples, where this run has decoded it to learn that."""
 READ_FAULT = "_read_fault"
 """Why a clip's audio could not be read, where a published row stands in for it."""
+RECORDING_STAMP = "_recording_stamp"
+"""The stamp from which those of a cut recording's clips are made."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,11 @@ class ClipTable:
     """The label of each number, for a recipe that numbers them."""
     assets: dict[str, bytes]
     """What the segmenter keeps with the dataset."""
+    bindings: list[Binding]
+    has_namesakes: bool
     notes: list[str]
+    refusal: str | None
+    """Set if publishing these clips would lose a correction."""
 
 
 def numbered_rows(scratch: Scratch, blocks: Sequence[str], columns: Sequence[str]) -> Iterator[pa.Table]:
@@ -45,6 +53,11 @@ def numbering(graph: Graph) -> Node | None:
     return next((node for node in graph.nodes.values() if node.place == "plan"), None)
 
 
+def clip_stamps(clips: pa.Table) -> pa.ChunkedArray:
+    """For the clips of cut recordings."""
+    return stamp(with_columns(clips, audio_stamp=clips[RECORDING_STAMP]), ["audio_stamp", "_offset_s", "duration_s"])
+
+
 def label_clips(clips: pa.Table, spec: Spec, numbered: list[str | None]) -> pa.Table:
     """Add the numbering step's column, if there is one, and the stamps of the row and of what steps read in it."""
     stamped = ["id", *LABELS]
@@ -55,7 +68,9 @@ def label_clips(clips: pa.Table, spec: Spec, numbered: list[str | None]) -> pa.T
         stamped.insert(stamped.index(label) + 1, column.name)
     stamped = [name for name in stamped if name in clips.column_names]
     reads = {key: stamp(clips, columns) for key, columns in spec.reads.items()}
-    return with_columns(clips, row_stamp=stamp(clips, ["audio_stamp", *stamped, *spec.planned]), **reads)
+    merges = {"_merges": pa.repeat(digest(spec.merges), len(clips))} if spec.merges else {}
+    row_stamps = stamp(with_columns(clips, **merges), ["audio_stamp", *stamped, *spec.planned, *merges])
+    return with_columns(clips, row_stamp=row_stamps, **reads)
 
 
 def with_spans(clips: pa.Table) -> pa.Table:

@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import pyarrow as pa
 
 from ttsray.core.database import Database
+from ttsray.core.rows import LET_IN
 from ttsray.core.scratch import Scratch
 from ttsray.plan.clips import KNOWN_HASH, numbered_rows
 from ttsray.plan.preference import Preference, has_column
@@ -92,7 +93,7 @@ def _look_up(database: Database, spec: Spec, sections: Iterable[str], clip_key: 
         by_row_key[spec.row_key(section)].append(section)
     for row_key, alike in by_row_key.items():
         keys = ", ".join([clip_key, *row_key])
-        ranks = {rank_column(spec, section): has_column(spec, section) for section in alike}
+        ranks = {rank_column(spec, section): _has_values(spec, section, stored_key) for section in alike}
         best = ", ".join(f"min(rank) FILTER ({has}) AS best_{rank}" for rank, has in ranks.items())
         stored_keys = ", ".join([f"{stored_key} AS {clip_key}", *row_key])
         rows = "FROM stored"
@@ -101,3 +102,9 @@ def _look_up(database: Database, spec: Spec, sections: Iterable[str], clip_key: 
         database.create("best", f"SELECT {stored_keys}, {best} {rows} GROUP BY ALL")
         filled = ", ".join(f"coalesce({rank}, best_{rank}) AS {rank}" for rank in ranks)
         database.create("changed", f"SELECT changed.* REPLACE ({filled}) FROM changed LEFT JOIN best USING ({keys})")
+
+
+def _has_values(spec: Spec, section: str, stored_key: str) -> str:
+    """A row that the user let in may have passed a step unjudged, so it lends that step's values by its stamp alone."""
+    may_be_unjudged = spec.graph.nodes[section].only_judges and stored_key != "audio_stamp"
+    return has_column(spec, section) + (f" AND NOT ends_with(audio_stamp, '{LET_IN}')" if may_be_unjudged else "")

@@ -61,9 +61,11 @@ class Spec:
     fingerprints: dict[str, str]
     scopes: dict[str, Scope]
     """By who rejects: a section, or the limits."""
+    merges: Mapping[str, str]
+    """Where a step makes the speaker: the label that the user gives to all clips for which it makes another."""
 
     @classmethod
-    def of(cls, graph: Graph, naming: Naming, run_id: str) -> "Spec":
+    def of(cls, graph: Graph, naming: Naming, run_id: str, merges: Mapping[str, str] | None = None) -> "Spec":
         schema, limits = _schema(graph, naming.carried), graph.recipe.limits.to_dict()
         reject_lost, reject_over = limits.pop("reject_lost"), limits.pop("reject_over")
         lengths = [limit if name in conventions.LIMITED else [name, limit] for name, limit in limits.items()]
@@ -79,10 +81,12 @@ class Spec:
             _RECIPE: Scope(digest({name: value for name, value in prints.items() if name != MEASURES}), by_row),
             _FIRST_RELEASE: Scope(_first_audio_scope(graph), by_audio, retried=upgrade.FIRST_RETRIED),
         }
-        return cls(graph, naming, run_id, schema, prints, scopes)
+        return cls(
+            graph, naming, run_id, schema, prints, scopes, merges if merges and "speaker" in graph.makers else {}
+        )
 
     def with_graph(self, graph: Graph) -> "Spec":
-        return self.of(graph, self.naming, self.run_id)
+        return self.of(graph, self.naming, self.run_id, self.merges)
 
     @property
     def carried(self) -> pa.Schema:

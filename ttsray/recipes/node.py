@@ -56,6 +56,11 @@ class Node:
         return self.audio is not None and self.part(Step).encodes
 
     @property
+    def only_judges(self) -> bool:
+        """Whether it reads no audio and makes no array, so that a row is of use without its columns."""
+        return bool(self.reads) and not self.signals and not any(column.shape for column in self.outputs)
+
+    @property
     def unfitted(self) -> bool:
         return isinstance(part := self.section.part, FittedStep) and part.fitted_role not in self.files
 

@@ -5,7 +5,8 @@ import contextlib
 import functools
 import mmap
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ import pyarrow.compute as pc
 
 from ttsray.core.errors import UsageError
 from ttsray.core.rows import AUDIO_REF_COLUMNS, DROPPED, LABELS, original_of
-from ttsray.core.tables import positions_in, with_columns
+from ttsray.core.tables import positions_in, take_or_null, with_columns
 from ttsray.store import attic
+from ttsray.store.corrections.bindings import Binding, read_bindings
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.files import read_table
 from ttsray.store.flags import FLAGS_NAME, has_current_flags
@@ -37,6 +39,8 @@ class Catalog:
         self.dataset = dataset
         kept, rejected = _mapped(dataset), dataset.rejected()
         self.kept, self.table = len(kept), pa.concat_tables([kept, *_dropped(dataset, rejected, kept.schema)])
+        self.bindings = read_bindings(dataset.location, dataset.info)
+        self.table = _uncorrected(self.table, self.bindings, dataset)
         self._by_id = pc.sort_indices(self.table["id"].combine_chunks()).to_numpy().astype(np.int32)
         labels = self.strings("speaker").fill_null(NO_LABEL).combine_chunks().dictionary_encode()
         self.labels: list[str] = labels.dictionary.to_pylist()
@@ -58,8 +62,8 @@ class Catalog:
     def id_of(self, number: int) -> str:
         return str(self.table["id"][number].as_py())
 
-    def values(self, name: str, numbers: np.ndarray) -> list[Any]:
-        return list(self.strings(name).take(numbers).to_pylist())
+    def recording_of(self, number: int) -> str | None:
+        return self.table["recording"][number].as_py() if "recording" in self.table.column_names else None
 
     def find(self, ids: Sequence[str]) -> np.ndarray:
         """Each id's row, or -1."""
@@ -69,13 +73,18 @@ class Catalog:
         rows = (int(self._by_id[place]) for place in places)
         return np.array([row if self.id_of(row) == id_ else -1 for row, id_ in zip(rows, ids, strict=True)], int)
 
-    def named(self, ids: Sequence[str]) -> np.ndarray:
-        """The rows that have one of these ids, or were cut from a recording that has."""
-        rows = self.find(ids)
-        if "recording" not in self.table.column_names or (rows >= 0).all():
-            return np.asarray(rows[rows >= 0])
-        cut = np.flatnonzero(positions_in(self.strings("recording"), pa.array(ids, pa.string())) >= 0)
-        return np.union1d(rows[rows >= 0], cut)
+    def named(self, ids: Collection[str]) -> dict[str, list[int]]:
+        """For each id, the row that has it, or those that were cut from the recording that has."""
+        ids = list(ids)
+        rows = defaultdict(
+            list, {id_: [row] for id_, row in zip(ids, self.find(ids).tolist(), strict=True) if row >= 0}
+        )
+        others = [id_ for id_ in ids if id_ not in rows]
+        if others and "recording" in self.table.column_names:
+            found = positions_in(self.strings("recording"), pa.array(others, pa.string()))
+            for row in np.flatnonzero(found >= 0).tolist():
+                rows[others[found[row]]].append(row)
+        return rows
 
     def with_zeros(self, id_: str) -> str:
         """The one id of the sources that a spreadsheet would turn into this number, or else the id itself."""
@@ -118,6 +127,19 @@ class Catalog:
 def _once_each(rows: np.ndarray) -> np.ndarray:
     rows = rows[rows >= 0]
     return np.asarray(rows[np.sort(np.unique(rows, return_index=True)[1])])
+
+
+def _uncorrected(table: pa.Table, bindings: Sequence[Binding], dataset: StoredDataset) -> pa.Table:
+    """With the labels that the sources gave in place of their corrections, which the files may no longer hold."""
+    for label in (label for label in LABELS if label in table.column_names and not dataset.info.section_of(label)):
+        originals: dict[str, str | None] = {}
+        for binding in (binding for binding in bindings if binding.edit.field == label):
+            originals.update(zip(binding.clips, binding.originals, strict=True))
+        if originals:
+            found = positions_in(table["id"], pa.array(originals, pa.string()))
+            given = take_or_null(pa.array(originals.values(), pa.string()), found)
+            table = with_columns(table, **{label: pc.if_else(pa.array(found >= 0), given, table[label])})
+    return table
 
 
 def _mapped(dataset: StoredDataset) -> pa.Table:

@@ -1,7 +1,9 @@
 """The rows as the corrections will leave them: what the page shows, and filters by."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+import secrets
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,45 +12,98 @@ import pyarrow.compute as pc
 from ttsray.core.tables import Cells
 from ttsray.core.wordmatch import differences
 from ttsray.review.catalog import NO_LABEL, Catalog
-from ttsray.store.corrections.sheet import NO_CORRECTION, Correction, CorrectionSheet
+from ttsray.store.corrections.file import MERGE, Edit, edits_of
+from ttsray.store.corrections.sheet import NEW_AUDIO, NO_CORRECTION, Correction, CorrectionSheet
 
 _LONGEST_MARKED = 5000
 
 
+class Cell(NamedTuple):
+    """A place in one of the corrections files."""
+
+    layer: int
+    """The number of the file. A named one lies above the dataset's own."""
+    id: str
+    field: str
+
+
+class _Reach(NamedTuple):
+    """A cell that holds for a row."""
+
+    is_of_clip: bool
+    """Else it is of the whole recording."""
+    layer: int
+    has_present_id: bool
+    edit: Edit
+    rows: int
+    """How many it holds for."""
+
+
 class Corrected:
-    def __init__(self, catalog: Catalog, sheet: CorrectionSheet) -> None:
-        self.catalog, self.sheet = catalog, sheet
+    def __init__(self, catalog: Catalog, sheets: Sequence[CorrectionSheet]) -> None:
+        self.catalog, self.sheets = catalog, sheets
+        self._bound = {binding.edit: binding for binding in catalog.bindings}
+        self._bound_lines = {binding.edit.id: binding for binding in catalog.bindings if binding.clips}
         self._codes = {label: code for code, label in enumerate(catalog.labels)}
         self._speakers = catalog.speakers.copy()
         self._texts: dict[int, str] = {}
         self._marks = {name: np.zeros(len(catalog), bool) for name in ("corrected", "dropped")}
-        self._short_ids: dict[str, list[str]] = {}
-        """For an id of the sources, the file's spellings that lack leading zeros."""
+        self._reaches: dict[int, list[_Reach]] = defaultdict(list)
+        self._rows_of_line: dict[str, set[int]] = {}
+        self.merges: dict[str, str] = {}
         self._last_search: tuple[str, np.ndarray] | None = None
-        self.follow(list(sheet.corrections))
+        self.follow([id_ for sheet in sheets for id_ in sheet.corrections])
 
-    def follow(self, ids: Sequence[str]) -> None:
-        """Take over what the sheet now says of these ids."""
-        meant = list(map(self.catalog.with_zeros, ids))
-        for id_, whole in zip(ids, meant, strict=True):
-            if id_ != whole and id_ not in self._short_ids.setdefault(whole, []):
-                self._short_ids[whole].insert(0, id_)
-        rows = self.catalog.named(meant)
-        names = (self.catalog.values(name, rows) for name in ("id", "recording"))
-        for row, id_, recording in zip(rows.tolist(), *names, strict=True):
-            self._take(row, self.correction(id_, recording))
+    def follow(self, ids: Iterable[str]) -> None:
+        """Take over what the sheets now say of these ids."""
+        lines = dict.fromkeys(ids)
+        changed = {row for id_ in lines for row in self._rows_of_line.pop(id_, ())}
+        for row in changed:
+            self._reaches[row] = [reach for reach in self._reaches[row] if reach.edit.id not in lines]
+        changed |= self._add_reaches([(layer, edit) for layer, edit in self._edits(lines) if not edit.merged_label])
+        if any(id_.startswith(MERGE) for id_ in lines):
+            self._take_merges()
+            changed |= set(self._reaches)
+        for row in changed:
+            self._take(row, self.correction(row))
 
-    def spellings(self, id_: str) -> list[str]:
-        return [id_, *self._short_ids.get(id_, ())]
+    def value(self, cell: Cell) -> str | None:
+        value: str | None = getattr(self.sheets[cell.layer].corrections.get(cell.id, NO_CORRECTION), cell.field)
+        return value
 
-    def correction(self, id_: str, recording: str | None = None) -> Correction:
-        """As a run has it: a clip's own cells go before its recording's, and any drop counts."""
-        names = self.spellings(id_) + (self.spellings(recording) if recording else [])
-        found = [one for name in names if (one := self.sheet.corrections.get(name))]
-        if len(found) < 2:
-            return found[0] if found else NO_CORRECTION
-        first = Correction(*(next(filter(None, cells), None) for cells in zip(*found, strict=True)))
-        return first._replace(drop="yes") if any(one.drop == "yes" for one in found) else first
+    def correction(self, row: int) -> Correction:
+        """As a run has it: a clip's own cells go before its recording's, and a drop of either counts."""
+        reaches = sorted(self._reaches.get(row, ()), key=lambda reach: reach[:3])
+        cells = {reach.edit.field: reach.edit.value for reach in reaches}
+        if self._drops(row, of_clip=True) or self._drops(row, of_clip=False):
+            cells["drop"] = "yes"
+        return Correction(**cells)
+
+    def is_recording_dropped(self, row: int) -> bool:
+        return self._drops(row, of_clip=False)
+
+    def cells_to_set(self, row: int, field: str, value: str | None, layer: int) -> dict[Cell, str | None]:
+        """What gives a clip this value, or takes its correction back. Other lines may name it by an earlier id."""
+        id_, cells = self.catalog.id_of(row), dict[Cell, str | None]()
+        line = self.sheets[layer].corrections.get(id_, NO_CORRECTION)
+        if value and self._is_set_aside(Edit(id_, field, value, line.new_audio)):
+            cells |= {Cell(layer, id_, edit.field): None for edit in edits_of(id_, line) if self._is_set_aside(edit)}
+            cells[Cell(layer, id_, NEW_AUDIO)] = f"audio {secrets.token_hex(4)}"
+        for reach in self._reaches.get(row, ()):
+            is_in_the_way = value is None or reach.rows == 1 or reach.layer > layer
+            if reach.is_of_clip and reach.edit.field == field and is_in_the_way:
+                cells[Cell(reach.layer, reach.edit.id, field)] = None
+        return cells | {Cell(layer, id_, field): value}
+
+    def cells_to_merge(self, source: str, target: str, layer: int) -> dict[Cell, str | None]:
+        """What makes a merge hold for the clips that are added later."""
+        labels = [label for label in (*self.catalog.labels, *self.merges) if self.merges.get(label, label) == source]
+        cells: dict[Cell, str | None] = {}
+        for label in set(labels) - {NO_LABEL}:
+            places = [Cell(other, MERGE + label, "speaker") for other in range(len(self.sheets))]
+            cells |= dict.fromkeys(filter(self.value, places))
+            cells[places[layer]] = None if label == target else target
+        return cells
 
     def speaker_rows(self, label: str) -> np.ndarray:
         return np.asarray(self._speakers == self._codes.get(label, -1))
@@ -75,14 +130,14 @@ class Corrected:
 
     def clip(self, number: int) -> dict[str, Any]:
         row = self.catalog.row(number)
-        correction = self.correction(row["id"], row["recording"])
+        correction = self.correction(number)
         text, heard = correction.text or row["text"] or "", str(row["asr_text"] or "").strip()
         is_marked = heard and max(len(text), len(heard)) <= _LONGEST_MARKED
         spans = differences(text, heard, row["asr_language"] or row["language"]) if is_marked else []
         return {
             "id": row["id"],
             "text": text,
-            "speaker": correction.speaker or row["speaker"] or NO_LABEL,
+            "speaker": correction.speaker or self.merges.get(row["speaker"], row["speaker"]) or NO_LABEL,
             "heard": heard,
             "duration_s": row["duration_s"],
             "has_left": number >= self.catalog.kept,
@@ -92,9 +147,51 @@ class Corrected:
             "heard_pieces": list(_pieces(heard, [span for _, span in spans])),
         }
 
+    def _edits(self, ids: Collection[str]) -> Iterator[tuple[int, Edit]]:
+        for layer, sheet in enumerate(self.sheets):
+            for id_ in ids:
+                yield from ((layer, edit) for edit in edits_of(id_, sheet.corrections.get(id_, NO_CORRECTION)))
+
+    def _is_set_aside(self, edit: Edit) -> bool:
+        return edit in self._bound and self._bound[edit].state == "replaced"
+
+    def _add_reaches(self, edits: list[tuple[int, Edit]]) -> set[int]:
+        """An edit that a run has seen holds where that run found its sound. A new one goes by its id."""
+        whole_ids = {edit.id: self.catalog.with_zeros(edit.id) for _, edit in edits}
+        bound = [self._bound.get(edit) or self._bound_lines.get(edit.id) for _, edit in edits]
+        named = self.catalog.named({*whole_ids.values(), *(id_ for one in bound if one for id_ in one.clips)})
+        changed = set()
+        for (layer, edit), binding in zip(edits, bound, strict=True):
+            name = whole_ids[edit.id]
+            rows, has_cut = named[name], False
+            if binding and binding.target and (edit in self._bound or not rows):
+                rows, has_cut = [row for id_ in binding.clips for row in named[id_]], bool(binding.target.cut)
+            for row in rows:
+                id_, recording = self.catalog.id_of(row), self.catalog.recording_of(row)
+                is_of_clip = has_cut or recording in (None, id_) or name == id_
+                self._reaches[row].append(_Reach(is_of_clip, layer, edit.id in (id_, recording), edit, len(rows)))
+            self._rows_of_line.setdefault(edit.id, set()).update(rows)
+            changed.update(rows)
+        return changed
+
+    def _drops(self, row: int, *, of_clip: bool) -> bool:
+        reaches = self._reaches.get(row, ())
+        drops = [reach for reach in reaches if reach.edit.field == "drop" and reach.is_of_clip == of_clip]
+        top_layer = max((reach.layer for reach in drops), default=0)
+        return any(reach.layer == top_layer and reach.edit.value == "yes" for reach in drops)
+
+    def _take_merges(self) -> None:
+        ids = dict.fromkeys(id_ for sheet in self.sheets for id_ in sheet.corrections if id_.startswith(MERGE))
+        self.merges = {label: edit.value for _, edit in self._edits(ids) if (label := edit.merged_label)}
+        codes = np.array([self._code(self.merges.get(label, label)) for label in self.catalog.labels])
+        self._speakers = codes[self.catalog.speakers]
+
+    def _code(self, label: str) -> int:
+        return self._codes.setdefault(label, len(self._codes))
+
     def _take(self, row: int, correction: Correction) -> None:
-        label = correction.speaker
-        self._speakers[row] = self._codes.setdefault(label, len(self._codes)) if label else self.catalog.speakers[row]
+        given = self.catalog.labels[self.catalog.speakers[row]]
+        self._speakers[row] = self._code(correction.speaker or self.merges.get(given, given))
         self._marks["corrected"][row] = correction != NO_CORRECTION
         self._marks["dropped"][row] = correction.drop == "yes"
         if correction.text:

@@ -1,8 +1,8 @@
 """What the page can ask for and do. One thread at a time. The files on disk are the truth, and are read again."""
 
 import contextlib
-import functools
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -13,9 +13,9 @@ from ttsray.core import storage
 from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.core.rows import AUDIO_REF_COLUMNS
 from ttsray.review.catalog import NO_LABEL, Catalog
-from ttsray.review.corrected import Corrected
-from ttsray.store.corrections import CORRECTIONS_NAME, CorrectionsFile
-from ttsray.store.corrections.sheet import NO_CORRECTION
+from ttsray.review.corrected import Cell, Corrected
+from ttsray.store.corrections.file import CORRECTIONS_NAME, CorrectionsFile, corrections_files, locked
+from ttsray.store.corrections.pending import named_file
 from ttsray.store.dataset import INFO_NAME, StoredDataset, open_dataset
 from ttsray.store.flags import FLAGS_NAME
 
@@ -27,12 +27,12 @@ class Conflict(TtsrayError):
     """The file no longer holds what the user saw."""
 
 
-class _Edit(NamedTuple):
-    """Of one field, by id as the file spells it."""
+_Cells = dict[Cell, str | None]
 
-    field: str
-    before: dict[str, str | None]
-    after: dict[str, str | None]
+
+class _Change(NamedTuple):
+    before: _Cells
+    after: _Cells
 
 
 class Session:
@@ -40,19 +40,19 @@ class Session:
         self._out = storage.absolute(out)
         self._stats = self._stat()
         dataset = open_dataset(out)
-        self.file = CorrectionsFile(storage.absolute(corrections) if corrections else _applied_file(dataset))
-        sheet = self.file.read()
-        self._rows = Corrected(Catalog(dataset), sheet)
-        self._edits: list[_Edit] = []
+        self.file = CorrectionsFile(storage.absolute(corrections or f"{self._out}/{CORRECTIONS_NAME}"))
+        self._files = self._layers(dataset)
+        self._rows = Corrected(Catalog(dataset), [file.read() for file in self._files])
+        self._edits: list[_Change] = []
         self._first_watched = 0
-        self._lost: dict[str, dict[str, str | None]] = {}
+        self._lost: _Cells = {}
         self._problems: list[str] = []
         self._version = self._dataset_version = 0
 
     @property
     def command(self) -> str:
         """What applies the corrections."""
-        is_known = self.file.location == _applied_file(self._rows.catalog.dataset)
+        is_known = self.file.location in corrections_files(self._out, named_file(self._rows.catalog.dataset))
         return shlex.join(["ttsray", "update", self._out, *([] if is_known else ["--corrections", self.file.location])])
 
     def status(self) -> dict[str, Any]:
@@ -62,7 +62,7 @@ class Session:
             notes.append(
                 f"The flags are out of date. Unless a run is under way: ttsray report {shlex.quote(self._out)}"
             )
-        if (applied := _applied_file(catalog.dataset)) != self.file.location and storage.stat(applied):
+        if (applied := named_file(catalog.dataset)) and applied not in (file.location for file in self._files):
             notes.append(f"The dataset has the corrections of {applied} now. This file will take their place.")
         flags = {name: len(rows) for name, rows in catalog.flagged.items()}
         return {
@@ -72,7 +72,7 @@ class Session:
             "rows": len(catalog),
             "flags": {"any": catalog.flagged_count, **flags, **self._rows.mark_counts()},
             "speakers": self._rows.speaker_counts(_SPEAKERS_OFFERED),
-            "lost": len(set().union(*self._lost.values())),
+            "lost": len({cell.id for cell in self._lost}),
             "notes": notes,
             "version": self._version,
             "dataset_version": self._dataset_version,
@@ -107,16 +107,17 @@ class Session:
     def edit(self, id_: str, field: str, value: str | None, was: str | None) -> dict[str, Any]:
         """``was`` is the correction that the page showed. None for ``value`` takes the correction back."""
         with self._editing():
-            row = self._rows.catalog.row(self._row_of(id_))
+            row = self._row_of(id_)
             value = (value or "").strip() or None
             if field == "speaker" and value == NO_LABEL:
                 raise UsageError("A correction cannot take a label away.")
-            if (now := getattr(self._rows.correction(id_, row["recording"]), field)) not in (was, value):
+            if (now := getattr(self._rows.correction(row), field)) not in (was, value):
                 change = f"set to “{now}”" if now else "changed back"
                 raise Conflict(f"The {field} was {change} elsewhere. Repeat your edit to replace that.")
-            if field == "drop" and row["recording"] and self._rows.correction(row["recording"]).drop == "yes":
-                raise UsageError(f"The whole recording “{row['recording']}” is dropped. Change that in the file.")
-            return self._save(field, self._cells([id_], value))
+            if field == "drop" and self._rows.is_recording_dropped(row):
+                recording = self._rows.catalog.recording_of(row)
+                raise UsageError(f"The whole recording “{recording}” is dropped. Change that in the file.")
+            return self._save(self._rows.cells_to_set(row, field, value, self._layer))
 
     def merge(self, source: str, target: str) -> dict[str, Any]:
         with self._editing():
@@ -125,26 +126,26 @@ class Session:
                 raise UsageError(f"No clip has the speaker “{source}”.")
             if target in ("", source, NO_LABEL):
                 raise UsageError(f"Name another speaker for the clips of “{source}”.")
-            return self._save("speaker", self._cells(self._rows.catalog.values("id", rows), target)) | {
-                "count": len(rows)
-            }
+            cells = self._rows.cells_to_merge(source, target, self._layer)
+            for row in rows.tolist():
+                cells |= self._rows.cells_to_set(row, "speaker", target, self._layer)
+            return self._save(cells) | {"count": len(rows)}
 
     def undo(self, number: int) -> dict[str, Any]:
         """What has been changed again since then stays."""
         if not 0 <= number < len(self._edits):
             raise UsageError("There is no such edit.")
-        field, before, after = self._edits[number]
+        before, after = self._edits[number]
         with self._editing():
-            cells = {id_: before[id_] for id_, value in after.items() if self._cell(id_, field) == value}
+            cells = {cell: before[cell] for cell, value in after.items() if self._rows.value(cell) == value}
             if not cells:
                 raise Conflict("That edit has been changed again elsewhere, so nothing was undone.")
-            return self._save(field, cells) | {"left": len(after) - len(cells)}
+            return self._save(cells) | {"left": len(after) - len(cells)}
 
     def settle_lost(self, restore: bool) -> dict[str, Any]:
         with self._editing():
             if restore:
-                for field, cells in self._lost.items():
-                    self._save(field, cells)
+                self._save(self._lost)
             else:
                 self._first_watched = len(self._edits)
             self._lost = {}
@@ -155,36 +156,49 @@ class Session:
             raise UsageError(f"The dataset has no clip “{id_}” now. Reload the page.")
         return row
 
-    def _cell(self, id_: str, field: str) -> str | None:
-        value: str | None = getattr(self._rows.sheet.corrections.get(id_, NO_CORRECTION), field)
-        return value
+    @property
+    def _layer(self) -> int:
+        """That of the file to save in."""
+        return self._files.index(self.file)
 
-    def _cells(self, ids: Sequence[str], value: str | None) -> dict[str, str | None]:
-        return {spelling: value if spelling == id_ else None for id_ in ids for spelling in self._rows.spellings(id_)}
+    def _layers(self, dataset: StoredDataset) -> list[CorrectionsFile]:
+        """The files that the next update will read."""
+        own = f"{self._out}/{CORRECTIONS_NAME}"
+        locations = corrections_files(
+            self._out, named_file(dataset) if self.file.location == own else self.file.location
+        )
+        return [self.file if location == self.file.location else CorrectionsFile(location) for location in locations]
 
-    def _save(self, field: str, cells: dict[str, str | None]) -> dict[str, Any]:
-        edit = _Edit(field, {id_: self._cell(id_, field) for id_ in cells}, cells)
-        is_pending = self._takes_back_applied(edit)
-        as_change = functools.cache(lambda value: {field: value})  # a merge may change a million rows alike
-        self.file.save({id_: as_change(value) for id_, value in cells.items()})
-        self._rows.follow(list(cells))
-        self._edits.append(edit)
+    def _save(self, cells: _Cells) -> dict[str, Any]:
+        change = _Change({cell: self._rows.value(cell) for cell in cells}, cells)
+        is_pending = self._takes_back_applied(change)
+        for layer, file in enumerate(self._files):
+            by_id: dict[str, dict[str, str | None]] = defaultdict(dict)
+            for cell, value in cells.items():
+                if cell.layer == layer and value != change.before[cell]:
+                    by_id[cell.id][cell.field] = value
+            if by_id:
+                file.save(by_id)
+        self._rows.follow(cell.id for cell in cells)
+        self._edits.append(change)
         self._lost = self._find_lost() if self._lost else {}
         self._version += 1
         return {"edit": len(self._edits) - 1, "is_pending": is_pending}
 
-    def _takes_back_applied(self, edit: _Edit) -> bool:
-        """Once a run has put a correction in a source's place, only the next run knows what the source says."""
-        gone = [id_ for id_, value in edit.after.items() if value is None and edit.before[id_]][:PAGE_ROWS]
+    def _takes_back_applied(self, change: _Change) -> bool:
+        """An earlier release did not note what the source says of a corrected clip, so only the next run knows."""
+        gone = [cell for cell, value in change.after.items() if value is None and change.before[cell]][:PAGE_ROWS]
         catalog = self._rows.catalog
-        rows = catalog.find(list(map(catalog.with_zeros, gone))).tolist()
+        rows = catalog.find([catalog.with_zeros(cell.id) for cell in gone]).tolist()
         pairs = zip(gone, rows, strict=True)
-        return any(row >= 0 and catalog.row(row).get(edit.field) == edit.before[id_] for id_, row in pairs)
+        return any(row >= 0 and catalog.row(row).get(cell.field) == change.before[cell] for cell, row in pairs)
 
     @contextlib.contextmanager
     def _editing(self) -> Iterator[None]:
-        with self.file.locked():
-            self._follow_file()
+        with contextlib.suppress(TtsrayError, OSError):  # the status names the fault
+            self._follow_dataset()
+        with locked(self._files):
+            self._follow_files()
             yield
 
     def _stat(self) -> list[storage.FileStat | None]:
@@ -193,7 +207,7 @@ class Session:
     def _refresh(self) -> None:
         """What cannot be read now is served as it last was, with a note."""
         self._problems = []
-        for follow in (self._follow_dataset, self._follow_file):
+        for follow in (self._follow_dataset, self._follow_files):
             try:
                 follow()
             except (TtsrayError, OSError) as error:
@@ -201,28 +215,29 @@ class Session:
 
     def _follow_dataset(self) -> None:
         if (stats := self._stat()) != self._stats:
-            self._rows, self._stats = Corrected(Catalog(open_dataset(self._out)), self._rows.sheet), stats
+            dataset = open_dataset(self._out)
+            files = self._layers(dataset)
+            self._rows = Corrected(Catalog(dataset), [file.read() for file in files])
+            if [file.location for file in files] != [file.location for file in self._files]:
+                self._edits = [self._in_own_file(change) for change in self._edits]
+            self._files, self._stats = files, stats
             self._version += 1
             self._dataset_version += 1
 
-    def _follow_file(self) -> None:
-        if (sheet := self.file.read()) is not self._rows.sheet:
-            self._rows = Corrected(self._rows.catalog, sheet)
+    def _in_own_file(self, change: _Change) -> _Change:
+        """Another named file has taken the place of the one that the change may have touched."""
+        return _Change(*({cell: cells[cell] for cell in cells if cell.layer == self._layer} for cells in change))
+
+    def _follow_files(self) -> None:
+        sheets = [file.read() for file in self._files]
+        if sheets != self._rows.sheets:
+            self._rows = Corrected(self._rows.catalog, sheets)
             self._lost = self._find_lost()
             self._version += 1
 
-    def _find_lost(self) -> dict[str, dict[str, str | None]]:
+    def _find_lost(self) -> _Cells:
         """A spreadsheet saves the file as it was on opening. That shows as cells that are back at an earlier value."""
-        again: dict[str, dict[str, str | None]] = {}
-        for field, before, after in self._edits[self._first_watched :]:
-            cells = again.setdefault(field, {})
-            cells |= {id_: after[id_] for id_ in after if cells.get(id_, self._cell(id_, field)) == before[id_]}
-        lost = {
-            field: {id_: value for id_, value in cells.items() if value != self._cell(id_, field)}
-            for field, cells in again.items()
-        }
-        return {field: cells for field, cells in lost.items() if cells}
-
-
-def _applied_file(dataset: StoredDataset) -> str:
-    return str((dataset.info.command or {}).get("corrections") or f"{dataset.location}/{CORRECTIONS_NAME}")
+        again: _Cells = {}
+        for before, after in self._edits[self._first_watched :]:
+            again |= {cell: after[cell] for cell in after if again.get(cell, self._rows.value(cell)) == before[cell]}
+        return {cell: value for cell, value in again.items() if value != self._rows.value(cell)}

@@ -19,6 +19,7 @@ from ttsray.recipes.node import Node
 from ttsray.recipes.section import SEGMENTER
 from ttsray.steps.step import FittedStep
 from ttsray.store import upgrade
+from ttsray.store.corrections.bindings import BINDINGS_NAME, bindings_bytes
 from ttsray.store.dataset import DatasetInfo, ModelRecord, PartRecord, Shard, StoredDataset, StoredFile, damage_in
 from ttsray.store.files import parquet_bytes, parquet_writer, write_file
 from ttsray.store.workspace import FITTED, REJECTED_NAME, SCHEMA_KEY, Workspace, asset_name
@@ -91,6 +92,8 @@ def describe(
         pt=pt,
         counts=counts,
         rejected=rejected,
+        bindings=_store(workspace, BINDINGS_NAME, bindings_bytes(clips.bindings)) if clips.bindings else None,
+        has_namesakes=clips.has_namesakes,
         shards=shards,
     )
 

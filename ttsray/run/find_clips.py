@@ -14,13 +14,16 @@ from ttsray.core.scratch import Scratch
 from ttsray.core.tables import Cells, in_slices, with_columns, with_rejections
 from ttsray.core.tasks import Tasks
 from ttsray.core.threads import in_threads
-from ttsray.plan.clips import KNOWN_HASH, READ_FAULT, ClipTable, label_clips, numbering
-from ttsray.plan.corrections import Corrections
+from ttsray.plan.clips import KNOWN_HASH, READ_FAULT, RECORDING_STAMP, ClipTable, clip_stamps, label_clips, numbering
+from ttsray.plan.corrections.apply import with_corrections
+from ttsray.plan.corrections.corrections import CorrectedClips, Corrections
+from ttsray.plan.ids import has_namesakes, keep_ids
 from ttsray.plan.languages import with_given_languages
 from ttsray.plan.spec import Spec
 from ttsray.plan.stamps import stamp
 from ttsray.recipes.section import SEGMENTER
 from ttsray.run.cuts import Cuts, read_cuts
+from ttsray.run.probes import probe
 from ttsray.run.reading import sidecars
 from ttsray.sources.corpus import Corpus, LocateBlock
 from ttsray.steps.segmenter import ModelSegmenter
@@ -38,8 +41,6 @@ class _Finished(NamedTuple):
     """It is labelled, unless labels are numbered."""
     labels: set[str | None]
     """Those to number."""
-    corrected: np.ndarray
-    """The corrections that met a clip."""
 
 
 def find_clips(
@@ -48,10 +49,14 @@ def find_clips(
     """Adds ``recording``, ``duration_s``, ``audio_stamp`` and the stamps of ``label_clips``; ``_offset_s`` within the
     recording, and the columns that ``plan.clips`` names."""
     scratch, graph, weight = tasks.scratch, spec.graph, _CLIPS_PER_RECORDING if spec.graph.splits else 1
-    locate = corpus.locator(tasks, before=corrections.revive)
+    locate = corpus.locator(tasks, before=corrections.before_locating)
     locate_and_stamp = functools.partial(_locate_and_stamp, scratch, spec, locate, max(tasks.block_rows // weight, 1))
-    rows = [block for blocks in tasks.map(locate_and_stamp, corpus.blocks) for block in blocks]
+    located = list(tasks.map(locate_and_stamp, corpus.blocks))
     locate.release()
+    rows, targets = [block for blocks, _ in located for block in blocks], corrections.bind(workspace, tasks)
+    any_suffix = False
+    if any(may_share for _, may_share in located) or (workspace.last and workspace.last.has_namesakes):
+        rows, any_suffix = keep_ids(rows, workspace.out, workspace.last, targets, tasks)
     cuts = Cuts(graph, rows, corpus.count * weight, workspace, tasks)
     tasks.expect(cuts.clips)
 
@@ -61,26 +66,44 @@ def find_clips(
         scratch.drop(rows)
         return [one for own, _ in found for one in own], sum(clips for _, clips in found)
 
-    finish, assets = functools.partial(_finish, scratch, spec, corrections), {}
+    corrected = CorrectedClips([], 0, [], False, [], None)
+    if corrections.edits:
+        uncorrected, _ = expand(scratch.put)
+        corrected = corrections.lay_over(uncorrected, graph, workspace, functools.partial(probe, graph, tasks), tasks)
+
+    def each_block(then: Callable[[pa.Table], _T]) -> tuple[list[_T], int]:
+        if not corrections.edits:
+            return expand(then)
+        results = list(tasks.map(functools.partial(_with_block, scratch, then), corrected.blocks))
+        scratch.drop(corrected.blocks)
+        return results, corrected.clips
+
+    finish, assets = functools.partial(_finish, scratch, spec), {}
     if isinstance(segmenter := graph.segmenter.section.part, ModelSegmenter):
         history = _history(segmenter, workspace)
-        surveyed, count = expand(functools.partial(_survey, scratch, segmenter, history))
+        surveyed, count = each_block(functools.partial(_survey, scratch, segmenter, history))
         assets[segmenter.history_name] = history = segmenter.learn([survey for _, survey in surveyed], history)
         annotate = functools.partial(_annotate, scratch, segmenter, history, finish)
         finished = list(tasks.map(annotate, [block for block, _ in surveyed]))
         scratch.drop(block for block, _ in surveyed)
     else:
-        finished, count = expand(finish)
+        finished, count = each_block(finish)
 
     blocks = [one.block for one in finished]
-    notes = corrections.unmatched([one.corrected for one in finished], blocks, tasks)
     numbered = workspace.last.speakers if workspace.last else []  # kept while the step is off, for when it is on again
     if node := numbering(graph):
         labels = list({label for one in finished for label in one.labels})
         numbered = node.part(NumberingStep).number(pa.chunked_array([labels], pa.string()), numbered)
         blocks = list(tasks.map(functools.partial(_label_block, scratch, spec, numbered), blocks))
         scratch.drop(one.block for one in finished)
-    return ClipTable(blocks, count, numbered, assets, notes), cuts
+    any_suffix |= corrected.has_new_ids
+    return ClipTable(
+        blocks, count, numbered, assets, corrected.bindings, any_suffix, corrected.notes, corrected.refusal
+    ), cuts
+
+
+def _with_block(scratch: Scratch, then: Callable[[pa.Table], _T], block: str) -> _T:
+    return then(scratch.get(block))
 
 
 def _history(segmenter: ModelSegmenter, workspace: Workspace) -> bytes | None:
@@ -99,13 +122,13 @@ def _annotate(
     return finish(segmenter.annotate(scratch.get(block), history))
 
 
-def _finish(scratch: Scratch, spec: Spec, corrections: Corrections, clips: pa.Table) -> _Finished:
-    clips, corrected = corrections.apply(clips.drop_columns("_notes"), spec.graph.made_labels)
+def _finish(scratch: Scratch, spec: Spec, clips: pa.Table) -> _Finished:
+    clips = with_corrections(clips.drop_columns("_notes"), spec.graph.made_labels)
     clips = with_given_languages(clips, spec)
     if not (node := numbering(spec.graph)):
-        return _Finished(scratch.put(label_clips(clips, spec, [])), set(), corrected)
+        return _Finished(scratch.put(label_clips(clips, spec, [])), set())
     labels = pc.unique(clips[node.reads[0]].filter(clips["reason"].is_null()))
-    return _Finished(scratch.put(clips), set(labels.to_pylist()), corrected)
+    return _Finished(scratch.put(clips), set(labels.to_pylist()))
 
 
 def with_sidecars(rows: pa.Table, sidecars: Sequence[Sidecar]) -> pa.Table:
@@ -131,10 +154,13 @@ def _with_sidecar(rows: pa.Table, sidecar: Sidecar) -> pa.Table:
     return with_columns(rows, file_stamp=pc.binary_join_element_wise(rows["file_stamp"], found["stamp"], "+"))
 
 
-def _locate_and_stamp(scratch: Scratch, spec: Spec, locate: LocateBlock, block_rows: int, block: str) -> list[str]:
+def _locate_and_stamp(
+    scratch: Scratch, spec: Spec, locate: LocateBlock, block_rows: int, block: str
+) -> tuple[list[str], bool]:
+    """Also says whether any row may share its name."""
     rows = with_sidecars(spec.naming.apply(locate(block)), sidecars(spec.graph))
     stamps = pc.if_else(rows["reason"].is_null(), stamp(rows, [*AUDIO_REF_COLUMNS, "file_stamp"]), None)
-    return list(map(scratch.put, in_slices(with_columns(rows, audio_stamp=stamps), block_rows)))
+    return list(map(scratch.put, in_slices(with_columns(rows, audio_stamp=stamps), block_rows))), has_namesakes(rows)
 
 
 def _expand_block(
@@ -178,10 +204,9 @@ def _expand(rows: pa.Table, cuts: pa.Table, splits: bool) -> pa.Table:
         return clips
     numbers = pa.array(np.arange(len(cuts)) - np.searchsorted(parents, parents)).cast(pa.string())
     ids = pc.binary_join_element_wise(clips["id"], pc.coalesce(cuts["name"], pc.utf8_lpad(numbers, 5, "0")), "_")
+    clips = with_columns(clips, **{RECORDING_STAMP: clips["audio_stamp"]})
     return with_columns(
-        clips,
-        id=pc.if_else(clips["_offset_s"].is_null(), clips["id"], ids),
-        audio_stamp=stamp(clips, ["audio_stamp", "_offset_s", "duration_s"]),
+        clips, id=pc.if_else(clips["_offset_s"].is_null(), clips["id"], ids), audio_stamp=clip_stamps(clips)
     )
 
 

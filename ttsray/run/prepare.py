@@ -9,7 +9,7 @@ from typing import Any
 from ttsray.core import storage
 from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.core.rows import DROPPED
-from ttsray.plan.corrections import Corrections
+from ttsray.plan.corrections.corrections import Corrections
 from ttsray.plan.naming import Naming
 from ttsray.recipes.graph import Graph
 from ttsray.recipes.load import load_recipe
@@ -27,7 +27,6 @@ from ttsray.run.stages import io_fault
 from ttsray.run.summary import Summary
 from ttsray.run.workers import Workers
 from ttsray.sources import Corpus, SourceOptions, read_sources
-from ttsray.store.corrections import CORRECTIONS_NAME, read_corrections
 from ttsray.store.pt import FOLDERS
 from ttsray.store.workspace import Workspace, check_ownership
 
@@ -140,7 +139,7 @@ def run_command(
             recipe = load_recipe(command.recipe, command.settings, acoustics=acoustics)
             workers = stack.enter_context(Workers(out, address, bar, writes=not dry_run, in_process=in_process))
             graph = Graph.of(with_choices(recipe, published.info.recipe if published else {}, request, workers))
-            corrections = _corrections(command, out)
+            corrections = Corrections(out, command.corrections)
             if published:
                 workers.expect(published.info.counts.recordings_in)
                 if lines := differences(command, graph.recipe.to_dict(), published.info):
@@ -168,11 +167,6 @@ def run_command(
         )
         raise TooManyRejected(error_text, summary)
     return summary
-
-
-def _corrections(command: Command, out: str) -> Corrections:
-    location = command.corrections or f"{out}/{CORRECTIONS_NAME}"
-    return Corrections(location, read_corrections(location) if command.corrections or storage.stat(location) else None)
 
 
 def _read(command: Command, graph: Graph, out: str, workers: Workers, bar: Progress) -> Corpus:

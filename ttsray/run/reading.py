@@ -10,7 +10,7 @@ import pyarrow as pa
 from ttsray.audio.decode import AudioRef
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
-from ttsray.core.rows import AUDIO_REF_COLUMNS, READ_ERROR
+from ttsray.core.rows import AUDIO_REF_COLUMNS, LET_IN, READ_ERROR
 from ttsray.plan.clips import READ_FAULT
 from ttsray.recipes.graph import Graph
 from ttsray.recipes.node import Node
@@ -67,6 +67,7 @@ class ClipReader:
         self._refs = audio_refs(rows)
         self._cuts = list(map(Cut, rows["_offset_s"].to_pylist(), rows["duration_s"].to_pylist()))
         self._file_stamps, self._faults = rows["file_stamp"].to_pylist(), rows[READ_FAULT].to_pylist()
+        self._stamps = rows["audio_stamp"].to_pylist()
         self._sidecars = sidecars(graph)
         self._takers = {signal: node.name for node in steps for signal in node.signals}
 
@@ -78,7 +79,8 @@ class ClipReader:
             return self._read(row)
 
     def _read(self, row: int) -> tuple[dict[Signal, Any], dict[str, Any]]:
-        clip = self._segmenter.read(self._refs[row], self._cuts[row])
+        segmenter = self._segmenter.without_limits() if self._stamps[row].endswith(LET_IN) else self._segmenter
+        clip = segmenter.read(self._refs[row], self._cuts[row])
         by_rate: dict[int, Any] = {}
         signals: dict[Signal, Any] = {}
         for signal, section in self._takers.items():

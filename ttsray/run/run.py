@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ttsray.core import storage
 from ttsray.core.errors import TtsrayError, UsageError
-from ttsray.plan.corrections import Corrections
+from ttsray.plan.corrections.corrections import Corrections
 from ttsray.plan.inventory import Inventory
 from ttsray.plan.leaving import fill_attic
 from ttsray.plan.merging import MergePlan, group_moving_rows
@@ -72,9 +72,10 @@ class Run:
         self._options, self._workspace, self._workers, self._progress = options, workspace, workers, progress
         self._check_pt_folders(graph)
         progress.status("Looking at the audio files")
-        corrections = corrections.settled(corpus.ids, workers)
         naming = Naming.of(corpus.schema, graph, corpus.has_values)
-        self._spec = Spec.of(fit.with_fitted_files(graph, workspace), naming, workers.scratch.folder)
+        self._spec = Spec.of(
+            fit.with_fitted_files(graph, workspace), naming, workers.scratch.folder, corrections.merges
+        )
         self._clips, self._cuts = find_clips(corpus, self._spec, corrections, workspace, workers)
         self._notes = suspects(workspace.out)
         self._suspects = {name for names in self._notes.values() for name in names}
@@ -132,7 +133,7 @@ class Run:
         return StageConfig(self._workspace.out, self._workers.scratch, self._spec, self._options.shard_bytes)
 
     def _refusal(self, plan: Plan) -> str | None:
-        if refusal := guards.elsewhere_refusal(plan, self._places):
+        if refusal := guards.elsewhere_refusal(plan, self._places) or self._clips.refusal:
             return refusal
         return None if self._options.allow_shrink else guards.shrink_refusal(plan, self._workspace, self._inventory)
 

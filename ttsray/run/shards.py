@@ -8,12 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.errors import Rejection
-from ttsray.core.rows import LABELS, correction_of, original_of
+from ttsray.core.rows import LABELS, LET_IN, correction_of, original_of
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import Cells, with_columns
 from ttsray.core.threads import in_threads
 from ttsray.plan.blocks import BLOCK, ROW, by_need, file_column, row_column, shard_column
 from ttsray.plan.clips import with_spans
+from ttsray.plan.corrections.apply import merged
 from ttsray.plan.schedule import Schedule
 from ttsray.plan.spec import LIMITS, Spec
 from ttsray.run import loaded
@@ -109,6 +110,8 @@ def store_unfinished(out: str, spec: Spec, rows: pa.Table, lacking: Collection[s
 def _as_stored(rows: pa.Table, spec: Spec, schema: pa.Schema) -> pa.Table:
     for label in (label for label in spec.graph.made_labels if label in schema.names):
         new = rows[correction_of(label)]
+        if label == "speaker":
+            new = pc.coalesce(new, merged(rows[label], spec.merges))
         original = pc.if_else(new.is_valid(), rows[label].fill_null(""), None)
         rows = with_columns(rows, **{label: pc.coalesce(new, rows[label]), original_of(label): original})
     return (with_spans(rows) if spec.graph.splits else rows).select(schema.names).cast(schema)
@@ -125,4 +128,4 @@ def _over_limits(rows: pa.Table, spec: Spec) -> dict[int, Rejection]:
     if limits.reject_lost and "lost_chars" in spec.graph.makers:
         for row, lost in enumerate(rows["lost_chars"].to_pylist()):
             faults |= {row: Rejection("unknown_characters", "".join(dict.fromkeys(lost)))} if lost else {}
-    return faults
+    return {row: fault for row, fault in faults.items() if not rows["audio_stamp"][row].as_py().endswith(LET_IN)}

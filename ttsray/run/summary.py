@@ -61,8 +61,8 @@ def rejection_lines(tally: Tally) -> list[str]:
         )
     if corrected := tally.corrected_in_vain:
         lines.append(
-            f"Warning: {counted(corrected, 'clip')} with a corrected text stayed out, since a correction lifts no "
-            f"rejection, such as {_example(tally.examples['corrected_in_vain'], 'reason')}"
+            f"Warning: {counted(corrected, 'clip')} with a corrected text stayed out, "
+            f"such as {_example(tally.examples['corrected_in_vain'], 'reason')}. To let one in, set its drop to no."
         )
     return lines
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from ttsray.core.arrays import to_column, to_rows
 from ttsray.core.columns import Column, WrongValue
 from ttsray.core.errors import Rejection, TtsrayError
-from ttsray.core.rows import OUT_OF_MEMORY, correction_of
+from ttsray.core.rows import LET_IN, OUT_OF_MEMORY, PASSING, correction_of
 from ttsray.core.tables import with_columns
 from ttsray.core.wording import counted, printable
 from ttsray.plan.spec import Spec
@@ -52,8 +52,11 @@ class Worksheet:
     def put(self, node: Node, rows: Sequence[int], outputs: Any) -> None:
         """Take a part's values for these rows."""
         columns = self._as_lists(node, len(rows), outputs)
+        overruled = set()
         for values in columns.values():
-            self.reject({r: v for r, v in zip(rows, values, strict=True) if isinstance(v, Rejection)}, node.name)
+            rejections = {row: value for row, value in zip(rows, values, strict=True) if isinstance(value, Rejection)}
+            overruled |= {row for row, rejection in rejections.items() if self._is_overruled(node, row, rejection)}
+            self.reject({row: rejection for row, rejection in rejections.items() if row not in overruled}, node.name)
         for column in node.outputs:
             if column.name not in self._made:
                 self._made[column.name], self._values[column.name] = column, [None] * len(self.rows)
@@ -63,7 +66,7 @@ class Worksheet:
                     stored[row] = number
                 continue
             for row, value in zip(rows, columns[column.name], strict=True):
-                if row in self.rejected:
+                if row in self.rejected or row in overruled:
                     continue
                 try:
                     stored[row] = value = column.conform(value)
@@ -117,6 +120,14 @@ class Worksheet:
 
     def _is_short(self, row: int) -> bool:
         return "duration_s" in self.rows.column_names and self.column("duration_s")[row] <= _SHORT_CLIP_S
+
+    def _is_overruled(self, node: Node, row: int, rejection: Rejection) -> bool:
+        """A clip that the user lets in passes the steps that only judge it, and has nulls in their columns."""
+        is_rule = node.only_judges and rejection.reason not in (*PASSING, "empty_text")
+        if not is_rule or not self.column("audio_stamp")[row].endswith(LET_IN):
+            return False
+        needs_text = any(column.name == "text" for column in node.outputs)
+        return not needs_text or self.column(correction_of("text"))[row] is not None
 
     def _as_lists(self, node: Node, count: int, outputs: Any) -> dict[str, Sequence[Any]]:
         names = [column.name for column in node.outputs]

@@ -60,10 +60,6 @@ class SourceRows:
     def each_block(self) -> Iterator[SourceBlock]:
         return itertools.chain.from_iterable(self.blocks.values())
 
-    def ids(self) -> Iterator[pa.Table]:
-        for block in self.each_block():
-            yield block.load(self.scratch, ["id"]).select(["id"])
-
 
 @dataclass(frozen=True)
 class LocateBlock:
@@ -85,15 +81,17 @@ class LocateBlock:
     def _locate(self, block: SourceBlock) -> pa.Table:
         scratch, schema, options = self._rows.scratch, self._rows.schema, self._rows.options
         rows = block.load_as(scratch, schema)
+        read = rows.column_names
         if self._before:
             rows = self._before(rows)
+        added = rows.column_names[len(read) :]
         listed = self._listed.get(block.number)
         known = block.aligned(scratch.get(listed), rows) if listed else None
         rows = block.locator(block.with_exact(scratch, rows), known)
         if options.recordings:
             is_paired = pc.is_in(rows[LISTING], pa.array(self._rows.paired, pa.int32()))
             rows = with_stamps(rows, options, pc.invert(is_paired))
-        return rows.select([*schema.names, "file_stamp"])
+        return rows.select([*schema.names, "file_stamp", *added])
 
 
 @dataclass(frozen=True)
@@ -123,11 +121,6 @@ class Corpus:
         """In the rows' order, for the stage that ``locator`` gives. None is empty."""
         return list(self._rows.blocks)
 
-    @property
-    def ids(self) -> Callable[[], Iterator[pa.Table]]:
-        """Gives tables of the column ``id``, in order and for the rejected rows too. It can be pickled."""
-        return self._rows.ids
-
     def has_values(self, column: str) -> bool:
         """Whether the sources give any row a value in this column of ``ROW_SCHEMA``."""
         return any(column in block.filled for block in self._rows.each_block())
@@ -146,7 +139,7 @@ class Corpus:
     def locator(self, tasks: Tasks, before: Edit | None = None) -> LocateBlock:
         """The stage that finds the rows' audio. Where that is on S3, its full prefixes are listed now.
 
-        ``before`` may change cells before the audio is looked for. It keeps all rows and columns, and their order.
+        ``before`` may change cells and append columns before the audio is looked for. It keeps all rows in order.
         """
         return LocateBlock(self._rows, before, find_by_listing(tasks, list(self._rows.each_block())))
 

@@ -1,7 +1,7 @@
 """The section ``audio`` of a recipe: which clips a source's row gives, and how each is read."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any, ClassVar, NamedTuple, Protocol
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +28,11 @@ class Cut(NamedTuple):
     """What a ``ModelSegmenter`` learned of the clip."""
     channel: int | None = None
     """Where the recording's channels are cut apart."""
+
+
+def name_by_times(start_s: float, end_s: float) -> str:
+    """In hundredths of a second, so that a clip that is cut elsewhere has another id."""
+    return f"{round(start_s * 100):07}_{round(end_s * 100):07}"
 
 
 class Sound(NamedTuple):
@@ -72,6 +77,19 @@ class Segmenter(Part):
     def read(self, ref: AudioRef, cut: Cut) -> Clip:
         """Decode one clip. Raises ``Rejection``."""
         raise NotImplementedError
+
+    @property
+    def shortest_s(self) -> float:
+        """Of a clip that is left beside one that the user corrected."""
+        return float(getattr(self, "min_duration_s", 0))
+
+    def is_one_voice(self, notes: Sequence[bytes]) -> bool:
+        """Whether cuts with these notes may be parts of one clip."""
+        return True
+
+    def without_limits(self) -> Self:
+        """What reads a clip that the user lets in."""
+        return self
 
     @classmethod
     def at_rate(cls, sound: Sound, rate: int) -> np.ndarray:

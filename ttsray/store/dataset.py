@@ -85,11 +85,15 @@ class DatasetInfo(BaseModel):
     pt: list[str] = []
     counts: Counts
     rejected: StoredFile
+    bindings: StoredFile | None = None
+    """The corrections that the last run read, each with the sound that it was made for."""
+    has_namesakes: bool = True
+    """Whether any id has a suffix that tells it from another. Earlier releases did not say."""
     shards: list[Shard]
 
     def same_as(self, other: "DatasetInfo") -> bool:
         """The same dataset may be asked for in other words."""
-        return self.model_copy(update={"command": other.command}) == other
+        return self.model_copy(update={"command": other.command, "has_namesakes": other.has_namesakes}) == other
 
     def section_of(self, column: str) -> str | None:
         """The section of the recipe that made a column."""

@@ -151,7 +151,8 @@ class Workspace:
 
 
 def stored_files(info: DatasetInfo) -> list[StoredFile]:
-    return [*info.shards, info.rejected, *(file for part in info.parts.values() for file in part.assets.values())]
+    assets = [file for part in info.parts.values() for file in part.assets.values()]
+    return [*info.shards, info.rejected, *filter(None, [info.bindings]), *assets]
 
 
 def is_own_name(name: str) -> bool:

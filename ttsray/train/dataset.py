@@ -20,6 +20,7 @@ from ttsray.core.arrays import to_array
 from ttsray.core.columns import Column
 from ttsray.core.errors import Rejection, TtsrayError, UsageError
 from ttsray.core.rows import STAMPS
+from ttsray.store.corrections.pending import warn_of_pending
 from ttsray.store.dataset import DatasetChanged, DatasetInfo, StoredDataset, open_dataset
 from ttsray.store.select import Selection, describe_left_out
 from ttsray.train import batch_context
@@ -95,6 +96,7 @@ class SpeechDataset(Dataset[dict[str, Any]]):
                     raise
         for line in describe_left_out(self._rows.left_out, "To train on them too, pass keep_flagged=True."):
             warnings.warn(f"{stored.location}: {line}", stacklevel=2)
+        warn_of_pending(stored)
         declared = {name: column for name, column in stored.columns.items() if name in self.columns}
         self._arrays = {name: column for name, column in declared.items() if column.shape}
         if self._rate:

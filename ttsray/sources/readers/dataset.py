@@ -13,6 +13,7 @@ from ttsray.core.threads import in_threads
 from ttsray.sources.listing import Listing, Row
 from ttsray.sources.recordings import COLUMNS, RECORDING_STAMP, recording_stamp
 from ttsray.sources.sharing import runs
+from ttsray.store.corrections.pending import refuse_pending
 from ttsray.store.dataset import INFO_NAME, Shard, StoredDataset, open_dataset
 
 DATASET_FORMAT = "ttsray dataset"
@@ -34,6 +35,7 @@ def dataset_at(location: str, is_folder: bool) -> str | None:
 
 def open_as_source(location: str) -> Listing:
     dataset = open_dataset(location)
+    refuse_pending(dataset)
     schema, shards = dataset.schema(), dataset.info.shards
     fields, carried = [name for name in _FIELDS if name in schema.names], _useful_columns(dataset, schema)
     read = fields + carried + [RECORDING_STAMP] * (RECORDING_STAMP in schema.names)

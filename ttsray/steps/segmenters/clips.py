@@ -1,5 +1,7 @@
 """The kind ``clips``: each row is one clip."""
 
+from typing import Self
+
 from pydantic import Field
 
 from ttsray.audio.decode import AudioRef, Header, decode
@@ -9,11 +11,13 @@ from ttsray.core.errors import Rejection
 from ttsray.steps.segmenter import DURATION, Clip, Cut, Cutter, Segmenter, Sound
 from ttsray.steps.step import Files
 
+LONGEST_CLIP_S = 3600
+
 
 class WholeClips(Segmenter):
     kind: str = "clips"
     min_duration_s: float = Field(0.1, ge=0)
-    max_duration_s: float = Field(600, gt=0, le=3600)
+    max_duration_s: float = Field(600, gt=0, le=LONGEST_CLIP_S)
 
     not_fingerprinted = ("min_duration_s", "max_duration_s")
 
@@ -33,6 +37,9 @@ class WholeClips(Segmenter):
         self._check_length(duration_s)  # a header may promise more than the file holds
         check_sound(sound.samples)
         return Clip(sound, sound, {"duration_s": duration_s})
+
+    def without_limits(self) -> Self:
+        return self.model_copy(update={"min_duration_s": 0, "max_duration_s": LONGEST_CLIP_S})
 
     def _check_length(self, duration_s: float) -> None:
         if duration_s < self.min_duration_s or duration_s == 0:

@@ -1,5 +1,1 @@
-"""The corrections file: a small table that the user owns, applied over the sources on every run."""
-
-from ttsray.store.corrections.file import CORRECTIONS_NAME, CorrectionsFile, read_corrections
-
-__all__ = ["CORRECTIONS_NAME", "CorrectionsFile", "read_corrections"]
+"""The corrections files, which the user owns, and what the dataset remembers of them."""

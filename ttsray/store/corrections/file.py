@@ -3,30 +3,64 @@
 import contextlib
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-import pyarrow as pa
 import webencodings
 
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
-from ttsray.store.corrections.sheet import MAX_LINES, Changes, CorrectionSheet, too_large
+from ttsray.store.corrections.sheet import MAX_LINES, Changes, Correction, CorrectionSheet, too_large
 
 CORRECTIONS_NAME = "corrections.csv"
 MAX_BYTES = 64 << 20
+MERGE = "speaker:"
+"""With a label after it, the id that stands for all clips of that speaker."""
 
 _WORKBOOK_MARKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _SAVE_AS = 'Save it as "CSV UTF-8"'
 
 
-def read_corrections(location: str) -> pa.Table:
-    """A row for each id that the file corrects: ``id``, ``text``, ``speaker``, ``language``, ``drop`` and ``line``.
+class Edit(NamedTuple):
+    """One filled cell of a corrections file."""
 
-    Null changes nothing. Raises ``UsageError`` for a file that is missing or cannot be understood.
-    """
-    if not storage.stat(location):
-        raise UsageError(f"There is no corrections file at {location}.")
-    return CorrectionsFile(location).read().table()
+    id: str
+    """As it was typed."""
+    field: str
+    value: str
+    new_audio: str | None = None
+
+    @property
+    def merged_label(self) -> str | None:
+        """The speaker for all of whose clips it holds, if it is a merge."""
+        return self.id.removeprefix(MERGE).strip() if self.field == "speaker" and self.id.startswith(MERGE) else None
+
+
+class Origin(NamedTuple):
+    file: str
+    line: int
+
+
+def corrections_files(out: str, named: str | None) -> list[str]:
+    """The dataset's own file, and the one that goes on top of it."""
+    return list(dict.fromkeys(filter(None, [f"{out}/{CORRECTIONS_NAME}", named])))
+
+
+def read_edits(files: Sequence[str]) -> dict[Edit, Origin]:
+    """In the files' order. Raises ``UsageError`` for a file that cannot be understood."""
+    edits: dict[Edit, Origin] = {}
+    for location in files:
+        sheet = CorrectionsFile(location).read()
+        for id_, line in sheet.lines().items():
+            for edit in edits_of(id_, sheet.corrections[id_]):
+                edits.pop(edit, None)
+                edits[edit] = Origin(location, line)
+    return edits
+
+
+def edits_of(id_: str, correction: Correction) -> list[Edit]:
+    cells = correction._replace(new_audio=None)._asdict()
+    return [Edit(id_, field, value, correction.new_audio) for field, value in cells.items() if value]
 
 
 class CorrectionsFile:
@@ -51,17 +85,10 @@ class CorrectionsFile:
             self._sheet, self._data, self._encoding = CorrectionSheet(text, self.location), data, encoding
         return self._sheet
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Hold this from ``read`` to ``save``. Saving replaces the file, so the lock is on its folder."""
-        folder = storage.cache_folder() if storage.is_remote(self.location) else os.path.dirname(self._target())
-        os.makedirs(folder, exist_ok=True)
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(descriptor)
+    @property
+    def lock_folder(self) -> str:
+        """Saving replaces the file, so the lock is on a folder."""
+        return str(storage.cache_folder()) if storage.is_remote(self.location) else os.path.dirname(self._target())
 
     def save(self, changes: Changes) -> None:
         """Change what was last read, and write the file whole or not at all."""
@@ -91,3 +118,15 @@ class CorrectionsFile:
             line, byte = error.object.count(b"\n", 0, error.start) + 1, error.object[error.start]
             raise UsageError(f"{self.location}, line {line}: byte 0x{byte:02X} is not UTF-8. {_SAVE_AS}.") from None
         return text.lstrip("\ufeff"), encoding.codec_info.name
+
+
+@contextlib.contextmanager
+def locked(files: Sequence[CorrectionsFile]) -> Iterator[None]:
+    """Hold this from ``read`` to ``save``."""
+    with contextlib.ExitStack() as stack:
+        for folder in sorted({file.lock_folder for file in files}):
+            os.makedirs(folder, exist_ok=True)
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield

@@ -4,27 +4,30 @@ import csv
 import difflib
 import io
 import itertools
+import math
 import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-import pyarrow as pa
-
 from ttsray.core.errors import UsageError
 from ttsray.store.corrections.cells import from_cell, to_cell
 
-FIELDS = ("text", "speaker", "language", "drop")
+TIMES = ("start_s", "end_s")
+NEW_AUDIO = "new_audio"
+"""A new value in this column binds a line to the audio that its clip has now."""
+_USUAL_FIELDS = ("text", "speaker", "language", "drop")
+FIELDS = (*_USUAL_FIELDS, *TIMES, NEW_AUDIO)
 MAX_LINES = 1 << 20  # the most that a spreadsheet opens
 
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_LINES = 20
 _MAX_HEADER_CHARS = 10_000
+_MAX_CELL_CHARS = 100_000  # under the limit of the csv module
 _DROP = dict.fromkeys(["yes", "true", "1", "1.0", "x"], "yes") | dict.fromkeys(["no", "false", "0", "0.0"], "no")
 _OTHER_NAMES = {"transcript": "text", "transcription": "text", "lang": "language", "dropped": "drop"}
 _FAILED_FORMULA = re.compile(r"#(NAME\?|VALUE!|REF!|DIV/0!|ERROR!|N/A)|Err:5\d\d")
 _PANDAS_NUMBER = re.compile(r"\d+\.0")  # beside an empty cell, speaker 19 is saved so
 _NEEDS_QUOTES = re.compile(r'[",;\t|\r\n]')
-_SCHEMA = pa.schema(dict.fromkeys(["id", "text", "speaker", "language"], "string") | {"drop": "bool", "line": "int64"})
 
 
 class Correction(NamedTuple):
@@ -34,6 +37,9 @@ class Correction(NamedTuple):
     speaker: str | None = None
     language: str | None = None
     drop: str | None = None
+    start_s: str | None = None
+    end_s: str | None = None
+    new_audio: str | None = None
 
 
 NO_CORRECTION = Correction()
@@ -49,7 +55,8 @@ class CorrectionSheet:
         self._places: dict[str, tuple[int, ...]] = {}
         if max(text.count("\n"), text.count("\r")) > MAX_LINES:
             raise too_large(name)
-        lines = _lines(text) if text.strip(_SEPARATORS + " \r\n") else [",".join(["id", *FIELDS]) + "\r\n"]
+        lines = _lines(text) if text.strip(_SEPARATORS + " \r\n") else [",".join(["id", *_USUAL_FIELDS]) + "\r\n"]
+        self._check_lengths(lines)
         self._top, self._separator = self._find_header(lines)
         lines = _unwrapped(lines, self._top, self._separator)
         self._newline = lines[self._top][len(lines[self._top].rstrip("\r\n")) :] or "\r\n"
@@ -65,11 +72,10 @@ class CorrectionSheet:
     def text(self) -> str:
         return "".join(self._records)
 
-    def table(self) -> pa.Table:
+    def lines(self) -> dict[str, int]:
+        """The number of each id's last line."""
         starts = list(itertools.accumulate((len(_lines(record)) for record in self._records), initial=1))
-        text, speaker, language, drop = ([row[field] for row in self.corrections.values()] for field in range(4))
-        lines = [starts[self._places[id_][-1]] for id_ in self.corrections]
-        return pa.table([list(self.corrections), text, speaker, language, [d == "yes" for d in drop], lines], _SCHEMA)
+        return {id_: starts[self._places[id_][-1]] for id_ in self.corrections}
 
     def change(self, changes: Changes) -> None:
         for field in FIELDS:
@@ -86,6 +92,14 @@ class CorrectionSheet:
             if self.corrections[id_] == NO_CORRECTION:
                 del self.corrections[id_]
 
+    def _check_lengths(self, lines: list[str]) -> None:
+        for number, line in enumerate(lines, 1):
+            if len(line) > _MAX_CELL_CHARS:
+                raise self._too_long(number)
+
+    def _too_long(self, line: int) -> UsageError:
+        return self._fault(line, f"a row may hold {_MAX_CELL_CHARS:,} characters at most. Shorten or delete this one")
+
     def _find_header(self, lines: list[str]) -> tuple[int, str]:
         for top, line in enumerate(lines[: _MAX_TITLE_LINES + 1]):
             for separator in _SEPARATORS if len(line) < _MAX_HEADER_CHARS else "":
@@ -98,7 +112,7 @@ class CorrectionSheet:
         )
 
     def _check_header(self) -> None:
-        absent = [field for field in FIELDS if field not in self._names]
+        absent = [field for field in _USUAL_FIELDS if field not in self._names]
         for name in self._names:
             if name in ("id", *FIELDS) and self._names.count(name) > 1:
                 raise self._fault(self._top + 1, f"two columns are named {name}. Rename or delete one")
@@ -124,6 +138,8 @@ class CorrectionSheet:
             start = end
 
     def _take(self, line: int, record: str, cells: list[str]) -> None:
+        if len(record) > _MAX_CELL_CHARS:
+            raise self._too_long(line)
         if any(map(str.strip, cells[len(self._names) :])) or self._is_cut_text(record, cells):
             raise self._fault(line, f"a {self._separator!r} seems to cut a cell in two. Put that cell in quotes")
         found = {name: cell for name, at in self._at.items() if at < len(cells) and (cell := cells[at].strip())}
@@ -140,10 +156,20 @@ class CorrectionSheet:
             if drop.lower() not in _DROP:
                 raise self._fault(line, f"drop is {drop[:40]!r}. Write yes, true, 1 or x; or no, false or 0")
             found["drop"] = _DROP[drop.lower()]
+        found |= {name: self._time(line, name, found[name]) for name in TIMES if name in found}
         self._places[id_] = (*self._places.get(id_, ()), len(self._records))
         if found:
             earlier = self.corrections.get(id_)
             self.corrections[id_] = earlier._replace(**found) if earlier else Correction(**found)
+
+    def _time(self, line: int, name: str, cell: str) -> str:
+        try:
+            seconds = float(cell.replace(",", "."))
+        except ValueError:
+            seconds = math.nan
+        if not 0 <= seconds < math.inf:
+            raise self._fault(line, f"{name} is {cell[:40]!r}. Write the seconds from the file's start, such as 12.5")
+        return str(seconds)
 
     def _is_cut_text(self, record: str, cells: list[str]) -> bool:
         """Typed without quotes, the end of "Hello, world." would become a speaker."""

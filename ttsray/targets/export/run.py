@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ttsray.core.errors import UsageError
+from ttsray.store.corrections.pending import refuse_pending
 from ttsray.store.select import describe_left_out
 from ttsray.targets.export.folder import ExportFolder
 from ttsray.targets.export.guards import alone_in, check_destination
@@ -15,6 +16,7 @@ def export(kind: type[ExportLayout], request: ExportRequest) -> list[str]:
     dataset = request.dataset
     if not dataset.info.shards:
         raise UsageError(f"{dataset.location} has no rows. Its rejected.parquet says why.")
+    refuse_pending(dataset)
     request = replace(request, one_list=not kind.has_sides)
     layout = kind(request)
     check_destination(request.to, dataset)

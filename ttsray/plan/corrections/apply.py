@@ -1,0 +1,198 @@
+"""Change a block of clips by the corrections that were found to hold for its recordings."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ttsray.core.rows import DROPPED, LABELS, LET_IN, READ_ERROR, SOURCE_ROW, correction_of
+from ttsray.core.scratch import Scratch
+from ttsray.core.tables import Cells, positions_in, take_or_null, with_columns
+from ttsray.plan.clips import RECORDING_STAMP, clip_stamps
+from ttsray.plan.corrections.recordings import stretch_of
+from ttsray.plan.corrections.recut import Fix, Piece, lets_in, moved_ends, recut
+from ttsray.plan.ids import LACKS_TEXT
+from ttsray.plan.stamps import stamp
+from ttsray.steps.segmenter import Segmenter
+from ttsray.store.corrections.published import Row
+
+_DROPPED_BY = "_dropped_by"
+_ADDED = (*map(correction_of, LABELS), _DROPPED_BY)
+_READ = [
+    *("id", "recording", "reason", "detail", "start_s", "end_s", "channel", "audio_stamp", "duration_s"),
+    *("_offset_s", "_notes", SOURCE_ROW, *_ADDED),
+]
+_LENGTH_LIMITS = ("too_short", "too_long")
+_RECUT, _LETS_IN = "_is_recut", "_lets_in"
+
+Reached = dict[int, list[tuple[str, str | None]]]
+"""By the number of a correction: the id of each clip that it holds for, and the label that the source gave that."""
+
+
+class BlockFixes(NamedTuple):
+    """Recordings go by their ``SOURCE_ROW``."""
+
+    block: str
+    fixes: dict[int, list[Fix]]
+    new_ids: dict[int, str]
+    unread: set[int]
+    """Those whose audio has changed, and could not be compared just now."""
+
+
+def apply(
+    scratch: Scratch, segmenter: Segmenter, merges: Mapping[str, Fix], work: BlockFixes
+) -> tuple[str, int, Reached]:
+    """``merges`` are by the source's label. Returns the new block and its number of clips."""
+    clips = _with_empty_corrections(scratch.get(work.block))
+    is_touched = np.isin(clips[SOURCE_ROW], [*work.fixes, *work.new_ids])
+    by_recording = defaultdict(list)
+    for position, row in zip(
+        np.flatnonzero(is_touched), clips.select(_READ).filter(is_touched).to_pylist(), strict=True
+    ):
+        by_recording[row[SOURCE_ROW]].append(row | {"position": position})
+
+    rows, holding = [], []
+    for number, own in by_recording.items():
+        for row, fixes in _corrected(own, work.fixes.get(number, []), segmenter):
+            if number in work.unread and not row["reason"]:
+                row |= {"reason": READ_ERROR, "detail": "it could not be compared with the audio that was corrected"}
+            if new_id := work.new_ids.get(number):
+                row |= {"id": new_id + row["id"].removeprefix(row["recording"]), "recording": new_id}
+            rows.append(row)
+            holding.append(fixes)
+
+    changed = _as_table(clips, rows, segmenter.splits)
+    reached: Reached = defaultdict(list)
+    given = changed.select([label for label in LABELS if label in clips.column_names]).to_pylist()
+    for row, labels, fixes in zip(rows, given, holding, strict=True):
+        for fix in fixes:
+            reached[fix.number].append((row["id"], labels.get(fix.edit.field)))
+    clips = pa.concat_tables([clips.filter(~is_touched), changed])
+    clips = _with_merges(clips.take(np.argsort(clips[SOURCE_ROW].to_numpy(), kind="stable")), merges, reached)
+    return scratch.put(_without_textless(clips)), len(clips), reached
+
+
+def with_corrections(clips: pa.Table, made: Collection[str]) -> pa.Table:
+    """Put the corrections in the place of the sources' labels, and reject what is dropped.
+
+    ``made`` are the labels that steps make. Those are replaced when a row is stored.
+    """
+    clips = _with_empty_corrections(clips)
+    given = {label: pc.coalesce(clips[correction_of(label)], clips[label]) for label in LABELS if label not in made}
+    is_dropped = clips[_DROPPED_BY].is_valid()
+    reason, detail = pc.if_else(is_dropped, DROPPED, clips["reason"]), pc.coalesce(clips[_DROPPED_BY], clips["detail"])
+    clips = with_columns(clips, **given, reason=reason, detail=detail)
+    return clips.drop_columns(
+        [name for name in (_DROPPED_BY, LACKS_TEXT, RECORDING_STAMP) if name in clips.column_names]
+    )
+
+
+def merged(speakers: Cells, merges: Mapping[str, str]) -> Cells:
+    """The label that each speaker is merged into, or null."""
+    found = positions_in(speakers, pa.array(merges, pa.string()))
+    return take_or_null(pa.array(merges.values(), pa.string()), found)
+
+
+def _with_empty_corrections(clips: pa.Table) -> pa.Table:
+    lacking = [name for name in _ADDED if name not in clips.column_names]
+    return with_columns(clips, **dict.fromkeys(lacking, pa.nulls(len(clips), pa.string())))
+
+
+def _corrected(rows: list[Row], fixes: list[Fix], segmenter: Segmenter) -> list[tuple[Row, list[Fix]]]:
+    """One recording's clips, each with the fixes that hold for it."""
+    of_recording = [fix for fix in fixes if not fix.target.cut]
+    if not stretch_of(rows[0]):
+        (row,) = rows
+        if not segmenter.splits:
+            _move_or_let_in(row, of_recording)
+        return [(_labelled(row, of_recording, []), of_recording)]
+
+    cuts = []
+    for number, row in enumerate(rows):
+        name, stretch = row["id"].removeprefix(f"{row['recording']}_"), stretch_of(row)
+        assert stretch
+        cuts.append(Piece(number, stretch, name, row["reason"], row["detail"], row["_notes"]))
+    corrected = []
+    for piece in recut(cuts, fixes, segmenter):
+        parent, stretch = rows[piece.parent], piece.stretch
+        row = parent | {"id": f"{parent['recording']}_{piece.name}", "reason": piece.reason, "detail": piece.detail}
+        if stretch != cuts[piece.parent].stretch:
+            offset_s = stretch.start_s - (row["start_s"] or 0.0)
+            row |= {"_offset_s": offset_s, "duration_s": stretch.duration_s, "channel": stretch.channel, _RECUT: True}
+        if any(map(lets_in, piece.fixes)):
+            row |= {"reason": None, "detail": None, _LETS_IN: True}
+        _check_order(row, stretch.start_s, stretch.end_s)
+        corrected.append((_labelled(row, of_recording, piece.fixes), [*of_recording, *piece.fixes]))
+    return corrected
+
+
+def _move_or_let_in(row: Row, fixes: list[Fix]) -> None:
+    """For a row that is one clip. Its length is judged again when it is decoded."""
+    length_s = fixes[0].target.length_s if fixes else None
+    if length_s is None or row["reason"] not in (None, *_LENGTH_LIMITS):
+        return
+    seen = row["start_s"] or 0.0, (row["start_s"] or 0.0) + length_s
+    start_s, end_s = moved_ends(*seen, fixes)
+    is_moved, is_let_in = (start_s, end_s) != seen, any(map(lets_in, fixes))
+    if is_moved or is_let_in:
+        row |= {"reason": None, "detail": None, "_offset_s": 0.0, "duration_s": end_s - start_s, _LETS_IN: is_let_in}
+    if is_moved:
+        row |= {"start_s": start_s, "end_s": end_s, _RECUT: True}
+        _check_order(row, start_s, end_s)
+
+
+def _check_order(row: Row, start_s: float, end_s: float) -> None:
+    if end_s <= start_s:
+        detail = f"your corrections start it at {start_s:g} s, and end it at {end_s:g} s"
+        row |= {"reason": "malformed_row", "detail": detail, "duration_s": 0.0}
+
+
+def _labelled(row: Row, of_recording: Sequence[Fix], of_clip: Sequence[Fix]) -> Row:
+    """A clip's own cells go before its recording's, and a drop of either counts."""
+    for fixes in (of_recording, of_clip):
+        # Of the lines that reach a clip, the named file's go first, and then that which has the clip's present id.
+        for fix in sorted(fixes, key=lambda fix: (fix.layer, fix.edit.id in (row["id"], row["recording"]))):
+            if fix.edit.field in LABELS:
+                row[correction_of(fix.edit.field)] = fix.edit.value
+        drops = [fix for fix in fixes if fix.edit.field == "drop"]
+        top_layer = max((fix.layer for fix in drops), default=0)
+        for fix in drops:
+            if fix.layer == top_layer and fix.edit.value == "yes":
+                row[_DROPPED_BY] = f"by {fix.file}"
+    return row
+
+
+def _as_table(clips: pa.Table, rows: list[Row], splits: bool) -> pa.Table:
+    """The rows have some of the columns. They take the others from the clips that they come from."""
+
+    def column(name: str, type: pa.DataType) -> Any:
+        return pa.array([row.get(name) for row in rows], type)
+
+    changed = clips.take(column("position", pa.int64()))
+    changed = with_columns(changed, **{name: column(name, clips[name].type) for name in _READ})
+    new_stamps = clip_stamps(changed) if splits else stamp(changed, ["audio_stamp", "start_s", "end_s"])
+    stamps = pc.if_else(column(_RECUT, pa.bool_()).fill_null(False), new_stamps, changed["audio_stamp"])
+    marked = pc.binary_join_element_wise(stamps, LET_IN, "")
+    return with_columns(changed, audio_stamp=pc.if_else(column(_LETS_IN, pa.bool_()).fill_null(False), marked, stamps))
+
+
+def _with_merges(clips: pa.Table, merges: Mapping[str, Fix], reached: Reached) -> pa.Table:
+    if not merges:
+        return clips
+    new = merged(clips["speaker"], {label: fix.edit.value for label, fix in merges.items()})
+    for row in clips.select(["id", "speaker"]).filter(new.is_valid()).to_pylist():
+        reached[merges[row["speaker"]].number].append((row["id"], row["speaker"]))
+    name = correction_of("speaker")
+    return with_columns(clips, **{name: pc.coalesce(clips[name], new)})
+
+
+def _without_textless(clips: pa.Table) -> pa.Table:
+    """Reject again the rows that lack a text, and were given none."""
+    if LACKS_TEXT not in clips.column_names:
+        return clips
+    lacks = pc.and_(clips[LACKS_TEXT].is_valid(), clips[correction_of("text")].is_null())
+    cells = {"reason": "empty_text", "detail": clips[LACKS_TEXT], "duration_s": None}
+    return with_columns(clips, **{name: pc.if_else(lacks, cell, clips[name]) for name, cell in cells.items()})

@@ -1,0 +1,82 @@
+"""Say which sound each correction was made for: the one that its id had when the user saw it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from ttsray.core.rows import DROPPED, PASSING, RECORDING_S
+from ttsray.core.tasks import Tasks
+from ttsray.plan.corrections.recordings import stretch_of
+from ttsray.store.corrections.bindings import Binding, Stretch, Target
+from ttsray.store.corrections.file import Edit
+from ttsray.store.corrections.published import NamedRows, Row, published_rows
+from ttsray.store.corrections.sheet import TIMES
+from ttsray.store.dataset import DatasetInfo
+
+
+def bind(
+    edits: Collection[Edit], earlier: Sequence[Binding], out: str, info: DatasetInfo | None, tasks: Tasks
+) -> list[Binding]:
+    """A binding for each edit. One with no target is for whatever sound its id has in this run."""
+    known = {binding.edit: binding for binding in earlier}
+    by_id, by_clip = defaultdict(list), defaultdict(list)
+    for binding in earlier:
+        by_id[binding.edit.id].append(binding)
+        if binding.state == "applied" and binding.target and len(binding.clips) == 1:
+            by_clip[binding.clips[0]].append(binding)
+    new_ids = {edit.id for edit in edits if edit not in known and not edit.merged_label}
+    published = published_rows(out, info, new_ids, tasks) if info else NamedRows([])
+
+    def target_of(edit: Edit) -> Target | None:
+        same_line = by_id[edit.id]
+        is_confirmed = edit.new_audio and all(other.edit.new_audio != edit.new_audio for other in same_line)
+        is_new_audio_published = any(other.state == "replaced" for other in same_line)
+        if edit.merged_label or (is_confirmed and not is_new_audio_published):
+            return None
+        if not (rows := published.find(edit.id)):  # the line's clip has another id by now, or is gone
+            return next((other.target for other in same_line if other.target), None)
+        target = _published_target(edit.id, rows, published)
+        # A dropped clip has no published hash, and that of a moved clip is not of the sound that the sources give.
+        for other in by_clip[rows[0]["id"]]:
+            is_the_clip = other.target and (other.target.cut is None) == (target.cut is None)
+            if other.target and is_the_clip and other.edit.field in ("drop", *TIMES):
+                return other.target._replace(named=target.named, was_kept=other.target.was_kept or target.was_kept)
+        return target
+
+    return [known.get(edit) or Binding(edit, target_of(edit), "applied") for edit in edits]
+
+
+def present_target(typed: str, clips: Sequence[Row]) -> Target:
+    """For clips of the clip table. The sound is yet to be probed."""
+    clip = clips[0]
+    cut = stretch_of(clip) if clip["id"] == typed else None
+    reason = clip["reason"] if cut or clip["id"] == clip["recording"] else None
+    return _target(clip, cut)._replace(reason=reason)
+
+
+def _published_target(typed: str, rows: Sequence[Row], published: NamedRows) -> Target:
+    row = rows[0]
+    is_cut = row["id"] != row["recording"]
+    target = _target(row, _stretch(row) if is_cut and row["id"] == typed else None)
+    if (target.cut or not is_cut) and row["reason"] not in (DROPPED, *PASSING):
+        target = target._replace(reason=row["reason"])
+    # A rejected clip has no hash, so a kept clip of its recording stands in.
+    witness = row if row["audio_hash"] else published.by_recording[row["recording"]][0]
+    return target._replace(
+        was_kept=row["reason"] in (None, DROPPED),
+        stamp=witness["audio_stamp"],
+        length_s=row[RECORDING_S] if is_cut else row["duration_s"],
+        probe=_stretch(witness) if is_cut and witness["audio_hash"] else None,
+        audio_hash=witness["audio_hash"],
+    )
+
+
+def _target(row: Row, cut: Stretch | None) -> Target:
+    recording = row["recording"]
+    name = row["id"].removeprefix(f"{recording}_") if cut else None
+    return Target(recording, recording, row["audio"], row["audio_member"], row["source"], cut=cut, cut_name=name)
+
+
+def _stretch(row: Row) -> Stretch | None:
+    if row["start_s"] is None or row["end_s"] is None:
+        return None
+    return Stretch(row["start_s"], row["duration_s"] or round(row["end_s"] - row["start_s"], 9), row["channel"])

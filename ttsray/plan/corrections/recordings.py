@@ -1,0 +1,129 @@
+"""The few recordings that corrections are about, taken out of the clip table. A recording is a row of the sources."""
+
+import functools
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ttsray.audio.decode import AudioRef
+from ttsray.core.database import Database
+from ttsray.core.rows import AUDIO_REF_COLUMNS, SOURCE_ROW
+from ttsray.core.scratch import Scratch
+from ttsray.core.tables import with_columns
+from ttsray.core.tasks import Tasks
+from ttsray.plan.stamps import stamp
+from ttsray.store.corrections.bindings import Stretch, Target
+from ttsray.store.corrections.published import Row, are_named, read_published
+from ttsray.store.dataset import DatasetInfo
+
+_COLUMNS = [
+    *("id", "recording", "source", "reason", *AUDIO_REF_COLUMNS),
+    *("file_stamp", "audio_stamp", "_offset_s", "duration_s", SOURCE_ROW),
+]
+_STAMPS = pa.schema(dict.fromkeys(["recording", "audio_stamp", "audio_hash"], pa.string()))
+_LISTED = pa.schema({"block": pa.int32(), "number": pa.int64(), "recording": pa.string(), "audio_stamp": pa.string()})
+_SAME_LENGTH_S = 0.001
+_AS_DECODED_S = 0.25  # a published length is the decoded one, which differs from the header's by less
+
+
+class Recording(NamedTuple):
+    place: tuple[int, int]
+    """Its block, and its ``SOURCE_ROW`` there."""
+    id: str
+    ref: AudioRef
+    file_stamp: str | None
+    """None if it was rejected before its audio was looked at."""
+    stamp: str
+    clips: list[Row]
+
+    def has_stamp(self, stamp: str | None) -> bool:
+        return stamp is not None and (stamp == self.stamp or any(clip["audio_stamp"] == stamp for clip in self.clips))
+
+
+def stretch_of(clip: Row) -> Stretch | None:
+    """Where a clip of the clip table lies, if its recording was cut."""
+    if clip["_offset_s"] is None or clip["id"] == clip["recording"]:
+        return None
+    return Stretch((clip["start_s"] or 0.0) + clip["_offset_s"], clip["duration_s"], clip["channel"])
+
+
+def length_slack_s(target: Target) -> float:
+    return _AS_DECODED_S if target.sketch is None else _SAME_LENGTH_S
+
+
+def named_recordings(blocks: Sequence[str], ids: Collection[str], tasks: Tasks) -> list[Recording]:
+    """Those that these ids may name, or name a clip of."""
+    find = functools.partial(_named, tasks.scratch, pa.array(ids, pa.string()))
+    return list(itertools.chain.from_iterable(tasks.map(find, enumerate(blocks))))
+
+
+class Unpublished(NamedTuple):
+    recordings: list[Recording]
+    """Those that are not published under their present ids and stamps. Whole clips have a wanted length."""
+    twins: set[tuple[str, str]]
+    """Each published recording that has a wanted hash, with that hash."""
+
+
+def unpublished_recordings(
+    blocks: Sequence[str], out: str, info: DatasetInfo | None, wanted: Sequence[Target], splits: bool, tasks: Tasks
+) -> Unpublished:
+    """Where the wanted sounds may be now."""
+    return tasks.compare(functools.partial(_unpublished, tasks.scratch, blocks, out, info, wanted, splits))
+
+
+def _named(scratch: Scratch, ids: pa.Array, work: tuple[int, str]) -> list[Recording]:
+    clips = scratch.get(work[1], _COLUMNS)
+    return _recordings(work[0], clips.filter(are_named(clips, ids)))
+
+
+def _recordings(block: int, clips: pa.Table) -> list[Recording]:
+    rows = with_columns(clips, stamp=stamp(clips, [*AUDIO_REF_COLUMNS, "file_stamp"])).to_pylist()
+    recordings = []
+    for number, group in itertools.groupby(rows, lambda row: row[SOURCE_ROW]):
+        own = list(group)
+        first = own[0]
+        ref = AudioRef._make(first[name] for name in AUDIO_REF_COLUMNS)
+        recordings.append(Recording((block, number), first["recording"], ref, first["file_stamp"], first["stamp"], own))
+    return recordings
+
+
+def _unpublished(
+    scratch: Scratch,
+    blocks: Sequence[str],
+    out: str,
+    info: DatasetInfo | None,
+    wanted: Sequence[Target],
+    splits: bool,
+    database: Database,
+) -> Unpublished:
+    def listed() -> Iterator[pa.Table]:
+        for block, name in enumerate(blocks):
+            clips = scratch.get(name, ["recording", "audio_stamp", "file_stamp", "duration_s", SOURCE_ROW])
+            clips = clips.filter(pc.and_(clips["file_stamp"].is_valid(), clips["duration_s"].is_valid()))
+            if not splits:
+                clips = clips.filter(_has_wanted_length(clips["duration_s"].to_numpy(), wanted))
+            yield with_columns(clips, block=pa.repeat(block, len(clips)), number=clips[SOURCE_ROW])
+
+    shards = info.shards if info else []
+    database.load("published", _STAMPS, (read_published(out, shard, _STAMPS.names) for shard in shards))
+    database.load("listed", _LISTED, listed())
+    database.add("wanted", pa.table({"audio_hash": pa.array([target.audio_hash for target in wanted], pa.string())}))
+    database.create("known", "SELECT block, number FROM listed SEMI JOIN published USING (recording, audio_stamp)")
+    database.create("unknown", "SELECT DISTINCT block, number FROM listed ANTI JOIN known USING (block, number)")
+    recordings = []
+    for block, unknown in database.groups("block", "FROM unknown ORDER BY block"):
+        clips = scratch.get(blocks[block], _COLUMNS)
+        recordings += _recordings(block, clips.filter(np.isin(clips[SOURCE_ROW], unknown["number"])))
+    twins = database.rows("SELECT recording, audio_hash FROM published SEMI JOIN wanted USING (audio_hash)")
+    return Unpublished(recordings, set(twins))
+
+
+def _has_wanted_length(lengths_s: np.ndarray, wanted: Sequence[Target]) -> np.ndarray:
+    known = [(target.length_s, length_slack_s(target)) for target in wanted if target.length_s is not None]
+    starts = np.sort([length_s - slack_s for length_s, slack_s in known])
+    ends = np.sort([length_s + slack_s for length_s, slack_s in known])
+    return np.asarray(np.searchsorted(starts, lengths_s, side="right") > np.searchsorted(ends, lengths_s))
