@@ -11,6 +11,8 @@ from ttsray.recipes.graph import Graph
 from ttsray.recipes.load import load_recipe
 
 RELEASED = yaml.safe_load(Path(__file__).with_name("fingerprints.yaml").read_text())
+MENDED = {("bed3f8d", "transcribe"): {"text", "speaker"}}
+"""The sections that gave wrong values, and those that follow from them. None of them runs a model."""
 
 
 @pytest.mark.parametrize(("release", "recipe"), [(release, name) for release in RELEASED for name in RELEASED[release]])
@@ -19,4 +21,5 @@ def test_an_upgrade_encodes_nothing_again(release, recipe):
     graph, released = Graph.of(load_recipe(recipe)), RELEASED[release][recipe]
     for name in set(released) - {"audio"}:
         graph = graph.with_node(dataclasses.replace(graph.nodes[name], files={"weights": ModelFile("", "", name)}))
-    assert released.items() <= graph.fingerprints.items()
+    changed = {name for name, fingerprint in released.items() if graph.fingerprints[name] != fingerprint}
+    assert changed == MENDED.get((release, recipe), set())
