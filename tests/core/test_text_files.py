@@ -67,6 +67,7 @@ BAD = {
     "lacking.epub": (lambda: epub({"OPS/book.opf": PACKAGE.replace("z.x", "y.x")}), "y.xhtml"),
     "cut.TextGrid": (lambda: FILES["short.TextGrid"][:150].encode(), "no whole TextGrid"),
     "prose.ass": (WRITTEN.encode, "holds no ass subtitles"),
+    "braces.ass": (lambda: (FILES["styled.ass"] + "{" * 99_999).encode(), "that no } closes"),
     "ticks.ttml": (lambda: FILES["spans.ttml"].replace("2.6s", "26t").encode(), "Save it as .srt"),
 }
 

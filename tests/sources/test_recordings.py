@@ -86,6 +86,7 @@ def test_a_file_finds_its_text_and_a_language_chooses(tmp_path):
     assert texts(recordings(tmp_path / "v/a.mp3", "en")[0], tmp_path) == {"a": "v/a.en-GB.vtt"}
     assert texts(recordings([tmp_path / "v/a.mp3", tmp_path / "v/a.de.vtt"])[0], tmp_path) == {"a": "v/a.de.vtt"}
     assert texts(recordings([tmp_path / "w", tmp_path / "far/Emma.txt"])[0], tmp_path) == {"b": "far/Emma.txt"}
+    assert "Emma.txt serves only recordings" in recordings([tmp_path / "v", tmp_path / "far/Emma.txt"], "de")[1]
     assert texts(recordings(tmp_path / "w")[0], tmp_path) == {"b": None}
 
 

@@ -12,7 +12,7 @@ MISMATCH = "text_mismatch"
 LONG_NOTE = "[Footnote 4: It was built in 1894 [or so] by a firm of\nwheelwrights.\n\nThey have long since closed.]"
 MARKS = (
     "[B]|[12]|[iv]|[*]|†|‡|*|¹²|^|3:15|(12)|[00:00:30]|00:12:30|(00:30)|[laughs]|(laughs)|<laughs>|*laughs*|{sighs}"
-    "|（笑）|[Pg 12]|[Illustration: THE FERRY AT DUSK]|((door closes))|[^1]|¶|🙂|<br>|[Rires]|§"
+    "|（笑）|[Pg 12]|[Illustration: THE FERRY AT DUSK]|((door closes))|[^1]|¶|👨\u200d🔬|<br>|[Rires]|§"
 )
 
 
@@ -130,3 +130,10 @@ def test_a_label_in_a_plain_transcript_marks_a_turn(tmp_path, label, between):
 )
 def test_words_are_whole(tmp_path, written, heard, text):
     assert in_book(tmp_path, written, heard) == (text or heard)
+
+
+def test_only_a_text_without_punctuation_gets_whispers(tmp_path):
+    heard = "Ann's fairy. It crossed the rivers bend."
+    bare, verse = "ann's ferry it crossed the river's bend", "Ann's ferry,\nIt crossed The river's bend"
+    assert matched(tmp_path / "a.txt", bare, heard) == ["Ann's ferry. It crossed the river's bend."]
+    assert matched(tmp_path / "a.txt", verse, heard) == [verse.replace("\n", " ")]

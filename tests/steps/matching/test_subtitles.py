@@ -265,6 +265,12 @@ def test_speakers_that_other_formats_name(tmp_path, name, content):
     assert matched(tmp_path / name, content, *heard, column="cue_speaker") == [*NAMES, "two_voices"]
 
 
+def test_a_word_thrown_in_on_another_tier_is_a_turn(tmp_path):
+    content = textgrid(("Antonella", LINES), ("Alphonse", [*[""] * 8, "Aye", *[""] * 20]))
+    heard = LINES[2], f"{LINES[0]} Aye. {LINES[1]}"
+    assert matched(tmp_path / "a.TextGrid", content, *heard, column="cue_speaker") == ["Antonella", "two_voices"]
+
+
 def test_a_turn_costs_a_clip_that_would_be_kept_unmatched(tmp_path):
     (path := tmp_path / "a.srt").write_text(srt(f"- {LINES[0]}\n- {LINES[1]}"))
     batch = batch_for(path, ["The tide, you see, turns at noon. We have 12 crates to load."])

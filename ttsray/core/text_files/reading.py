@@ -30,7 +30,6 @@ SUFFIXES = tuple(dict.fromkeys((*_FIRST_CHOICES, *SUBTITLE_SUFFIXES, ".textgrid"
 _MAX_MB = 8  # a worker holds an index of every letter
 _MAX_BULKY_MB, _BULKY = 64, (*_JSON, ".textgrid", ".epub")  # mostly numbers or pictures
 _HEAD, _PROBED_BYTES = 2000, 1 << 16
-_JSON_WORDS = re.compile(r'"(text|body|segs)"')
 _SBV_TIMES = re.compile(r"^(\d+:\d\d:\d\d\.\d+),(?=\d+:\d\d:\d\d\.\d+ *$)", re.MULTILINE)
 
 
@@ -73,7 +72,9 @@ def is_text(location: str) -> bool:
             head = bytes(file.read(min(file.size(), _PROBED_BYTES))).decode("ascii", "ignore").replace("\0", "")
     except OSError:
         return True  # it fails again when it is read, and is then named
-    return bool(_JSON_WORDS.search(head) if suffix == ".json" else format_by_first_line(head))
+    if suffix == ".sub":
+        return format_by_first_line(head) is not None
+    return '"text"' in head or '"segs"' in head or ('"segments"' in head and '"body"' in head)
 
 
 def read_text_file(location: str, encoding: str) -> TextFile:

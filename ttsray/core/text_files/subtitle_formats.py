@@ -13,6 +13,7 @@ FORMATS |= {".ttml": "ttml", ".dfxp": "ttml"}
 _FIRST_LINES = {"microdvd": re.compile(r"\s*\{\d+\}\{\d+\}"), "mpl2": re.compile(r"\s*\[\d+\]\[\d+\]")}
 _USUAL_FPS = 23.976  # times only help to find a line
 _SPAN = re.compile(r"</?(?:\w+:)?span\b[^<>]*>")
+_OPEN_BRACES = re.compile(r"(?:\{[^{}]*+){20}")  # pysubs2 would search from each to the end of its line
 _POSITIONED = re.compile(r"\\(?:pos|move)\(")
 
 
@@ -24,6 +25,8 @@ def format_by_first_line(text: str) -> str | None:
 def read_subtitle_format(text: str, format: str) -> list[Cue]:
     import pysubs2
 
+    if _OPEN_BRACES.search(text):
+        raise BadFormatError("has many a { that no } closes")
     if format == "ttml":
         text = _SPAN.sub("", text).lstrip()  # pysubs2 would drop the spaces around a span
     try:

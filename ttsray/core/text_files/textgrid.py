@@ -7,10 +7,13 @@ from typing import NamedTuple
 from ttsray.core.text_files.cue import BadFormatError, Cue
 
 _VALUE = re.compile(r'"((?:[^"]|"")*+)"|(?<![^\s=])(-?\d+(?:[.,]\d*)?(?:e[-+]?\d+)?)(?!\S)|![^\n]*', re.IGNORECASE)
-_NOT_WORDS = re.compile(r"phon|syll|tone|\b(segments?|ipa|kan|mau|notes?|comments?|gloss|translation)\b", re.IGNORECASE)
+_NOT_WORDS = re.compile(
+    r"(?<![a-z])(phone\w*|syll\w*|tones?|segments?|ipa|kan-mau|^mau$|notes?|comments?|gloss|translation|silences)(?![a-z])",
+    re.IGNORECASE,
+)
 _WORDS = re.compile(r"[\W_]*\b(words?|text|utterances?|sentences?|transcript\w*|ortho\w*)\b", re.IGNORECASE)
 _SILENCES = ("", "sil", "sp", "<sil>", "<eps>", "<p:>", "_")
-_SHARED_BY_LAYERS = 0.7
+_SHARED_BY_LAYERS = 0.6
 _MOST_TIERS = 100
 
 
@@ -65,15 +68,16 @@ def _one_for_each_speaker(tiers: list[_Tier]) -> list[_Tier]:
     """People take turns, whereas a tier of sentences and one of their words cover the same time. The first stays."""
     kept: list[_Tier] = []
     for tier in tiers:
-        length_s = sum(cue.end_s - cue.start_s for cue in tier.cues)
-        if not any(_shared_s(tier, earlier) > _SHARED_BY_LAYERS * length_s for earlier in kept):
+        if all(_shared(tier, earlier) < _SHARED_BY_LAYERS for earlier in kept):
             kept.append(tier)
     return kept
 
 
-def _shared_s(one: _Tier, other: _Tier) -> float:
+def _shared(one: _Tier, other: _Tier) -> float:
+    """The part of the fuller tier's time that the other covers too."""
     shared_s, covered_to_s = 0.0, 0.0
     for cue in sorted(one.cues + other.cues, key=lambda cue: cue.start_s):
         shared_s += max(min(cue.end_s, covered_to_s) - cue.start_s, 0)
         covered_to_s = max(covered_to_s, cue.end_s)
-    return shared_s
+    fuller_s = max(sum(cue.end_s - cue.start_s for cue in tier.cues) for tier in (one, other))
+    return shared_s / fuller_s if fuller_s > 0 else 1

@@ -15,7 +15,7 @@ _NOT_SPOKEN = re.compile(
     r"|todo|urls?|links|archive|cookies|requirements|checksums?|md5(sums?)?|(play|track|file)[\W_]?list|log|meta(data)?"
     r"|chapters|speakers|toc|live_chat)([\W_]?(\d+|first|en))?|(read[\W_]?me|licen[cs]e)[\W_].*|about|index|cover"
 )
-_PARTIAL = re.compile(r"\b(forced|foreign|commentary)\b|^signs\b")
+_PARTIAL = re.compile(r"(?<![a-z])(forced|foreign|commentary|signs)(?![a-z])")
 """Subtitles that hold a film's signs and foreign lines only, or another track's words."""
 
 _KINDS = ("cc", "sdh", "hi", "default", "full", "asr")

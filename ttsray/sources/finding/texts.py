@@ -98,6 +98,8 @@ class Texts:
             choice = choose(named or found, language or self._language)
             remarks += in_place_of(choice.text, found)
             remarks += map(_not_used, here.strays[:1])
+            given = [group[0] for group in itertools.islice(self._spare(_GIVEN).values(), 1)]
+            remarks += [f"{at} serves only recordings with no text of their name" for at in given if _is_book(at)]
         elif self._root:
             choice = self._shared(folder)
         else:
@@ -141,7 +143,7 @@ class Texts:
         """Those that belong to no recording, books first, by their names without the numbers."""
         found = self._folder(place).loose if place else self._unclaimed(self._given)
         groups: dict[str, list[str]] = {}
-        for location in sorted(found, key=lambda at: not at.lower().endswith(BOOKS)):
+        for location in sorted(found, key=lambda at: not _is_book(at)):
             if not is_unspoken(stem_of(location)) and is_text(location):
                 groups.setdefault(_without_numbers(location), []).append(location)
         return groups
@@ -195,8 +197,8 @@ def _parted(name: str, stems: dict[str, str]) -> tuple[str | None, tuple[str, ..
 
 def _the_one_text(spare: list[str], folder: str, is_alone: bool) -> Choice:
     """One text may be there in several formats, and a web page or an e-book beside a plain book is a copy or extra."""
-    fitting = [at for at in spare if is_alone or at.lower().endswith(BOOKS)]
-    plain = [at for at in fitting if at.lower().endswith(PLAIN_BOOKS) or not at.lower().endswith(BOOKS)]
+    fitting = [at for at in spare if is_alone or _is_book(at)]
+    plain = [at for at in fitting if at.lower().endswith(PLAIN_BOOKS) or not _is_book(at)]
     fitting = plain or fitting
     if len({posixpath.splitext(at)[0] for at in fitting}) == 1:
         best = min(fitting, key=lambda at: SUFFIXES.index(suffix_of(at)))
@@ -220,6 +222,10 @@ def _list(folder: str) -> _Listed:
     subfolders = {folded(name): f"{folder}/{name}" for name in folders}
     text_folders = [f"{folder}/{name}" for name in folders if _TEXT_FOLDER.fullmatch(name.lower())]
     return _Listed(list(filter(is_media, files)), texts, by_start, subfolders, text_folders)
+
+
+def _is_book(location: str) -> bool:
+    return location.lower().endswith(BOOKS)
 
 
 def _is_other_format(location: str) -> bool:

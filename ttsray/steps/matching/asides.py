@@ -14,7 +14,7 @@ _LONGEST_IN_BRACKETS = 2000
 _OTHER_PAIR = re.compile(rf"<[^<>\s][^<>{_BREAKS}]{{0,200}}>|(?<![\w*])\*[^*\s][^*{_BREAKS}]{{0,80}}(?<! )\*(?![\w*])")
 _NUMBER = re.compile(
     r"[$£€¥₽₹]?\d+(?:[:.,/–-]\d+){0,5}|[⁰¹²³⁴-⁹]+|[=+@]+"
-    rf"|(?<=[{_BREAKS}])(?:[ivxlc]{{1,8}}|[IVXLC]{{2,8}})\.?(?=[{_BREAKS}])"
+    rf"|(?<={PARAGRAPH})(?:[ivxlc]{{1,8}}|[IVXLC]{{2,8}})\.?(?={PARAGRAPH})"
 )
 _NAME_WORD = r"(?![_a-zß-ÿа-я])[\w'’#-]{1,20}"
 _NAME = rf"(?!\d){_NAME_WORD}(?: {_NAME_WORD}){{0,3}}?"

@@ -9,7 +9,7 @@ import numpy as np
 
 from ttsray.core.wordmatch import comparable
 from ttsray.steps.matching.asides import Aside, AsideKind, Excerpt, find_asides
-from ttsray.steps.matching.script import LINE, PARAGRAPH, STOPS, Joint, Script, Timed, joint, parted
+from ttsray.steps.matching.script import LINE, PARAGRAPH, Joint, Script, Timed, joint, parted
 
 _PIECE = re.compile(rf"[^{PARAGRAPH}]{{1,20000}}(?:(?=[{PARAGRAPH}{LINE} ])|$)|[^{PARAGRAPH}]{{1,20000}}")
 _LEAST_KEY_BITS = 13
@@ -19,7 +19,8 @@ _MOST_PLACES = 4
 _MARGIN = 40
 _LONGEST_WORD = 200
 _SHORT_ASIDE = 60  # characters
-_WORDS_WITHOUT_A_STOP = 100
+_PUNCTUATION = re.compile(r"[^\W\d][,.;:!?…]")
+_WORDS_WITHOUT_PUNCTUATION = 100
 
 
 def letters_of(sounds: str) -> np.ndarray:
@@ -48,7 +49,7 @@ class WordIndex:
         self.optional = self._words_in(self._asides[self._asides[:, 1] - self._asides[:, 0] <= _SHORT_ASIDE])
         """The words of short asides, which may well go unspoken. A long one is passed as a skipped sentence is."""
         self._in_label = self._words_in(self._asides[self._asides[:, 2] == AsideKind.LABEL])
-        self.is_unpunctuated = _WORDS_WITHOUT_A_STOP * len(STOPS.findall(self._text)) < len(self)
+        self.is_unpunctuated = _WORDS_WITHOUT_PUNCTUATION * len(_PUNCTUATION.findall(self._text)) < len(self)
         self.offsets = np.concatenate([[0], np.cumsum(lengths)])
         """The first letter of each word, and the end of the last."""
         self._cue_words = np.searchsorted(self._starts, [cue.at + len(PARAGRAPH) for cue in script.cues])

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from rapidfuzz.distance import Indel, Levenshtein
+from rapidfuzz.distance import Levenshtein
 
 from ttsray.core.wordmatch import comparable, differences
 from ttsray.core.wordmatch.aligning import aligned, joined
@@ -24,7 +24,7 @@ _MISSING_WORD = re.compile(
 _NEVER_READ = "*_[]♪♫"
 _OTHER_SYMBOLS = "#\\^†‡§¶•"
 _NO_SYMBOLS = "=+°−"  # they are compared as words, or written as a dash
-_NOT_A_LETTER = re.compile(r"[^\w\s]|_")
+_NOT_A_LETTER = re.compile(r"([^\w\s]|_)[\u200d\ufe0f\U0001f3fb-\U0001f3ff]*")  # with what joins or colours an emoji
 _IN_BRACKETS = re.compile(r"[\[(*]([^\[\]()*]*)[\])*]")
 _BROKEN_WORD = re.compile(rf"([^\W\d_]+)({BROKEN}|[-‐] )([^\W\d_]+)")
 _WORD = re.compile(r"\w+")
@@ -95,7 +95,7 @@ def _is_heard(excerpt: str, aside: Aside, gain: float) -> bool:
 
 def _symbols(excerpt: str, heard: str) -> Iterator[Aside]:
     for found in _NOT_A_LETTER.finditer(excerpt):
-        char = found[0]
+        char = found[1]
         is_symbol = char in _OTHER_SYMBOLS or (unicodedata.category(char) in ("So", "Sm") and char not in _NO_SYMBOLS)
         if char in _NEVER_READ or (is_symbol and char not in heard):
             yield Aside(*found.span(), AsideKind.SYMBOL)
@@ -164,12 +164,14 @@ def _is_one_word(head: str, tail: str, heard: str) -> bool:
 
 
 def with_heard_punctuation(text: str, heard: str) -> str:
-    """For automatic captions and an aligner's words, which have neither capitals nor stops."""
+    """For automatic captions and an aligner's words, which have neither capitals nor stops. No letter changes."""
     ours, theirs = text.split(), heard.split()
-    for step in Indel.opcodes(list(map(_bare, ours)), list(map(_bare, theirs))):
+    for step in Levenshtein.opcodes(list(map(_bare, ours)), list(map(_bare, theirs))):
         pairs = zip(range(step.src_start, step.src_end), theirs[step.dest_start : step.dest_end], strict=False)
-        for at, word in pairs if step.tag == "equal" else ():
-            ours[at] = word if ours[at][-1].isalnum() else ours[at]
+        for at, punctuated in pairs:
+            word = punctuated.rstrip(",.;:!?…")
+            if ours[at][-1].isalnum():
+                ours[at] = (word if word.lower() == ours[at].lower() else ours[at]) + punctuated[len(word) :]
     return " ".join(ours)
 
 

@@ -56,7 +56,7 @@ def in_turns(cues: Sequence[Cue]) -> Iterator[tuple[Cue, int]]:
     """Each person's part of each cue, without its mark and label, and the number of its turn."""
     lines = [line for cue in cues for line in _lines(cue)]
     style, turn, last_name, last_text = _style(lines), 0, None, ""
-    parts: list[tuple[Cue, int]] = []
+    parts: list[tuple[Cue, int, list[str]]] = []
     for line in lines:
         label = line.label if _is_label(line, style) else None
         text = line.text[label.end() :] if label else line.text
@@ -70,11 +70,11 @@ def in_turns(cues: Sequence[Cue]) -> Iterator[tuple[Cue, int]]:
         is_named = style.names_turns or line.cue.speaker or (style.labels_all and label)
         speaker = last_name if is_named and last_name and not _UNNAMED.fullmatch(last_name) else None
         if last_text and not line.opens_cue and parts[-1][1] == turn and not line.name:
-            parts[-1] = parts[-1][0]._replace(text=unwrapped([parts[-1][0].text, text])), turn
+            parts[-1][2].append(text)
         elif text:
-            parts.append((line.cue._replace(text=text, speaker=speaker), turn))
+            parts.append((line.cue._replace(speaker=speaker), turn, [text]))
         last_text = text
-    return iter(parts)
+    return ((cue._replace(text=unwrapped(texts)), turn) for cue, turn, texts in parts)
 
 
 def _lines(cue: Cue) -> Iterator[_Line]:
