@@ -1,5 +1,6 @@
 """``ttsray train-tokenizer``."""
 
+import itertools
 import os
 import shlex
 import sys
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 MAX_VOCAB_SIZE = 1_000_000
 _CLEANING = "Cleaning"
+_LINES_AT_ONCE = 1000  # enough to tell their language, for phonemes
 
 
 class Kind(StrEnum):
@@ -186,15 +188,16 @@ def _cleaned_texts(
 ) -> Iterator[str]:
     from ttsray.cli.plain_text import plain_lines
     from ttsray.core.wording import counted
-    from ttsray.steps.text.cleaning import clean_text
+    from ttsray.steps.text.cleaning import clean_rows
 
     if manifests:
         yield from _transcripts(manifests, reading, steps)
     count = 0
     for file in plain:
-        for line in plain_lines(file, reading):
-            count += 1
-            yield clean_text(line, steps)
+        lines = iter(plain_lines(file, reading))
+        while some := list(itertools.islice(lines, _LINES_AT_ONCE)):
+            count += len(some)
+            yield from clean_rows({"text": some}, steps)
     if plain:
         named = plain[0] if len(plain) == 1 else f"{plain[0]} and {counted(len(plain) - 1, 'more file')}"
         print(f"Read {counted(count, 'line')} of plain text from {named}.", file=sys.stderr)

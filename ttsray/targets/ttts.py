@@ -130,7 +130,7 @@ class TttsLayout(ExportLayout):
         # ttts turns the text into pinyin itself. Any other cleaning has to be done for it.
         is_cleaned = self._is_voice_bpe and list(self._tokenizer["clean"]) != ["pinyin"]
         steps = self._tokenizer["clean"] if is_cleaned else []
-        columns = [name for name in ("text", PINYIN_COLUMN) if name in self._columns]
+        columns = [name for name in ("text", "language", PINYIN_COLUMN) if name in self._columns]
         for table in Spool(self.database, "SELECT shard, row, path FROM clips ORDER BY shard, row").tables():
             for clips, texts in with_stored(self.dataset, table, columns):
                 for path, text in zip(clips["path"].to_pylist(), clean_table(texts, steps), strict=True):

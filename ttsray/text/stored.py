@@ -1,12 +1,15 @@
 """Encode new text as a prepared dataset's text was encoded."""
 
 import os
+from collections import Counter
 
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
+from ttsray.core.text_language import language_of
 from ttsray.steps.text import TOKENIZERS
+from ttsray.steps.text.cleaning import ESPEAK
 from ttsray.steps.text.tokenize import TextEncoder
-from ttsray.store.dataset import open_dataset
+from ttsray.store.dataset import StoredDataset, open_dataset
 
 
 def dataset_encoder(out: str | os.PathLike[str]) -> TextEncoder:
@@ -20,4 +23,14 @@ def dataset_encoder(out: str | os.PathLike[str]) -> TextEncoder:
     stored = dataset.info.parts[section].assets
     assets = {name: storage.read_bytes(dataset.check(file)) for name, file in stored.items()}
     tokenizer = step.open(assets[step.asset_name], dataset.locate(stored[step.asset_name]))
-    return TextEncoder(step.clean, tokenizer, step.label, step.rewriter(tokenizer, assets) if step.label else None)
+    rewrite = step.rewriter(tokenizer, assets) if step.label else None
+    language = _usual_language(dataset) if ESPEAK in step.clean else None
+    return TextEncoder(step.clean, tokenizer, step.label, rewrite, language)
+
+
+def _usual_language(dataset: StoredDataset) -> str | None:
+    """That of most rows."""
+    labels = Counter[str | None]()
+    for table in dataset.tables(["language"]):
+        labels.update({each["values"]: each["counts"] for each in table["language"].value_counts().to_pylist()})
+    return labels.most_common(1)[0][0] or language_of(next(dataset.tables(["text"]))["text"].drop_null().to_pylist())

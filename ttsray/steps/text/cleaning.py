@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
@@ -9,12 +10,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from ttsray.core.errors import UsageError
+from ttsray.core.errors import Rejection, UsageError
+from ttsray.core.languages import code_or_label
+from ttsray.core.rows import LANGUAGE_CODE
+from ttsray.core.text_language import language_of
 from ttsray.steps.text import espeak
 
 CORPUS_PINYIN = "corpus_pinyin"
 PINYIN_COLUMN = "pinyin"
-_ESPEAK = "espeak"
+ESPEAK = "espeak"
+_NAME_A_VOICE = f"Name a voice, as in {ESPEAK}:en-us"
 
 # Order matters: the rule for " ," also sees the commas that the rules before it wrote.
 _PUNCTUATION = {"...": ", ", "…": ", ", ":": ",", " - ": ", ", ";": ", ", "—": "-", "–": "-", " ,": ","}
@@ -59,31 +64,34 @@ STEPS: dict[str, Callable[[str], str]] = {
 
 
 def espeak_voice(step: str) -> str | None:
-    """Of the step ``espeak`` or ``espeak:VOICE``. None for any other."""
+    """Of the step ``espeak:VOICE``. None for any other."""
     name, _, voice = step.partition(":")
-    return (voice.replace("_", "-") or "en-us") if name in (_ESPEAK, f"{_ESPEAK}_ng") else None
+    return voice.replace("_", "-") if name == ESPEAK and voice else None
 
 
 def parse_steps(value: object) -> list[str]:
     """Step names from a list, or from one string with commas between them."""
     parts = value if isinstance(value, list | tuple) else [] if value is None else [value]
     names = [name for part in parts for name in str(part).lower().replace("-", "_").replace(",", " ").split()]
-    names = [f"{_ESPEAK}:{voice}" if (voice := espeak_voice(name)) else name for name in names]
+    names = [re.sub(f"^{ESPEAK}_ng|^{ESPEAK}:$", ESPEAK, name) for name in names]
+    names = [f"{ESPEAK}:{voice}" if (voice := espeak_voice(name)) else name for name in names]
     for name in names:
-        if name not in STEPS and not espeak_voice(name):
-            known = ", ".join([*STEPS, _ESPEAK, f"{_ESPEAK}:VOICE"])
+        if name not in (*STEPS, ESPEAK) and not espeak_voice(name):
+            known = ", ".join([*STEPS, ESPEAK, f"{ESPEAK}:VOICE"])
             raise UsageError(f"There is no cleaning step {name!r}. The steps are {known}.")
     if CORPUS_PINYIN in names[1:]:
         raise UsageError(f"{CORPUS_PINYIN} replaces the whole text, so it must be the first cleaning step.")
     return names
 
 
-def clean_text(text: str, steps: Sequence[str], own_pinyin: str | None = None) -> str:
-    return clean_rows({"text": [text], PINYIN_COLUMN: [own_pinyin]}, steps)[0]
+def clean_text(text: str, steps: Sequence[str], own_pinyin: str | None = None, language: str | None = None) -> str:
+    return clean_rows({"text": [text], PINYIN_COLUMN: [own_pinyin], "language": [language]}, steps)[0]
 
 
 def check_columns(names: Collection[str], steps: Sequence[str]) -> None:
     """Refuse steps that lack a column, or a program."""
+    if ESPEAK in steps:
+        espeak.program()
     for voice in filter(None, map(espeak_voice, steps)):
         if not espeak.has_voice(voice):
             raise UsageError(f"espeak-ng has no voice {voice!r}. Choose a language from: espeak-ng --voices")
@@ -99,6 +107,8 @@ def clean_rows(batch: Mapping[str, Sequence[Any]], steps: Sequence[str]) -> list
     for step in steps:
         if voice := espeak_voice(step):
             texts = espeak.phonemes(texts, voice)
+        elif step == ESPEAK:
+            texts = _phonemes(texts, _languages(batch))
         elif step == CORPUS_PINYIN and batch.get(PINYIN_COLUMN):
             own = (_collapse_spaces(_spelled(pinyin) or "") for pinyin in batch[PINYIN_COLUMN])
             texts = [pinyin or _pinyin(text) for text, pinyin in zip(texts, own, strict=True)]
@@ -108,9 +118,51 @@ def clean_rows(batch: Mapping[str, Sequence[Any]], steps: Sequence[str]) -> list
 
 
 def clean_table(rows: pa.Table, steps: Sequence[str]) -> list[str]:
-    return clean_rows(
-        rows.select([name for name in ("text", PINYIN_COLUMN) if name in rows.column_names]).to_pydict(), steps
-    )
+    names = [name for name in ("text", "language", PINYIN_COLUMN) if name in rows.column_names]
+    return clean_rows(rows.select(names).to_pydict(), steps)
+
+
+def columns_read(steps: Sequence[str]) -> list[str]:
+    pinyin = [PINYIN_COLUMN] if CORPUS_PINYIN in steps else []
+    return ["text", *pinyin, *(["language", LANGUAGE_CODE] if ESPEAK in steps else [])]
+
+
+def clean_or_reject(batch: Mapping[str, Sequence[Any]], steps: Sequence[str]) -> list[str | Rejection]:
+    """For a step that reads ``columns_read``."""
+    if ESPEAK not in steps:
+        return list(clean_rows(batch, steps))
+    batch = {LANGUAGE_CODE: batch["language"], **batch}  # a run has no other language than one that a step makes
+    texts = clean_rows(batch, steps)
+    return [_voice_fault(language) or text for text, language in zip(texts, _languages(batch), strict=True)]
+
+
+def _voice_fault(language: str | None) -> Rejection | None:
+    if not language:
+        return Rejection("no_language", f"it names no language, and its text does not tell one. {_NAME_A_VOICE}")
+    if not espeak.voice_for(language):
+        return Rejection("unknown_language", f"espeak-ng has no voice for {language!r}")
+    return None
+
+
+def _languages(batch: Mapping[str, Sequence[Any]]) -> list[str | None]:
+    """Each row's label, or else the language that a run found for it. Outside a run, these texts must tell it."""
+    labels = [code_or_label(label) and label for label in batch.get("language") or [None] * len(batch["text"])]
+    if all(labels) or LANGUAGE_CODE in batch:
+        return [label or code for label, code in zip(labels, batch.get(LANGUAGE_CODE, labels), strict=True)]
+    told = language_of(text or "" for text, label in zip(batch["text"], labels, strict=True) if not label)
+    if not told:
+        raise UsageError(f"The cleaning step {ESPEAK} cannot tell the language of the text. {_NAME_A_VOICE}")
+    return [label or told for label in labels]
+
+
+def _phonemes(texts: list[str], languages: list[str | None]) -> list[str]:
+    """Empty for a text with no voice."""
+    voices = [espeak.voice_for(language) if language else None for language in languages]
+    spoken = {}
+    for voice in filter(None, set(voices)):
+        rows = [row for row, own in enumerate(voices) if own == voice]
+        spoken |= dict(zip(rows, espeak.phonemes([texts[row] for row in rows], voice), strict=True))
+    return [spoken.get(row, "") for row in range(len(texts))]
 
 
 def _spelled(pinyin: object) -> str | None:

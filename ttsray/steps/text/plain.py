@@ -20,7 +20,7 @@ class Plain(Step):
     is_quick = True
 
     def inputs(self) -> list[str]:
-        return ["text", cleaning.PINYIN_COLUMN] if cleaning.CORPUS_PINYIN in self.clean else ["text"]
+        return cleaning.columns_read(self.clean)
 
     def outputs(self) -> list[Column]:
         return [Column(CLEAN_TEXT, "string")]
@@ -30,7 +30,7 @@ class Plain(Step):
 
     def load(self, files: Files, device: str) -> Run:
         nothing = Rejection("empty_text", "cleaning leaves nothing of the text")
-        return lambda batch: {CLEAN_TEXT: [text or nothing for text in cleaning.clean_rows(batch, self.clean)]}
+        return lambda batch: {CLEAN_TEXT: [text or nothing for text in cleaning.clean_or_reject(batch, self.clean)]}
 
 
 PARTS: list[type[Part]] = [Plain]

@@ -41,10 +41,12 @@ class TextEncoder:
     tokenizer: TextTokenizer
     label: Label | None = None
     rewrite: Rewrite | None = None
+    usual_language: str | None = None
+    """For phonemes."""
 
     def __call__(self, text: str, *, language: str | None = None, speaker: str | None = None) -> list[int]:
-        """``language`` and ``speaker`` count only for a tokenizer that reads that column."""
-        text = cleaning.clean_text(text, self.steps)
+        """``language`` and ``speaker`` count only for a tokenizer or a cleaning step that reads that column."""
+        text = cleaning.clean_text(text, self.steps, language=language or self.usual_language)
         try:
             text = self.rewrite(text, language if self.label == "language" else speaker) if self.rewrite else text
         except Rejection as rejection:
@@ -68,8 +70,7 @@ class TextStep(Step):
     not_fingerprinted: ClassVar[Collection[str]] = ("model",)
 
     def inputs(self) -> list[str]:
-        pinyin = [cleaning.PINYIN_COLUMN] if cleaning.CORPUS_PINYIN in self.clean else []
-        return ["text", *pinyin, *([self.label] if self.label else [])]
+        return [*cleaning.columns_read(self.clean), *([self.label] if self.label else [])]
 
     @property
     def label(self) -> Label | None:
@@ -114,7 +115,9 @@ class TextStep(Step):
         tokenizer, nothing = self.tokenizer(files), Rejection("empty_text", "the text gives no token")
         rewrite = self.rewriter(tokenizer, self.stored_assets(files)) if self.label else None
 
-        def encode(text: str, label: str | None) -> tuple[np.ndarray | Rejection, str]:
+        def encode(text: str | Rejection, label: str | None) -> tuple[np.ndarray | Rejection, str]:
+            if isinstance(text, Rejection):
+                return text, ""
             try:
                 ids, lost = tokenizer.encode(rewrite(text, label) if rewrite else text) if text else ([], "")
             except Rejection as rejection:
@@ -122,7 +125,7 @@ class TextStep(Step):
             return np.array(ids, np.int32) if ids else nothing, lost
 
         def run(batch: Batch) -> Batch:
-            texts = cleaning.clean_rows(batch, self.clean)
+            texts = cleaning.clean_or_reject(batch, self.clean)
             rows = list(map(encode, texts, batch[self.label] if self.label else [None] * len(texts)))
             return {TOKENS: [ids for ids, _ in rows], "lost_chars": [lost for _, lost in rows]}
 

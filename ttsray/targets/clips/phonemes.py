@@ -33,7 +33,7 @@ class PhonemeLayout(ClipLayout):
 
     def __init__(self, request: ExportRequest) -> None:
         super().__init__(request)
-        self.needs_language = not self.texts.has_phonemes
+        self.needs_language = not self.texts.has_own_voice
         self._memo = Memo(self.to / _MEMO_NAME, _PHONEMES)
         self.database.add("used", _TEXTS.empty_table().select(["name"]))
 

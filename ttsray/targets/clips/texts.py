@@ -22,7 +22,8 @@ class ClipTexts:
     def __init__(self, dataset: StoredDataset, as_spoken: bool) -> None:
         settings = dataset.info.settings_of(CLEAN_TEXT)
         self._steps = settings["clean"] if settings.get("kind") == "plain" else []
-        self.has_phonemes = any(step.startswith("espeak") for step in self._steps)
+        self.has_own_voice = any(map(cleaning.espeak_voice, self._steps))
+        self._has_phonemes = self.has_own_voice or cleaning.ESPEAK in self._steps
         as_spoken &= cleaning.CORPUS_PINYIN not in self._steps  # which is what was said already
         self.columns = ["text", *([CLEAN_TEXT] if self._steps else []), *([SPOKEN_TEXT] if as_spoken else [])]
 
@@ -35,7 +36,9 @@ class ClipTexts:
         return self._text(written, said, row.get(CLEAN_TEXT))
 
     def of_words(self, written: str, said: str) -> ClipText:
+        if cleaning.ESPEAK in self._steps:  # a layout that wants phonemes makes them, in the clip's language
+            return ClipText(said, written, None)
         return self._text(written, said, cleaning.clean_text(said, self._steps))
 
     def _text(self, written: str, said: str, cleaned: str | None) -> ClipText:
-        return ClipText(said, written, cleaned) if self.has_phonemes else ClipText(cleaned or said, written, None)
+        return ClipText(said, written, cleaned) if self._has_phonemes else ClipText(cleaned or said, written, None)
