@@ -106,10 +106,7 @@ def _keep_split(segmenter: PartRecord, workspace: Workspace) -> None:
     with contextlib.suppress(TtsrayError):  # a damaged file must not stop the run that mends it
         draws = upgrade.earlier_draws(StoredDataset(workspace.out, workspace.last))
         if len(draws):
-            stored = workspace.last.parts[SEGMENTER].assets.get(upgrade.SPLIT_ASSET)
-            segmenter.assets[upgrade.SPLIT_ASSET] = stored or _store(
-                workspace, upgrade.SPLIT_ASSET, parquet_bytes(draws)
-            )
+            segmenter.assets[upgrade.SPLIT_ASSET] = _store(workspace, upgrade.SPLIT_ASSET, parquet_bytes(draws))
 
 
 def _record(node: Node, fingerprint: str, workspace: Workspace) -> PartRecord:

@@ -290,9 +290,8 @@ class ClipLayout(ExportLayout):
             self.database.create("clips", "FROM clips ANTI JOIN unfit USING (id)")
             self._read_clips()
         if not self.clips:
-            raise UsageError(
-                "\n".join([f"No clip is left for {self.trainer}.", *self._notes.summary(), *self._remarks])
-            )
+            lines = [f"No clip is left for {self.trainer}.", *self._notes.summary(), *self._remarks]
+            raise UsageError("\n".join(lines))
 
     def _fill_valid_side(self) -> None:
         """Loaders fail on an empty list, and a small dataset often draws no clip for validation."""
