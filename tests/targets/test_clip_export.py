@@ -195,7 +195,7 @@ def test_audio_inside_an_archive_and_one_channel_of_a_file(tmp_path):
     soundfile.write(kaldi / "call.wav", np.stack([tone(2), tone(3)], 1), RATE)
     for name, line in {"wav.scp": "call call.wav", "segments": "turn call 0.5 1.5 1", "text": "turn Number 3."}.items():
         (kaldi / name).write_text(f"{line}\n")
-    export(prepare([tmp_path / "shard.tar", kaldi], tmp_path / "data"), "piper", tmp_path / "to")
+    export(prepare([tmp_path / "shard.tar", kaldi], tmp_path / "data"), "piper", tmp_path / "to", "--language", "en")
     found = {number_of(entry.path): entry.text for entry in READERS["piper"](tmp_path / "to")}
     assert found == {number: f"Number {number}." for number in (0, 1, 3)}
 
