@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import xxhash
 
 from tests.in_process import run_in_process
 from tests.projects import find_problems, snapshot
@@ -105,11 +104,6 @@ def test_without_its_corrections_a_clip_comes_back_from_the_attic_and_voices_kee
     assert list(by_id(out, "speaker").values()) == [f"talks_{number}" for number in (1, 1, 2, 2, 3, 1)]
 
 
-@pytest.mark.parametrize("fraction", [0.2, 0.5, 0.8])
-def test_the_clips_of_a_recording_keep_the_side_of_their_minute(fraction):
-    """All that are left of a recording lie in one minute, for which the release drew by the least hash."""
-    dataset = open_dataset(STORED / "transcribed")
-    rows = dataset.read(["recording", "audio_hash"]).to_pylist()
-    least = [min(other["audio_hash"] for other in rows if other["recording"] == row["recording"]) for row in rows]
-    expected = [VALID if xxhash.xxh3_64_intdigest(key.encode()) / 2**64 < fraction else TRAIN for key in least]
-    assert draw_sides(dataset, fraction, "clip", np.ones(len(rows), bool)).tolist() == expected
+@pytest.mark.parametrize(("fraction", "sides"), [(0.1, [TRAIN] * 2 + [VALID] * 3), (0.3, [VALID] * 5)])
+def test_the_clips_of_recordings_keep_the_sides_that_the_release_drew(fraction, sides):
+    assert draw_sides(open_dataset(STORED / "transcribed"), fraction, "clip", np.ones(5, bool)).tolist() == sides

@@ -158,7 +158,7 @@ def _languages(batch: Mapping[str, Sequence[Any]]) -> list[str | None]:
 def _phonemes(texts: list[str], languages: list[str | None]) -> list[str]:
     """Empty for a text with no voice."""
     voices = [espeak.voice_for(language) if language else None for language in languages]
-    spoken = {}
+    spoken: dict[int, str] = {}
     for voice in filter(None, set(voices)):
         rows = [row for row, own in enumerate(voices) if own == voice]
         spoken |= dict(zip(rows, espeak.phonemes([texts[row] for row in rows], voice), strict=True))
