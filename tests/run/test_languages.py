@@ -139,7 +139,9 @@ def transcribe(folder, model, *settings):
     return ttsray.prepare(folder / "talks", folder / "out", "transcribe", settings=settings, progress=False)
 
 
-OTHER_MODELS_OFF = []
+OTHER_MODELS_OFF = [
+    "quality=null",
+]
 
 
 @pytest.fixture

@@ -13,6 +13,9 @@ STEP_OPTIONS = {
     "check_transcripts": StepOption(
         "Flag the transcripts that Whisper hears differently.", ("asr.kind=whisper", "asr_check.kind=compare")
     ),
+    "check_quality": StepOption(
+        "Score each clip's quality, and flag music or other sound under the speech.", ("quality.kind=dnsmos",)
+    ),
 }
 """Each is a flag of ``prepare`` and ``update`` that adds steps to any recipe, and a keyword of their functions."""
 

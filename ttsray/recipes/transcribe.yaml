@@ -14,3 +14,5 @@ text:
   kind: match
 speaker:
   kind: labels
+quality:
+  kind: dnsmos

@@ -21,6 +21,7 @@ _OURS = re.compile(rb'\s*\{\s*"format"\s*:\s*"ttsray"')
 _FIELDS = ("id", *AUDIO_REF_COLUMNS, *LABELS)
 _LEFT_OUT = {*ROW_COLUMNS, *conventions.MEASURES, *conventions.PT_ORDER, *COLUMNS.names} - {"recording"}
 _FAULT = "transcript_fault"
+_COSTLY_MEASURES = {"cer", "asr_text", "quality", "background_quality"}
 _WORKING = {"recording_s", "cue_speaker"}
 
 
@@ -65,7 +66,7 @@ def open_as_source(location: str) -> Listing:
 def _useful_columns(dataset: StoredDataset, schema: pa.Schema) -> list[str]:
     """Plain values, but for measures, which are taken again, and the labels that a step has replaced."""
     made = dataset.columns
-    measures = {name for name, column in made.items() if column.role == "measure"} - {"cer", "asr_text"}
+    measures = {name for name, column in made.items() if column.role == "measure"} - _COSTLY_MEASURES
     unwanted = _LEFT_OUT | _WORKING | measures | {f"source_{name}" for name in LABELS if name in made}
     plain = (field.name for field in schema if not pa.types.is_nested(field.type))
     return [name for name in plain if name not in unwanted and not name.startswith("_")]

@@ -9,7 +9,16 @@ import pyarrow.compute as pc
 from ttsray.core.database import Database
 from ttsray.core.tables import is_null
 from ttsray.store.audit.findings import Finding, find, shorten, unchecked
-from ttsray.store.audit.rows import BANDWIDTH, MIN_SNR_DB, MIN_SPEECH_S, SNR, AuditRows, charted, stream_rows
+from ttsray.store.audit.rows import (
+    BACKGROUND,
+    BANDWIDTH,
+    MIN_SNR_DB,
+    MIN_SPEECH_S,
+    SNR,
+    AuditRows,
+    charted,
+    stream_rows,
+)
 from ttsray.store.dataset import StoredDataset
 
 _CLIPPED_SHARE = 0.0005
@@ -18,6 +27,7 @@ _SILENCE_S = 1.5
 _CHARACTERS_NAMED = 8
 _MIN_BANDWIDTH_HZ = 5_800  # a resampler spreads the 4 kHz of a telephone line up to 5.5
 _WIDE_RATE = 16_000
+MIN_BACKGROUND_QUALITY = 3.2
 
 UNMEASURED = "not measured in this dataset"
 NOT_RECOGNISED = "no recogniser has listened"
@@ -27,7 +37,7 @@ TOO_SHORT = f"under {MIN_SPEECH_S:g} s of sound"
 def check_rows(dataset: StoredDataset, database: Database) -> Iterator[Finding]:
     for rows in stream_rows(database, "FROM clips"):
         yield _wrong_transcript(dataset, rows)
-        for check in (clipping, _noisy, low_bandwidth, _low_level, _long_silence, _unknown_chars):
+        for check in (clipping, _noisy, _background, low_bandwidth, _low_level, _long_silence, _unknown_chars):
             yield check(rows)
         yield _over_limit(dataset, rows)
 
@@ -70,6 +80,22 @@ def _noisy(rows: AuditRows) -> Finding:
 
     skipped = {TOO_SHORT: rows["speech_s"] < MIN_SPEECH_S}
     return find("noisy", rows, snr_db < MIN_SNR_DB, -snr_db, describe, skipped)
+
+
+def _background(rows: AuditRows) -> Finding:
+    why = "not scored, which --check-quality does"
+    if BACKGROUND not in rows:
+        return unchecked("background", rows, why)
+    score = rows[BACKGROUND]
+
+    def describe(row: int) -> str:
+        return (
+            f"Music or other sound lies under the speech: the background is rated {score[row]:.2f} of 5, "
+            f"and the limit is {MIN_BACKGROUND_QUALITY}."
+        )
+
+    skipped = {why: np.isnan(score), TOO_SHORT: rows["speech_s"] < MIN_SPEECH_S}
+    return find("background", rows, score < MIN_BACKGROUND_QUALITY, -score, describe, skipped)
 
 
 def low_bandwidth(rows: AuditRows) -> Finding:

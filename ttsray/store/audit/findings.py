@@ -17,6 +17,7 @@ TITLES = {
     "duplicate_audio": "Duplicate audio",
     "clipping": "Clipping",
     "noisy": "Noisy",
+    "background": "Music or other background",
     "low_bandwidth": "Low bandwidth",
     "low_level": "Very low level",
     "long_silence": "Long silence",

@@ -24,6 +24,7 @@ from ttsray.core.database import Database
 from ttsray.store.dataset import StoredDataset
 
 SNR, BANDWIDTH = "estimated_snr_db", "estimated_bandwidth_hz"
+BACKGROUND = "background_quality"
 MIN_SNR_DB = 18
 MIN_SPEECH_S = 1.0
 """A shorter clip tells too little of a voice, of the noise behind it, or of its highest sounds."""
@@ -116,7 +117,11 @@ def _audited_columns(dataset: StoredDataset) -> list[str]:
     for pair in ((SNR, BANDWIDTH), ("transcript_fault", "cer")):
         if made.issuperset(pair):
             names += pair
-    return names
+    # This one is too costly to take twice, so a dataset that is made from another carries it on.
+    is_carried = BACKGROUND in dataset.info.carried_columns and pa.types.is_floating(
+        dataset.schema().field(BACKGROUND).type
+    )
+    return [*names, BACKGROUND] if BACKGROUND in made or is_carried else names
 
 
 def _measured(table: pa.Table) -> dict[str, Any]:
