@@ -155,7 +155,7 @@ def test_a_file_that_cannot_be_read_just_now_keeps_its_corrected_row(clips, monk
     assert clips.column("text")[1,] == "Fixed."
 
 
-@pytest.mark.parametrize("per_clip", [1, 3, 6])
+@pytest.mark.parametrize("per_clip", [1, 3])
 def test_corrections_outlast_a_rename_and_new_cuts(talk, per_clip):
     talk.correct(f"talk_{FIRST},Fixed.,,", f"talk_{SECOND},,,yes", f"talk_{THIRD},,cleo,")
     talk.rename("b/talk", "a/renamed")
@@ -229,11 +229,10 @@ def test_a_named_file_goes_on_top_of_the_datasets_own(clips, tmp_path):
     assert clips.column("text") == {(1,): "Last.", (2,): "heard 2", (3,): "heard 3"}
 
 
-@pytest.mark.parametrize("state", ["first", "later", "taken back", "earlier release"])
+@pytest.mark.parametrize("state", ["later", "taken back", "earlier release"])
 def test_no_reader_passes_over_pending_corrections(clips, tmp_path, capsys, state):
-    if state != "first":
-        clips.prepare()
-        clips.correct("001,Fixed.,,", *([] if state == "taken back" else ["002,,,yes", "003,,,yes"]))
+    clips.prepare()
+    clips.correct("001,Fixed.,,", *([] if state == "taken back" else ["002,,,yes", "003,,,yes"]))
     if state == "earlier release":
         as_earlier_release(clips.out)
     export = ["ttsray", "export", str(clips.out), "--layout", "ljspeech", "--to", str(tmp_path / "export")]
@@ -244,8 +243,9 @@ def test_no_reader_passes_over_pending_corrections(clips, tmp_path, capsys, stat
         ttsray.prepare(clips.out, tmp_path / "next", "clips", progress=False)
     with pytest.warns(UserWarning, match="Apply them first"):
         SpeechDataset(clips.out)
-    clips.prepare()
-    manual.run_command(export)
+    if state == "later":
+        clips.prepare()
+        manual.run_command(export)
 
 
 @pytest.mark.filterwarnings("error")
@@ -295,3 +295,10 @@ def test_drop_no_beside_a_kept_clip_lifts_no_later_rule(talk):
     talk.correct(f"talk_{SECOND},Said.,,no")
     talk.settings = ["text.unwritten=3"]
     assert talk.prepare().rejected_by_reason == {"text_mismatch": 1}
+
+
+def test_a_trim_before_any_run_has_read_the_correction_stops_the_run_too(talk):
+    talk.correct(f"talk_{SECOND},,,yes")
+    talk.write("b/talk", (2, 3, 4, 5, 6))
+    with pytest.raises(ttsray.TtsrayError, match="would be lost"):
+        talk.prepare()

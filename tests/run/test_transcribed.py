@@ -25,10 +25,11 @@ def test_the_summary_is_true_to_what_happened(tmp_path, monkeypatch):
         ttsray.update(out, check_transcripts=True)
 
     (unwritten,) = pq.read_table(out / "rejected.parquet")["id"].to_pylist()
-    for drop, is_warned in (("no", True), ("yes", False)):
+    for drop, is_warned in (("no", False), ("", True), ("yes", False)):
         (out / "corrections.csv").write_text(f"id,text,drop\n{unwritten},Foxes.,{drop}\n")
         warning = re.search(f"corrected text stayed out.* {unwritten}: text_mismatch", str(ttsray.update(out)))
         assert bool(warning) == is_warned
+        assert ("Foxes." in pq.read_table(out / "data")["text"].to_pylist()) == (drop == "no")
 
     def fail(*_):
         raise OSError(5, "Input/output error")

@@ -37,6 +37,9 @@ A label that has no such code stands as it is."""
 RECORDING_S = "recording_s"
 """Where clips have it, the length of their recording: all of it that is in no clip is pause."""
 
+VOICE = "voice"
+"""Where the segmenter tells voices apart, the label of a clip's."""
+
 SOURCE_ROW = "_source_row"
 """In a block of clips, it tells the recordings apart."""
 

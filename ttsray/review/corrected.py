@@ -44,6 +44,7 @@ class Corrected:
         self.catalog, self.sheets = catalog, sheets
         self._bound = {binding.edit: binding for binding in catalog.bindings}
         self._bound_lines = {binding.edit.id: binding for binding in catalog.bindings if binding.clips}
+        self._implied = [binding for binding in catalog.bindings if binding.state == "implied"]
         self._codes = {label: code for code, label in enumerate(catalog.labels)}
         self._speakers = catalog.speakers.copy()
         self._texts: dict[int, str] = {}
@@ -61,8 +62,7 @@ class Corrected:
         for row in changed:
             self._reaches[row] = [reach for reach in self._reaches[row] if reach.edit.id not in lines]
         changed |= self._add_reaches([(layer, edit) for layer, edit in self._edits(lines) if not edit.merged_label])
-        if any(id_.startswith(MERGE) for id_ in lines):
-            self._take_merges()
+        if (self._implied or any(id_.startswith(MERGE) for id_ in lines)) and self._take_merges():
             changed |= set(self._reaches)
         for row in changed:
             self._take(row, self.correction(row))
@@ -180,11 +180,20 @@ class Corrected:
         top_layer = max((reach.layer for reach in drops), default=0)
         return any(reach.layer == top_layer and reach.edit.value == "yes" for reach in drops)
 
-    def _take_merges(self) -> None:
-        ids = dict.fromkeys(id_ for sheet in self.sheets for id_ in sheet.corrections if id_.startswith(MERGE))
-        self.merges = {label: edit.value for _, edit in self._edits(ids) if (label := edit.merged_label)}
+    def _take_merges(self) -> bool:
+        """Returns whether they have changed."""
+        speakers = {
+            id_: line.speaker for sheet in self.sheets for id_, line in sheet.corrections.items() if line.speaker
+        }
+        edits = [binding.edit for binding in self._implied if binding.is_implied_by(speakers)]
+        edits += [edit for _, edit in self._edits([id_ for id_ in speakers if id_.startswith(MERGE)])]
+        merges = {label: edit.value for edit in edits if (label := edit.merged_label)}
+        if merges == self.merges:
+            return False
+        self.merges = merges
         codes = np.array([self._code(self.merges.get(label, label)) for label in self.catalog.labels])
         self._speakers = codes[self.catalog.speakers]
+        return True
 
     def _code(self, label: str) -> int:
         return self._codes.setdefault(label, len(self._codes))

@@ -53,7 +53,7 @@ def find_clips(
     locate_and_stamp = functools.partial(_locate_and_stamp, scratch, spec, locate, max(tasks.block_rows // weight, 1))
     located = list(tasks.map(locate_and_stamp, corpus.blocks))
     locate.release()
-    rows, targets = [block for blocks, _ in located for block in blocks], corrections.bind(workspace, tasks)
+    rows, targets = [block for blocks, _ in located for block in blocks], corrections.bind(graph, workspace, tasks)
     any_suffix = False
     if any(may_share for _, may_share in located) or (workspace.last and workspace.last.has_namesakes):
         rows, any_suffix = keep_ids(rows, workspace.out, workspace.last, targets, tasks)
@@ -78,7 +78,7 @@ def find_clips(
         scratch.drop(corrected.blocks)
         return results, corrected.clips
 
-    finish, assets = functools.partial(_finish, scratch, spec), {}
+    finish, assets = functools.partial(_finish, scratch, spec, corrections.voice_names), {}
     if isinstance(segmenter := graph.segmenter.section.part, ModelSegmenter):
         history = _history(segmenter, workspace)
         surveyed, count = each_block(functools.partial(_survey, scratch, segmenter, history))
@@ -122,8 +122,8 @@ def _annotate(
     return finish(segmenter.annotate(scratch.get(block), history))
 
 
-def _finish(scratch: Scratch, spec: Spec, clips: pa.Table) -> _Finished:
-    clips = with_corrections(clips.drop_columns("_notes"), spec.graph.made_labels)
+def _finish(scratch: Scratch, spec: Spec, voice_names: dict[str, str], clips: pa.Table) -> _Finished:
+    clips = with_corrections(clips.drop_columns("_notes"), spec.graph.made_labels, voice_names)
     clips = with_given_languages(clips, spec)
     if not (node := numbering(spec.graph)):
         return _Finished(scratch.put(label_clips(clips, spec, [])), set())

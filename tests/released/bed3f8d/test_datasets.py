@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import ttsray
 from tests.in_process import run_in_process
 from tests.projects import find_problems, snapshot
 from tests.released.bed3f8d import corpus
@@ -107,3 +108,15 @@ def test_without_its_corrections_a_clip_comes_back_from_the_attic_and_voices_kee
 @pytest.mark.parametrize(("fraction", "sides"), [(0.1, [TRAIN] * 2 + [VALID] * 3), (0.3, [VALID] * 5)])
 def test_the_clips_of_recordings_keep_the_sides_that_the_release_drew(fraction, sides):
     assert draw_sides(open_dataset(STORED / "transcribed"), fraction, "clip", np.ones(5, bool)).tolist() == sides
+
+
+@needs_models
+def test_its_corrections_follow_a_rename_and_new_cuts_and_a_named_voice_keeps_its_name(tmp_path, monkeypatch):
+    out = copy_with_corpus("transcribed", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "talks/first.wav").rename(tmp_path / "talks/renamed.wav")
+    shutil.copy(corpus.SAMPLE / "audio/cori_6.flac", tmp_path / "talks/later.flac")
+    ttsray.update(out, settings=["audio.max_duration_s=20"], in_process=True, progress=False)
+    assert by_id(out, "text")["renamed_0000000_0000349"] == "Nobody could explain why the kitchen smelt of oranges."
+    assert not any("jacket" in text for id, text in by_id(out, "text").items() if id.startswith("renamed"))
+    assert {speaker for id, speaker in by_id(out, "speaker").items() if id.startswith("later")} == {"cori"}

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ttsray.core.rows import DROPPED, LABELS, LET_IN, READ_ERROR, SOURCE_ROW, correction_of
+from ttsray.core.rows import DROPPED, LABELS, LET_IN, READ_ERROR, SOURCE_ROW, VOICE, correction_of
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import Cells, positions_in, take_or_null, with_columns
 from ttsray.plan.clips import RECORDING_STAMP, clip_stamps
@@ -20,6 +20,7 @@ from ttsray.steps.segmenter import Segmenter
 from ttsray.store.corrections.published import Row
 
 _DROPPED_BY = "_dropped_by"
+_SPEAKER = correction_of("speaker")
 _ADDED = (*map(correction_of, LABELS), _DROPPED_BY)
 _READ = [
     *("id", "recording", "reason", "detail", "start_s", "end_s", "channel", "audio_stamp", "duration_s"),
@@ -75,12 +76,14 @@ def apply(
     return scratch.put(_without_textless(clips)), len(clips), reached
 
 
-def with_corrections(clips: pa.Table, made: Collection[str]) -> pa.Table:
+def with_corrections(clips: pa.Table, made: Collection[str], voice_names: Mapping[str, str]) -> pa.Table:
     """Put the corrections in the place of the sources' labels, and reject what is dropped.
 
     ``made`` are the labels that steps make. Those are replaced when a row is stored.
     """
     clips = _with_empty_corrections(clips)
+    if voice_names:
+        clips = with_columns(clips, **{_SPEAKER: pc.coalesce(clips[_SPEAKER], merged(clips[VOICE], voice_names))})
     given = {label: pc.coalesce(clips[correction_of(label)], clips[label]) for label in LABELS if label not in made}
     is_dropped = clips[_DROPPED_BY].is_valid()
     reason, detail = pc.if_else(is_dropped, DROPPED, clips["reason"]), pc.coalesce(clips[_DROPPED_BY], clips["detail"])
@@ -185,8 +188,7 @@ def _with_merges(clips: pa.Table, merges: Mapping[str, Fix], reached: Reached) -
     new = merged(clips["speaker"], {label: fix.edit.value for label, fix in merges.items()})
     for row in clips.select(["id", "speaker"]).filter(new.is_valid()).to_pylist():
         reached[merges[row["speaker"]].number].append((row["id"], row["speaker"]))
-    name = correction_of("speaker")
-    return with_columns(clips, **{name: pc.coalesce(clips[name], new)})
+    return with_columns(clips, **{_SPEAKER: pc.coalesce(clips[_SPEAKER], new)})
 
 
 def _without_textless(clips: pa.Table) -> pa.Table:

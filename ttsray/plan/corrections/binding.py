@@ -17,7 +17,7 @@ def bind(
     edits: Collection[Edit], earlier: Sequence[Binding], out: str, info: DatasetInfo | None, tasks: Tasks
 ) -> list[Binding]:
     """A binding for each edit. One with no target is for whatever sound its id has in this run."""
-    known = {binding.edit: binding for binding in earlier}
+    known = {binding.edit: binding for binding in earlier if binding.state != "implied"}
     by_id, by_clip = defaultdict(list), defaultdict(list)
     for binding in earlier:
         by_id[binding.edit.id].append(binding)
@@ -60,11 +60,13 @@ def _published_target(typed: str, rows: Sequence[Row], published: NamedRows) -> 
     if (target.cut or not is_cut) and row["reason"] not in (DROPPED, *PASSING):
         target = target._replace(reason=row["reason"])
     # A rejected clip has no hash, so a kept clip of its recording stands in.
-    witness = row if row["audio_hash"] else published.by_recording[row["recording"]][0]
+    siblings = published.by_recording[row["recording"]]
+    witness = row if row["audio_hash"] else siblings[0]
     return target._replace(
         was_kept=row["reason"] in (None, DROPPED),
         stamp=witness["audio_stamp"],
         length_s=row[RECORDING_S] if is_cut else row["duration_s"],
+        last_end_s=max(sibling["end_s"] or 0.0 for sibling in siblings),
         probe=_stretch(witness) if is_cut and witness["audio_hash"] else None,
         audio_hash=witness["audio_hash"],
     )

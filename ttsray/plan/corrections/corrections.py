@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
 from ttsray.core.nearest import nearest
-from ttsray.core.rows import AUDIO_REF_COLUMNS
+from ttsray.core.rows import AUDIO_REF_COLUMNS, VOICE
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import with_columns
 from ttsray.core.tasks import Tasks
@@ -19,6 +19,7 @@ from ttsray.core.wording import counted
 from ttsray.plan.corrections.apply import BlockFixes, Reached, apply
 from ttsray.plan.corrections.binding import bind
 from ttsray.plan.corrections.follow import Followed, Follower, Probe
+from ttsray.plan.corrections.merges import implied_merges
 from ttsray.plan.corrections.recordings import Recording
 from ttsray.plan.corrections.recut import Fix
 from ttsray.plan.ids import LACKS_TEXT, with_suffix
@@ -53,16 +54,24 @@ class Corrections:
         self.merges = {label: edit.value for edit in self.edits if (label := edit.merged_label)}
         self._earlier: list[Binding] = []
         self._bindings: list[Binding] = []
+        self._implied: list[Binding] = []
 
     @property
     def before_locating(self) -> EditRows | None:
         """Rows without a text are looked for too, if a correction may give them one."""
         return _with_textless if any(edit.field == "text" for edit in self.edits) else None
 
-    def bind(self, workspace: Workspace, tasks: Tasks) -> list[Target]:
+    @property
+    def voice_names(self) -> dict[str, str]:
+        """The name for later clips of each voice whose clips the user has all named alike."""
+        return {binding.edit.merged_label or "": binding.edit.value for binding in self._implied}
+
+    def bind(self, graph: Graph, workspace: Workspace, tasks: Tasks) -> list[Target]:
         """Returns the sounds that the corrections are known to be for."""
         self._earlier = read_bindings(workspace.out, workspace.last) if self.edits else []
         self._bindings = bind(self.edits, self._earlier, workspace.out, workspace.last, tasks)
+        if workspace.last and VOICE in graph.segmenter.part(Segmenter).annotations().names:
+            self._implied = implied_merges(self.edits, self._earlier, workspace.out, workspace.last)
         return [binding.target for binding in self._bindings if binding.target]
 
     def lay_over(
@@ -100,7 +109,7 @@ class Corrections:
         unknown += [fix.edit for fix in merges.values() if not reached[fix.number]]
         notes = [*self._unknown_lines(unknown, blocks, tasks), *self._unapplied_lines(followed, graph.splits)]
         count = sum(clips for _, clips, _ in results)
-        return CorrectedClips(blocks, count, bindings, bool(new_ids), notes, self._refusal(followed))
+        return CorrectedClips(blocks, count, bindings + self._implied, bool(new_ids), notes, self._refusal(followed))
 
     def _fix(self, number: int, edit: Edit, target: Target) -> Fix:
         file = self.edits[edit].file

@@ -144,7 +144,11 @@ class Follower:
     def _judge(self, one: Followed, recording: Recording, likeness: Likeness, probed: Target) -> None:
         target, earlier_state = one.target, one.binding.state
         assert probed.length_s is not None
-        growth_s = 0.0 if target.length_s is None else probed.length_s - target.length_s
+        growth_s = 0.0
+        if target.length_s is not None:
+            growth_s = probed.length_s - target.length_s
+        elif target.audio_hash and target.last_end_s:
+            growth_s = recording.last_end_s - target.last_end_s
         has_same_length = abs(growth_s) <= _RECODED_S
         # Without a hash, no run could decode it before, and its name and length are all there is to go by.
         sounds_alike = likeness == "same" if target.audio_hash else has_same_length

@@ -40,6 +40,10 @@ class Recording(NamedTuple):
     stamp: str
     clips: list[Row]
 
+    @property
+    def last_end_s(self) -> float:
+        return max((stretch.end_s for stretch in map(stretch_of, self.clips) if stretch), default=0.0)
+
     def has_stamp(self, stamp: str | None) -> bool:
         return stamp is not None and (stamp == self.stamp or any(clip["audio_stamp"] == stamp for clip in self.clips))
 

@@ -9,6 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ttsray.steps.segmenter import Segmenter, name_by_times
 from ttsray.store.corrections.bindings import Stretch, Target
 from ttsray.store.corrections.file import Edit
@@ -19,6 +21,7 @@ _COVERING = ("speaker", "language")
 _ABOUT_LENGTH = ("too_short", "too_long", "no_pause")
 _PADDING_S = 0.3  # a shorter remainder of a clip is the pause beside it
 _TOUCH_S = 0.1
+_MIX = -1
 
 
 class Fix(NamedTuple):
@@ -45,37 +48,61 @@ class Piece(NamedTuple):
     fixes: tuple[Fix, ...] = ()
 
 
+class _Stretches:
+    """Many, to compare one with at a time. A long recording may have thousands of corrected clips."""
+
+    def __init__(self, stretches: Sequence[Stretch]) -> None:
+        self._starts_s = np.array([stretch.start_s for stretch in stretches])
+        self._ends_s = np.array([stretch.end_s for stretch in stretches])
+        self._channels = np.array([_MIX if stretch.channel is None else stretch.channel for stretch in stretches])
+
+    def find(self, stretch: Stretch) -> int | None:
+        distances_s = np.maximum(abs(self._starts_s - stretch.start_s), abs(self._ends_s - stretch.end_s))
+        is_same = (distances_s <= SAME_TIME_S) & (
+            self._channels == (_MIX if stretch.channel is None else stretch.channel)
+        )
+        return int(is_same.argmax()) if is_same.any() else None
+
+    def overlaps_s(self, stretch: Stretch) -> np.ndarray:
+        """Negative for a gap."""
+        overlaps_s = np.minimum(self._ends_s, stretch.end_s) - np.maximum(self._starts_s, stretch.start_s)
+        return np.where(self._share_channel(stretch), overlaps_s, -np.inf)
+
+    def edges_in(self, stretch: Stretch) -> list[float]:
+        sharing = self._share_channel(stretch)
+        edges = np.concatenate([self._starts_s[sharing], self._ends_s[sharing]])
+        is_inside = (edges > stretch.start_s + SAME_TIME_S) & (edges < stretch.end_s - SAME_TIME_S)
+        return list(np.unique(edges[is_inside]).tolist())
+
+    def _share_channel(self, stretch: Stretch) -> np.ndarray:
+        return np.asarray((self._channels == _MIX) | (self._channels == stretch.channel) | (stretch.channel is None))
+
+
 def recut(cuts: Sequence[Piece], fixes: Sequence[Fix], segmenter: Segmenter) -> list[Piece]:
     """The clips in order of time, each with the fixes that hold for it."""
-    by_stretch: dict[Stretch, list[Fix]] = defaultdict(list)
-    for fix in fixes:
-        if fix.target.cut:
-            by_stretch[next((s for s in by_stretch if _is_same(s, fix.target.cut)), fix.target.cut)].append(fix)
-    free, kept, claimed, covers = list(cuts), [], [], []
-    for stretch, own in by_stretch.items():
-        same = next((cut for cut in free if _is_same(cut.stretch, stretch)), None)
-        moved = _moved(stretch, own)
-        name = own[-1].target.cut_name or ""
-        if same and moved == stretch:
-            free.remove(same)
-            kept.append(same._replace(name=name, fixes=tuple(own)))
+    cut_stretches = _Stretches([cut.stretch for cut in cuts])
+    free, kept, claimed, covers = dict(enumerate(cuts)), [], [], []
+    for stretch, own in _by_stretch(fixes).items():
+        number = cut_stretches.find(stretch)
+        is_still_cut = number in free
+        moved, name = _moved(stretch, own), own[-1].target.cut_name or ""
+        if number is not None and is_still_cut and moved == stretch:
+            kept.append(free.pop(number)._replace(name=name, fixes=tuple(own)))
         elif any(map(_keeps_cut, own)):
-            free = [cut for cut in free if cut is not same]
-            kept.append(_keep(cuts, stretch, moved, own, segmenter)._replace(name=name))
-            claimed += [moved] if same else [moved, stretch]
-        else:
-            covers += own
-
-    edges = [*claimed, *_joined(covers, segmenter.shortest_s)]
-    names = {fix.target.cut_name for fix in fixes}
-    for cut in free:
-        for piece in _split(cut, edges, segmenter.shortest_s):
-            if any(_holds_middle(stretch, piece.stretch) for stretch in claimed):
-                continue
-            name = _name(piece.stretch) if piece.name in names else piece.name
+            piece = _keep(cuts, cut_stretches.overlaps_s(moved), moved, own, segmenter)
             kept.append(piece._replace(name=name))
-    covered = [piece._replace(fixes=(*_covering(covers, piece.stretch), *piece.fixes)) for piece in kept]
-    return _with_distinct_names(sorted(covered, key=lambda piece: (piece.stretch.start_s, piece.parent)))
+            free.pop(-1 if number is None else number, None)
+            claimed += [moved] if is_still_cut else [moved, stretch]
+        else:
+            covers += [(stretch, fix) for fix in own if fix.edit.field in _COVERING]
+
+    edges, taken = _Stretches([*claimed, *_joined(covers, segmenter.shortest_s)]), _Stretches(claimed)
+    names = {fix.target.cut_name for fix in fixes}
+    for cut in free.values():
+        for piece in _split(cut, edges.edges_in(cut.stretch), segmenter.shortest_s):
+            if not (taken.overlaps_s(piece.stretch) > piece.stretch.duration_s / 2).any():
+                kept.append(piece._replace(name=_name(piece.stretch)) if piece.name in names else piece)
+    return _with_distinct_names(sorted(_covered(kept, covers), key=lambda piece: (piece.stretch.start_s, piece.parent)))
 
 
 def lets_in(fix: Fix) -> bool:
@@ -102,25 +129,37 @@ def _moved(stretch: Stretch, fixes: Sequence[Fix]) -> Stretch:
     return Stretch(start_s, round(end_s - start_s, 6), stretch.channel)
 
 
-def _keep(cuts: Sequence[Piece], seen: Stretch, moved: Stretch, fixes: list[Fix], segmenter: Segmenter) -> Piece:
+def _by_stretch(fixes: Sequence[Fix]) -> dict[Stretch, list[Fix]]:
+    """Two runs may have noted one clip's times with different rounding."""
+    cut_fixes = [(fix.target.cut, fix) for fix in fixes if fix.target.cut]
+    stretches = _Stretches([stretch for stretch, _ in cut_fixes])
+    by_stretch = defaultdict(list)
+    for stretch, fix in cut_fixes:
+        first, _ = cut_fixes[stretches.find(stretch) or 0]
+        by_stretch[first].append(fix)
+    return by_stretch
+
+
+def _keep(
+    cuts: Sequence[Piece], overlaps_s: np.ndarray, moved: Stretch, fixes: list[Fix], segmenter: Segmenter
+) -> Piece:
     """The segmenter did not judge this very clip, so what it found wrong in any part of it counts."""
-    nearest = max(cuts, key=lambda cut: _overlap_s(cut.stretch, moved))
-    inside = [cut for cut in cuts if _overlap_s(cut.stretch, moved) > _TOUCH_S]
+    nearest = cuts[int(overlaps_s.argmax())]
+    inside = [cuts[number] for number in np.flatnonzero(overlaps_s > _TOUCH_S)]
     faults = [(cut.reason, cut.detail) for cut in inside if cut.reason and cut.reason not in _ABOUT_LENGTH]
     if not segmenter.is_one_voice([cut.notes for cut in inside if cut.notes and not cut.reason]):
         faults.append(("two_voices", f"at {moved.start_s:.1f} s: the corrected clip has more than one voice"))
-    if moved == seen:
+    if not any(fix.edit.field in TIMES for fix in fixes):
         faults += [(fix.target.reason, "as when it was corrected") for fix in fixes if fix.target.reason]
     reason, detail = faults[0] if faults else (None, None)
     return Piece(nearest.parent, moved, "", reason, detail, nearest.notes, tuple(fixes))
 
 
-def _joined(covers: Sequence[Fix], gap_s: float) -> Iterator[Stretch]:
+def _joined(covers: Sequence[tuple[Stretch, Fix]], gap_s: float) -> Iterator[Stretch]:
     """Neighbouring clips that were given the same speaker make one stretch."""
     alike = defaultdict(list)
-    for fix in covers:
-        if fix.target.cut and fix.edit.field in _COVERING:
-            alike[fix.edit.field, fix.edit.value, fix.target.cut.channel].append(fix.target.cut)
+    for stretch, fix in covers:
+        alike[fix.edit.field, fix.edit.value, stretch.channel].append(stretch)
     for stretches in alike.values():
         current, *later = sorted(stretches, key=lambda stretch: stretch.start_s)
         for stretch in later:
@@ -132,10 +171,8 @@ def _joined(covers: Sequence[Fix], gap_s: float) -> Iterator[Stretch]:
         yield current
 
 
-def _split(cut: Piece, stretches: Sequence[Stretch], shortest_s: float) -> Iterator[Piece]:
+def _split(cut: Piece, inner: list[float], shortest_s: float) -> Iterator[Piece]:
     whole = cut.stretch
-    edges = {edge for other in stretches if other.shares_channel(whole) for edge in (other.start_s, other.end_s)}
-    inner = sorted(edge for edge in edges if whole.start_s + SAME_TIME_S < edge < whole.end_s - SAME_TIME_S)
     if not inner:
         yield cut
         return
@@ -149,13 +186,13 @@ def _split(cut: Piece, stretches: Sequence[Stretch], shortest_s: float) -> Itera
             yield piece
 
 
-def _covering(covers: Sequence[Fix], stretch: Stretch) -> list[Fix]:
-    """The fix that covers most of the clip comes last, and so wins. Of equals, that with the shorter stretch does."""
-    ranked = []
-    for fix in covers:
-        if fix.target.cut and (share_s := _overlap_s(fix.target.cut, stretch)) > _TOUCH_S:
-            ranked.append(((round(share_s, 2), -fix.target.cut.duration_s), fix))
-    return [fix for _, fix in sorted(ranked, key=lambda pair: pair[0])]
+def _covered(pieces: Sequence[Piece], covers: Sequence[tuple[Stretch, Fix]]) -> Iterator[Piece]:
+    """The fix that covers most of a clip comes last, and so wins. Of equals, that with the shorter stretch does."""
+    stretches = _Stretches([stretch for stretch, _ in covers])
+    for piece in pieces:
+        shares_s = stretches.overlaps_s(piece.stretch).round(2)
+        ranked = sorted((shares_s[n], -covers[n][0].duration_s, n) for n in np.flatnonzero(shares_s > _TOUCH_S))
+        yield piece._replace(fixes=(*(covers[number][1] for *_, number in ranked), *piece.fixes))
 
 
 def _with_distinct_names(pieces: list[Piece]) -> list[Piece]:
@@ -170,19 +207,3 @@ def _with_distinct_names(pieces: list[Piece]) -> list[Piece]:
 
 def _name(stretch: Stretch) -> str:
     return name_by_times(stretch.start_s, stretch.end_s) + ("" if stretch.channel is None else f"_ch{stretch.channel}")
-
-
-def _is_same(one: Stretch, other: Stretch) -> bool:
-    distance_s = max(abs(one.start_s - other.start_s), abs(one.end_s - other.end_s))
-    return distance_s <= SAME_TIME_S and one.channel == other.channel
-
-
-def _overlap_s(one: Stretch, other: Stretch) -> float:
-    """Negative for a gap."""
-    if not one.shares_channel(other):
-        return -float("inf")
-    return min(one.end_s, other.end_s) - max(one.start_s, other.start_s)
-
-
-def _holds_middle(outer: Stretch, inner: Stretch) -> bool:
-    return outer.shares_channel(inner) and outer.start_s < inner.start_s + inner.duration_s / 2 < outer.end_s

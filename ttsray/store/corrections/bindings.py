@@ -1,6 +1,6 @@
 """What a dataset remembers of each correction: the sound that it was made for, and the clips that it reached."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 import pyarrow as pa
@@ -23,9 +23,6 @@ class Stretch(NamedTuple):
     def end_s(self) -> float:
         return self.start_s + self.duration_s
 
-    def shares_channel(self, other: "Stretch") -> bool:
-        return None in (self.channel, other.channel) or self.channel == other.channel
-
 
 class Target(NamedTuple):
     """The sound that a correction was made for. A recording is a row of the sources, whether or not it is cut."""
@@ -40,6 +37,8 @@ class Target(NamedTuple):
     stamp: str | None = None
     """While the recording or one of its clips has this stamp, the audio is not opened."""
     length_s: float | None = None
+    last_end_s: float | None = None
+    """Where the recording's last clip ended. It stands in for a length that was not published."""
     cut: Stretch | None = None
     """The clip, or None for the whole recording."""
     cut_name: str | None = None
@@ -55,7 +54,8 @@ class Target(NamedTuple):
     """None until a run has decoded the probe."""
 
 
-State = Literal["applied", "replaced", "absent", "unread"]
+State = Literal["applied", "replaced", "absent", "unread", "implied"]
+"""An implied merge is in no file. Its ``clips`` are the lines that it came from."""
 
 
 class Binding(NamedTuple):
@@ -69,9 +69,14 @@ class Binding(NamedTuple):
     originals: tuple[str | None, ...] = ()
     """What the source gave each of those clips, for a correction of a label."""
 
+    def is_implied_by(self, speakers: Mapping[str, str | None]) -> bool:
+        """Takes the speaker on each line of the files."""
+        return self.state == "implied" and any(speakers.get(id) == self.edit.value for id in self.clips)
+
 
 _STRETCH = pa.struct({"start_s": pa.float64(), "duration_s": pa.float64(), "channel": pa.int32()})
 _TARGET_TYPES = {
+    "last_end_s": pa.float64(),
     "length_s": pa.float64(),
     "was_kept": pa.bool_(),
     "cut": _STRETCH,

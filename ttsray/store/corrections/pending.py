@@ -28,7 +28,7 @@ def _pending_notice(dataset: StoredDataset) -> str | None:
     files = corrections_files(dataset.location, named_file(dataset))
     edits = read_edits(files)
     if dataset.info.bindings:
-        bindings = read_bindings(dataset.location, dataset.info)
+        bindings = [one for one in read_bindings(dataset.location, dataset.info) if one.state != "implied"]
         applied = {binding.edit for binding in bindings if binding.state != "unread"}
         pending = [edit for edit in edits if edit not in applied]
         if storage.stat(files[-1]):  # a copy of the dataset on another machine may lack the file

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ttsray.core.rows import LABELS, RECORDING_S
+from ttsray.core.rows import LABELS, RECORDING_S, VOICE
 from ttsray.core.tables import Cells, with_columns
 from ttsray.core.tasks import Tasks
 from ttsray.store.dataset import DatasetInfo, StoredFile, damage_in
@@ -18,7 +18,7 @@ Row = dict[str, Any]
 
 _STRINGS = ("id", "recording", "audio", "audio_member", "audio_stamp", "audio_hash", "source", "reason", *LABELS)
 _SCHEMA = pa.schema(
-    dict.fromkeys(_STRINGS, pa.string())
+    dict.fromkeys([*_STRINGS, VOICE], pa.string())
     | dict.fromkeys(["start_s", "end_s", "duration_s", RECORDING_S], pa.float64())
     | {"channel": pa.int32()}
 )
