@@ -285,16 +285,36 @@ def test_a_whole_clip_can_be_trimmed_or_let_in(tmp_path):
 def test_drop_no_lets_in_a_rejected_clip_that_is_given_a_text(talk):
     talk.settings = ["text.unwritten=3"]
     talk.prepare()
-    for line, is_kept in [(",,no", False), ("Said.,,", False), ("Said.,,no", True), ("Said.,,", False)]:
+    for line, is_kept in [(",,no", False), ("Said.,,no", True), ("Said.,,", False)]:
         talk.correct(f"talk_{SECOND},{line}")
         assert talk.prepare().rows_encoded == 0
         assert talk.column("text").get((3, 4)) == ("Said." if is_kept else None)
 
 
-def test_drop_no_beside_a_kept_clip_lifts_no_later_rule(talk):
-    talk.correct(f"talk_{SECOND},Said.,,no")
+def test_a_later_rule_about_texts_spares_a_proofread_clip_and_none_that_only_says_no(talk):
+    talk.correct(f"talk_{SECOND},,,no", f"talk_{THIRD},Said.,,")
     talk.settings = ["text.unwritten=3"]
     assert talk.prepare().rejected_by_reason == {"text_mismatch": 1}
+    talk.settings = ["text.unwritten=5"]
+    talk.prepare()
+    assert talk.column("text")[5, 6] == "Said."
+    talk.correct()
+    assert talk.prepare().rejected_by_reason == {"empty_text": 1}
+
+
+def test_renaming_a_clip_that_an_earlier_release_dropped_stops_the_run(clips):
+    clips.prepare()
+    as_earlier_release(clips.out)
+    clips.rename("b/002", "b/renamed")
+    with pytest.raises(ttsray.TtsrayError, match="would be lost"):
+        clips.prepare()
+
+
+def test_the_datasets_own_file_may_be_named_through_a_link(clips, tmp_path):
+    (tmp_path / "link.csv").symlink_to(clips.out / "corrections.csv")
+    clips.prepare(corrections=tmp_path / "link.csv")
+    Session(str(clips.out)).edit("001", "text", "Later.", "Fixed.")
+    assert "Later." in (tmp_path / "link.csv").read_text()
 
 
 def test_a_trim_before_any_run_has_read_the_correction_stops_the_run_too(talk):

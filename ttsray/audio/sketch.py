@@ -42,7 +42,7 @@ def compare(earlier: bytes, samples: np.ndarray, rate: int) -> Likeness:
 def _levels_db(samples: np.ndarray, rate: int) -> np.ndarray:
     """For each hop, the bands' levels over the frame that starts there, from 0 down."""
     hop = round(_HOP_S * rate)
-    samples = samples[: _SEARCHED_S * rate]
+    samples = np.nan_to_num(samples[: _SEARCHED_S * rate])
     count = int(len(samples) / rate / _HOP_S) - 2
     if count < _HOPS_PER_FRAME:
         return np.zeros((0, _BANDS), np.float32)

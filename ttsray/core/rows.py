@@ -68,6 +68,10 @@ PASSING = (READ_ERROR, "audio_missing", OUT_OF_MEMORY)
 LET_IN = "+"
 """It ends the ``audio_stamp`` of a clip that the user lets in, so no remembered rejection meets that clip."""
 
+PROOFREAD = "_is_proofread"
+"""In a block of clips, whether the user corrected the text of one that was kept. No rule about texts takes it out."""
+TEXT_RULES = ("text_mismatch", "no_words", "repeated_text", "invented_text", "low_confidence")
+
 
 def correction_of(label: str) -> str:
     """The column with the user's correction. It is stored where a step makes the label."""

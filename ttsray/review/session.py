@@ -40,7 +40,7 @@ class Session:
         self._out = storage.absolute(out)
         self._stats = self._stat()
         dataset = open_dataset(out)
-        self.file = CorrectionsFile(storage.absolute(corrections or f"{self._out}/{CORRECTIONS_NAME}"))
+        self.file = CorrectionsFile(corrections_files(self._out, corrections and storage.absolute(corrections))[-1])
         self._files = self._layers(dataset)
         self._rows = Corrected(Catalog(dataset), [file.read() for file in self._files])
         self._edits: list[_Change] = []
@@ -62,8 +62,9 @@ class Session:
             notes.append(
                 f"The flags are out of date. Unless a run is under way: ttsray report {shlex.quote(self._out)}"
             )
-        if (applied := named_file(catalog.dataset)) and applied not in (file.location for file in self._files):
-            notes.append(f"The dataset has the corrections of {applied} now. This file will take their place.")
+        _, *named = corrections_files(self._out, named_file(catalog.dataset))
+        if named and named[0] != self._files[-1].location:
+            notes.append(f"The dataset has the corrections of {named[0]} now. This file will take their place.")
         flags = {name: len(rows) for name, rows in catalog.flagged.items()}
         return {
             "dataset": self._out,

@@ -18,7 +18,7 @@ from ttsray.run.crashes import CrashGuard, read_each
 from ttsray.run.reading import as_stamped, sidecars
 from ttsray.steps.segmenter import Cut, Segmenter, Sound
 from ttsray.steps.segmenters.clips import LONGEST_CLIP_S
-from ttsray.store.corrections.bindings import Stretch, Target
+from ttsray.store.corrections.bindings import Target, TimeSpan
 
 _FILES_PER_TASK = 200
 _WORTH_RAY = 2000
@@ -53,7 +53,7 @@ def _probe(graph: Graph, question: Question) -> Probed:
     origin_s = ref.start_s or 0.0
 
     @functools.lru_cache(maxsize=1)
-    def read(part: Stretch | None) -> Sound | None:
+    def read(part: TimeSpan | None) -> Sound | None:
         try:
             if part is None:
                 return Sound(*decode(ref)) if length_s <= LONGEST_CLIP_S else None
@@ -64,12 +64,12 @@ def _probe(graph: Graph, question: Question) -> Probed:
                 raise
             return None
 
-    def described(target: Target, part: Stretch | None) -> Target:
+    def described(target: Target, part: TimeSpan | None) -> Target:
         sound = read(part)
         audio_hash, sketched = (hash_of(*sound), sketch.sketch(*sound)) if sound else (None, b"")
         return target._replace(length_s=length_s, probe=part, audio_hash=audio_hash, sketch=sketched)
 
-    middle = Stretch(origin_s + max(length_s - _PROBE_S, 0) / 2, min(length_s, _PROBE_S), ref.channel)
+    middle = TimeSpan(origin_s + max(length_s - _PROBE_S, 0) / 2, min(length_s, _PROBE_S), ref.channel)
     likenesses: list[sketch.Likeness] = []
     targets = []
     for target in question.targets:

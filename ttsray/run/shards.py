@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import LABELS, LET_IN, correction_of, original_of
 from ttsray.core.scratch import Scratch
-from ttsray.core.tables import Cells, with_columns
+from ttsray.core.tables import Cells, is_null, with_columns
 from ttsray.core.threads import in_threads
 from ttsray.plan.blocks import BLOCK, ROW, by_need, file_column, row_column, shard_column
 from ttsray.plan.clips import with_spans
@@ -83,6 +83,11 @@ def store(out: str, spec: Spec, tables: Sequence[pa.Table], verdicts: list[Verdi
     for rows in filter(len, tables):
         faults = _over_limits(rows, spec)
         verdicts = verdicts + [spec.verdict(rows.slice(row, 1), fault, LIMITS) for row, fault in faults.items()]
+        textless = _without_text(rows, spec)
+        verdicts += [
+            spec.verdict(rows.slice(row, 1), fault, spec.graph.makers["text"]) for row, fault in textless.items()
+        ]
+        faults |= textless
         passes = ~np.isin(np.arange(len(rows)), list(faults))
         places.append(rows.select([BLOCK, ROW]).filter(passes))
         rows = _as_stored(rows, spec, spec.schema)
@@ -115,6 +120,16 @@ def _as_stored(rows: pa.Table, spec: Spec, schema: pa.Schema) -> pa.Table:
         original = pc.if_else(new.is_valid(), rows[label].fill_null(""), None)
         rows = with_columns(rows, **{label: pc.coalesce(new, rows[label]), original_of(label): original})
     return (with_spans(rows) if spec.graph.splits else rows).select(schema.names).cast(schema)
+
+
+def _without_text(rows: pa.Table, spec: Spec) -> dict[int, Rejection]:
+    """A corrected text overruled the step that makes texts, and has been taken back."""
+    if "text" not in spec.graph.makers or not spec.graph.nodes[spec.graph.makers["text"]].only_judges:
+        return {}
+    rejection = Rejection("empty_text", "it was kept only for its corrected text, which has been taken back")
+    return dict.fromkeys(
+        np.flatnonzero(is_null(rows["text"]) & is_null(rows[correction_of("text")])).tolist(), rejection
+    )
 
 
 def _over_limits(rows: pa.Table, spec: Spec) -> dict[int, Rejection]:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from ttsray.core.arrays import to_column, to_rows
 from ttsray.core.columns import Column, WrongValue
 from ttsray.core.errors import Rejection, TtsrayError
-from ttsray.core.rows import LET_IN, OUT_OF_MEMORY, PASSING, correction_of
+from ttsray.core.rows import LET_IN, OUT_OF_MEMORY, PASSING, PROOFREAD, TEXT_RULES, correction_of
 from ttsray.core.tables import with_columns
 from ttsray.core.wording import counted, printable
 from ttsray.plan.spec import Spec
@@ -122,12 +122,19 @@ class Worksheet:
         return "duration_s" in self.rows.column_names and self.column("duration_s")[row] <= _SHORT_CLIP_S
 
     def _is_overruled(self, node: Node, row: int, rejection: Rejection) -> bool:
-        """A clip that the user lets in passes the steps that only judge it, and has nulls in their columns."""
-        is_rule = node.only_judges and rejection.reason not in (*PASSING, "empty_text")
-        if not is_rule or not self.column("audio_stamp")[row].endswith(LET_IN):
+        """The user's word goes before that of a step that only judges. The row has nulls in that step's columns."""
+        if (
+            not node.only_judges
+            or rejection.reason in (*PASSING, "empty_text")
+            or PROOFREAD not in self.rows.column_names
+        ):
             return False
-        needs_text = any(column.name == "text" for column in node.outputs)
-        return not needs_text or self.column(correction_of("text"))[row] is not None
+        if rejection.reason in TEXT_RULES and self.column(PROOFREAD)[row]:
+            return True
+        lacks_text = (
+            any(column.name == "text" for column in node.outputs) and not self.column(correction_of("text"))[row]
+        )
+        return self.column("audio_stamp")[row].endswith(LET_IN) and not lacks_text
 
     def _as_lists(self, node: Node, count: int, outputs: Any) -> dict[str, Sequence[Any]]:
         names = [column.name for column in node.outputs]

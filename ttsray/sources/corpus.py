@@ -29,7 +29,7 @@ from ttsray.sources.reading import read_listings
 from ttsray.sources.recordings import COLUMNS, remarks_on_texts, transcribe_advice, with_stamps
 from ttsray.sources.sharing import alone, runs
 
-Edit = Callable[[pa.Table], pa.Table]
+ChangeRows = Callable[[pa.Table], pa.Table]
 _ROWS_WITH_REMARKS = 1000
 
 
@@ -66,7 +66,7 @@ class LocateBlock:
     """A stage from a block's name to its final rows, with ``audio`` absolute and ``file_stamp``. It can be pickled."""
 
     _rows: SourceRows
-    _before: Edit | None
+    _before: ChangeRows | None
     _listed: dict[int, str]
     """What listings of S3 prefixes have found, by block number."""
 
@@ -136,7 +136,7 @@ class Corpus:
             start = end
         return pa.concat_tables(found)
 
-    def locator(self, tasks: Tasks, before: Edit | None = None) -> LocateBlock:
+    def locator(self, tasks: Tasks, before: ChangeRows | None = None) -> LocateBlock:
         """The stage that finds the rows' audio. Where that is on S3, its full prefixes are listed now.
 
         ``before`` may change cells and append columns before the audio is looked for. It keeps all rows in order.

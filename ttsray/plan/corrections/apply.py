@@ -8,23 +8,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ttsray.core.rows import DROPPED, LABELS, LET_IN, READ_ERROR, SOURCE_ROW, VOICE, correction_of
+from ttsray.core.rows import DROPPED, LABELS, LET_IN, PROOFREAD, READ_ERROR, SOURCE_ROW, VOICE, correction_of
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import Cells, positions_in, take_or_null, with_columns
 from ttsray.plan.clips import RECORDING_STAMP, clip_stamps
 from ttsray.plan.corrections.recordings import stretch_of
-from ttsray.plan.corrections.recut import Fix, Piece, lets_in, moved_ends, recut
+from ttsray.plan.corrections.recut import Fix, PlacedCut, lets_in, moved_ends, recut
 from ttsray.plan.ids import LACKS_TEXT
 from ttsray.plan.stamps import stamp
+from ttsray.recipes.graph import Graph
 from ttsray.steps.segmenter import Segmenter
 from ttsray.store.corrections.published import Row
 
 _DROPPED_BY = "_dropped_by"
 _SPEAKER = correction_of("speaker")
-_ADDED = (*map(correction_of, LABELS), _DROPPED_BY)
+_ADDED = pa.schema(dict.fromkeys([*map(correction_of, LABELS), _DROPPED_BY], pa.string()) | {PROOFREAD: pa.bool_()})
 _READ = [
     *("id", "recording", "reason", "detail", "start_s", "end_s", "channel", "audio_stamp", "duration_s"),
-    *("_offset_s", "_notes", SOURCE_ROW, *_ADDED),
+    *("_offset_s", "_notes", SOURCE_ROW, *_ADDED.names),
 ]
 _LENGTH_LIMITS = ("too_short", "too_long")
 _RECUT, _LETS_IN = "_is_recut", "_lets_in"
@@ -43,11 +44,9 @@ class BlockFixes(NamedTuple):
     """Those whose audio has changed, and could not be compared just now."""
 
 
-def apply(
-    scratch: Scratch, segmenter: Segmenter, merges: Mapping[str, Fix], work: BlockFixes
-) -> tuple[str, int, Reached]:
+def apply(scratch: Scratch, graph: Graph, merges: Mapping[str, Fix], work: BlockFixes) -> tuple[str, int, Reached]:
     """``merges`` are by the source's label. Returns the new block and its number of clips."""
-    clips = _with_empty_corrections(scratch.get(work.block))
+    clips, segmenter = _with_empty_corrections(scratch.get(work.block)), graph.segmenter.part(Segmenter)
     is_touched = np.isin(clips[SOURCE_ROW], [*work.fixes, *work.new_ids])
     by_recording = defaultdict(list)
     for position, row in zip(
@@ -100,8 +99,8 @@ def merged(speakers: Cells, merges: Mapping[str, str]) -> Cells:
 
 
 def _with_empty_corrections(clips: pa.Table) -> pa.Table:
-    lacking = [name for name in _ADDED if name not in clips.column_names]
-    return with_columns(clips, **dict.fromkeys(lacking, pa.nulls(len(clips), pa.string())))
+    lacking = [field for field in _ADDED if field.name not in clips.column_names]
+    return with_columns(clips, **{field.name: pa.nulls(len(clips), field.type) for field in lacking})
 
 
 def _corrected(rows: list[Row], fixes: list[Fix], segmenter: Segmenter) -> list[tuple[Row, list[Fix]]]:
@@ -117,7 +116,7 @@ def _corrected(rows: list[Row], fixes: list[Fix], segmenter: Segmenter) -> list[
     for number, row in enumerate(rows):
         name, stretch = row["id"].removeprefix(f"{row['recording']}_"), stretch_of(row)
         assert stretch
-        cuts.append(Piece(number, stretch, name, row["reason"], row["detail"], row["_notes"]))
+        cuts.append(PlacedCut(number, stretch, name, row["reason"], row["detail"], row["_notes"]))
     corrected = []
     for piece in recut(cuts, fixes, segmenter):
         parent, stretch = rows[piece.parent], piece.stretch
@@ -160,6 +159,8 @@ def _labelled(row: Row, of_recording: Sequence[Fix], of_clip: Sequence[Fix]) -> 
         for fix in sorted(fixes, key=lambda fix: (fix.layer, fix.edit.id in (row["id"], row["recording"]))):
             if fix.edit.field in LABELS:
                 row[correction_of(fix.edit.field)] = fix.edit.value
+            if fix.edit.field == "text":
+                row[PROOFREAD] = fix.target.was_kept
         drops = [fix for fix in fixes if fix.edit.field == "drop"]
         top_layer = max((fix.layer for fix in drops), default=0)
         for fix in drops:
@@ -178,7 +179,9 @@ def _as_table(clips: pa.Table, rows: list[Row], splits: bool) -> pa.Table:
     changed = with_columns(changed, **{name: column(name, clips[name].type) for name in _READ})
     new_stamps = clip_stamps(changed) if splits else stamp(changed, ["audio_stamp", "start_s", "end_s"])
     stamps = pc.if_else(column(_RECUT, pa.bool_()).fill_null(False), new_stamps, changed["audio_stamp"])
-    marked = pc.binary_join_element_wise(stamps, LET_IN, "")
+    # A step that rejects a let-in clip for want of a text is asked again once it has one.
+    has_text = pc.if_else(changed[correction_of("text")].is_valid(), "t", "")
+    marked = pc.binary_join_element_wise(stamps, has_text, LET_IN, "")
     return with_columns(changed, audio_stamp=pc.if_else(column(_LETS_IN, pa.bool_()).fill_null(False), marked, stamps))
 
 

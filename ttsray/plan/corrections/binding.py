@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from ttsray.core.rows import DROPPED, PASSING, RECORDING_S
 from ttsray.core.tasks import Tasks
 from ttsray.plan.corrections.recordings import stretch_of
-from ttsray.store.corrections.bindings import Binding, Stretch, Target
+from ttsray.store.corrections.bindings import Binding, Target, TimeSpan
 from ttsray.store.corrections.file import Edit
 from ttsray.store.corrections.published import NamedRows, Row, published_rows
 from ttsray.store.corrections.sheet import TIMES
@@ -72,13 +72,13 @@ def _published_target(typed: str, rows: Sequence[Row], published: NamedRows) -> 
     )
 
 
-def _target(row: Row, cut: Stretch | None) -> Target:
+def _target(row: Row, cut: TimeSpan | None) -> Target:
     recording = row["recording"]
     name = row["id"].removeprefix(f"{recording}_") if cut else None
     return Target(recording, recording, row["audio"], row["audio_member"], row["source"], cut=cut, cut_name=name)
 
 
-def _stretch(row: Row) -> Stretch | None:
+def _stretch(row: Row) -> TimeSpan | None:
     if row["start_s"] is None or row["end_s"] is None:
         return None
-    return Stretch(row["start_s"], row["duration_s"] or round(row["end_s"] - row["start_s"], 9), row["channel"])
+    return TimeSpan(row["start_s"], row["duration_s"] or round(row["end_s"] - row["start_s"], 9), row["channel"])

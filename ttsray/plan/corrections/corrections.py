@@ -24,7 +24,7 @@ from ttsray.plan.corrections.recordings import Recording
 from ttsray.plan.corrections.recut import Fix
 from ttsray.plan.ids import LACKS_TEXT, with_suffix
 from ttsray.recipes.graph import Graph
-from ttsray.sources.corpus import Edit as EditRows
+from ttsray.sources.corpus import ChangeRows
 from ttsray.steps.segmenter import Segmenter
 from ttsray.store.corrections.bindings import Binding, Target, read_bindings
 from ttsray.store.corrections.file import Edit, corrections_files, read_edits
@@ -57,7 +57,7 @@ class Corrections:
         self._implied: list[Binding] = []
 
     @property
-    def before_locating(self) -> EditRows | None:
+    def before_locating(self) -> ChangeRows | None:
         """Rows without a text are looked for too, if a correction may give them one."""
         return _with_textless if any(edit.field == "text" for edit in self.edits) else None
 
@@ -94,7 +94,7 @@ class Corrections:
                 work[block].fixes[row].append(self._fix(number, edit, one.target))
                 work[block].unread.update([row] if one.binding.state == "unread" else [])
 
-        each = functools.partial(apply, tasks.scratch, graph.segmenter.part(Segmenter), merges)
+        each = functools.partial(apply, tasks.scratch, graph, merges)
         results = list(tasks.map(each, work))
         tasks.scratch.drop(blocks)
         reached: Reached = defaultdict(list)
@@ -143,7 +143,9 @@ class Corrections:
 
     def _refusal(self, followed: Sequence[Followed]) -> str | None:
         lost = [one.binding.edit for one in followed if one.would_be_lost]
-        heading = "The corrections of {ids} in {file} would be lost, since their audio has been trimmed or edited:"
+        heading = (
+            "The corrections of {ids} in {file} would be lost, since their audio has been trimmed, edited or renamed:"
+        )
         advice = (
             "The dataset is unchanged. Put the earlier audio back, or delete these lines and review those clips again. "
             f"If a line is right for what has its id now, write yes in a column {NEW_AUDIO}."

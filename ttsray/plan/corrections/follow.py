@@ -77,12 +77,14 @@ class Follower:
     def follow(self, bindings: Sequence[Binding]) -> list[Followed]:
         all_ = [Followed(binding) for binding in bindings]
         followed = [one for one in all_ if not one.binding.edit.merged_label]
+        applied_so_far = [one for one in followed if one.binding.state == "applied"]
         self._look_up(followed)
         followed = [one for one in followed if one.binding.target]
         self._compare_namesakes(followed)
         missing = [one for one in followed if one.binding.state in ("replaced", "absent") and one.target.audio_hash]
         if missing:
             self._search(missing, [one for one in followed if one.binding.state == "applied"])
+        self._suspect_renames([one for one in applied_so_far if one.binding.target and one.binding.state == "absent"])
         return all_
 
     def free_ids(self, followed: Iterable[Followed]) -> list[Recording]:
@@ -195,6 +197,16 @@ class Follower:
                 recording, target = min(own_hits, key=lambda hit: owners.get(hit[0].place, former) != former)
                 owners.setdefault(recording.place, former)
                 one.found_in(recording, target)
+
+    def _suspect_renames(self, gone: list[Followed]) -> None:
+        """An earlier release kept nothing of a dropped clip's sound, so any new recording may be that clip."""
+        drops = [one for one in gone if one.binding.edit[1:3] == ("drop", "yes") and not one.recording]
+        blind = [one for one in drops if one.target.was_kept and not one.target.audio_hash]
+        if blind:
+            new, _ = unpublished_recordings(self._blocks, self._out, self._info, [], True, self._tasks)
+            is_suspect = any(recording.id not in self._by_id for recording in new)
+            for one in blind:
+                one.would_be_lost = is_suspect
 
     def _of_fitting_length(
         self, recordings: list[Recording], missing: list[Followed]

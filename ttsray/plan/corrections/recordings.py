@@ -16,7 +16,7 @@ from ttsray.core.scratch import Scratch
 from ttsray.core.tables import with_columns
 from ttsray.core.tasks import Tasks
 from ttsray.plan.stamps import stamp
-from ttsray.store.corrections.bindings import Stretch, Target
+from ttsray.store.corrections.bindings import Target, TimeSpan
 from ttsray.store.corrections.published import Row, are_named, read_published
 from ttsray.store.dataset import DatasetInfo
 
@@ -48,11 +48,11 @@ class Recording(NamedTuple):
         return stamp is not None and (stamp == self.stamp or any(clip["audio_stamp"] == stamp for clip in self.clips))
 
 
-def stretch_of(clip: Row) -> Stretch | None:
+def stretch_of(clip: Row) -> TimeSpan | None:
     """Where a clip of the clip table lies, if its recording was cut."""
     if clip["_offset_s"] is None or clip["id"] == clip["recording"]:
         return None
-    return Stretch((clip["start_s"] or 0.0) + clip["_offset_s"], clip["duration_s"], clip["channel"])
+    return TimeSpan((clip["start_s"] or 0.0) + clip["_offset_s"], clip["duration_s"], clip["channel"])
 
 
 def length_slack_s(target: Target) -> float:
@@ -67,16 +67,16 @@ def named_recordings(blocks: Sequence[str], ids: Collection[str], tasks: Tasks) 
 
 class Unpublished(NamedTuple):
     recordings: list[Recording]
-    """Those that are not published under their present ids and stamps. Whole clips have a wanted length."""
+    """Those that are not published under their present ids and stamps."""
     twins: set[tuple[str, str]]
     """Each published recording that has a wanted hash, with that hash."""
 
 
 def unpublished_recordings(
-    blocks: Sequence[str], out: str, info: DatasetInfo | None, wanted: Sequence[Target], splits: bool, tasks: Tasks
+    blocks: Sequence[str], out: str, info: DatasetInfo | None, wanted: Sequence[Target], any_length: bool, tasks: Tasks
 ) -> Unpublished:
     """Where the wanted sounds may be now."""
-    return tasks.compare(functools.partial(_unpublished, tasks.scratch, blocks, out, info, wanted, splits))
+    return tasks.compare(functools.partial(_unpublished, tasks.scratch, blocks, out, info, wanted, any_length))
 
 
 def _named(scratch: Scratch, ids: pa.Array, work: tuple[int, str]) -> list[Recording]:
@@ -101,14 +101,14 @@ def _unpublished(
     out: str,
     info: DatasetInfo | None,
     wanted: Sequence[Target],
-    splits: bool,
+    any_length: bool,
     database: Database,
 ) -> Unpublished:
     def listed() -> Iterator[pa.Table]:
         for block, name in enumerate(blocks):
             clips = scratch.get(name, ["recording", "audio_stamp", "file_stamp", "duration_s", SOURCE_ROW])
             clips = clips.filter(pc.and_(clips["file_stamp"].is_valid(), clips["duration_s"].is_valid()))
-            if not splits:
+            if not any_length:
                 clips = clips.filter(_has_wanted_length(clips["duration_s"].to_numpy(), wanted))
             yield with_columns(clips, block=pa.repeat(block, len(clips)), number=clips[SOURCE_ROW])
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ttsray.steps.segmenter import Segmenter, name_by_times
-from ttsray.store.corrections.bindings import Stretch, Target
+from ttsray.store.corrections.bindings import Target, TimeSpan
 from ttsray.store.corrections.file import Edit
 from ttsray.store.corrections.pending import SAME_TIME_S
 from ttsray.store.corrections.sheet import TIMES
@@ -35,12 +35,12 @@ class Fix(NamedTuple):
     """A named file lies above the dataset's own."""
 
 
-class Piece(NamedTuple):
+class PlacedCut(NamedTuple):
     """A clip of the recording."""
 
     parent: int
     """The segmenter's cut that it comes from, as a row of the clip table."""
-    stretch: Stretch
+    stretch: TimeSpan
     name: str
     reason: str | None
     detail: str | None
@@ -51,34 +51,34 @@ class Piece(NamedTuple):
 class _Stretches:
     """Many, to compare one with at a time. A long recording may have thousands of corrected clips."""
 
-    def __init__(self, stretches: Sequence[Stretch]) -> None:
+    def __init__(self, stretches: Sequence[TimeSpan]) -> None:
         self._starts_s = np.array([stretch.start_s for stretch in stretches])
         self._ends_s = np.array([stretch.end_s for stretch in stretches])
         self._channels = np.array([_MIX if stretch.channel is None else stretch.channel for stretch in stretches])
 
-    def find(self, stretch: Stretch) -> int | None:
+    def find(self, stretch: TimeSpan) -> int | None:
         distances_s = np.maximum(abs(self._starts_s - stretch.start_s), abs(self._ends_s - stretch.end_s))
         is_same = (distances_s <= SAME_TIME_S) & (
             self._channels == (_MIX if stretch.channel is None else stretch.channel)
         )
         return int(is_same.argmax()) if is_same.any() else None
 
-    def overlaps_s(self, stretch: Stretch) -> np.ndarray:
+    def overlaps_s(self, stretch: TimeSpan) -> np.ndarray:
         """Negative for a gap."""
         overlaps_s = np.minimum(self._ends_s, stretch.end_s) - np.maximum(self._starts_s, stretch.start_s)
         return np.where(self._share_channel(stretch), overlaps_s, -np.inf)
 
-    def edges_in(self, stretch: Stretch) -> list[float]:
+    def edges_in(self, stretch: TimeSpan) -> list[float]:
         sharing = self._share_channel(stretch)
         edges = np.concatenate([self._starts_s[sharing], self._ends_s[sharing]])
         is_inside = (edges > stretch.start_s + SAME_TIME_S) & (edges < stretch.end_s - SAME_TIME_S)
         return list(np.unique(edges[is_inside]).tolist())
 
-    def _share_channel(self, stretch: Stretch) -> np.ndarray:
+    def _share_channel(self, stretch: TimeSpan) -> np.ndarray:
         return np.asarray((self._channels == _MIX) | (self._channels == stretch.channel) | (stretch.channel is None))
 
 
-def recut(cuts: Sequence[Piece], fixes: Sequence[Fix], segmenter: Segmenter) -> list[Piece]:
+def recut(cuts: Sequence[PlacedCut], fixes: Sequence[Fix], segmenter: Segmenter) -> list[PlacedCut]:
     """The clips in order of time, each with the fixes that hold for it."""
     cut_stretches = _Stretches([cut.stretch for cut in cuts])
     free, kept, claimed, covers = dict(enumerate(cuts)), [], [], []
@@ -122,14 +122,14 @@ def _keeps_cut(fix: Fix) -> bool:
     return fix.edit.field not in _COVERING and not is_idle
 
 
-def _moved(stretch: Stretch, fixes: Sequence[Fix]) -> Stretch:
+def _moved(stretch: TimeSpan, fixes: Sequence[Fix]) -> TimeSpan:
     start_s, end_s = moved_ends(stretch.start_s, stretch.end_s, fixes)
     if (start_s, end_s) == (stretch.start_s, stretch.end_s):
         return stretch
-    return Stretch(start_s, round(end_s - start_s, 6), stretch.channel)
+    return TimeSpan(start_s, round(end_s - start_s, 6), stretch.channel)
 
 
-def _by_stretch(fixes: Sequence[Fix]) -> dict[Stretch, list[Fix]]:
+def _by_stretch(fixes: Sequence[Fix]) -> dict[TimeSpan, list[Fix]]:
     """Two runs may have noted one clip's times with different rounding."""
     cut_fixes = [(fix.target.cut, fix) for fix in fixes if fix.target.cut]
     stretches = _Stretches([stretch for stretch, _ in cut_fixes])
@@ -141,21 +141,21 @@ def _by_stretch(fixes: Sequence[Fix]) -> dict[Stretch, list[Fix]]:
 
 
 def _keep(
-    cuts: Sequence[Piece], overlaps_s: np.ndarray, moved: Stretch, fixes: list[Fix], segmenter: Segmenter
-) -> Piece:
+    cuts: Sequence[PlacedCut], overlaps_s: np.ndarray, moved: TimeSpan, fixes: list[Fix], segmenter: Segmenter
+) -> PlacedCut:
     """The segmenter did not judge this very clip, so what it found wrong in any part of it counts."""
     nearest = cuts[int(overlaps_s.argmax())]
-    inside = [cuts[number] for number in np.flatnonzero(overlaps_s > _TOUCH_S)]
+    inside = [cuts[number] for number in np.flatnonzero(overlaps_s > _TOUCH_S).tolist()]
     faults = [(cut.reason, cut.detail) for cut in inside if cut.reason and cut.reason not in _ABOUT_LENGTH]
     if not segmenter.is_one_voice([cut.notes for cut in inside if cut.notes and not cut.reason]):
         faults.append(("two_voices", f"at {moved.start_s:.1f} s: the corrected clip has more than one voice"))
     if not any(fix.edit.field in TIMES for fix in fixes):
         faults += [(fix.target.reason, "as when it was corrected") for fix in fixes if fix.target.reason]
     reason, detail = faults[0] if faults else (None, None)
-    return Piece(nearest.parent, moved, "", reason, detail, nearest.notes, tuple(fixes))
+    return PlacedCut(nearest.parent, moved, "", reason, detail, nearest.notes, tuple(fixes))
 
 
-def _joined(covers: Sequence[tuple[Stretch, Fix]], gap_s: float) -> Iterator[Stretch]:
+def _joined(covers: Sequence[tuple[TimeSpan, Fix]], gap_s: float) -> Iterator[TimeSpan]:
     """Neighbouring clips that were given the same speaker make one stretch."""
     alike = defaultdict(list)
     for stretch, fix in covers:
@@ -171,13 +171,13 @@ def _joined(covers: Sequence[tuple[Stretch, Fix]], gap_s: float) -> Iterator[Str
         yield current
 
 
-def _split(cut: Piece, inner: list[float], shortest_s: float) -> Iterator[Piece]:
+def _split(cut: PlacedCut, inner: list[float], shortest_s: float) -> Iterator[PlacedCut]:
     whole = cut.stretch
     if not inner:
         yield cut
         return
     for start_s, end_s in itertools.pairwise([whole.start_s, *inner, whole.end_s]):
-        stretch = Stretch(round(start_s, 6), round(end_s - start_s, 6), whole.channel)
+        stretch = TimeSpan(round(start_s, 6), round(end_s - start_s, 6), whole.channel)
         piece = cut._replace(stretch=stretch, name=_name(stretch))
         if stretch.duration_s < shortest_s and not cut.reason:
             detail = f"at {start_s:.1f} s: {stretch.duration_s:.1f} s that are left beside a corrected clip"
@@ -186,16 +186,18 @@ def _split(cut: Piece, inner: list[float], shortest_s: float) -> Iterator[Piece]
             yield piece
 
 
-def _covered(pieces: Sequence[Piece], covers: Sequence[tuple[Stretch, Fix]]) -> Iterator[Piece]:
+def _covered(pieces: Sequence[PlacedCut], covers: Sequence[tuple[TimeSpan, Fix]]) -> Iterator[PlacedCut]:
     """The fix that covers most of a clip comes last, and so wins. Of equals, that with the shorter stretch does."""
     stretches = _Stretches([stretch for stretch, _ in covers])
     for piece in pieces:
         shares_s = stretches.overlaps_s(piece.stretch).round(2)
-        ranked = sorted((shares_s[n], -covers[n][0].duration_s, n) for n in np.flatnonzero(shares_s > _TOUCH_S))
+        ranked = sorted(
+            (shares_s[n], -covers[n][0].duration_s, n) for n in np.flatnonzero(shares_s > _TOUCH_S).tolist()
+        )
         yield piece._replace(fixes=(*(covers[number][1] for *_, number in ranked), *piece.fixes))
 
 
-def _with_distinct_names(pieces: list[Piece]) -> list[Piece]:
+def _with_distinct_names(pieces: list[PlacedCut]) -> list[PlacedCut]:
     """Slices go by their numbers, so two that were corrected under different settings can have one name."""
     taken: set[str] = set()
     for number, piece in enumerate(pieces):
@@ -205,5 +207,5 @@ def _with_distinct_names(pieces: list[Piece]) -> list[Piece]:
     return pieces
 
 
-def _name(stretch: Stretch) -> str:
+def _name(stretch: TimeSpan) -> str:
     return name_by_times(stretch.start_s, stretch.end_s) + ("" if stretch.channel is None else f"_ch{stretch.channel}")

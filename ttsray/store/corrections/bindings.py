@@ -12,7 +12,7 @@ from ttsray.store.files import parquet_bytes, read_table
 BINDINGS_NAME = "bindings.parquet"
 
 
-class Stretch(NamedTuple):
+class TimeSpan(NamedTuple):
     """In seconds from the start of the file."""
 
     start_s: float
@@ -39,7 +39,7 @@ class Target(NamedTuple):
     length_s: float | None = None
     last_end_s: float | None = None
     """Where the recording's last clip ended. It stands in for a length that was not published."""
-    cut: Stretch | None = None
+    cut: TimeSpan | None = None
     """The clip, or None for the whole recording."""
     cut_name: str | None = None
     """What follows the recording's id in the clip's."""
@@ -47,7 +47,7 @@ class Target(NamedTuple):
     """Why a rule had rejected the clip when the correction was made."""
     was_kept: bool = False
     """Whether it had passed all rules by then."""
-    probe: Stretch | None = None
+    probe: TimeSpan | None = None
     """The part of a cut recording that ``audio_hash`` and ``sketch`` describe."""
     audio_hash: str | None = None
     sketch: bytes | None = None
@@ -106,7 +106,7 @@ def read_bindings(out: str, info: DatasetInfo | None) -> list[Binding]:
     bindings = []
     for row in read_table(f"{out}/{info.bindings.name}").to_pylist():
         if target := row["target"]:
-            stretches = {name: Stretch(**target[name]) for name in ("cut", "probe") if target[name]}
+            stretches = {name: TimeSpan(**target[name]) for name in ("cut", "probe") if target[name]}
             target = Target(**target | stretches)
         reached = tuple(row["clips"]), tuple(row["originals"])
         bindings.append(Binding(Edit(**row["edit"]), target, row["state"], row["replaced_by"], *reached))

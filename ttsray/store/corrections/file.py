@@ -43,7 +43,12 @@ class Origin(NamedTuple):
 
 def corrections_files(out: str, named: str | None) -> list[str]:
     """The dataset's own file, and the one that goes on top of it."""
-    return list(dict.fromkeys(filter(None, [f"{out}/{CORRECTIONS_NAME}", named])))
+    own = f"{out}/{CORRECTIONS_NAME}"
+    return [own, named] if named and real_location(named) != real_location(own) else [own]
+
+
+def real_location(location: str) -> str:
+    return location if storage.is_remote(location) else os.path.realpath(location)
 
 
 def read_edits(files: Sequence[str]) -> dict[Edit, Origin]:
@@ -88,11 +93,15 @@ class CorrectionsFile:
     @property
     def lock_folder(self) -> str:
         """Saving replaces the file, so the lock is on a folder."""
-        return str(storage.cache_folder()) if storage.is_remote(self.location) else os.path.dirname(self._target())
+        return (
+            str(storage.cache_folder())
+            if storage.is_remote(self.location)
+            else os.path.dirname(real_location(self.location))
+        )
 
     def save(self, changes: Changes) -> None:
         """Change what was last read, and write the file whole or not at all."""
-        target, self._data = self._target(), None  # after a failure the sheet is read again
+        target, self._data = real_location(self.location), None  # after a failure the sheet is read again
         self._sheet.change(changes)
         text = self._sheet.text()
         data = f"\ufeff{text}".encode(self._encoding)  # without the mark, Excel reads UTF-8 as a legacy encoding
@@ -105,9 +114,6 @@ class CorrectionsFile:
         if mode is not None:
             os.chmod(target, mode)
         self._data = data
-
-    def _target(self) -> str:
-        return self.location if storage.is_remote(self.location) else os.path.realpath(self.location)
 
     def _decode(self, data: bytes) -> tuple[str, str]:
         if data.startswith(_WORKBOOK_MARKS):
