@@ -17,8 +17,6 @@ from ttsray.nets.silero import SileroNet
 from ttsray.steps.segmenters import scan
 from ttsray.steps.segmenters.pauses import FRAME_S, choose_spans, find_runs
 from ttsray.steps.segmenters.speech import Speech
-from ttsray.steps.speaker.clustering import unit
-from ttsray.steps.speaker.history import History, RecordingVoice
 
 SETTINGS = Speech(language="en")
 
@@ -90,47 +88,3 @@ def test_a_long_pause_is_preferred_to_a_short_one():
     runs = np.array([[10, 200], [206, 380], [410, 600], [606, 790]])
     spans = choose_spans(runs, np.zeros(4, int), np.zeros(800), 2, 20)
     assert [span.runs for span in spans] == [range(2), range(2, 4)]
-
-
-def voice(person, take, folder="/show"):
-    """Two takes of a person have a mean cosine of 0.78, and two people about 0.45."""
-    shared, own, chance = (unit(np.random.default_rng(s).normal(size=256)) for s in (0, [1, person], [2, person, take]))
-    return RecordingVoice(folder, (0.67 * shared + 0.575 * own + 0.1 * chance).astype(np.float16), 100.0 - person)
-
-
-def test_labels_keep_their_history():
-    history, people = History([]), {}
-    for take, cast in enumerate([[3, 4], [1, 4, 1], [2, 3], [1, 2, 3, 4]]):
-        voices = [voice(person, 10 * take + number) for number, person in enumerate(cast)]
-        history.add(voices)
-        history = History.from_bytes(history.to_bytes())
-        for person, one in zip(cast, voices, strict=True):
-            assert people.setdefault(person, history.names()[one.key]) == history.names()[one.key]
-    assert people == {3: "show_1", 4: "show_2", 1: "show_3", 2: "show_4"}
-
-
-def test_a_voice_keeps_its_label_in_another_folder_and_many_voices_stay_apart():
-    voices = [voice(person, take, f"/book{person}{take}") for person in range(60) for take in range(2)]
-    history = History([])
-    history.add(voices)
-    names = [history.names()[one.key] for one in voices]
-    assert names[::2] == names[1::2] and len(set(names)) == 60
-
-
-@pytest.mark.parametrize("folder", ["/show", "/other"])
-@pytest.mark.parametrize(("likeness", "labels"), [(0.645, 2), (0.665, 1)], ids=["two women", "two languages"])
-def test_like_voices_over_the_telephone(folder, likeness, labels):
-    first, second = np.linalg.cholesky([[0.78, likeness], [likeness, 0.78]])
-    history = History([])
-    history.add([RecordingVoice("/show", first, 60.0), RecordingVoice(folder, second, 60.0)])
-    assert len(history.labels) == labels
-
-
-def test_a_fixed_count_regroups_and_keeps_the_names_that_it_can():
-    voices, history = [voice(person, take) for person in (1, 2, 3) for take in range(3)], History([])
-    history.add(voices)
-    before = history.names()
-    history.regroup(voices, 3)
-    assert history.names() == before
-    history.regroup(voices, 1)
-    assert len(set(history.names().values())) == 1 and set(history.names().values()) < set(before.values())

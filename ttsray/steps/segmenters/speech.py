@@ -3,7 +3,7 @@
 import functools
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from pydantic import Field, field_validator, model_validator
 from ttsray.audio.decode import AudioRef, Header, decode
 from ttsray.audio.measure import check_sound
 from ttsray.core.columns import Column
-from ttsray.core.errors import Rejection
+from ttsray.core.errors import Rejection, UsageError
 from ttsray.core.model_files import ModelFinder
 from ttsray.core.packages import require
 from ttsray.core.rows import RECORDING_S, SOURCE_ROW
@@ -32,6 +32,7 @@ from ttsray.steps.step import Files
 
 _NOTES = np.dtype([("recording_s", "<f8"), ("voice", "<i4"), ("mean", "<f2", (EMBEDDING_WIDTH,))], align=False)
 _VOICE_LEVEL_DB = -26
+_Count = Annotated[int, Field(ge=1, le=1000)]
 
 
 class Speech(ModelSegmenter):
@@ -42,14 +43,17 @@ class Speech(ModelSegmenter):
 
     language: str | None = None
     """For the recordings whose source names none. Without it, the recogniser tells each clip's."""
-    speakers: int | None = Field(None, ge=1, le=1000)
+    speakers: _Count | None = None
+    """The number of voices in all the recordings together, but for those of ``speakers_in``."""
+    speakers_in: dict[str, _Count] = {}
+    """The same for one recording or folder, by its name or the end of its path."""
     voice_model: str = "resemblyzer"
 
     history_name = "voices.parquet"
-    not_in_cuts = ("speakers",)
+    not_in_cuts = ("speakers", "speakers_in")
     not_fingerprinted = (
         *("min_duration_s", "max_duration_s", "max_recording_s"),
-        *("language", "speakers", "voice_model"),
+        *("language", "speakers", "speakers_in", "voice_model"),
     )
 
     @field_validator("language")
@@ -95,15 +99,19 @@ class Speech(ModelSegmenter):
 
     def survey(self, clips: pa.Table, history: bytes | None) -> list[RecordingVoice]:
         labels = History.from_bytes(history)
-        known = {} if self.speakers or labels.count else labels.names()
+        known = labels.names() if labels.counts == self._counts else {}
         return [voice for voice, _ in self._voices(clips) if voice.key not in known]
 
     def learn(self, surveys: Iterable[list[RecordingVoice]], history: bytes | None) -> bytes:
         labels, voices = History.from_bytes(history), list({v.key: v for own in surveys for v in own}.values())
-        if self.speakers or labels.count:
-            labels.regroup(voices, self.speakers)
-        else:
-            labels.add(voices)
+        # A count that the dataset remembers may outlast its recording.
+        unused = self._counts.keys() - labels.counts.keys() - {voice.place for voice in voices} - {""}
+        if unused:
+            raise UsageError(
+                f"A number of speakers is given for {min(unused)}, and no recording or folder of that name has clips "
+                "whose voices need a label. Give its name as it is on disk, such as --speakers talk.mp3=2."
+            )
+        labels.update(voices, self._counts)
         return labels.to_bytes()
 
     def annotate(self, clips: pa.Table, history: bytes) -> pa.Table:
@@ -127,10 +135,24 @@ class Speech(ModelSegmenter):
         keys = clips[SOURCE_ROW].to_numpy()[rows].astype(np.int64) << 32 | notes["voice"][rows]
         order = np.argsort(keys, kind="stable")
         for own in np.split(rows[order], np.flatnonzero(np.diff(keys[order])) + 1) if len(rows) else ():
-            folder, means = posixpath.dirname(clips["audio"][own[0]].as_py()), notes["mean"][own].astype(np.float32)
-            parts = split(means, seconds[own], self.speakers) if self.speakers else np.zeros(len(own), int)
+            audio, means = clips["audio"][own[0]].as_py(), notes["mean"][own].astype(np.float32)
+            folder, place = posixpath.dirname(audio), self._place_of(audio)
+            parts = split(means, seconds[own], self._counts.get(place, 1))
             for part, (mean, total) in enumerate(zip(*pool(means, seconds[own], parts), strict=True)):
-                yield RecordingVoice(folder, mean.astype(np.float16), float(total)), own[parts == part]
+                yield RecordingVoice(folder, mean.astype(np.float16), float(total), place), own[parts == part]
+
+    @property
+    def _counts(self) -> dict[str, int]:
+        return self.speakers_in | ({"": self.speakers} if self.speakers else {})
+
+    def _place_of(self, audio: str) -> str:
+        """Of the places in ``speakers_in`` that hold this file, the innermost."""
+        path, ends = f"/{audio}/", {}
+        for place in self.speakers_in:
+            name = f"/{place.removeprefix('./').strip('/')}/"
+            if name in path:
+                ends[place] = (path.rindex(name) + len(name), len(name))
+        return max(ends, key=ends.__getitem__, default="")
 
 
 def _notes_of(clips: pa.Table) -> np.ndarray:

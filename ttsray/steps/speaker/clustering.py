@@ -29,11 +29,11 @@ def group(means: np.ndarray, seconds: np.ndarray, least_likeness: float) -> np.n
 
 def split(means: np.ndarray, seconds: np.ndarray, count: int) -> np.ndarray:
     """A number for each stretch, below ``count``."""
-    from sklearn.cluster import KMeans
-
     count = min(count, len(np.unique(means, axis=0)))
     if count < 2:
         return np.zeros(len(means), int)
+    from sklearn.cluster import KMeans  # a second to import, and most runs have no count
+
     return in_order(KMeans(count, n_init=8, random_state=0).fit_predict(unit(means), sample_weight=seconds))
 
 
