@@ -38,6 +38,7 @@ def cut(files, path, settings=SETTINGS):
     return settings.load(files, "cpu")(ref, read_header(ref))
 
 
+@pytest.mark.download
 def test_the_detector_gives_sileros_own_probabilities(files, tmp_path):
     (wave,) = speech(150_001)
     np.save(file := tmp_path / "wave.npy", wave)
@@ -46,6 +47,7 @@ def test_the_detector_gives_sileros_own_probabilities(files, tmp_path):
 
 
 @pytest.mark.parametrize("part_frames", [scan.PART, 300])
+@pytest.mark.download
 def test_each_clip_holds_whole_sentences_of_one_voice(files, tmp_path, monkeypatch, part_frames):
     monkeypatch.setattr(scan, "PART", part_frames)
     names = ["lj_6", "lj_7", "john_4", "lj_3", "cori_8", "cori_2", "john_7", "john_6"]
@@ -56,6 +58,7 @@ def test_each_clip_holds_whole_sentences_of_one_voice(files, tmp_path, monkeypat
     assert all(len({each.voice for each in own}) == 1 for own in heard)
 
 
+@pytest.mark.download
 def test_speech_with_no_pause_is_rejected_with_its_span(files, tmp_path):
     (sentence,) = record(tmp_path / "long.wav", "lj_6")
     (only,) = cut(files, tmp_path / "long.wav", Speech(language="en", min_duration_s=0.5, max_duration_s=2))
@@ -63,6 +66,7 @@ def test_speech_with_no_pause_is_rejected_with_its_span(files, tmp_path):
 
 
 @pytest.mark.parametrize("samples", [0, 160_000])
+@pytest.mark.download
 def test_a_recording_with_no_speech_says_so(files, tmp_path, samples):
     record(tmp_path / "hum.wav", 0.2 * np.sin(np.arange(samples) * 0.03))
     assert [one.reason for one in cut(files, tmp_path / "hum.wav")] == ["no_speech"]
@@ -76,15 +80,16 @@ def test_every_run_lies_whole_in_one_span(plan):
     runs, voices = find_runs(speech), np.array([voice for *_, voice in plan])
     assert runs.ravel().tolist() == np.cumsum(lengths).tolist()
     spans = list(choose_spans(runs, voices, np.random.default_rng(0).normal(size=len(speech)), 2, 20))
-    assert [run for span in spans for run in span.runs] == list(range(len(runs)))
+    held = [np.flatnonzero((span.speech[0] <= runs[:, 0]) & (runs[:, 1] <= span.speech[1])) for span in spans]
+    assert np.concatenate(held).tolist() == list(range(len(runs)))
     assert all(left.end <= right.start for left, right in itertools.pairwise(spans))
-    for span in spans:
-        assert 0 <= span.start <= runs[span.runs[0], 0] and runs[span.runs[-1], 1] <= span.end <= len(speech)
+    for span, own in zip(spans, held, strict=True):
+        assert 0 <= span.start <= span.speech[0] < span.speech[1] <= span.end <= len(speech)
         if not span.fault:
-            assert 2 <= (span.end - span.start) * FRAME_S <= 20 and set(voices[list(span.runs)]) in ({0}, {1})
+            assert 2 <= (span.end - span.start) * FRAME_S <= 20 and set(voices[own]) in ({0}, {1})
 
 
 def test_a_long_pause_is_preferred_to_a_short_one():
     runs = np.array([[10, 200], [206, 380], [410, 600], [606, 790]])
     spans = choose_spans(runs, np.zeros(4, int), np.zeros(800), 2, 20)
-    assert [span.runs for span in spans] == [range(2), range(2, 4)]
+    assert [span.speech for span in spans] == [(10, 380), (410, 790)]

@@ -72,7 +72,10 @@ Corrections = Annotated[
 
 Model = Annotated[str | None, option("--model", "NAME", "A Whisper model or folder. Default: chosen for the device.")]
 Language = Annotated[str | None, option("--language", "CODE", "Reject other languages. Default: heard in each clip.")]
-Speakers = Annotated[int | None, option("--speakers", "N", "How many voices there are in all.")]
+Speakers = Annotated[
+    list[str] | None,
+    option("--speakers", "[PATH=]N", "How many voices there are in all, or in one recording or folder."),
+]
 
 Out = Annotated[str, option("--out", "OUT", "The dataset's folder, or an s3:// URI.")]
 Pt = Annotated[str | None, option("--pt", "clips|shards", "Also write a .pt file per clip or per shard.")]

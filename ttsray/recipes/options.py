@@ -1,6 +1,6 @@
 """Options of the commands that stand for settings of a recipe. A dataset remembers them as it does any ``--set``."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 
@@ -27,7 +27,12 @@ def step_settings(chosen: Mapping[str, bool]) -> list[str]:
     return list(dict.fromkeys(settings))
 
 
-def transcribe_settings(model: str | None, language: str | None, speakers: int | None) -> list[str]:
-    """For the options that ``transcribe`` and ``update`` share."""
-    values = {"asr.model": model, "audio.language": language, "audio.speakers": speakers}
+def transcribe_settings(
+    model: str | None, language: str | None, speakers: int | Iterable[int | str] | None
+) -> list[str]:
+    """For the options that ``transcribe`` and ``update`` share. A count of speakers is ``N`` or ``PATH=N``."""
+    values = {"asr.model": model, "audio.language": language}
+    for count in [speakers] if isinstance(speakers, int | str) else speakers or ():
+        place, _, number = str(count).rpartition("=")
+        values[f"audio.speakers_in.{place}" if place else "audio.speakers"] = number
     return [f"{key}={value}" for key, value in values.items() if value is not None]

@@ -23,7 +23,7 @@ def update(
     models: Location | None = None,
     model: str | None = None,
     language: str | None = None,
-    speakers: int | None = None,
+    speakers: int | Iterable[int | str] | None = None,
     corrections: Location | None = None,
     address: str | None = None,
     in_process: bool = False,

@@ -26,13 +26,18 @@ _COST_OF_LENGTH = 1.5
 class FrameSpan(NamedTuple):
     start: int
     end: int
-    runs: range
+    speech: tuple[int, int]
+    """From the start of its first run to the end of its last."""
     fault: str | None = None
+
+    def moved(self, frames: int) -> "FrameSpan":
+        speech = self.speech[0] + frames, self.speech[1] + frames
+        return FrameSpan(self.start + frames, self.end + frames, speech, self.fault)
 
 
 def find_runs(speech: np.ndarray) -> np.ndarray:
     """``[runs, 2]``, from each frame's probability of speech."""
-    runs = _stretches(speech >= _SPEECH_OFF)
+    runs = stretches(speech >= _SPEECH_OFF)
     sure = np.concatenate([[0], np.cumsum(speech >= _SPEECH_ON)])
     runs = join(runs[sure[runs[:, 1]] > sure[runs[:, 0]]], _LEAST_PAUSE)
     apart = np.concatenate([[True], runs[1:, 0] - runs[:-1, 1] >= _BLIP_APART, [True]])[: len(runs) + 1]
@@ -78,7 +83,7 @@ def choose_spans(
         _, first, is_kept = best[end]
         too_long = (ends[first] - starts[first]) * FRAME_S > longest_s
         fault = None if is_kept else "two_voices" if voices[first] < 0 else "no_pause" if too_long else "too_short"
-        spans.append(FrameSpan(starts[first], ends[end - 1], range(first, end), fault))
+        spans.append(FrameSpan(starts[first], ends[end - 1], (int(runs[first, 0]), int(runs[end - 1, 1])), fault))
         end = first
     return reversed(spans)
 
@@ -94,5 +99,6 @@ def _edges(runs: np.ndarray, levels: np.ndarray) -> tuple[list[int], list[int]]:
     return starts, ends
 
 
-def _stretches(mask: np.ndarray) -> np.ndarray:
+def stretches(mask: np.ndarray) -> np.ndarray:
+    """``[stretches, 2]``: where it is true."""
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)

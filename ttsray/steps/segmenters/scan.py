@@ -1,4 +1,4 @@
-"""What the models hear in a recording, a part at a time: speech and level by frame, and the voice of each window."""
+"""What the models hear in a recording, a part at a time: speech, level and turns by frame, and voices."""
 
 import io
 import itertools
@@ -13,12 +13,13 @@ from ttsray.audio.measure import check_finite
 from ttsray.audio.resample import resample
 from ttsray.nets.shapes import EMBEDDING_WIDTH, RATE
 from ttsray.steps.segmenters.pauses import FRAME_S, find_runs
+from ttsray.steps.segmenters.turns import Turns, hear_turns
 
 PART = 7500
 """Frames: four minutes."""
 
 _SAMPLES = round(FRAME_S * RATE)
-_WARM_UP = 125  # frames before a part, by which the detector's state has settled
+_MARGIN = 125  # frames on each side of a part: the detector's state settles, and a turn is heard in its context
 _WINDOW = 50
 _BLOCK_S = 10
 
@@ -29,15 +30,17 @@ class Scan(NamedTuple):
     windows: np.ndarray
     """``[windows, 2]``: they tile the speech."""
     embeddings: np.ndarray
+    turns: Turns
 
     def to_bytes(self) -> bytes:
-        np.savez(file := io.BytesIO(), **self._asdict())
+        np.savez(file := io.BytesIO(), *self[:-1], *self.turns)
         return file.getvalue()
 
     @classmethod
     def joined(cls, parts: Iterable[bytes]) -> Self:
-        arrays = [dict(np.load(io.BytesIO(part))) for part in parts]
-        return cls(*(np.concatenate([own[name] for own in arrays]) for name in cls._fields))
+        by_part = [list(np.load(io.BytesIO(part)).values()) for part in parts]
+        speech, levels_db, windows, embeddings, *turns = map(np.concatenate, zip(*by_part, strict=True))
+        return cls(speech, levels_db, windows, embeddings, Turns(*turns))
 
 
 def count_parts(header: Header) -> int:
@@ -61,13 +64,17 @@ def scan_part(
     part: int,
     detect: Callable[[np.ndarray], np.ndarray],
     embed: Callable[[Sequence[np.ndarray], np.ndarray], np.ndarray],
+    segment: Callable[[np.ndarray], np.ndarray],
 ) -> Scan:
     first, is_last = part * PART, part + 1 == count_parts(header)
-    lead = min(first, _WARM_UP)
-    wave = read_wave(ref, header, first - lead, None if is_last else first + PART)
-    frames = lead + PART if not is_last else max(math.ceil(len(wave) / _SAMPLES), lead + 1)
-    wave = np.pad(wave[: frames * _SAMPLES], (0, max(frames * _SAMPLES - len(wave), 0)))
-    speech, by_frame = detect(wave)[lead:].astype(np.float16), wave.reshape(-1, _SAMPLES)[lead:]
+    lead = min(first, _MARGIN)
+    wave = read_wave(ref, header, first - lead, None if is_last else first + PART + _MARGIN)
+    frames = max(math.ceil(len(wave) / _SAMPLES), lead + (1 if is_last else PART))
+    wave = np.pad(wave, (0, frames * _SAMPLES - len(wave)))
+    own = slice(lead, frames if is_last else lead + PART)
+    speech, by_frame = detect(wave).astype(np.float16), wave.reshape(-1, _SAMPLES)
+    turns = hear_turns(by_frame, find_runs(speech), segment).within(own, first - lead)
+    speech, by_frame = speech[own], by_frame[own]
     levels_db = 10 * np.log10(np.vecdot(by_frame, by_frame) / _SAMPLES + 1e-10)
 
     runs, windows, waves = find_runs(speech), [], []
@@ -79,7 +86,7 @@ def scan_part(
             waves.append(by_frame[heard : min(heard + _WINDOW, end)].ravel())
     embeddings = np.nan_to_num(embed(waves, _background(by_frame, runs))) if waves else np.zeros((0, EMBEDDING_WIDTH))
     places = np.array(windows, np.int32).reshape(-1, 2)
-    return Scan(speech, levels_db.astype(np.float16), places, embeddings.astype(np.float16))
+    return Scan(speech, levels_db.astype(np.float16), places, embeddings.astype(np.float16), turns)
 
 
 def _background(by_frame: np.ndarray, runs: np.ndarray) -> np.ndarray:

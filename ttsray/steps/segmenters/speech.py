@@ -2,8 +2,8 @@
 
 import functools
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Annotated, Self
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -21,17 +21,22 @@ from ttsray.core.tables import is_null, with_columns
 from ttsray.core.text_files import CLIP_START
 from ttsray.nets.shapes import EMBEDDING_WIDTH
 from ttsray.steps.recognition.model import language_code
-from ttsray.steps.segmenter import DURATION, Clip, Cut, ModelSegmenter, Scanner, Sound
+from ttsray.steps.segmenter import DURATION, Clip, Cut, ModelSegmenter, Scanner, Sound, name_by_times
 from ttsray.steps.segmenters import scan
-from ttsray.steps.segmenters.pauses import FRAME_S, choose_spans, find_runs
-from ttsray.steps.segmenters.turns import voices_of_runs
+from ttsray.steps.segmenters.pauses import FRAME_S
+from ttsray.steps.segmenters.people import mean_embeddings, people_of_spans
+from ttsray.steps.segmenters.spans import find_spans
+from ttsray.steps.segmenters.turns import second_voice
 from ttsray.steps.speaker.clustering import pool, split
 from ttsray.steps.speaker.history import History, RecordingVoice
 from ttsray.steps.speaker.voice import Voice
 from ttsray.steps.step import Files
 
-_NOTES = np.dtype([("recording_s", "<f8"), ("voice", "<i4"), ("mean", "<f2", (EMBEDDING_WIDTH,))], align=False)
+_NOTES = np.dtype(
+    [("recording_s", "<f8"), ("voice", "<i4"), ("mean", "<f2", (EMBEDDING_WIDTH,)), ("second_voice", "<f4")]
+)
 _VOICE_LEVEL_DB = -26
+_ONE_PLACE = "speakers_in."
 _Count = Annotated[int, Field(ge=1, le=1000)]
 
 
@@ -45,16 +50,27 @@ class Speech(ModelSegmenter):
     """For the recordings whose source names none. Without it, the recogniser tells each clip's."""
     speakers: _Count | None = None
     """The number of voices in all the recordings together, but for those of ``speakers_in``."""
-    speakers_in: dict[str, _Count] = {}
+    speakers_in: dict[str, _Count] = Field(default_factory=dict)
     """The same for one recording or folder, by its name or the end of its path."""
     voice_model: str = "resemblyzer"
+    turns_model: str = "hf://onnx-community/pyannote-segmentation-3.0/onnx/model.onnx"
 
     history_name = "voices.parquet"
     not_in_cuts = ("speakers", "speakers_in")
     not_fingerprinted = (
         *("min_duration_s", "max_duration_s", "max_recording_s"),
-        *("language", "speakers", "speakers_in", "voice_model"),
+        *("language", "speakers", "speakers_in", "voice_model", "turns_model"),
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_counts(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """Each place may be a setting of its own, ``speakers_in.PATH``, so that giving one leaves the others."""
+        others = {key: value for key, value in fields.items() if not str(key).startswith(_ONE_PLACE)}
+        given = {key.removeprefix(_ONE_PLACE): value for key, value in fields.items() if key not in others}
+        if not given or not isinstance(counts := others.get("speakers_in", {}), dict):
+            return others
+        return others | {"speakers_in": {place: n for place, n in (counts | given).items() if n is not None}}
 
     @field_validator("language")
     @classmethod
@@ -71,11 +87,17 @@ class Speech(ModelSegmenter):
         return [DURATION]
 
     def annotations(self) -> pa.Schema:
-        return pa.schema({RECORDING_S: pa.float64(), CLIP_START: pa.float64(), "voice": pa.string()})
+        return pa.schema(
+            {RECORDING_S: pa.float64(), CLIP_START: pa.float64(), "voice": pa.string(), "second_voice": pa.float32()}
+        )
 
     def find_files(self, finder: ModelFinder) -> Files:
         silero = require("silero_vad", "Finding the pauses in recordings", "silero-vad")
-        files = {"pauses": finder.file(str(silero / "data" / "silero_vad_16k.safetensors"))}
+        require("onnxruntime", "Finding the turns in recordings", "onnxruntime")
+        files = {
+            "pauses": finder.file(str(silero / "data" / "silero_vad_16k.safetensors")),
+            "turns": ModelFinder(finder.folder, by_name=False).file(self.turns_model),
+        }
         return {**files, **Voice(model=self.voice_model).find_files(finder)}
 
     def count_parts(self, header: Header) -> int:
@@ -96,6 +118,9 @@ class Speech(ModelSegmenter):
         sound = Sound(*decode(ref._replace(start_s=start_s, end_s=start_s + cut.duration_s)))
         check_sound(sound.samples)
         return Clip(sound, sound, {"duration_s": cut.duration_s})
+
+    def is_one_voice(self, notes: Sequence[bytes]) -> bool:
+        return len(set(np.frombuffer(b"".join(notes), _NOTES)["voice"])) <= 1
 
     def survey(self, clips: pa.Table, history: bytes | None) -> list[RecordingVoice]:
         labels = History.from_bytes(history)
@@ -123,6 +148,7 @@ class Speech(ModelSegmenter):
             clips,
             language=pc.coalesce(clips["language"], pa.scalar(self.language, pa.string())),
             voice=pa.array(labels, pa.string()),
+            second_voice=pa.array(notes["second_voice"], mask=uncut),
             **{RECORDING_S: pa.array(notes["recording_s"], mask=uncut)},
             **{CLIP_START: pc.add(clips["start_s"].fill_null(0.0), clips["_offset_s"])},
         )
@@ -137,9 +163,13 @@ class Speech(ModelSegmenter):
         for own in np.split(rows[order], np.flatnonzero(np.diff(keys[order])) + 1) if len(rows) else ():
             audio, means = clips["audio"][own[0]].as_py(), notes["mean"][own].astype(np.float32)
             folder, place = posixpath.dirname(audio), self._place_of(audio)
+            recording = clips["recording"][own[0]].as_py()
             parts = split(means, seconds[own], self._counts.get(place, 1))
             for part, (mean, total) in enumerate(zip(*pool(means, seconds[own], parts), strict=True)):
-                yield RecordingVoice(folder, mean.astype(np.float16), float(total), place), own[parts == part]
+                yield (
+                    RecordingVoice(folder, mean.astype(np.float16), float(total), place, recording),
+                    own[parts == part],
+                )
 
     @property
     def _counts(self) -> dict[str, int]:
@@ -161,50 +191,45 @@ def _notes_of(clips: pa.Table) -> np.ndarray:
 
 class _Scanner:
     def __init__(self, settings: Speech, files: Files) -> None:
+        from ttsray.nets.segmentation import SegmentationNet
         from ttsray.nets.silero import SileroNet
 
         self._settings = settings
         self._detect = SileroNet(str(files["pauses"])).speech
+        self._segment = SegmentationNet(str(files["turns"])).probabilities
         self._embed = functools.partial(Voice().load_net(files, "cpu").embed_windows, level_db=_VOICE_LEVEL_DB)
 
     def scan(self, ref: AudioRef, header: Header, part: int) -> bytes:
-        return scan.scan_part(ref, header, part, self._detect, self._embed).to_bytes()
+        return scan.scan_part(ref, header, part, self._detect, self._embed, self._segment).to_bytes()
 
     def __call__(self, ref: AudioRef, header: Header, scans: Mapping[int, bytes] | None = None) -> list[Cut]:
         settings, length_s = self._settings, header.duration_s
         parts = range(settings.count_parts(header))
         heard = scan.Scan.joined((scans or {}).get(part) or self.scan(ref, header, part) for part in parts)
-        runs, embeddings = find_runs(heard.speech), heard.embeddings.astype(np.float32)
-        if not len(runs) or not len(embeddings):
+        spans = find_spans(heard, length_s, settings.min_duration_s, settings.max_duration_s)
+        if not spans:
             nothing = f"no speech was found in its {length_s:.1f} s"
-            return [Cut(0.0, length_s, "no_speech", nothing, _name(0, length_s), _notes(length_s))]
+            return [Cut(0.0, length_s, "no_speech", nothing, name_by_times(0, length_s), _notes(length_s))]
 
-        voices = voices_of_runs(runs, heard.windows, embeddings)
-        levels_db = heard.levels_db[: max(int(length_s / FRAME_S), 1)].astype(np.float32)
-        spans = list(choose_spans(runs, voices, levels_db, settings.min_duration_s, settings.max_duration_s))
-        weights, cuts = np.diff(heard.windows)[:, 0], []
-        for span in spans:
-            first = min(int(np.searchsorted(heard.windows[:, 1], span.start, side="right")), len(weights) - 1)
-            own = slice(first, max(int(np.searchsorted(heard.windows[:, 0], span.end)), first + 1))
-            notes = _notes(length_s, voices[span.runs[0]], np.average(embeddings[own], 0, weights[own]))
+        means = mean_embeddings(spans, heard.windows, heard.embeddings)
+        people, cuts = people_of_spans(spans, means, heard.turns), []
+        for span, person, mean in zip(spans, people, means, strict=True):
+            notes = _notes(length_s, person, mean, second_voice(heard.turns, *span.speech))
             start_s, duration_s = round(span.start * FRAME_S, 3), round((span.end - span.start) * FRAME_S, 3)
             detail = f"at {start_s:.1f} s: {self._detail(span.fault, duration_s)}" if span.fault else None
-            cuts.append(Cut(start_s, duration_s, span.fault, detail, _name(start_s, start_s + duration_s), notes))
+            cuts.append(
+                Cut(start_s, duration_s, span.fault, detail, name_by_times(start_s, start_s + duration_s), notes)
+            )
         return cuts
 
     def _detail(self, fault: str, duration_s: float) -> str:
         shortest_s, longest_s = self._settings.min_duration_s, self._settings.max_duration_s
         return {
-            "two_voices": "the voice changes with no pause",
+            "two_voices": "another person is heard, and no pause parts the two",
             "no_pause": f"{duration_s:.1f} s with no pause, and audio.max_duration_s is {longest_s:g}",
             "too_short": f"{duration_s:.1f} s that fit with no neighbour, and audio.min_duration_s is {shortest_s:g}",
         }[fault]
 
 
-def _name(start_s: float, end_s: float) -> str:
-    """By its times, in hundredths of a second: a correction then never meets a clip that was cut elsewhere."""
-    return f"{round(start_s * 100):07}_{round(end_s * 100):07}"
-
-
-def _notes(recording_s: float, voice: int = 0, mean: np.ndarray | float = 0) -> bytes:
-    return np.array((recording_s, voice, mean), _NOTES).tobytes()
+def _notes(recording_s: float, voice: int = 0, mean: np.ndarray | float = 0, second_voice: float = 0) -> bytes:
+    return np.array((recording_s, voice, mean, second_voice), _NOTES).tobytes()

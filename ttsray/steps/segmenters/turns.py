@@ -1,55 +1,141 @@
-"""Who speaks when, within one recording: phrases are grouped by voice, and then each window is given to a group."""
+"""What the segmentation model hears of other people: overlap, changes of speaker, and who is who nearby.
+
+The model numbers the people anew in each window of 10 s. What needs no numbers is averaged over the windows.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from ttsray.steps.segmenters.pauses import FRAME_S
-from ttsray.steps.speaker.clustering import group, pool, unit
+from ttsray.steps.segmenters.pauses import FRAME_S, FrameSpan
 
-_SAME_VOICE = 0.62
-_PHRASE_PAUSE_S = 0.25
-_PHRASE_WINDOWS = 3
-_LEAST_PHRASE_S = 1.0  # a shorter one's embedding says more of its sounds than of its voice
+WINDOW = 312
+"""Frames: what the model hears at once."""
+NOBODY = -1
 
-# In seconds times cosine: what the windows must gain for the voice to change.
-_CHANGE_AFTER_A_TURN, _CHANGE_WITH_NO_PAUSE = 0.08, 0.4
-_TURN_PAUSE_S = 0.4
+_STEP = WINDOW // 4
+_WEIGHTS = np.hamming(WINDOW)  # near a window's ends the model lacks context
+_ALONE, _PAIRS = slice(1, 4), slice(4, 7)  # of the model's classes; the first is silence
+_COMPARED = 8  # frames of speech on each side of a possible change
 
+# The model is shy of quiet interjections, and music gives it about as much doubt as they do. So a faint sign counts
+# only where another person was surely heard nearby.
+_SURE_OVERLAP, _FAINT_OVERLAP = 0.4, 0.05
+_SURE_CHANGE, _FAINT_CHANGE = 0.5, 0.025
+_LIKELY_CHANGE = 0.25  # a cut outside a pause loses speech, so it takes more than a faint sign
+_NEARBY = round(60 / FRAME_S)
+_AGREED = 50  # frames between two changes that count as one
+_NEAR_A_PAUSE = 6  # a change that is heard so near a pause is in it
+_AROUND_A_CHANGE = 3
 
-def voices_of_runs(runs: np.ndarray, windows: np.ndarray, embeddings: np.ndarray) -> np.ndarray:
-    """A number for each run, or -1 where the voice changes within it."""
-    seconds = (windows[:, 1] - windows[:, 0]) * FRAME_S
-    pauses_s = np.append(np.inf, (windows[1:, 0] - windows[:-1, 1]) * FRAME_S)[: len(windows)]
-    centres = _find_voices(embeddings, seconds, pauses_s)
-    if len(centres) < 2:
-        return np.zeros(len(runs), int)
-    costs = np.interp(pauses_s, [0, _TURN_PAUSE_S], [_CHANGE_WITH_NO_PAUSE, _CHANGE_AFTER_A_TURN])
-    path = _likeliest_path(embeddings @ centres.T * seconds[:, None].astype(np.float32), costs)
-
-    firsts = np.searchsorted(windows[:, 1], runs[:, 0], side="right").clip(max=len(path) - 1)
-    lasts = np.maximum(np.searchsorted(windows[:, 0], runs[:, 1]) - 1, firsts)
-    changes = np.cumsum(np.diff(path, prepend=path[0]) != 0)
-    return np.where(changes[firsts] == changes[lasts], path[firsts], -1)
+_LEAST_HEARD = 25  # frames of a clip in a window, to tell who speaks it
 
 
-def _find_voices(embeddings: np.ndarray, seconds: np.ndarray, pauses_s: np.ndarray) -> np.ndarray:
-    if not len(seconds):
-        return embeddings
-    numbers, begins = np.arange(len(seconds)), pauses_s >= _PHRASE_PAUSE_S
-    begins |= (numbers - np.maximum.accumulate(numbers * begins)) % _PHRASE_WINDOWS == 0
-    means, totals = pool(embeddings, seconds, np.cumsum(begins) - 1)
-    means, totals = means[totals >= _LEAST_PHRASE_S], totals[totals >= _LEAST_PHRASE_S]
-    return unit(pool(means, totals, group(means, totals, _SAME_VOICE))[0]) if len(means) else means
+class Turns(NamedTuple):
+    overlap: np.ndarray
+    """By frame: how likely two people speak at once."""
+    change: np.ndarray
+    """By frame: how likely the speech before it and the speech after it are by different people."""
+    window_starts: np.ndarray
+    people: np.ndarray
+    """``[windows, WINDOW]``: who speaks alone in each frame, or ``NOBODY``."""
+
+    def within(self, frames: slice, shift: int) -> "Turns":
+        """These frames, and the windows whose middle is in them, moved by ``shift``."""
+        middles = self.window_starts + min(WINDOW, len(self.overlap)) // 2
+        own = (frames.start <= middles) & (middles < frames.stop)
+        return Turns(self.overlap[frames], self.change[frames], self.window_starts[own] + shift, self.people[own])
 
 
-def _likeliest_path(gains: np.ndarray, change_costs: np.ndarray) -> np.ndarray:
-    """``gains`` is by window and voice."""
-    totals, changed, leaders = np.zeros(gains.shape[1]), np.zeros(gains.shape, bool), []
-    for window, cost in enumerate(change_costs):
-        leaders.append(leader := int(totals.argmax()))
-        changed[window] = totals < totals[leader] - cost
-        totals = np.maximum(totals, totals[leader] - cost) + gains[window]
-    path, voice = np.zeros(len(gains), int), int(totals.argmax())
-    for window in reversed(range(len(gains))):
-        path[window] = voice
-        voice = leaders[window] if changed[window, voice] else voice
-    return path
+def hear_turns(by_frame: np.ndarray, runs: np.ndarray, segment: Callable[[np.ndarray], np.ndarray]) -> Turns:
+    """``by_frame`` has the samples of each frame. ``segment`` gives the model's classes for the frames of a window."""
+    last = max(len(by_frame) - WINDOW, 0)
+    starts = [start for start in [*range(0, last, _STEP), last] if _has_speech(runs, start, start + WINDOW)]
+    overlap, change, counts = np.zeros((3, len(by_frame)), np.float32)
+    people = np.full((len(starts), WINDOW), NOBODY, np.int8)
+    for number, start in enumerate(starts):
+        classes = segment(by_frame[start : start + WINDOW])
+        own = slice(start, start + len(classes))
+        weights = _WEIGHTS[: len(classes)]
+        overlap[own] += weights * _overlap(classes)
+        change[own] += weights * _change(classes[:, _ALONE])
+        counts[own] += weights
+        is_alone = classes[:, _ALONE].sum(1) > 0.5
+        people[number, np.flatnonzero(is_alone)] = classes[is_alone, _ALONE].argmax(1)
+    overlap, change = ((total / counts.clip(1e-6)).astype(np.float16) for total in (overlap, change))
+    return Turns(overlap, change, np.array(starts, np.int32), people)
+
+
+def find_doubts(turns: Turns, runs: np.ndarray, new_voices: np.ndarray) -> np.ndarray:
+    """The frames that no clip's speech may reach over. ``new_voices`` are those where the embeddings hear a change."""
+    from scipy.signal import find_peaks
+
+    is_speech, is_new_voice = np.zeros((2, len(turns.change)), bool)
+    is_new_voice[new_voices] = True
+    for start, end in runs.tolist():
+        is_speech[start:end] = True
+    is_agreed_change = (turns.change >= _SURE_CHANGE) & _near(is_new_voice, _AGREED)
+    has_company = _near(is_agreed_change | (turns.overlap >= _SURE_OVERLAP), _NEARBY)
+
+    doubts = has_company & (turns.overlap >= _FAINT_OVERLAP)
+    changes, _ = find_peaks(turns.change, height=_FAINT_CHANGE, prominence=_FAINT_CHANGE / 2, distance=_COMPARED)
+    for frame in changes.tolist():
+        first, chance = max(frame - _NEAR_A_PAUSE, 0), turns.change[frame]
+        pauses = first + np.flatnonzero(~is_speech[first : frame + _NEAR_A_PAUSE + 1])
+        if len(pauses) and (has_company[frame] or chance >= _SURE_CHANGE):
+            doubts[pauses[np.abs(pauses - frame).argmin()]] = True
+        elif chance >= (_LIKELY_CHANGE if has_company[frame] else _SURE_CHANGE):
+            doubts[max(frame - _AROUND_A_CHANGE, 0) : frame + _AROUND_A_CHANGE + 1] = True
+    return doubts
+
+
+def second_voice(turns: Turns, start: int, end: int) -> float:
+    """How likely another person is heard in this speech. A change at its very edge is that to the next turn."""
+    inner = turns.change[start + _COMPARED : max(end - _COMPARED, 0)]
+    return float(min(max(turns.overlap[start:end].max(initial=0), inner.max(initial=0)), 1))
+
+
+def compare_neighbours(turns: Turns, spans: Sequence[FrameSpan]) -> dict[tuple[int, int], float]:
+    """For each two spans that share windows: the share of those in which different people speak them."""
+    starts, ends = np.array([span.start for span in spans]), np.array([span.end for span in spans])
+    votes = dict[tuple[int, int], list[bool]]()
+    for start, people in zip(turns.window_starts.tolist(), turns.people, strict=True):
+        earlier: dict[int, int] = {}
+        for number in range(np.searchsorted(ends, start, "right"), np.searchsorted(starts, start + WINDOW)):
+            own = people[max(starts[number] - start, 0) : ends[number] - start]
+            frames = np.bincount(own[own != NOBODY], minlength=1)
+            if frames.max() >= _LEAST_HEARD:
+                person = int(frames.argmax())
+                for other, other_person in earlier.items():
+                    votes.setdefault((other, number), []).append(person != other_person)
+                earlier[number] = person
+    return {pair: float(np.mean(differ)) for pair, differ in votes.items()}
+
+
+def _near(mask: np.ndarray, frames: int) -> np.ndarray:
+    from scipy.ndimage import maximum_filter1d
+
+    return np.asarray(maximum_filter1d(mask, 2 * frames + 1))
+
+
+def _has_speech(runs: np.ndarray, start: int, end: int) -> bool:
+    return bool(np.any((runs[:, 0] < end) & (start < runs[:, 1])))
+
+
+def _overlap(classes: np.ndarray) -> np.ndarray:
+    """Where the model suspects a pair, its doubt about which one person speaks adds to that, up to as much again."""
+    pairs, alone = classes[:, _PAIRS].sum(1), classes[:, _ALONE]
+    return np.asarray(pairs + np.minimum((alone.sum(1) - alone.max(1)) / 2, pairs))
+
+
+def _change(alone: np.ndarray) -> np.ndarray:
+    """From each person's probability by frame: how far those before a frame differ from those after it."""
+    is_heard = alone.sum(1) > 0.5
+    shares = alone[is_heard] / alone[is_heard].sum(1, keepdims=True)
+    sums = np.concatenate([np.zeros((1, alone.shape[1])), np.cumsum(shares, 0)])
+    at = np.cumsum(is_heard) - is_heard
+    first, last = np.maximum(at - _COMPARED, 0), np.minimum(at + _COMPARED, len(shares))
+    before = (sums[at] - sums[first]) / np.maximum(at - first, 1)[:, None]
+    after = (sums[last] - sums[at]) / np.maximum(last - at, 1)[:, None]
+    return np.where((first < at) & (at < last), np.abs(before - after).sum(1) / 2, 0)

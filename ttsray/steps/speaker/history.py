@@ -1,6 +1,7 @@
 """Labels for voices across recordings. A voice keeps its label as recordings come and go, and no other gets it."""
 
 import io
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
@@ -19,6 +20,7 @@ two women over the telephone 0.64."""
 # The more labels a voice is compared with, the likelier a false twin. So another folder's must be more alike.
 _FEW_LABELS, _MORE_PER_DOUBLING = 8, 0.02
 _SURELY_SAME = 0.95  # the cosine between two means
+_BY_DEFAULT = 1e-3  # a voice that is like no label stays with its group
 _COUNT = "count"  # in the file's metadata, before each place
 
 
@@ -30,6 +32,8 @@ class RecordingVoice(NamedTuple):
     seconds: float
     place: str = ""
     """The recording or folder whose count of speakers covers it. The empty one stands for all others."""
+    recording: str | None = None
+    """Two voices of one recording are two people, unless they are such parts."""
 
     @property
     def key(self) -> int:
@@ -107,21 +111,34 @@ class History:
         room = np.zeros((len(self.labels) + len(new), len(new[0].mean)), np.float32)
         if self.labels:
             room[: len(self.labels)] = _stack(self.labels)[0]
+        present = defaultdict[str | None, list[int]](list)  # the labels of each recording's voices
         for voices in by_folder.values():
             for members in _groups(voices, group(*_stack(voices), _SAME_VOICE)):
-                found, means = _label(members), room[: len(self.labels)]
-                number = self._likest(found, means)
-                if number is None:
-                    room[len(self.labels)] = found.mean
-                    self._append(found)
-                    continue
-                for voice in members:
-                    part = _label([voice])
-                    # A count may have parted two voices that are too alike for the grouping above.
-                    nearer = self._likest(part, means) if voice.place in self.counts else None
-                    chosen = number if nearer is None else nearer
-                    self.labels[chosen].take_in(part)
-                    room[chosen] = self.labels[chosen].mean
+                self._add_group(members, room, present)
+
+    def _add_group(
+        self, voices: Sequence[RecordingVoice], room: np.ndarray, present: defaultdict[str | None, list[int]]
+    ) -> None:
+        """The group may hold people who sound alike, and whom a count or their turns in one recording told apart.
+
+        ``room`` has the labels' means, and rows to spare.
+        """
+        known = self._likeness(_label(voices), room[: len(self.labels)])
+        home, first = (int(known.argmax()), 0) if known.any() else (len(self.labels), len(self.labels))
+        for voice in sorted(voices, key=lambda voice: -voice.seconds):
+            part = _label([voice])
+            likeness = self._likeness(part, room[: len(self.labels)])
+            likeness[:first] = 0  # a new person's voice may be like an old label by chance
+            likeness[home : home + 1] += _BY_DEFAULT
+            likeness[present[voice.recording]] = 0
+            number = int(likeness.argmax()) if likeness.any() else len(self.labels)
+            if number < len(self.labels):
+                self.labels[number].take_in(part)
+            else:
+                self._append(part)
+            room[number] = self.labels[number].mean
+            if voice.recording and voice.place not in self.counts:
+                present[voice.recording].append(number)
 
     def _regroup(self, voices: Sequence[RecordingVoice], count: int | None) -> None:
         """Group these voices anew. A group takes over a label only if it had that label, or sounds like it."""
@@ -159,10 +176,6 @@ class History:
 
     def _numbers(self) -> dict[int, int]:
         return {key: number for number, label in enumerate(self.labels) for key in label.keys}
-
-    def _likest(self, found: Label, means: np.ndarray) -> int | None:
-        likeness = self._likeness(found, means)
-        return int(likeness.argmax()) if likeness.any() else None
 
     def _likeness(self, found: Label, means: np.ndarray) -> np.ndarray:
         """The cosine with each label that may be the same person, and 0 for the others."""
