@@ -8,13 +8,16 @@ import torch
 
 from ttsray import TtsrayError, UsageError
 from ttsray.nets.device import Device
+from ttsray.recipes.load import load_recipe
 from ttsray.recipes.node import Node
 from ttsray.recipes.section import Section
 from ttsray.run import gpu, loaded
+from ttsray.run.choices import with_choices
 from ttsray.run.pool import PoolRequest
 from ttsray.run.ray import pool, tasks
 from ttsray.run.worksheet import Worksheet
 from ttsray.steps import Column
+from ttsray.steps.recognition.whisper import CPU_MODEL, GPU_MODEL
 
 NO_KERNELS = RuntimeError("CUDA error: no kernel image is available for execution on the device\nCompile with…")
 OLD_DRIVER = RuntimeError("The NVIDIA driver on your system is too old (found version 11020).\nPlease update…")
@@ -23,7 +26,7 @@ CUDNN_9 = "cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_{}_ALLOCATION_FAILED"
 
 
 class FakeWorkers:
-    on_cluster = False
+    on_cluster, writes = False, True
 
     def __init__(self):
         self.notices, self.tasks = [], []
@@ -115,6 +118,25 @@ def test_the_wait_for_a_node_ends(ray_session, monkeypatch):
     monkeypatch.setattr(tasks, "NODE_WAIT_S", 0.02)
     with pytest.raises(TtsrayError, match="No node with a GPU joined"):
         tasks.wait_for("GPU", lambda notice: None)
+
+
+def chosen_whisper(workers):
+    return with_choices(load_recipe("transcribe"), {}, PoolRequest(), workers).sections["asr"].settings["model"]
+
+
+@pytest.mark.parametrize(("works", "model"), [(True, GPU_MODEL), (False, CPU_MODEL)])
+def test_on_a_cluster_the_size_of_whisper_is_chosen_after_the_gpu_is_tried(workers, monkeypatch, works, model):
+    monkeypatch.setattr(torch, "ones", (lambda size, device: torch.zeros(size)) if works else raising(NO_KERNELS))
+    monkeypatch.setattr(pool.private, "autoscaler_ceiling", dict)
+    workers.on_cluster = True
+    assert chosen_whisper(workers) == model
+    assert pool.choose_pool(PoolRequest(), workers, 1 << 30).gpus == works
+    assert len(workers.tasks) == 1
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this GPU may work")
+def test_a_gpu_that_torch_only_counts_gets_the_whisper_for_cpus(workers):
+    assert chosen_whisper(workers) == CPU_MODEL
 
 
 def test_the_probe_agrees_with_this_machine():

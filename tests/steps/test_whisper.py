@@ -134,8 +134,9 @@ def test_a_clip_over_30_s_is_heard_to_its_end(tiny):
 
 
 @pytest.mark.download
-def test_bf16_hears_the_same_words():
-    (text,) = hear(loaded(model=TINY, precision="bf16"), [sample_clips()["lj", "3"][: 2 * RATE]])["asr_text"]
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_half_precision_hears_the_same_words(precision):
+    (text,) = hear(loaded(model=TINY, precision=precision), [sample_clips()["lj", "3"][: 2 * RATE]])["asr_text"]
     assert text.startswith("Nobody could explain")
 
 
@@ -172,6 +173,27 @@ def test_clips_of_any_length_and_loudness_leave_each_other_alone(small, each_pat
     waves[2] = waves[2] * np.float32(2**31)
     together, alone = hear(run, waves), [hear(run, [wave]) for wave in waves]
     assert_same(together, {name: [row[name][0] for row in alone] for name in together})
+
+
+def test_a_gpu_encodes_clips_of_like_length_together_and_hears_the_same(small, monkeypatch):
+    waves, groups = speech(4000, 6 * RATE, 9000, 5 * RATE), []
+    expected, build, encode = hear(loaded(model=small), waves), Device.__init__, Encoder.__call__
+    monkeypatch.setattr(Device, "__init__", lambda self, name: build(self, name, wide=True))
+    monkeypatch.setattr(Encoder, "__call__", lambda self, own: groups.append(list(map(len, own))) or encode(self, own))
+    assert_same(hear(loaded(model=small), waves), expected)
+    assert groups == [[6 * RATE, 5 * RATE], [9000, 4000]]
+
+
+def test_bf16_is_refused_on_a_gpu_that_lacks_it(monkeypatch):
+    device = Device("cpu")
+    device.where = torch.device("cuda")
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "Tesla T4")
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (7, 5))
+    assert [device.dtype("fp16"), device.dtype("tf32")] == [torch.float16, torch.float32]
+    with pytest.raises(UsageError, match="Tesla T4 has no bf16"):
+        device.dtype("bf16")
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (8, 0))
+    assert device.dtype("bf16") == torch.bfloat16
 
 
 def test_a_loop_is_stopped_long_before_the_limit(small, tmp_path):

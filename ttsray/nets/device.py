@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from ttsray.core.errors import UsageError
+
 _ALIGNMENT = 64
 _MEMORY_SHARE = 0.25  # of what this process may use, for one batch: its other models need memory too
 _SETTINGS_LOCK = threading.RLock()
@@ -61,6 +63,15 @@ class Device:
         free, total = torch.cuda.mem_get_info(self.where)
         allowed = min(free, total * torch.cuda.get_per_process_memory_fraction(self.where.index))
         return max(1, min(most, int(allowed * _MEMORY_SHARE) // bytes_each))
+
+    def dtype(self, precision: str) -> torch.dtype:
+        """For the matrix products of a model with this setting."""
+        is_before_ampere = self.where.type == "cuda" and torch.cuda.get_device_capability(self.where) < (8, 0)
+        if precision == "bf16" and is_before_ampere:
+            # Attention would fall back on a kernel that is slower than fp32's, and needs far more memory.
+            name = torch.cuda.get_device_name(self.where)
+            raise UsageError(f"The {name} has no bf16 arithmetic. Set the precision to fp32, or Whisper's to fp16.")
+        return {"bf16": torch.bfloat16, "fp16": torch.float16}.get(precision, torch.float32)
 
     def upload(self, tape: Tape, **arrays: np.ndarray) -> dict[str, Tensor]:
         """Send a batch's ``samples`` and its index arrays in one transfer, beside the batch that is running."""

@@ -71,7 +71,7 @@ class S3Net:
     def __init__(
         self, weights: Weights, device: Device, precision: str = "fp32", batch_tokens: int | None = None
     ) -> None:
-        where, dtype = device.where, torch.bfloat16 if precision == "bf16" else torch.float32
+        where, dtype = device.where, device.dtype(precision)
         self._device = device
         self._float32_mode = "tf32" if precision == "tf32" else "ieee"
         self._mel = mel.MelPower(_BANDS, where, weights.get("_mel_filters"), weights.get("window"))

@@ -13,11 +13,12 @@ from ttsray.nets.device import Device
 from ttsray.nets.layers import Weights
 from ttsray.nets.shapes import RATE
 from ttsray.nets.whisper_encodings import SharedEncoder
-from ttsray.nets.whisper_layers import Decoder, Encoder, State
+from ttsray.nets.whisper_layers import Decoder, EncodedWindows, Encoder, State
 from ttsray.nets.whisper_shapes import FRAMES, Vocabulary
 
 _TOKENS_PER_S = 25  # English takes 4, and a script that is spelled byte by byte over 15
 _SPARE_TOKENS = 8
+_GROUP_SPAN = 2 * RATE  # samples between the longest and the shortest window that a GPU encodes together
 _CHECK_EVERY = 8  # tokens: how often loops are looked for, and how often the host waits for a GPU
 _LOOP_TOKENS, _LOOP_PERIOD = 40, 12  # so many tokens in a row that repeat the one at most this far back
 
@@ -41,7 +42,7 @@ class WhisperNet:
 
     def __init__(self, weights: Weights, vocabulary: Vocabulary, device: Device, precision: str, thin: bool) -> None:
         self._vocabulary, self._device, where = vocabulary, device, device.where
-        encoder = Encoder(weights, device, torch.bfloat16 if precision == "bf16" else torch.float32, thin)
+        encoder = Encoder(weights, device, device.dtype(precision), thin)
         self.encoder = SharedEncoder(encoder, "tf32" if precision == "tf32" else "ieee")
         self.decoder = Decoder(weights, where)
         self._languages, self._task, self._never, self._never_first = (
@@ -55,7 +56,8 @@ class WhisperNet:
     def language_probabilities(self, waves: Sequence[np.ndarray]) -> np.ndarray:
         """``[windows, languages]``, in the vocabulary's order. Those of the windows last recognised cost nothing."""
         keys, known = list(map(_key, waves)), dict(self._last_languages)
-        new = {key: wave for key, wave in zip(keys, waves, strict=True) if key not in known}
+        longest_first = sorted(zip(keys, waves, strict=True), key=lambda pair: -len(pair[1]))
+        new = {key: wave for key, wave in longest_first if key not in known}
         new_waves = list(new.values())
 
         def forward(batch: list[int]) -> Tensor:
@@ -83,7 +85,10 @@ class WhisperNet:
 
     def _start(self, waves: Sequence[np.ndarray]) -> tuple[State, Tensor]:
         """A CPU takes a window at a time through the encoder, which keeps its rows near the cache."""
-        sounds = [self.encoder(waves)] if self._device.wide else [self.encoder([wave]) for wave in waves]
+        if self._device.wide:
+            sounds = [EncodedWindows.joined([self.encoder(group) for group in _of_like_length(waves)])]
+        else:
+            sounds = [self.encoder([wave]) for wave in waves]
         state = State(sounds, len(self.decoder.layers))
         return state, self.decoder(self._task.new_full((len(waves), 1), self._vocabulary.start), state)
 
@@ -121,6 +126,16 @@ class WhisperNet:
                 rows, going, token = rows[kept], going[kept], token[kept]
             fed = token[:, None]
         return torch.cat([probabilities, torch.stack([languages.float(), logprobs, no_speech], 1), tokens.float()], 1)
+
+
+def _of_like_length(waves: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
+    """Runs of windows, which come longest first. The encoder pads each run to its longest."""
+    groups: list[list[np.ndarray]] = []
+    for wave in waves:
+        if not groups or len(groups[-1][0]) - len(wave) > _GROUP_SPAN:
+            groups.append([])
+        groups[-1].append(wave)
+    return groups
 
 
 def _key(wave: np.ndarray) -> int:

@@ -27,6 +27,16 @@ class EncodedWindows(NamedTuple):
     bias: Tensor
     """``[windows, 1, frames]``: the log of how many frames each stands for, to add to attention's scores."""
 
+    @classmethod
+    def joined(cls, groups: Sequence["EncodedWindows"]) -> "EncodedWindows":
+        """Padded to the longest, with frames that draw no attention."""
+        if len(groups) == 1:
+            return groups[0]
+        most = max(group.frames.shape[1] for group in groups)
+        frames = [F.pad(group.frames, (0, 0, 0, most - group.frames.shape[1])) for group in groups]
+        biases = [F.pad(group.bias, (0, most - group.bias.shape[2]), value=-math.inf) for group in groups]
+        return cls(torch.cat(frames), torch.cat(biases))
+
 
 def _thinned(samples: int) -> tuple[np.ndarray, np.ndarray]:
     """The frames to compute of a window that holds so many samples, and their bias.

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ttsray.recipes.recipe import Recipe
+from ttsray.run import gpu
 from ttsray.run.pool import PoolRequest
 from ttsray.run.workers import Workers
 
@@ -16,12 +17,10 @@ def with_choices(recipe: Recipe, stored: Mapping[str, Any], request: PoolRequest
         if request.device != "auto":
             return request.device == "cuda"
         if workers.on_cluster:
-            from ttsray.run.ray.pool import gpus_in_reach
+            from ttsray.run.ray.pool import has_usable_gpu
 
-            return gpus_in_reach(workers)
-        import torch
-
-        return torch.cuda.is_available()
+            return has_usable_gpu(request, workers)
+        return gpu.is_usable_here()
 
     sections, chosen_models = dict(recipe.sections), set(recipe.chosen_models)
     for name, section in recipe.sections.items():

@@ -3,6 +3,8 @@
 import contextlib
 import os
 import re
+import subprocess
+import sys
 import warnings
 from collections.abc import Iterator
 
@@ -42,6 +44,16 @@ def limit_memory(share: float) -> None:
         import torch
 
         torch.cuda.set_per_process_memory_fraction(share)
+
+
+def is_usable_here() -> bool:
+    """On the driver. A process of its own tries the GPU, since whoever tries it keeps some of its memory."""
+    import torch
+
+    if not torch.cuda.is_available():
+        return False
+    script = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import problem; sys.exit(problem())"
+    return subprocess.run([sys.executable, "-c", script, *sys.path], capture_output=True).returncode == 0
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -44,7 +44,7 @@ class Workers(Tasks):
         self._in_out = out is not None and (self.on_cluster or (writes and not storage.is_remote(out)))
         super().__init__(Scratch(f"{out}/{RUNS}/{run}" if self._in_out else f"{tempfile.gettempdir()}/ttsray-{run}"))
         self._can_spread = self._in_out or not self.on_cluster
-        self._out, self._writes, self._address, self._progress = out, writes, address, progress
+        self._out, self.writes, self._address, self._progress = out, writes, address, progress
         self._in_process, self._prefers_here = in_process, False
         self.notice = progress.notice
         self._status = ""
@@ -107,7 +107,7 @@ class Workers(Tasks):
     ) -> Iterator[_Out]:
         """Only a real run starts Ray for few rows."""
         items = list(items)
-        if not (items and self._can_spread and (self.is_large or (spread and self._writes))):
+        if not (items and self._can_spread and (self.is_large or (spread and self.writes))):
             yield from map(function, items)
         elif self.stays_here():
             yield from self._map_here(function, items)

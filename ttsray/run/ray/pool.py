@@ -18,6 +18,16 @@ def gpus_in_reach(workers: Workers) -> bool:
     return bool(ray.cluster_resources().get("GPU") or _ceiling(workers).get("GPU"))
 
 
+def has_usable_gpu(request: PoolRequest, workers: Workers) -> bool:
+    """It waits for a GPU that the cluster can get, and tries it. A dry run stores no choice, and only looks."""
+    if not gpus_in_reach(workers):
+        return False
+    if not workers.writes:
+        return True
+    tasks.wait_for("GPU", workers.notice)
+    return not _try_a_gpu(workers, request.device, request.gpus_per_actor)
+
+
 def _ceiling(workers: Workers) -> dict[str, float]:
     return private.autoscaler_ceiling() if workers.on_cluster else {}
 

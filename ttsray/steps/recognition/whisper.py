@@ -49,7 +49,7 @@ class WhisperStep(Step):
     padding: Literal["thin", "full"] = "thin"
     """Whisper pads each clip to 30 s. ``thin`` computes a seventh of that padding, and ``full`` is the model as is."""
 
-    precision: Literal["fp32", "tf32", "bf16"] = "fp32"
+    precision: Literal["fp32", "tf32", "bf16", "fp16"] = "fp32"
 
     @field_validator("language", mode="before")
     @classmethod
