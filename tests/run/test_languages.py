@@ -103,6 +103,15 @@ def test_a_label_and_a_clear_text_come_before_the_source(tmp_path, model, whispe
     assert column(tmp_path / "out", "asr_language") == ["zh", "de", "en", "en", "en", "en"]
 
 
+def test_in_a_source_of_two_languages_a_short_clip_whose_text_tells_nothing_is_not_flagged(tmp_path, model, whisper):
+    whisper.guesses["lj_1"] = {"zh": 0.95}
+    rows = {f"john_{n}": {"text": f"{GERMAN} {n}"} for n in range(2, 5)} | {f"lj_{n}": {} for n in range(2, 5)}
+    check(tmp_path, model, rows | {"lj_1": {"text": "OK."}})
+    assert column(tmp_path / "out", "asr_language") == ["de", "de", "de", "zh", "en", "en", "en"]
+    assert column(tmp_path / "out", "cer")[3:] == [None, 0, 0, 0]
+    assert column(tmp_path / "out", "transcript_fault")[3:] == [None] * 4
+
+
 def test_a_text_that_tells_nothing_has_its_speakers_language(tmp_path, model, whisper):
     rows = {f"john_{n}": {"speaker": "john", "text": f"{GERMAN} {n}"} for n in range(2, 6)}
     rows |= {f"lj_{n}": {"speaker": "lj"} for n in range(2, 7)}
@@ -157,7 +166,7 @@ def mixed(tmp_path, whisper):
 @pytest.mark.download
 def test_each_clip_of_a_mixed_recording_is_in_its_own_language_and_stays_so(mixed, model, whisper):
     out = mixed / "out"
-    transcribe(mixed, model)
+    assert "several languages: 13 s English, 10 s Chinese" in str(transcribe(mixed, model))
     assert column(out, "language") == ["en", "en", "en", "zh", "zh"]
     assert column(out, "text") == [TEXTS[number - 1] for number in (3, 4, 6, 4, 6)]
     assert [code for name, code in whisper.take_recognised()] == ["zh", "zh", "en", "de", "en", "en"]

@@ -1,10 +1,9 @@
 """The language of written text, by py3langid. One line tells little, so judge a speaker's lines together."""
 
 import functools
-import heapq
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ttsray.core.languages import code_of
@@ -16,7 +15,8 @@ _SAMPLE_CHARS = 400
 _ODDS_FOR_ONE, _ODDS_FOR_SEVERAL = 10, 3
 """How much likelier than any other a language must be."""
 _LEAST_AGREEMENT = 0.8
-_LEAST_SHARE, _SHARE_OF_OTHERS = 0.1, 0.001
+_ODDS_FOR_ANOTHER = 100
+_LEAST_SHARE = 0.1
 _WRITTEN_ALIKE = {"wuu": "zh", "ary": "ar", "arz": "ar", "pcm": "en", "uzs": "uz", "hbo": "he", "grc": "el"}
 _NO_LANGUAGE = "zxx"
 
@@ -32,24 +32,24 @@ def language_of(texts: Iterable[str]) -> str | None:
     return language if language and votes[language] >= _LEAST_AGREEMENT * votes.total() else None
 
 
-def shares_of(texts: Sequence[str]) -> dict[str, float]:
-    """The languages that a sample of texts is in, each with its share of them."""
+def languages_of(texts: Sequence[str]) -> list[str]:
+    """Those that a good share of a sample of texts is in."""
     votes = Counter(filter(None, (_clear_winner(text[:_SAMPLE_CHARS], _ODDS_FOR_ONE) for text in set(texts))))
     if language := language_of(texts):
         votes[language] += 1  # even if no text tells it alone
-    common = {code: count for code, count in votes.items() if count >= _LEAST_SHARE * votes.total()}
-    return {code: count / votes.total() for code, count in common.items()}
+    return sorted(code for code, count in votes.items() if count >= _LEAST_SHARE * votes.total())
 
 
-def language_among(text: str, shares: Mapping[str, float]) -> str | None:
-    """Of one text among others with these ``shares_of``. It takes a clear text to show another language."""
+def language_among(text: str, languages: Sequence[str]) -> str | None:
+    """Of one text among others that have these ``languages_of``. It takes a very clear text to show another."""
     found = likelihoods(text[:_SAMPLE_CHARS])
-    scores = {code: found[code] * shares.get(code, _SHARE_OF_OTHERS) for code in found if code != _NO_LANGUAGE}
-    best, runner_up = heapq.nlargest(2, scores, key=scores.__getitem__)
-    odds = _ODDS_FOR_SEVERAL if best in shares else _ODDS_FOR_ONE
-    if scores[best] > odds * scores[runner_up]:
-        return best
-    return next(iter(shares)) if len(shares) == 1 else None
+    best, runner_up, *_ = found
+    usual = sorted(languages, key=found.__getitem__, reverse=True)
+    is_words = best != _NO_LANGUAGE
+    if not usual or (is_words and found[best] > _ODDS_FOR_ANOTHER * found[usual[0]]):
+        return best if is_words and found[best] > _ODDS_FOR_ONE * found[runner_up] else None
+    is_clear = len(usual) == 1 or found[usual[0]] > _ODDS_FOR_ONE * found[usual[1]]
+    return usual[0] if is_clear else None
 
 
 def likelihoods(text: str) -> dict[str, float]:

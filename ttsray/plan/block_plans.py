@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.database import Database
-from ttsray.core.rows import DROPPED, RECORDING_S, REJECTED_COLUMNS, SOURCE_ROW, correction_of
+from ttsray.core.rows import DROPPED, LANGUAGE_CODE, RECORDING_S, REJECTED_COLUMNS, SOURCE_ROW, correction_of
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import Cells, is_null, take_or_null, with_columns, with_rejections
 from ttsray.plan.blocks import (
@@ -43,6 +43,7 @@ def plan_blocks(
     added = [*spec.graph.segmenter.part(Segmenter).annotations().names, *map(correction_of, spec.graph.made_labels)]
     columns = [*REJECTED_COLUMNS, "duration_s", SOURCE_ROW, READ_FAULT]
     columns += [name for name in (RECORDING_S, _NEW_TEXT) if name in added]
+    columns += [LANGUAGE_CODE] if spec.graph.settles_languages else []
     groups = matches_by_block(database, spec)
     group = next(groups, None)
     planned, total = [], Tally()
@@ -100,6 +101,10 @@ def _tally(clips: pa.Table, spec: Spec) -> Tally:
     )
     if RECORDING_S in clips.column_names:
         tally.recorded_s = pc.sum(clips[RECORDING_S].take(first_of_each), min_count=0).as_py()
+    if LANGUAGE_CODE in clips.column_names:
+        for code in pc.unique(clips[LANGUAGE_CODE].filter(usable).drop_null()).to_pylist():
+            is_in_it = pc.equal(clips[LANGUAGE_CODE], code).fill_null(False).to_numpy()
+            tally.languages_s[code] = durations_s[usable & is_in_it].sum().item()
 
     for reason in pc.unique(clips["reason"].drop_null()).to_pylist():
         which = pc.equal(clips["reason"], reason).fill_null(False).to_numpy()

@@ -20,7 +20,6 @@ from ttsray.plan.inventory import Inventory
 from ttsray.plan.recording_languages import CLIP_GUESSES, GIVEN_CODE, GIVEN_LABEL, STORED_GUESSES, UNKNOWN_LANGUAGE
 from ttsray.plan.spec import Spec
 from ttsray.plan.stored_keys import KEY_ROWS_AT_ONCE, in_groups
-from ttsray.recipes.graph import Graph
 from ttsray.steps.recognition import Whisper
 from ttsray.steps.recognition.guesses import GUESSES
 from ttsray.steps.recognition.model import WhisperModel
@@ -41,7 +40,7 @@ def with_given_languages(clips: pa.Table, spec: Spec) -> pa.Table:
     model, setting = WhisperModel(node.files), node.part(Whisper).language
     codes = pc.coalesce(pa.scalar(setting, pa.string()), codes, pa.scalar(model.own_language, pa.string()))
     clips = with_columns(clips, **{LANGUAGE_CODE: codes})
-    if not _settles_recordings(spec.graph):
+    if not spec.graph.settles_languages:
         return clips
     # Whisper would write such speech down in some other language, and that would become its text.
     is_unknown = pc.and_(codes.is_valid(), pc.invert(pc.is_in(codes, pa.array(model.languages))))
@@ -68,7 +67,7 @@ class LanguageFinder:
         is_first, self._is_first = self._is_first, False
         if LANGUAGE_CODE not in spec.carried.names:
             return {}
-        if _settles_recordings(spec.graph):
+        if spec.graph.settles_languages:
             return self._by_guesses(spec, blocks, is_first)
         return self._by_texts(spec, blocks) if is_first else {}
 
@@ -93,8 +92,8 @@ class LanguageFinder:
         lacking = {number: blocks[number] for number, is_lacking in enumerate(lacks) if is_lacking}
         if not lacking:
             return {}
-        shares = self._tasks.compare(functools.partial(texts.find_shares, scratch, list(lacking.values())))
-        change = functools.partial(texts.with_text_languages, shares=shares)
+        find = functools.partial(texts.find_group_languages, scratch, list(lacking.values()))
+        change = functools.partial(texts.with_text_languages, languages=self._tasks.compare(find))
         return self._changed(spec, blocks, dict.fromkeys(lacking, change))
 
     def _by_guesses(self, spec: Spec, blocks: Sequence[str], is_first: bool) -> dict[int, str]:
@@ -132,10 +131,6 @@ class LanguageFinder:
         change = functools.partial(_change_block, self._tasks.scratch, spec, self._numbered)
         work = [(blocks[number], own) for number, own in changes.items()]
         return dict(zip(changes, self._tasks.map(change, work), strict=True))
-
-
-def _settles_recordings(graph: Graph) -> bool:
-    return GUESSES in graph.makers and graph.recogniser is not None
 
 
 def _settle(scratch: Scratch, usual: dict[str, str], check: bool, guesses: str, clips: pa.Table) -> pa.Table:

@@ -19,6 +19,8 @@ class Tally:
     audio_s: float = 0
     recorded_s: float = 0
     """The length of all recordings, if the segmenter tells it."""
+    languages_s: dict[str, float] = field(default_factory=dict)
+    """Of the kept clips of recordings that are recognised."""
     current: int = 0
     """Clips that are stored, and right in every column."""
     unhashed: int = 0

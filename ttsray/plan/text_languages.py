@@ -14,13 +14,13 @@ from ttsray.core.database import Database
 from ttsray.core.rows import LANGUAGE_CODE
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import is_null, with_columns
-from ttsray.core.text_language import SAMPLE_TEXTS, language_among, shares_of
+from ttsray.core.text_language import SAMPLE_TEXTS, language_among, languages_of
 
 _TEXTS = pa.schema(dict.fromkeys(("source", "speaker", "text"), pa.string()))
 _LEAST_TEXTS = 5  # of a speaker who is judged apart from the source
 
-Shares = dict[tuple[str, str | None], dict[str, float]]
-"""The share of each language in the texts of a source's speaker, and with no speaker, in those of the whole source."""
+GroupLanguages = dict[tuple[str, str | None], list[str]]
+"""The languages of the texts of a source's speaker, and with no speaker, of the whole source."""
 
 
 def any_unlabelled(scratch: Scratch, block: str) -> bool:
@@ -28,7 +28,7 @@ def any_unlabelled(scratch: Scratch, block: str) -> bool:
     return bool(_is_unlabelled(clips).any())
 
 
-def find_shares(scratch: Scratch, blocks: Sequence[str], database: Database) -> Shares:
+def find_group_languages(scratch: Scratch, blocks: Sequence[str], database: Database) -> GroupLanguages:
     def texts() -> Iterator[pa.Table]:
         for clips in map(scratch.get, blocks):
             yield _with_speakers(clips.filter(_is_unlabelled(clips)))
@@ -40,18 +40,18 @@ def find_shares(scratch: Scratch, blocks: Sequence[str], database: Database) -> 
         f"""SELECT source, speaker, {sample} FROM texts WHERE speaker IS NOT NULL
             GROUP BY source, speaker HAVING count(*) >= {_LEAST_TEXTS}""",
     ]
-    shares = {}
+    languages = {}
     for query in queries:
         for groups in database.tables(query):
             for group in groups.to_pylist():
-                shares[group["source"], group["speaker"]] = shares_of(group["sample"])
-    return shares
+                languages[group["source"], group["speaker"]] = languages_of(group["sample"])
+    return languages
 
 
-def with_text_languages(clips: pa.Table, shares: Shares) -> pa.Table:
+def with_text_languages(clips: pa.Table, languages: GroupLanguages) -> pa.Table:
     @functools.cache
     def language(source: str, speaker: str | None, text: str) -> str | None:
-        return language_among(text, shares.get((source, speaker)) or shares[source, None])
+        return language_among(text, languages.get((source, speaker)) or languages[source, None])
 
     is_unlabelled = _is_unlabelled(clips)
     rows = _with_speakers(clips.filter(is_unlabelled))

@@ -20,6 +20,7 @@ from ttsray.recipes.node import Node
 from ttsray.recipes.recipe import Recipe
 from ttsray.recipes.section import MEASURES, SEGMENTER, Section, owner_of
 from ttsray.steps.recognition import LanguageGuesses, Whisper
+from ttsray.steps.recognition.guesses import GUESSES
 from ttsray.steps.segmenter import ModelSegmenter, Segmenter
 from ttsray.steps.step import SourceAudio, Step
 
@@ -67,6 +68,11 @@ class Graph:
         """The step that listens in the language that the plan gives it."""
         listening = (node for node in self.nodes.values() if isinstance(node.section.part, Whisper))
         return next((node for node in listening if LANGUAGE_CODE in node.reads), None)
+
+    @property
+    def settles_languages(self) -> bool:
+        """Whether the clips of recordings get their languages from the recogniser's guesses."""
+        return GUESSES in self.makers and self.recogniser is not None
 
     @property
     def needs_text(self) -> bool:

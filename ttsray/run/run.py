@@ -225,6 +225,7 @@ class Run:
             workspace.delete([note.removeprefix(f"{workspace.out}/") for note in self._notes])
         lines = summary.finished_lines(plan.tally, dataset, self._encoded.rows, self._elapsed_s(), changed)
         lines[1:1] = summary.accounting_lines(info.counts, plan.tally.recorded_s)
+        lines += summary.language_lines(plan.tally.languages_s)
         lines += [*self._notices(plan), *audit, *pt_lines, *self._encoded.notes]
         lines += summary.time_lines(self._reading_s, self._encoded.spent_s, self._cuts.cutting_s)
         lines += summary.file_lines(dataset, flags)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ttsray.core.languages import LANGUAGES
 from ttsray.core.wording import counted, format_size, printable
 from ttsray.plan.clips import READ_FAULT
 from ttsray.plan.plan import Plan
@@ -91,6 +92,14 @@ def accounting_lines(counts: Counts, recorded_s: float) -> list[str]:
     parts = {"kept": counts.audio_s, "rejected": rejected_s, "pause": max(recorded_s - counts.audio_s - rejected_s, 0)}
     shares = ", ".join(f"{format_duration(s)} {name} ({s / recorded_s:.0%})" for name, s in parts.items())
     return [f"Of {format_duration(recorded_s)} of recordings: {shares}."]
+
+
+def language_lines(seconds: Mapping[str, float]) -> list[str]:
+    if len(seconds) < 2:
+        return []
+    codes = sorted(seconds, key=lambda code: (-seconds[code], code))
+    shares = ", ".join(f"{format_duration(seconds[code])} {LANGUAGES.get(code, code)}" for code in codes)
+    return [f"The clips are in several languages: {shares}. To select one: --where language={codes[0]}"]
 
 
 def long_row_lines(tally: Tally, advice: str) -> list[str]:
