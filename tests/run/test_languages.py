@@ -185,7 +185,7 @@ def test_with_a_language_named_another_is_rejected_by_its_name_until_it_is_corre
     out = mixed / "out"
     assert transcribe(mixed, model, "audio.language=en").rejected_by_reason == {"other_language": 2}
     assert [code for _, code in whisper.take_recognised()] == ["en"] * 5
-    first, _ = open_dataset(out).rejected().to_pylist()
+    first, second = open_dataset(out).rejected().to_pylist()
     assert "another language than English: Chinese" in first["detail"]
 
     shutil.rmtree(out / ".ttsray/attic")  # as after 30 days
@@ -196,6 +196,10 @@ def test_with_a_language_named_another_is_rejected_by_its_name_until_it_is_corre
     ttsray.update(out, progress=False)
     assert column(out, "language") == ["en", "en", "en", "zh"]
     assert whisper.take_recognised() == [("john_4", "zh")]
+
+    (out / "corrections.csv").write_text(f"id,text,drop\n{second['id']},Heard by the user.,no\n")
+    ttsray.update(out, progress=False)
+    assert column(out, "text")[3:] == ["Heard by the user."]
 
 
 def test_a_language_that_the_model_lacks_is_refused_before_any_work(tmp_path, model, whisper):

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.database import Database
-from ttsray.core.rows import LANGUAGE_CODE, SOURCE_ROW, correction_of
+from ttsray.core.rows import LANGUAGE_CODE, LET_IN, SOURCE_ROW, correction_of
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import is_null, positions_in, take_or_null, with_columns
 from ttsray.plan.clips import KNOWN_HASH
@@ -86,6 +86,7 @@ def with_settled_languages(clips: pa.Table, found: pa.Table, usual: Mapping[str,
 
     # What an earlier plan rejected is judged again, since more of the recording may be known now.
     is_open = is_null(clips["reason"]) | pc.equal(clips["reason"], OTHER_LANGUAGE).fill_null(False).to_numpy()
+    faults[pc.ends_with(clips["audio_stamp"], LET_IN).fill_null(False).to_numpy()] = None
     details, code_cells = pa.array(faults, pa.string()), pa.array(codes, pa.string())
     return with_columns(
         clips,
