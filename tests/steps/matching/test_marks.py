@@ -75,6 +75,7 @@ def test_words_lose_their_emphasis_and_keep_their_punctuation(tmp_path, form, wo
         ),
         ("“[sighs] Go home, [coughs]” he said.", "Go home, he said.", "“Go home,” he said."),
         ("It held.\n\n![A rope](a.png)\n\nxii\n\nWe crossed.", "It held. We crossed.", "It held. We crossed."),
+        ("Il dit : _« Viens ici »_[1] et partit.", "Il dit viens ici et partit.", "Il dit : « Viens ici » et partit."),
         ("Ann: It held, and we crossed.", "It held and we crossed.", "It held, and we crossed."),
     ],
 )
@@ -96,6 +97,12 @@ def test_a_word_that_the_text_admits_to_lack_costs_the_clip(tmp_path, gap):
 
 def test_it_does_so_even_if_whisper_left_the_word_out_too(tmp_path):
     assert in_book(tmp_path, SAID.replace("rope", "[inaudible]"), SAID.replace("rope ", "")) == MISMATCH
+
+
+@pytest.mark.parametrize("language", ["en", "de"])
+def test_a_misread_number_costs_the_clip(tmp_path, language):
+    written = f"In 1894: {SAID}"
+    assert in_book(tmp_path, written, written.replace("1894", "1897"), language=language) == MISMATCH
 
 
 def test_one_word_that_only_one_side_has_costs_the_clip(tmp_path):

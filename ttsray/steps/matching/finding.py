@@ -97,6 +97,8 @@ def _faults(text: str, heard: str, edges: Sequence[Joint], language: str | None,
             yield "the text has unspoken words"
         if _is_gap(_around(theirs, there), _around(ours, here)):
             yield "the text lacks words"
+        if _is_other_number(text[slice(*here)], heard[slice(*there)]):
+            yield "another number is spoken"
     surplus = _surplus_of_edits(joined(ours), joined(theirs))
     lowest, highest = np.minimum.accumulate(surplus), surplus.max()
     if (surplus - lowest).max() > _MOST_SURPLUS:
@@ -104,6 +106,12 @@ def _faults(text: str, heard: str, edges: Sequence[Joint], language: str | None,
     for end, between, most in zip(("start", "end"), edges, (highest, surplus[-1] - lowest[-1]), strict=True):
         if most > (_MOST_SURPLUS_AT_A_MARK if between <= Joint.LINE else _MOST_SURPLUS_AT_A_SPACE):
             yield f"the words at the {end} differ"
+
+
+def _is_other_number(written: str, heard: str) -> bool:
+    """One may be the start of the other, as in 7:00 and 7, or in 2 000 000 and 2 millions."""
+    ours, theirs = ([int(char) for char in each if char.isdecimal()] for each in (written, heard))
+    return any(our != their for our, their in zip(ours, theirs, strict=False))
 
 
 def _surplus_of_edits(ours: str, theirs: str) -> np.ndarray:

@@ -135,13 +135,13 @@ def _rejoined(left: str, right: str, heard: str) -> str:
         is_spaced = " " in unwrapped([head, tail]) and not _is_one_word(head, tail, heard)
         return left + " " * is_spaced + right
     if left and not left[-1].isspace():
-        is_opening = not any(map(str.isalnum, left.split()[-1])) and left[-1] not in ".,;:!?…—–-"
+        is_opening = not any(map(str.isalnum, left.split()[-1])) and left[-1] not in ".,;:!?…—–-»”)"
         return left + (right.lstrip() if is_opening else right)
     if left.rstrip()[-1:].isalnum():
         return (left.rstrip() if re.match(r"[.,;:!?)]", right) else left) + right
     # The punctuation of "3." or "[Anna]:" goes with it, unless the sentence before has none.
     right = right.lstrip(".,;:)")
-    return (left.rstrip() if re.match(r"[^\w\s]+(\s|$)", right) else left) + right
+    return (left.rstrip() if re.match(r"[\"'”’»!?…]+(\s|$)", right) else left) + right
 
 
 def _with_whole_words(text: str, heard: str) -> str:
