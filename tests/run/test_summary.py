@@ -7,6 +7,7 @@ from tests.in_process import run_in_process
 from tests.projects import Project
 from ttsray.run.batch_table import Stopwatch
 from ttsray.run.summary import time_lines
+from ttsray.steps import Column, Step
 
 
 def test_an_inner_activity_is_not_counted_twice():
@@ -36,3 +37,37 @@ def test_a_run_that_changes_nothing_still_names_the_flags(tmp_path, monkeypatch)
     first, second = (str(project.prepare()) for _ in range(2))
     assert "Nothing had changed" in second
     assert re.findall("flagged: .*", second) == re.findall("flagged: .*", first) != []
+
+
+def test_an_update_says_what_changed(quick_project):
+    project = quick_project
+    assert "changed" not in str(project.prepare(shard_mb=0.01))
+    gone, relabelled, both, edited, *_ = project.rows
+    del project.rows[gone]
+    project.add(), project.add(), project.add()
+    project.rows[relabelled]["speaker"] = "ben"
+    project.rows[both] |= {"speaker": None, "text": "other."}
+    project.record(edited)
+    lines = str(project.prepare()).splitlines()
+    assert lines[1] == "Clips changed: 3 added, 1 removed, 2 relabelled, 1 with a new text."
+    project.first_id = 2  # every row is written again, with the same labels
+    assert "Clips changed" not in str(project.prepare())
+
+
+class Labels(Step):
+    is_quick = True
+
+    def inputs(self):
+        return ["id"]
+
+    def outputs(self):
+        return [Column("speaker", "string")]
+
+    def load(self, files, device):
+        return lambda batch: {"speaker": [f"voice_{min(int(id[4:]) - 4000, 6)}" for id in batch["id"]]}
+
+
+def test_labels_that_a_step_gave_are_named_with_their_time(tmp_path, monkeypatch):
+    run_in_process(monkeypatch)
+    summary = Project(tmp_path, clips=14, on_device=False).prepare(settings=[f"labels.kind={__name__}:Labels"])
+    assert re.search(r"\nSpeakers: voice_6 \(2 s\), (voice_\d \(0 s\), ){4}and 2 more \(\d s\)\.\n", str(summary))

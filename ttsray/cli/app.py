@@ -16,6 +16,7 @@ from ttsray.cli.prune import prune
 from ttsray.cli.recipes import recipes
 from ttsray.cli.report import report
 from ttsray.cli.review import review
+from ttsray.cli.show import show
 from ttsray.cli.train_tokenizer import train_tokenizer
 from ttsray.cli.transcribe import transcribe
 from ttsray.cli.update import update
@@ -29,8 +30,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_COMMANDS = demo, check, transcribe, prepare, review, update, train_tokenizer, export, report, verify, prune, recipes
-for command in _COMMANDS:
+_MAKING = demo, check, transcribe, prepare, show, review, update, train_tokenizer, export
+for command in (*_MAKING, report, verify, prune, recipes):
     app.command()(command)
 
 

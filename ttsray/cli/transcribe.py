@@ -55,6 +55,7 @@ def transcribe(
     run_and_print(ttsray.prepare, **shared)
     if not (as_json or dry_run):
         folder = shlex.quote(out)
+        print(f"To list it:      ttsray show {folder}")
         print(f"To proofread it: ttsray review {folder}")
         print(f"For tokens:      ttsray prepare {folder} --out DATA --recipe NAME")
         print(f"For WAV files:   ttsray export {folder} --layout NAME --to DIR")

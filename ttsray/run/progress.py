@@ -6,13 +6,9 @@ from typing import Self
 import rich.console
 import rich.progress
 
+from ttsray.core.wording import format_duration
+
 _LOG_EVERY_S = 30
-
-
-def format_duration(seconds: float) -> str:
-    if seconds >= 3600:
-        return f"{seconds / 3600:,.1f} h"
-    return f"{seconds / 60:.1f} min" if seconds >= 100 else f"{seconds:.0f} s"
 
 
 class Progress:

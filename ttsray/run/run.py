@@ -23,6 +23,7 @@ from ttsray.recipes.graph import Graph
 from ttsray.report import REPORT_NAME, has_current_report, write_report
 from ttsray.report.coverage import coverage_lines
 from ttsray.run import fit, guards, pt_files, summary
+from ttsray.run.changes import count_changes
 from ttsray.run.command import Command
 from ttsray.run.dataset_info import describe, write_rejected
 from ttsray.run.find_clips import find_clips
@@ -212,6 +213,7 @@ class Run:
         self._planner.remember(plan, forgive=self._options.allow_shrink)
         workers.scratch.drop(table for block in plan.blocks for table in (block.clips, block.plan))
 
+        changes = self._change_lines(StoredDataset(workspace.out, info))
         in_attic = {number for number, one in enumerate(known) if one.place == "attic"}
         leaving = set(range(len(known))).difference(kept, self._inventory.lost, in_attic - self._planner.used)
         obsolete = fill_attic(workspace.out, spec, known, kept, leaving, workers)
@@ -223,13 +225,22 @@ class Run:
             audit, flags = self._audit(dataset, changed, read_audio)
             pt_lines = pt_files.sync(dataset, workspace, workers, spec.is_heavy, self._suspects)  # by the audit's flags
             workspace.delete([note.removeprefix(f"{workspace.out}/") for note in self._notes])
+            labelled = "speaker" in spec.graph.made_labels
+            speakers = [workers.compare(functools.partial(summary.speaker_line, dataset))] if labelled else []
         lines = summary.finished_lines(plan.tally, dataset, self._encoded.rows, self._elapsed_s(), changed)
-        lines[1:1] = summary.accounting_lines(info.counts, plan.tally.recorded_s)
+        lines[1:1] = [*changes, *summary.accounting_lines(info.counts, plan.tally.recorded_s), *speakers]
         lines += summary.language_lines(plan.tally.languages_s)
         lines += [*self._notices(plan), *audit, *pt_lines, *self._encoded.notes]
         lines += summary.time_lines(self._reading_s, self._encoded.spent_s, self._cuts.cutting_s)
         lines += summary.file_lines(dataset, flags)
         return summary.summarise(info.counts, self._encoded.rows, self._elapsed_s(), lines)
+
+    def _change_lines(self, after: StoredDataset) -> list[str]:
+        """While the shards of both states are there. Nobody knows which rows a damaged one held."""
+        before = self._workspace.published
+        if before is None or self._inventory.damaged or before.content_key == after.content_key:
+            return []
+        return summary.change_lines(self._workers.compare(functools.partial(count_changes, before, after)))
 
     def _audit(
         self, dataset: StoredDataset, changed: bool, read_audio: bool

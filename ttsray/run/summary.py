@@ -5,21 +5,25 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ttsray.core.database import Database
 from ttsray.core.languages import LANGUAGES
-from ttsray.core.wording import counted, format_size, printable
+from ttsray.core.wording import counted, format_duration, format_size, printable
 from ttsray.plan.clips import READ_FAULT
 from ttsray.plan.plan import Plan
 from ttsray.plan.spec import Spec
 from ttsray.plan.tally import Tally
 from ttsray.recipes.section import MEASURES
-from ttsray.run.progress import format_duration
+from ttsray.run.changes import Changes
 from ttsray.sources.recordings import LONG_ROW_S, long_rows_advice
 from ttsray.store import attic, pt
+from ttsray.store.audit.findings import speaker_name
 from ttsray.store.dataset import Counts, StoredDataset
+from ttsray.store.query import Query, answer
 from ttsray.store.workspace import REJECTED_NAME
 
 _ACTIVITIES = {"decoding": "decoding", "models": "in models", "steps": "in CPU steps", "writing": "writing"}
 _LONG_WAIT_S = 30
+_MAIN_SPEAKERS = 5
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,22 @@ def language_lines(seconds: Mapping[str, float]) -> list[str]:
     codes = sorted(seconds, key=lambda code: (-seconds[code], code))
     shares = ", ".join(f"{format_duration(seconds[code])} {LANGUAGES.get(code, code)}" for code in codes)
     return [f"The clips are in several languages: {shares}. To select one: --where language={codes[0]}"]
+
+
+def change_lines(changes: Changes) -> list[str]:
+    names = ("added", "removed", "relabelled", "with a new text")
+    parts = [f"{rows:,} {name}" for rows, name in zip(changes, names, strict=True) if rows]
+    return [f"Clips changed: {', '.join(parts)}."] if parts else []
+
+
+def speaker_line(dataset: StoredDataset, database: Database) -> str:
+    """The labels that a step gave, which the next command needs."""
+    total, tables = answer(dataset, Query(by="speaker", limit=_MAIN_SPEAKERS), database)
+    main = [row for table in tables for row in table.to_pylist()]
+    named = ", ".join(f"{speaker_name(row['speaker'])} ({format_duration(row['duration_s'])})" for row in main)
+    rest_s = dataset.info.counts.audio_s - sum(row["duration_s"] for row in main)
+    rest = f", and {total - len(main):,} more ({format_duration(rest_s)})" if total > len(main) else ""
+    return printable(f"Speakers: {named}{rest}.")
 
 
 def long_row_lines(tally: Tally, advice: str) -> list[str]:
