@@ -21,6 +21,7 @@ def pages(tmp_path, demo):
     rows = with_heard(rows, {row["id"]: row["text"] for row in rows} | {"lj_3": "Quite other words."})
     rejected = [{"id": long, "source": long, "line": 7, "reason": "audio_missing", "detail": f"no file at {long}"}]
     recipe = {"name": "test", "a_section_with_a_long_name": {"model": long}}
+    rows = [row | {"speaker": f"meetings_of_the_board_{row['speaker']}"} for row in rows]
     spans = [("a", 10.0, 1.0, 3.0, None), ("a", 10.0, 4.0, 5.5, "low_confidence")]
     write_report(store(tmp_path / "clips", rows, rejected=rejected, recipe=recipe))
     write_report(spans_dataset(tmp_path / "spans", spans))
@@ -33,6 +34,7 @@ def test_the_page_fits_and_its_links_and_players_work(page, pages):  # noqa: F81
         for size in (LAPTOP, PHONE):
             page.set_viewport_size(size)
             assert page.evaluate(OUTSIDE) == [] and page.evaluate(NARROWEST) > 250
+            assert page.eval_on_selector_all(".speaker bdi", "all => all.every(e => e.scrollWidth <= e.clientWidth)")
         links = """links => links.map(a => [
             getComputedStyle(a).textDecorationLine, getComputedStyle(a).color != getComputedStyle(document.body).color,
             !!document.querySelector(a.hash)])"""

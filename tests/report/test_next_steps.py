@@ -16,6 +16,7 @@ from tests.report.corpus import demo_clips, store
 from ttsray.recipes.load import load_recipe
 from ttsray.report import write_report
 from ttsray.review.server import Server
+from ttsray.steps.recognition.plausible import Plausible
 from ttsray.store.dataset import open_dataset
 
 
@@ -75,6 +76,33 @@ def test_each_command_runs_as_printed(corpus, monkeypatch, capsys):
     assert not [command for _, command in commands(out) if re.match("ttsray update .* --set", command)]
 
 
+def test_a_new_limit_regains_as_many_clips_as_it_says(corpus, monkeypatch):
+    lengths_s = [0.05, 0.61, 0.9, 3, 7, 19.33, 35]
+    for number, seconds in enumerate(lengths_s):
+        soundfile.write(f"{number}.wav", [0.5, -0.5] * round(seconds * 4000), 8000)
+    (corpus / "list.csv").write_text("".join(f"{number}.wav|Some words.\n" for number in range(len(lengths_s))))
+    settings = ["audio.min_duration_s=2", "audio.max_duration_s=5", "acoustics=null"]
+    kept, out = ttsray.prepare("list.csv", "out", "clips", settings=settings).rows_kept, corpus / "out"
+    assert f"7</b> clips · {sum(lengths_s) / 60:.1f}\N{NO-BREAK SPACE}min" in (out / "report.html").read_text()
+
+    def offers():
+        return re.findall(r'Regain (\d+) clips?[^<]*</p><pre class="sh">(.*?)</pre>', (out / "report.html").read_text())
+
+    assert [command.split()[-1] for _, command in offers()] == ["audio.min_duration_s=0.6", "audio.max_duration_s=19.4"]
+    for count, command in offers():
+        run(html.unescape(command), monkeypatch)
+        kept += int(count)
+        assert open_dataset(out).info.counts.rows_kept == kept
+    assert kept == 5 and offers() == [] and one(out, "ttsray transcribe")
+
+
+def test_no_limit_is_offered_that_would_cut_the_recordings_anew(tmp_path):
+    rejected = [{"reason": "too_short", "detail": "1.0 s, and audio.min_duration_s is 2"}]
+    recipe = load_recipe("transcribe").to_dict()
+    write_report(store(tmp_path, [{"id": "a", "duration_s": 1.0}], rejected=rejected, recipe=recipe))
+    assert "_duration_s" not in str(commands(tmp_path))
+
+
 @pytest.mark.download
 def test_the_commands_that_run_whisper(corpus, monkeypatch):
     out, tiny = corpus / "out", ("--set", "asr.model=openai/whisper-tiny")
@@ -99,7 +127,7 @@ def test_the_commands_that_run_whisper(corpus, monkeypatch):
         ("unknown_characters", "limits", "reject_lost", False),
         ("too_many_tokens", "limits", "reject_over", False),
         ("text_mismatch", "text", "keep_unmatched", True),
-        ("low_confidence", "heard", "min_logprob", -1.5),
+        ("low_confidence", "heard", "min_logprob", -1.32),
     ],
 )
 def test_the_setting_that_brings_rejected_rows_back(tmp_path, reason, section, key, value):
@@ -107,7 +135,9 @@ def test_the_setting_that_brings_rejected_rows_back(tmp_path, reason, section, k
     recipe = load_recipe("transcribe", strict).to_dict()
     made = {"text": "text", "heard": "asr_repetition"}
     parts = {name: {"fingerprint": "f", "columns": [column]} for name, column in made.items()}
-    rows, rejected = [{"id": "a", "duration_s": 1.0, "text": "a", "asr_repetition": 1.0}], [{"reason": reason}]
+    rows = [{"id": "a", "duration_s": 1.0, "text": "a", "asr_repetition": 1.0}]
+    unsure = Plausible()._judge("Some words to hear.", "en", -1.314, 0, True, 2)
+    rejected = [{"reason": reason, "detail": unsure.detail}]
     write_report(store(tmp_path, rows, rejected=rejected, recipe=recipe, parts=parts))
     setting = shlex.split(one(tmp_path, f"--set {section}."))[-1]
     assert load_recipe("transcribe", [*strict, setting]).to_dict() == recipe | {section: recipe[section] | {key: value}}

@@ -81,6 +81,25 @@ def test_a_flagged_clip_plays_its_own_span(tmp_path, demo):
     assert len(heard) == rate and np.corrcoef(heard, expected)[0, 1] > 0.9
 
 
+@pytest.mark.parametrize(("duration_s", "heard_s"), [(25, 25), (61, 60)])
+def test_a_flagged_clip_plays_for_up_to_a_minute(tmp_path, duration_s, heard_s):
+    soundfile.write(tmp_path / "a.wav", np.full(8000 * duration_s, 0.1), 8000)
+    row = {"id": "a", "audio": str(tmp_path / "a.wav"), "duration_s": float(duration_s), "clipped_share": 0.1}
+    page = Page(store(tmp_path, [row]))
+    heard, rate = page.sound("a")
+    assert (len(heard) / rate, "First 60 s" in page.text) == (heard_s, heard_s < duration_s)
+
+
+def test_every_speaker_can_be_heard_even_one_whose_clips_are_all_flagged(tmp_path):
+    soundfile.write(tmp_path / "a.wav", np.full(800, 0.1), 8000)
+    clip = {"audio": str(tmp_path / "a.wav"), "duration_s": 3.0}
+    rows = [clip | {"id": f"a{n}", "speaker": f"s{n}", "clipped_share": 0.1} for n in range(18)]
+    rows += [clip | {"id": f"b{n}", "speaker": f"s{n}", "clipped_share": 0.0} for n in range(17)]
+    html = Page(store(tmp_path, rows)).html.decode()
+    played = re.findall(r'aria-label="Play (\w+)"', html.partition('id="speakers"')[2])
+    assert played == [*(f"b{n}" for n in range(17)), "a17"]
+
+
 def test_users_text_stays_text_and_nothing_is_fetched(tmp_path, demo):
     markup = """"'></title></style><img src=x onerror=alert(1)><script>{{ 7*7 }}</script>"""
     rows = [
@@ -106,7 +125,7 @@ def test_the_page_stays_small_whatever_the_corpus(tmp_path, monkeypatch):
     page = Page(store(tmp_path / "out", rows, shard_rows=1000))
     assert len(page.html) < excerpts._BUDGET_BYTES < 8_000_000
     assert len(page.html) - sum(len(attrs["src"]) for tag, attrs in page.tags if tag == "audio") < 1_000_000
-    assert "and 5,988 more" in page.text and "First 15 s." in page.text
+    assert "and 5,988 more" in page.text
 
     monkeypatch.setattr(excerpts, "_BUDGET_BYTES", 400_000)
     page = Page(store(tmp_path / "tight", rows[12:20]))

@@ -10,8 +10,9 @@ import soundfile
 from tests.datasets import write_dataset
 from tests.report.corpus import store
 from tests.report.test_page import Page
+from ttsray.core.database import Database
 from ttsray.report import timelines, write_report
-from ttsray.report.timelines import BINS, load_timelines
+from ttsray.report.timelines import BINS, load_recordings
 from ttsray.store.dataset import open_dataset
 from ttsray.store.files import parquet_bytes, write_file
 
@@ -32,6 +33,11 @@ def spans_dataset(out, spans, **info):
     return open_dataset(out)
 
 
+def load_timelines(dataset):
+    with Database() as database:
+        return load_recordings(dataset, database).timelines
+
+
 def drawn(steps):
     shares = np.zeros(BINS)
     for place, share in steps:
@@ -45,7 +51,7 @@ def test_a_timeline_shows_every_second_and_rejected_spans_play(tmp_path):
     spans += [("long", 36_000.0, 0.0, 18_000.0, None), ("long", 36_000.0, 27_001.0, 27_001.5, "too_short")]
     spans += [("part", 5.0, 100.0, 105.0, None)]
     dataset = spans_dataset(tmp_path, spans, shard_rows=1)
-    a, hum, long, part = load_timelines(dataset)
+    hum, a, long, part = load_timelines(dataset)
     assert (a.kept_s, a.rejected_s, a.pause_s) == (5, {"low_confidence": 1.5}, 3.5)
     middles_s = (np.arange(BINS) + 0.5) / BINS * 10
     assert drawn(a.kept).tolist() == ((abs(middles_s - 2) < 1) | (abs(middles_s - 7.5) < 1.5)).tolist()
@@ -57,14 +63,16 @@ def test_a_timeline_shows_every_second_and_rejected_spans_play(tmp_path):
     soundfile.write(tmp_path / "a.wav", 0.5 * np.sin(2 * np.pi * 200 * (1 + seconds // 2) * seconds), 16_000)
     page = Page(dataset)
     assert "a 10.0 s: 5.0 s kept, 3.5 s pause, 1.5 s low_confidence" in page.text and "0:04.0 to 0:05.5" in page.text
+    assert f"a_2 {tmp_path}/a.wav" in page.text and "with 5.0 h of pauses" in page.text
     heard, rate = page.sound("a_2")
     assert len(heard) == 1.5 * rate and np.abs(np.fft.rfft(heard)).argmax() / 1.5 == 600
 
 
-def test_of_many_recordings_a_sample_is_shown_whole_however_it_is_stored(tmp_path):
-    spans = [(f"r{n}", 9.0, at, at + 1, None if at else "too_short") for at in (0.0, 2.0, 5.0) for n in range(300)]
+def test_of_many_recordings_those_that_lost_most_are_shown_however_they_are_stored(tmp_path):
+    spans = [(f"r{n}", 9.0, at, at + 1, None) for at in (4.0, 6.0) for n in range(300)]
+    spans += [(f"r{n}", 9.0, 0.0, (n + 1) / 100, "dropped" if n == 299 else "no_words") for n in range(300)]
     shown = load_timelines(spans_dataset(tmp_path / "a", spans, shard_rows=70))
-    assert len(shown) == timelines.SHOWN and all((one.kept_s, one.pause_s) == (2, 6) for one in shown)
+    assert [(one.name, one.kept_s) for one in shown] == [(f"r{298 - n}", 2) for n in range(timelines.SHOWN)]
     assert load_timelines(spans_dataset(tmp_path / "b", spans[::-1], shard_rows=1000)) == shown
 
 

@@ -100,7 +100,8 @@ def _tally(clips: pa.Table, spec: Spec) -> Tally:
         unhashed_s=float(durations_s[unhashed].sum()),
     )
     if RECORDING_S in clips.column_names:
-        tally.recorded_s = pc.sum(clips[RECORDING_S].take(first_of_each), min_count=0).as_py()
+        lengths_s = pc.coalesce(clips[RECORDING_S], clips["duration_s"])  # of a recording that was rejected whole
+        tally.recorded_s = pc.sum(lengths_s.take(first_of_each), min_count=0).as_py()
     if LANGUAGE_CODE in clips.column_names:
         for code in pc.unique(clips[LANGUAGE_CODE].filter(usable).drop_null()).to_pylist():
             is_in_it = pc.equal(clips[LANGUAGE_CODE], code).fill_null(False).to_numpy()

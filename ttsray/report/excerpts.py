@@ -22,7 +22,8 @@ from ttsray.store.audit.findings import shorten
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.workspace import STATE
 
-_EXCERPT_S = 15
+_EXCERPT_S = 60  # a fault may lie anywhere in a clip, and few trainers take longer ones
+_DECODED_S = 15
 _BUDGET_BYTES = 7_000_000
 _RATE = 22_050
 _THREADS = 4
@@ -57,7 +58,7 @@ class Excerpts:
 
     def _of_row(self, key: str, ref: AudioRef) -> Excerpt:
         known = None if self._read_audio else self._last.get(key)
-        self._made[key] = known if known and known.mp3_base64 else _read(ref)
+        self._made[key] = known if known and not known.note else _read(ref)  # an earlier release cut sooner
         return self._made[key]
 
     def of_codes(self, player: Player, codes: np.ndarray) -> Excerpt:
@@ -67,7 +68,7 @@ class Excerpts:
         elif player.problem:
             return Excerpt("", shorten(player.problem, 400))
         else:
-            sound = Excerpt(_mp3_base64(*player.play(codes, _EXCERPT_S)), "")
+            sound = Excerpt(_mp3_base64(*player.play(codes, _DECODED_S)), "")
         self._made[key] = sound
         return sound
 
@@ -110,7 +111,8 @@ def _read(ref: AudioRef) -> Excerpt:
         return Excerpt("", f"The audio cannot be played: {shorten(rejection.detail, 300)}.")
     if not len(samples):
         return Excerpt("", "The audio cannot be played: the file is now empty.")
-    return Excerpt(_mp3_base64(samples, rate), f"First {_EXCERPT_S} s." if header.duration_s > _EXCERPT_S else "")
+    note = f"First {_EXCERPT_S} s. ttsray review plays it whole." if header.duration_s > _EXCERPT_S else ""
+    return Excerpt(_mp3_base64(samples, rate), note)
 
 
 def _mp3_base64(samples: np.ndarray, rate: int) -> str:

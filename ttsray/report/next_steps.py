@@ -1,11 +1,17 @@
 """The page's "What next": commands for this dataset that run as they are printed, from any folder."""
 
+import math
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from ttsray.core import storage
-from ttsray.report.rejected import Reason
+from ttsray.core.database import Database
+from ttsray.core.tables import with_columns
+from ttsray.core.wording import counted
+from ttsray.report.rejected import rejected_batches
 from ttsray.sources.recordings import LONG_ROW_S
 from ttsray.store.audit import Audit
 from ttsray.store.audit.checks import NOT_RECOGNISED, UNMEASURED
@@ -14,7 +20,9 @@ from ttsray.store.dataset import StoredDataset
 _READING = ("format", "columns", "audio_root", "replace_prefix", "encoding")
 _MISREAD = {"malformed_row", "empty_text", "duplicate_id", "audio_missing"}
 _LONGEST_COMMAND = 2000
-_LEAST_HALVED_S = 0.6
+_SHORTEST_USEFUL_S = 0.3
+_REJECTED = pa.schema({"reason": pa.string(), "detail": pa.string(), "duration_s": pa.float64()})
+_LOGPROB = r"log-probability of (-[0-9.]+) a token$"
 
 
 class NextStep(NamedTuple):
@@ -23,12 +31,12 @@ class NextStep(NamedTuple):
     language: str = "sh"
 
 
-def next_steps(dataset: StoredDataset, audit: Audit, reasons: Sequence[Reason], flagged_rows: int) -> list[NextStep]:
+def next_steps(dataset: StoredDataset, audit: Audit, flagged_rows: int) -> list[NextStep]:
     out, steps = dataset.location, []
     if dataset.info.command is None:
         purpose = "This dataset does not store its sources. This prints the command to run once, before any update:"
         steps.append(NextStep(purpose, _update(out)))
-    steps += _for_rejected(dataset, {reason.name: reason.examples[0]["detail"] or "" for reason in reasons})
+    steps += _for_rejected(dataset, audit.database)
     purpose = f"Listen to the clips{', the flagged ones first' if flagged_rows else ''}, and correct or drop them:"
     steps.append(NextStep(purpose, shlex.join(["ttsray", "review", out])))
     steps.append(NextStep("Apply the corrections, and take in the rows that you mended or added:", _update(out)))
@@ -42,35 +50,70 @@ def next_steps(dataset: StoredDataset, audit: Audit, reasons: Sequence[Reason], 
     return [step for step in steps if len(step.command) <= _LONGEST_COMMAND]
 
 
-def _for_rejected(dataset: StoredDataset, details: Mapping[str, str]) -> Iterator[NextStep]:
-    """``details`` has an example for each reason. It names the setting, if one was the cause."""
+def _for_rejected(dataset: StoredDataset, database: Database) -> Iterator[NextStep]:
+    """A new limit is taken from the rejected rows, so that it brings back as many as it says."""
     out, info = dataset.location, dataset.info
-    audio, limits = (info.recipe.get(section) or {} for section in ("audio", "limits"))
-    if info.command and _MISREAD & details.keys():
+    rejected, limits = info.counts.rejected_by_reason, info.recipe.get("limits") or {}
+    if info.command and _MISREAD & rejected.keys():
         command = _on_sources(info.command, "check", "recipe", "settings", "models")
         yield NextStep("See how the sources are read, with no model run:", command)
-    if "audio.min_duration_s" in details.get("too_short", "") and audio.get("min_duration_s", 0) >= _LEAST_HALVED_S:
-        seconds = audio["min_duration_s"] / 2
-        yield NextStep(f"Keep clips down to {seconds:g} s:", _update(out, f"audio.min_duration_s={seconds:g}"))
-    if "audio.max_duration_s" in details.get("too_long", "") and (seconds := audio.get("max_duration_s")):
-        if seconds < LONG_ROW_S:
-            setting = f"audio.max_duration_s={2 * seconds:g}"
-            yield NextStep(f"Keep clips of up to {2 * seconds:g} s:", _update(out, setting))
-        elif info.command:
-            command = f"{_on_sources(info.command, 'transcribe')} --out {shlex.quote(f'{out}-clips')}"
-            yield NextStep("Cut the long recordings into transcribed clips, as a new dataset:", command)
-    for reason, key, purpose in (
-        ("unknown_characters", "reject_lost", "Keep the rows whose characters the tokenizer loses:"),
-        ("too_many_tokens", "reject_over", "Keep the rows that the trainer would cut:"),
+    database.load("rejected", _REJECTED, _rejected_rows(dataset))
+    # Where recordings are cut, another limit moves every cut, and may lose more than it gains.
+    if (info.recipe.get("audio") or {}).get("kind") == "clips":
+        yield from _for_lengths(dataset, database)
+    for reason, key, why in (
+        ("unknown_characters", "reject_lost", "whose characters the tokenizer loses"),
+        ("too_many_tokens", "reject_over", "that the trainer would cut"),
     ):
-        if reason in details and limits.get(key):
-            yield NextStep(purpose, _update(out, f"limits.{key}=false"))
-    if "text_mismatch" in details and "keep_unmatched" in info.settings_of("text"):
+        if reason in rejected and limits.get(key):
+            yield NextStep(f"Regain {counted(rejected[reason], 'clip')} {why}:", _update(out, f"limits.{key}=false"))
+    if "text_mismatch" in rejected and info.settings_of("text").get("keep_unmatched") is False:
+        clips = counted(rejected["text_mismatch"], "clip")
         setting = f"{info.section_of('text')}.keep_unmatched=true"
-        yield NextStep("Keep the clips that their text lacks, with the words that were heard:", _update(out, setting))
-    if "low_confidence" in details and (least := info.settings_of("asr_repetition").get("min_logprob")):
-        setting = f"{info.section_of('asr_repetition')}.min_logprob={1.5 * least:g}"
-        yield NextStep("Keep clips that the recogniser was less sure of, to proofread them:", _update(out, setting))
+        yield NextStep(f"Regain {clips} that the text lacks, with the words that were heard:", _update(out, setting))
+    if "min_logprob" in info.settings_of("asr_repetition"):
+        logprob = "try_cast(regexp_extract(detail, $pattern, 1) AS DOUBLE)"
+        query = f"SELECT count({logprob}), min({logprob}) FROM rejected WHERE reason = 'low_confidence'"
+        ((count, least),) = database.rows(query, pattern=_LOGPROB)
+        if count:  # the detail is rounded, and a later step may still find that the text lacks them
+            setting = f"{info.section_of('asr_repetition')}.min_logprob={least - 0.01:.2f}"
+            purpose = f"Regain up to {counted(count, 'clip')} that the recogniser was less sure of, to proofread:"
+            yield NextStep(purpose, _update(out, setting))
+
+
+def _for_lengths(dataset: StoredDataset, database: Database) -> Iterator[NextStep]:
+    out, audio = dataset.location, dataset.info.recipe["audio"]
+
+    def lengths(reason: str, low_s: float, high_s: float) -> tuple[Any, ...]:
+        """The count, the shortest and the longest. A step may give these reasons too, for a limit of its own."""
+        query = """
+            SELECT count(*), min(duration_s), max(duration_s) FROM rejected
+            WHERE reason = $reason AND contains(detail, '_duration_s is') AND duration_s >= $low AND duration_s <= $high
+        """
+        return database.rows(query, reason=reason, low=low_s, high=high_s)[0]
+
+    count, shortest_s, _ = lengths("too_short", _SHORTEST_USEFUL_S, audio.get("min_duration_s", 0))
+    if count:
+        limit = f"{math.floor(10 * shortest_s) / 10:g}"
+        yield NextStep(
+            f"Regain {counted(count, 'clip')}, down to {limit} s:", _update(out, f"audio.min_duration_s={limit}")
+        )
+    count, _, longest_s = lengths("too_long", audio.get("max_duration_s", 0), LONG_ROW_S)
+    if count:
+        limit = f"{math.ceil(10 * longest_s) / 10:g}"
+        yield NextStep(
+            f"Regain {counted(count, 'clip')} of up to {limit} s:", _update(out, f"audio.max_duration_s={limit}")
+        )
+    count, _, _ = lengths("too_long", math.nextafter(LONG_ROW_S, math.inf), math.inf)
+    if count and dataset.info.command:
+        command = f"{_on_sources(dataset.info.command, 'transcribe')} --out {shlex.quote(f'{out}-clips')}"
+        yield NextStep("Cut the long recordings into transcribed clips, as a new dataset:", command)
+
+
+def _rejected_rows(dataset: StoredDataset) -> Iterator[pa.Table]:
+    for table in map(pa.table, rejected_batches(dataset, _REJECTED.names)):
+        is_timed = "duration_s" in table.column_names  # earlier releases did not note it
+        yield table if is_timed else with_columns(table, duration_s=pa.nulls(len(table)))
 
 
 def _for_training(dataset: StoredDataset, leave_out: bool) -> Iterator[NextStep]:

@@ -22,6 +22,7 @@ from ttsray.store.dataset import StoredDataset
 _WORST = 5
 _SAMPLES = 3
 _SPEAKERS_LISTED = 12
+_SPEAKERS_PLAYED = 40
 _MEASURES = {
     SNR: ("Speech over noise", "dB"),
     BANDWIDTH: ("Bandwidth", "Hz"),
@@ -57,11 +58,13 @@ def render_page(dataset: StoredDataset, audit: Audit, read_audio: bool) -> tuple
 
     # Should the audio not all fit, each flag keeps its worst clips.
     by_rank = in_turn(cases.values())
-    shown = [case.row for case in by_rank] + samples + [case.other for case in by_rank if case.other is not None]
+    shown = [case.row for case in by_rank] + [case.other for case in by_rank if case.other is not None]
     excerpts = Excerpts(dataset, read_audio)
     decoded = decode_clips(dataset, samples or shown[:_SAMPLES], excerpts)
     reasons = load_reasons(dataset, excerpts)
-    clips, warnings = load_clips(dataset, shown if samples else [*decoded, *shown], excerpts)
+    voices = _voices(database) if labels > 1 else []
+    samples_alone = [] if decoded or voices else samples
+    clips, warnings = load_clips(dataset, [*decoded, *shown, *samples_alone, *voices], excerpts)
     excerpts.remember()
 
     points = []
@@ -79,6 +82,8 @@ def render_page(dataset: StoredDataset, audit: Audit, read_audio: bool) -> tuple
         flagged_s=flagged_s,
         cases=cases,
         samples=samples,
+        samples_alone=samples_alone,
+        voices=voices,
         clips=clips,
         decoded=decoded,
         histograms=_histograms(dataset, database),
@@ -92,10 +97,10 @@ def render_page(dataset: StoredDataset, audit: Audit, read_audio: bool) -> tuple
         codebook=charts.codebook(dataset, audit.code_counts),
         codebooks=dataset.length_column and codebooks(dataset.length_column),
         reasons=reasons,
-        timelines=timelines.load_timelines(dataset),
+        recordings=timelines.load_recordings(dataset, database),
         timeline_bins=timelines.BINS,
         timelines_shown=timelines.SHOWN,
-        next_steps=next_steps(dataset, audit, reasons, flagged_rows),
+        next_steps=next_steps(dataset, audit, flagged_rows),
     )
     return page, warnings
 
@@ -142,6 +147,18 @@ def _samples(database: Database, speakers: list[str | None]) -> list[int]:
     """
     choices = [database.rows(query, speaker=speaker, count=_SAMPLES) for speaker in speakers]
     return [row for (row,) in in_turn(choices)][:_SAMPLES]
+
+
+def _voices(database: Database) -> list[int]:
+    """A clip of each of the largest speakers: if it can be, one with no flag and of a length that is quick to hear."""
+    largest = f"FROM speakers ORDER BY audio_s DESC, first_row LIMIT {_SPEAKERS_PLAYED}"
+    rank = "(row_index IN (FROM flagged), duration_s NOT BETWEEN 2 AND 10, id)"
+    query = f"""
+        SELECT arg_min(row_index, {rank}) FROM clips JOIN ({largest}) AS largest
+        ON clips.speaker IS NOT DISTINCT FROM largest.speaker
+        GROUP BY audio_s, first_row ORDER BY audio_s DESC, first_row
+    """
+    return [row for (row,) in database.rows(query)]
 
 
 def _template() -> jinja2.Template:

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ttsray.core.hashes import hashed
-from ttsray.core.rows import RECORDING_S
+from ttsray.core.database import Database
+from ttsray.core.rows import DROPPED, RECORDING_S
+from ttsray.core.tables import with_columns
 from ttsray.report.rejected import rejected_batches
 from ttsray.store.dataset import StoredDataset
 
@@ -17,6 +18,13 @@ SHOWN = 20
 BINS = 1000
 _LEVELS = 10
 _SPANS = pa.schema({"recording": "string", "start_s": "float64", "end_s": "float64", RECORDING_S: "float64"})
+_WITH_REASON = _SPANS.append(pa.field("reason", pa.string()))
+_RECORDINGS = f"""
+    SELECT recording, max({RECORDING_S}) AS length_s,
+        round(coalesce(sum(end_s - start_s) FILTER (reason != $dropped), 0), 3) AS lost_s,
+        round(length_s - sum(end_s - start_s), 3) AS pause_s
+    FROM spans GROUP BY recording
+"""
 
 
 @dataclass(frozen=True)
@@ -35,27 +43,33 @@ class Timeline:
         return max(self.length_s - self.kept_s - sum(self.rejected_s.values()), 0)
 
 
-def load_timelines(dataset: StoredDataset) -> list[Timeline]:
-    """Of the recordings whose names have the least hashes: a fair sample, which changes little as more come."""
+class Recordings(NamedTuple):
+    pause_s: float
+    """In all of them."""
+    timelines: list[Timeline]
+
+
+def load_recordings(dataset: StoredDataset, database: Database) -> Recordings:
+    """With the timelines of those that lost the most time to a rule, and then to pauses."""
     if not set(_SPANS) <= set(dataset.schema()):
-        return []
-    chosen: dict[int, list[dict[str, Any]]] = {}
-    for table in filter(len, map(pa.Table.drop_null, _spans(dataset))):  # an unreadable recording has no length
-        recordings = table["recording"].combine_chunks().dictionary_encode()
-        hashes = hashed(recordings.dictionary)
-        least = sorted({*chosen, *np.sort(hashes)[:SHOWN].tolist()})[:SHOWN]
-        chosen = {key: chosen.get(key, []) for key in least}
-        keys = hashes[recordings.indices.to_numpy()]
-        places = np.flatnonzero(keys <= np.uint64(least[-1]))
-        for key, span in zip(keys[places].tolist(), table.take(places).to_pylist(), strict=True):
-            chosen[key].append(span)
-    return sorted(map(_timeline, chosen.values()), key=lambda timeline: timeline.name)
+        return Recordings(0, [])
+    database.load("spans", _WITH_REASON, _spans(dataset))
+    database.create("recordings", _RECORDINGS, dropped=DROPPED)
+    worst = f"SELECT recording FROM recordings ORDER BY lost_s DESC, pause_s DESC, recording LIMIT {SHOWN}"
+    spans: dict[str, list[dict[str, Any]]] = {name: [] for (name,) in database.rows(worst)}
+    for span in database.table("FROM spans WHERE list_contains($names, recording)", names=list(spans)).to_pylist():
+        spans[span["recording"]].append(span)
+    pause_s = database.value("SELECT sum(greatest(pause_s, 0)) FROM recordings") or 0
+    return Recordings(pause_s, list(map(_timeline, spans.values())))
 
 
 def _spans(dataset: StoredDataset) -> Iterator[pa.Table]:
+    """Without those of an unreadable recording, which has no length."""
     for shard in dataset.info.shards:
-        yield from dataset.read_in_parts(shard, _SPANS.names)
-    yield from map(pa.table, rejected_batches(dataset, [*_SPANS.names, "reason"]))
+        for table in map(pa.Table.drop_null, dataset.read_in_parts(shard, _SPANS.names)):
+            yield with_columns(table, reason=pa.nulls(len(table), pa.string()))
+    for batch in rejected_batches(dataset, _WITH_REASON.names):
+        yield pa.table(batch).drop_null()
 
 
 def _timeline(spans: list[dict[str, Any]]) -> Timeline:
@@ -63,11 +77,11 @@ def _timeline(spans: list[dict[str, Any]]) -> Timeline:
     length_s = spans[0][RECORDING_S]
     seconds = Counter[Any]()
     for span in spans:
-        seconds[span.get("reason")] += span["end_s"] - span["start_s"]
+        seconds[span["reason"]] += span["end_s"] - span["start_s"]
     # Times count from the start of the file, and a source may name only a part of it.
     edges_s = np.linspace(0, length_s, BINS + 1) + max(spans[-1]["end_s"] - length_s, 0)
-    kept = _shares([span for span in spans if "reason" not in span], edges_s)
-    rejected = _shares([span for span in spans if "reason" in span], edges_s)
+    kept = _shares([span for span in spans if not span["reason"]], edges_s)
+    rejected = _shares([span for span in spans if span["reason"]], edges_s)
     kept_s = seconds.pop(None, 0)
     return Timeline(spans[0]["recording"], length_s, kept_s, dict(seconds.most_common()), kept, rejected)
 

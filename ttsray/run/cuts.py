@@ -139,6 +139,7 @@ def _cut(
     files = [list(own) for _, own in itertools.groupby(range(len(refs)), lambda row: refs[row][:2])]
 
     def cut_row(row: int, read_header: Callable[[AudioRef], Header]) -> list[Cut]:
+        header = None
         try:
             header = read_header(refs[row])
             revisions[row] = header.revision
@@ -150,7 +151,7 @@ def _cut(
         except Rejection as rejection:
             if rejection.reason in PASSING:
                 raise
-            return _refused(rejection)
+            return _refused(rejection, header.duration_s if header else None)
 
     def cut_file(file: int) -> list[list[Cut]]:
         row = files[file][0]
@@ -174,5 +175,5 @@ def _cut(
     return scratch.put(cuts), len(cuts), crashed
 
 
-def _refused(rejection: Rejection) -> list[Any]:
-    return [(None, None, rejection.reason, rejection.detail, None, None, None)]
+def _refused(rejection: Rejection, duration_s: float | None = None) -> list[Any]:
+    return [(None, duration_s, rejection.reason, rejection.detail, None, None, None)]

@@ -39,7 +39,8 @@ def write_rejected(plan: Plan, spec: Spec, workspace: Workspace, tasks: Tasks, n
 def _rejected_schema(spec: Spec) -> pa.Schema:
     """A rejected part of a recording says where it lies, so that it can be heard."""
     spans = [name for name in ("recording", *AUDIO_REF_COLUMNS, RECORDING_S) if name in spec.schema.names]
-    return pa.schema([*map(ROW_SCHEMA.field, REJECTED_COLUMNS), *map(spec.schema.field, spans * spec.graph.splits)])
+    more = ["duration_s", *spans * spec.graph.splits]
+    return pa.schema([*map(ROW_SCHEMA.field, REJECTED_COLUMNS), *map(spec.schema.field, more)])
 
 
 def _write_rejected(
@@ -48,7 +49,7 @@ def _write_rejected(
     sink, rows = pa.BufferOutputStream(), schema.empty_table()
     with parquet_writer(sink, rows.schema) as writer:
         for block in blocks:
-            clips = block.read(scratch, [*schema.names, "_offset_s", "duration_s"])
+            clips = block.read(scratch, [*schema.names, "_offset_s"])
             clips = (with_spans(clips) if "start_s" in schema.names else clips).select(schema.names)
             rows = pa.concat_tables([rows, clips.filter(clips["reason"].is_valid())])
             while len(rows) > _GROUP_ROWS:
