@@ -44,8 +44,8 @@ def after_readme(tmp_path_factory, ray_session, small_chatterbox_models):
     listed = listed.replace("oranges", "crêpes")  # a letter to extend a tokenizer with
     write(folder, {"corpus/metadata.csv": listed, "recordings/lj.flac": (SAMPLE / "audio/lj_8.flac").read_bytes()})
     characters = random.Random(0).choices([chr(0x4E00 + 37 * number) for number in range(500)], k=2000)
-    for number in range(2):
-        write(folder, {f"mandarin/{number}.wav": 1, f"mandarin/{number}.txt": "".join(characters[number::2])})
+    for number in range(25):  # so that no text is over the limit
+        write(folder, {f"mandarin/{number}.wav": 1, f"mandarin/{number}.txt": "".join(characters[number::25])})
         torch.save([[number, 7]], folder / f"mandarin/{number}.wav.melvq.pth")
     shutil.copytree(small_chatterbox_models, folder / "MODELS", ignore=shutil.ignore_patterns("turbo"))
     write_content_model(folder / "MODELS/lengyue233/content-vec-best")
