@@ -16,6 +16,7 @@ from ttsray.nets.whisper import Decoded
 from ttsray.steps.recognition.model import WhisperModel
 from ttsray.store.dataset import open_dataset
 
+OTHER_MODELS_OFF = ["quality=null"]
 GERMAN = "Niemand konnte erklären, warum es in der Küche nach Orangen roch und warum die Fenster offen standen."
 
 
@@ -146,11 +147,6 @@ def test_a_transcript_in_a_language_that_whisper_lacks_is_unchecked_and_not_flag
 def transcribe(folder, model, *settings):
     settings = [f"asr.model={model}", "audio.max_duration_s=6", *OTHER_MODELS_OFF, *settings]
     return ttsray.prepare(folder / "talks", folder / "out", "transcribe", settings=settings, progress=False)
-
-
-OTHER_MODELS_OFF = [
-    "quality=null",
-]
 
 
 @pytest.fixture

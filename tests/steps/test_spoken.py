@@ -38,6 +38,12 @@ def test_a_clips_language(clips, given, expected):
     assert outcomes(clips, given) == expected.split()
 
 
+def test_a_neighbour_does_not_pass_for_a_small_language_that_whisper_hears_in_the_recording_or_the_source():
+    russian, ukrainian = (20, "ru:0.99"), (5, "uk:0.95")
+    assert outcomes([russian, ukrainian], "uk", usual="ru") == ["rejected", "uk"]
+    assert outcomes([russian], "uk", usual="uk") == ["rejected"]
+
+
 def test_without_the_check_a_recording_has_one_language():
     assert outcomes([ENGLISH, MANDARIN], check=False) == ["en", "en"]
 

@@ -53,6 +53,8 @@ def with_given_languages(clips: pa.Table, spec: Spec) -> pa.Table:
 
 
 class LanguageFinder:
+    """For the clips that ``with_given_languages`` leaves open, and those of recordings, which may belie their label."""
+
     def __init__(self, inventory: Inventory, numbered: list[str | None], out: str, tasks: Tasks) -> None:
         self._inventory, self._numbered, self._out, self._tasks = inventory, numbered, out, tasks
         self._is_first = True

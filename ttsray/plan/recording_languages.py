@@ -83,10 +83,11 @@ def with_settled_languages(clips: pa.Table, found: pa.Table, usual: Mapping[str,
     codes, faults = clips[GIVEN_CODE].to_pylist(), np.full(len(clips), None)
     for row, settled in _settled(clips, usual, check):
         codes[row], faults[row] = settled
+    is_let_in = pc.ends_with(clips["audio_stamp"], LET_IN).fill_null(False).to_numpy()
+    faults[is_let_in] = None
 
     # What an earlier plan rejected is judged again, since more of the recording may be known now.
     is_open = is_null(clips["reason"]) | pc.equal(clips["reason"], OTHER_LANGUAGE).fill_null(False).to_numpy()
-    faults[pc.ends_with(clips["audio_stamp"], LET_IN).fill_null(False).to_numpy()] = None
     details, code_cells = pa.array(faults, pa.string()), pa.array(codes, pa.string())
     return with_columns(
         clips,

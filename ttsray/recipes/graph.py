@@ -66,8 +66,8 @@ class Graph:
     @property
     def recogniser(self) -> Node | None:
         """The step that listens in the language that the plan gives it."""
-        listening = (node for node in self.nodes.values() if isinstance(node.section.part, Whisper))
-        return next((node for node in listening if LANGUAGE_CODE in node.reads), None)
+        readers = (node for node in self.nodes.values() if LANGUAGE_CODE in node.reads)
+        return next((node for node in readers if isinstance(node.section.part, Whisper)), None)
 
     @property
     def settles_languages(self) -> bool:

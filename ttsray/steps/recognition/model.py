@@ -94,6 +94,7 @@ def find_whisper(model: str, finder: ModelFinder, language: str | None = None) -
         files["weights"] = weights
 
     checked = WhisperModel(files)
+    checked.tensor_names()
     checked.pieces()
     if language and (code := language_code(language)) not in checked.languages:
         fix = "openai/whisper-large-v3-turbo" if code == "yue" else "a multilingual one, such as openai/whisper-small"
@@ -129,6 +130,8 @@ def _read(schema: type[_Json], file: ModelFile) -> _Json:
 
 
 class WhisperModel:
+    """Making one opens only the small files, so a worker that plans need not fetch the weights."""
+
     def __init__(self, files: Files) -> None:
         self._files = files
         config = _read(_WhisperConfig, files["config"])
@@ -138,10 +141,6 @@ class WhisperModel:
         depths = config.encoder_layers, config.decoder_layers
         self.shapes = whisper_shapes(
             config.num_mel_bins, config.d_model, depths, config.vocab_size, config.max_target_positions
-        )
-        self._checkpoint = Checkpoint(*(file for role, file in files.items() if role.startswith("weights")))
-        self._names = self._checkpoint.locate(
-            self.shapes, lambda name: [f"model.{name}", name], f"the model that {files['config'].reference} describes"
         )
         self.vocabulary = generation.vocabulary(config.vocab_size)
         self.own_language = generation.own_language(config.forced_decoder_ids)
@@ -153,6 +152,16 @@ class WhisperModel:
             self.languages, self.own_language = ["en"], "en"
         else:
             self.languages = list(self.vocabulary.languages)
+
+    def tensor_names(self) -> dict[ModelFile, dict[str, str]]:
+        """For each file of weights, its name for each of the model's tensors that it holds."""
+        checkpoint = Checkpoint(*(file for role, file in self._files.items() if role.startswith("weights")))
+        model = f"the model that {self._files['config'].reference} describes"
+        names = checkpoint.locate(self.shapes, lambda name: [f"model.{name}", name], model)
+        return {
+            file: {name: stored for name, stored in names.items() if stored in shapes}
+            for file, shapes in checkpoint.by_file.items()
+        }
 
     def pieces(self) -> dict[int, str]:
         """Each token's bytes, in the letters that the byte-level tokenizers write them with."""
@@ -186,7 +195,6 @@ class WhisperModel:
         from ttsray.nets.layers import read_weights
 
         weights: dict[str, Tensor] = {}
-        for file, shapes in self._checkpoint.by_file.items():
-            own = {name: stored for name, stored in self._names.items() if stored in shapes}
-            weights |= read_weights(file.path(), own)
+        for file, names in self.tensor_names().items():
+            weights |= read_weights(file.path(), names)
         return weights

@@ -16,7 +16,7 @@ _SURE_S = 4
 _TELLING_S = 10
 """A recording with less speech has its source's usual language, unless it is surely in another."""
 _RULED_OUT = 0.25
-"""A clip is not in a language that is less likely than this, beside its likeliest one."""
+"""A clip rules out a language that has less than this share of the probability of its likeliest one."""
 
 _SPOKEN_ALIKE = [{"hi", "ur"}, {"bs", "hr", "sr"}, {"id", "ms"}, {"nn", "no"}]
 """Written standards of one spoken language. No guess tells them apart."""
@@ -64,11 +64,12 @@ def settle(clips: Sequence[GuessedClip], given: str | None, usual: str, *, check
     main = given or (whole.likeliest if tells_its_language else usual)
     if not check:
         return [Settled(main)] * len(clips)
-    others = _present_languages(clips, whole) - _alike(main)
+    present = _present_languages(clips, whole)
+    others = present - _alike(main)
     if not given:
         return [_in_one_of(clip, [main, *sorted(others)]) for clip in clips]
-    is_misheard = given not in _WELL_KNOWN and whole.likeliest != "en"
-    heard_as = whole.likeliest if is_misheard else given
+    can_be_told = given in _WELL_KNOWN or not _alike(given).isdisjoint({usual, *present})
+    heard_as = given if can_be_told or whole.likeliest == "en" else whole.likeliest
     return [_in_given(clip, given, heard_as, others - _alike(heard_as)) for clip in clips]
 
 
