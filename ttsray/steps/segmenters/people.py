@@ -14,7 +14,7 @@ _SAME_DIRECTION = 0.95
 """The cosine between their means. In a noisy room even one person's windows are unlike, and this still holds."""
 
 # How far the model's votes move those limits. It misses many changes and invents few, so "different" weighs more.
-_IF_DIFFERENT, _IF_SAME = 0.16, 0.06
+_IF_DIFFERENT, _IF_SAME = 0.16, 0.08
 _AT_ONCE = 200
 
 

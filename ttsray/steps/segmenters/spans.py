@@ -11,7 +11,7 @@ import numpy as np
 
 from ttsray.steps.segmenters.pauses import FRAME_S, FrameSpan, choose_spans, find_runs, stretches
 from ttsray.steps.segmenters.scan import Scan
-from ttsray.steps.segmenters.turns import find_doubts
+from ttsray.steps.segmenters.doubts import find_doubts
 from ttsray.steps.segmenters.voices import voices_of_runs, voices_of_windows
 
 _LEAST_DIP_DB = 15  # below the loud frames of a run
@@ -27,7 +27,7 @@ def find_spans(heard: Scan, length_s: float, shortest_s: float, longest_s: float
     levels = heard.levels_db[: max(int(length_s / FRAME_S), 1)].astype(np.float32)
     window_voices = voices_of_windows(heard.windows, heard.embeddings.astype(np.float32))
     voices_of = functools.partial(voices_of_runs, windows=heard.windows, voices=window_voices)
-    doubts = find_doubts(heard.turns, runs, heard.windows[1:, 0][np.diff(window_voices) != 0])
+    doubts = find_doubts(heard, runs, window_voices)
 
     def has_other(span: FrameSpan) -> bool:
         return bool(doubts[slice(*span.speech)].any())

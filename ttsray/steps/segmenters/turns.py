@@ -8,27 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ttsray.steps.segmenters.pauses import FRAME_S, FrameSpan
+from ttsray.steps.segmenters.pauses import FrameSpan
 
 WINDOW = 312
 """Frames: what the model hears at once."""
+COMPARED = 8
+"""Frames of speech on each side of a possible change."""
 NOBODY = -1
 
 _STEP = WINDOW // 4
 _WEIGHTS = np.hamming(WINDOW)  # near a window's ends the model lacks context
 _ALONE, _PAIRS = slice(1, 4), slice(4, 7)  # of the model's classes; the first is silence
-_COMPARED = 8  # frames of speech on each side of a possible change
-
-# The model is shy of quiet interjections, and music gives it about as much doubt as they do. So a faint sign counts
-# only where another person was surely heard nearby.
-_SURE_OVERLAP, _FAINT_OVERLAP = 0.4, 0.05
-_SURE_CHANGE, _FAINT_CHANGE = 0.5, 0.025
-_LIKELY_CHANGE = 0.25  # a cut outside a pause loses speech, so it takes more than a faint sign
-_NEARBY = round(60 / FRAME_S)
-_AGREED = 50  # frames between two changes that count as one
-_NEAR_A_PAUSE = 6  # a change that is heard so near a pause is in it
-_AROUND_A_CHANGE = 3
-
 _LEAST_HEARD = 25  # frames of a clip in a window, to tell who speaks it
 
 
@@ -67,32 +57,9 @@ def hear_turns(by_frame: np.ndarray, runs: np.ndarray, segment: Callable[[np.nda
     return Turns(overlap, change, np.array(starts, np.int32), people)
 
 
-def find_doubts(turns: Turns, runs: np.ndarray, new_voices: np.ndarray) -> np.ndarray:
-    """The frames that no clip's speech may reach over. ``new_voices`` are those where the embeddings hear a change."""
-    from scipy.signal import find_peaks
-
-    is_speech, is_new_voice = np.zeros((2, len(turns.change)), bool)
-    is_new_voice[new_voices] = True
-    for start, end in runs.tolist():
-        is_speech[start:end] = True
-    is_agreed_change = (turns.change >= _SURE_CHANGE) & _near(is_new_voice, _AGREED)
-    has_company = _near(is_agreed_change | (turns.overlap >= _SURE_OVERLAP), _NEARBY)
-
-    doubts = has_company & (turns.overlap >= _FAINT_OVERLAP)
-    changes, _ = find_peaks(turns.change, height=_FAINT_CHANGE, prominence=_FAINT_CHANGE / 2, distance=_COMPARED)
-    for frame in changes.tolist():
-        first, chance = max(frame - _NEAR_A_PAUSE, 0), turns.change[frame]
-        pauses = first + np.flatnonzero(~is_speech[first : frame + _NEAR_A_PAUSE + 1])
-        if len(pauses) and (has_company[frame] or chance >= _SURE_CHANGE):
-            doubts[pauses[np.abs(pauses - frame).argmin()]] = True
-        elif chance >= (_LIKELY_CHANGE if has_company[frame] else _SURE_CHANGE):
-            doubts[max(frame - _AROUND_A_CHANGE, 0) : frame + _AROUND_A_CHANGE + 1] = True
-    return doubts
-
-
 def second_voice(turns: Turns, start: int, end: int) -> float:
     """How likely another person is heard in this speech. A change at its very edge is that to the next turn."""
-    inner = turns.change[start + _COMPARED : max(end - _COMPARED, 0)]
+    inner = turns.change[start + COMPARED : max(end - COMPARED, 0)]
     return float(min(max(turns.overlap[start:end].max(initial=0), inner.max(initial=0)), 1))
 
 
@@ -113,12 +80,6 @@ def compare_neighbours(turns: Turns, spans: Sequence[FrameSpan]) -> dict[tuple[i
     return {pair: float(np.mean(differ)) for pair, differ in votes.items()}
 
 
-def _near(mask: np.ndarray, frames: int) -> np.ndarray:
-    from scipy.ndimage import maximum_filter1d
-
-    return np.asarray(maximum_filter1d(mask, 2 * frames + 1))
-
-
 def _has_speech(runs: np.ndarray, start: int, end: int) -> bool:
     return bool(np.any((runs[:, 0] < end) & (start < runs[:, 1])))
 
@@ -135,7 +96,7 @@ def _change(alone: np.ndarray) -> np.ndarray:
     shares = alone[is_heard] / alone[is_heard].sum(1, keepdims=True)
     sums = np.concatenate([np.zeros((1, alone.shape[1])), np.cumsum(shares, 0)])
     at = np.cumsum(is_heard) - is_heard
-    first, last = np.maximum(at - _COMPARED, 0), np.minimum(at + _COMPARED, len(shares))
+    first, last = np.maximum(at - COMPARED, 0), np.minimum(at + COMPARED, len(shares))
     before = (sums[at] - sums[first]) / np.maximum(at - first, 1)[:, None]
     after = (sums[last] - sums[at]) / np.maximum(last - at, 1)[:, None]
     return np.where((first < at) & (at < last), np.abs(before - after).sum(1) / 2, 0)
