@@ -101,6 +101,27 @@ def test_recognition_is_paid_for_once(tmp_path, monkeypatch):
     assert spans[0] == spans[1]
 
 
+def test_counts_of_speakers_are_remembered_and_force_no_later_voice(tmp_path, monkeypatch):
+    run_in_process(monkeypatch)
+    out, talks = tmp_path / "out", tmp_path / "talks"
+    record(talks / "one/a.wav", "lj_3", "john_4")
+
+    def labels(**options):
+        ttsray.update(out, **options)
+        return [row["speaker"] for row in rows_of(out)]
+
+    rows = transcribe(tmp_path, "--language", "en", "--speakers", "2")
+    lj, john = (row["speaker"] for row in rows)
+    assert all(0 <= row["second_voice"] < 0.2 for row in rows)
+    record(talks / "two/b.wav", "cori_4")
+    assert labels() == [lj, john, "two_3"]
+    assert len(set(labels(speakers=["a.wav=1"])[:2])) == 1
+    assert len(set(labels(speakers=["two/=1"])[:2])) == 1
+    assert labels(speakers=["a.wav=null"], settings=["audio.speakers=null"]) == [lj, john, "two_3"]
+    with pytest.raises(ttsray.UsageError, match=r"given for c\.wav, and no recording"):
+        labels(speakers=["c.wav=2"])
+
+
 def test_a_speaker_and_language_that_the_source_names_are_kept(tmp_path, monkeypatch):
     run_in_process(monkeypatch)
     record(tmp_path / "a.wav", "lj_6")
@@ -112,7 +133,11 @@ def test_a_speaker_and_language_that_the_source_names_are_kept(tmp_path, monkeyp
 
 @pytest.mark.parametrize(
     ("arguments", "missing", "message"),
-    [(["audio.language=elvish"], None, "elvish"), ([], "silero_vad", "pip install silero-vad")],
+    [
+        (["audio.language=elvish"], None, "elvish"),
+        ([], "silero_vad", "pip install silero-vad"),
+        ([], "onnxruntime", "pip install"),
+    ],
 )
 def test_a_wrong_set_up_is_refused_before_ray(tmp_path, monkeypatch, arguments, missing, message):
     record(tmp_path / "talks/a.wav", "lj_2")

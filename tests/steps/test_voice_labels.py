@@ -102,3 +102,12 @@ def test_a_label_never_passes_to_another_person(seed):
         history = History.from_bytes(history.to_bytes())
         for person, one in people:
             assert owners.setdefault(history.names()[one.key], person) == person
+
+
+def test_two_voices_of_one_recording_never_share_a_label():
+    first, second = np.linalg.cholesky([[0.78, 0.68], [0.68, 0.78]])
+    history = History([])
+    monday = [RecordingVoice("/calls", mean, 60.0, recording="monday") for mean in (first, second)]
+    friday = [RecordingVoice("/calls", 0.99 * mean, 50.0, recording="friday") for mean in (second, first)]
+    history.update([*monday, *friday], {})
+    assert names_of(history, [*monday, *friday]) == ["calls_1", "calls_2", "calls_2", "calls_1"]

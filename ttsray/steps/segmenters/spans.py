@@ -9,14 +9,14 @@ import itertools
 
 import numpy as np
 
+from ttsray.steps.segmenters.doubts import find_doubts
 from ttsray.steps.segmenters.pauses import FRAME_S, FrameSpan, choose_spans, find_runs, stretches
 from ttsray.steps.segmenters.scan import Scan
-from ttsray.steps.segmenters.doubts import find_doubts
 from ttsray.steps.segmenters.voices import voices_of_runs, voices_of_windows
 
-_LEAST_DIP_DB = 15  # below the loud frames of a run
-_COST_PER_FRAME_DB = 0.5
-_LEAST_PIECE = 8
+_LEAST_DIP_DB = 23  # below the loud frames of a run; shallower dips are often within a word
+_COST_PER_FRAME_DB = 0.2  # a deeper dip is worth losing some speech for
+_LEAST_PIECE = 8  # frames
 
 
 def find_spans(heard: Scan, length_s: float, shortest_s: float, longest_s: float) -> list[FrameSpan]:
