@@ -14,6 +14,7 @@ from tests import manual
 from tests.in_process import run_in_process, use_tiny_blocks
 from tests.projects import find_problems, snapshot
 from tests.recordings import TEXTS, heard_in, record
+from tests.released.bed3f8d import test_datasets as released
 from ttsray.steps.segmenters import scan
 from ttsray.store.dataset import open_dataset
 
@@ -156,3 +157,15 @@ def test_prepare_names_the_way_for_long_rows(quick_project):
         assert re.search(
             rf"1 row is over 30 s, such as {id} .*ttsray transcribe", str(quick_project.prepare(dry_run=dry_run))
         )
+
+
+def test_a_dataset_of_the_release_with_no_turns_keeps_its_clips(tmp_path, monkeypatch):
+    run_in_process(monkeypatch)
+    out = released.copy_with_corpus("transcribed", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    before = [(row["id"], row["text"], row["speaker"]) for row in rows_of(out)]
+    released.corpus.prepare("transcribed")
+    after = rows_of(out)
+    assert [(row["id"], row["text"], row["speaker"]) for row in after] == before
+    assert all(row["second_voice"] < 0.2 for row in after)
+    assert open_dataset(out).info.recipe["audio"]["sentence_pause_s"] == 0.7

@@ -15,10 +15,11 @@ from ttsray.audio.decode import AudioRef, read_header
 from ttsray.core.model_files import ModelFinder
 from ttsray.nets.silero import SileroNet
 from ttsray.steps.segmenters import scan
-from ttsray.steps.segmenters.pauses import FRAME_S, choose_spans, find_runs
+from ttsray.steps.segmenters.pauses import FRAME_S, Limits, choose_spans, find_runs
 from ttsray.steps.segmenters.speech import Speech
 
 SETTINGS = Speech(language="en")
+LIMITS = Limits(SETTINGS.min_duration_s, SETTINGS.max_duration_s, SETTINGS.sentence_pause_s)
 
 # In a process of its own: importing the package changes torch's threads.
 _STOCK_SILERO = """
@@ -79,7 +80,7 @@ def test_every_run_lies_whole_in_one_span(plan):
     speech = np.repeat(np.arange(len(lengths)) % 2, lengths).astype(float)
     runs, voices = find_runs(speech), np.array([voice for *_, voice in plan])
     assert runs.ravel().tolist() == np.cumsum(lengths).tolist()
-    spans = list(choose_spans(runs, voices, np.random.default_rng(0).normal(size=len(speech)), 2, 20))
+    spans = list(choose_spans(runs, voices, np.random.default_rng(0).normal(size=len(speech)), LIMITS))
     held = [np.flatnonzero((span.speech[0] <= runs[:, 0]) & (runs[:, 1] <= span.speech[1])) for span in spans]
     assert np.concatenate(held).tolist() == list(range(len(runs)))
     assert all(left.end <= right.start for left, right in itertools.pairwise(spans))
@@ -91,5 +92,11 @@ def test_every_run_lies_whole_in_one_span(plan):
 
 def test_a_long_pause_is_preferred_to_a_short_one():
     runs = np.array([[10, 200], [206, 380], [410, 600], [606, 790]])
-    spans = choose_spans(runs, np.zeros(4, int), np.zeros(800), 2, 20)
+    spans = choose_spans(runs, np.zeros(4, int), np.zeros(800), LIMITS)
     assert [span.speech for span in spans] == [(10, 380), (410, 790)]
+
+
+def test_a_long_sentence_is_not_cut_at_a_comma_to_get_middling_lengths():
+    runs = np.array([[10, 300], [316, 610], [660, 960]])  # pauses of 0.5 and 1.6 s
+    spans = choose_spans(runs, np.zeros(3, int), np.zeros(970), LIMITS)
+    assert [span.speech for span in spans] == [(10, 610), (660, 960)]

@@ -40,7 +40,7 @@ def last_command(last: DatasetInfo) -> Command:
     """For a dataset that holds none, as much of it as the stored recipe tells."""
     if last.command:
         command = Command.model_validate(last.command)
-        return command.model_copy(update={"settings": upgrade.todays_settings(command.settings)})
+        return command.model_copy(update={"settings": upgrade.todays_settings(command.settings, last.recipe)})
     recipe, settings = settings_for(last.recipe)
     return Command(folder=None, sources=["SOURCE"], recipe=recipe, settings=settings)
 

@@ -68,9 +68,16 @@ def with_language_codes(rows: pa.Table, *, are_recordings: bool) -> pa.Table:
     return with_columns(rows, **{LANGUAGE_CODE: codes})
 
 
-def todays_settings(settings: Sequence[str]) -> list[str]:
-    """Of a stored command. Release bed3f8d had a second Whisper, to tell the language of a recording."""
-    return [setting for setting in settings if not setting.startswith("audio.language_model=")]
+def todays_settings(settings: Sequence[str], recipe: Mapping[str, Any]) -> list[str]:
+    """Of a stored command. Release bed3f8d had a second Whisper, to tell the language of a recording.
+
+    It also cut recordings in shorter pauses. Its datasets go on doing so, and keep their clips.
+    """
+    settings = [setting for setting in settings if not setting.startswith("audio.language_model=")]
+    audio = recipe.get("audio") or {}
+    if audio.get("kind") == "speech" and "sentence_pause_s" not in audio:
+        settings.append("audio.sentence_pause_s=0.7")
+    return settings
 
 
 def read_as_today(

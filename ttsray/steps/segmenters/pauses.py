@@ -13,7 +13,6 @@ _SPEECH_ON, _SPEECH_OFF = 0.5, 0.35
 _LEAST_PAUSE = 3
 _BLIP, _BLIP_APART = 7, 20  # so short a sound, so far from any speech, is no word
 _PAD = 7  # the detector is up to 100 ms late, and misses soft endings
-_SENTENCE_PAUSE_S = 0.7
 _LONG_PAUSE_S, _LONGEST_PAUSE_S = 0.8, 2.0
 
 # What the search weighs against one another.
@@ -21,6 +20,13 @@ _COST_PER_SECOND_LOST = 8
 _COST_OF_SHORT_PAUSE = 3  # times the square of its logarithmic distance from a sentence's
 _COST_PER_SECOND_OF_SILENCE = 3
 _COST_OF_LENGTH = 1.5
+
+
+class Limits(NamedTuple):
+    shortest_s: float
+    longest_s: float
+    sentence_pause_s: float
+    """A pause of this length counts as a sentence's end."""
 
 
 class FrameSpan(NamedTuple):
@@ -52,16 +58,15 @@ def join(runs: np.ndarray, least_pause: int) -> np.ndarray:
     return np.stack([runs[np.append(True, stays), 0], runs[np.append(stays, True), 1]], axis=1)
 
 
-def choose_spans(
-    runs: np.ndarray, voices: np.ndarray, levels: np.ndarray, shortest_s: float, longest_s: float
-) -> Iterator[FrameSpan]:
+def choose_spans(runs: np.ndarray, voices: np.ndarray, levels: np.ndarray, limits: Limits) -> Iterator[FrameSpan]:
     """Every run is in one span. ``voices`` has a number for each run, or -1 where it has two; ``levels`` is by frame.
 
     The cheapest way through the runs favours long pauses, which are mostly the ends of sentences, and middling lengths.
     """
+    shortest_s, longest_s, sentence_pause_s = limits
     starts, ends = _edges(runs, levels)
     pauses_s = [*((runs[1:, 0] - runs[:-1, 1]) * FRAME_S).tolist(), math.inf]
-    cut_costs = [_COST_OF_SHORT_PAUSE * math.log(min(pause_s / _SENTENCE_PAUSE_S, 1)) ** 2 for pause_s in pauses_s]
+    cut_costs = [_COST_OF_SHORT_PAUSE * math.log(min(pause_s / sentence_pause_s, 1)) ** 2 for pause_s in pauses_s]
     best: list[tuple[float, int, bool]] = [(0.0, 0, True)]  # the cost, the last span's first run, whether it is kept
     for last, (run_start, run_end) in enumerate(runs.tolist()):
         ways, silence_s = [(best[last][0] + _COST_PER_SECOND_LOST * (run_end - run_start) * FRAME_S, last, False)], 0.0

@@ -10,7 +10,7 @@ import itertools
 import numpy as np
 
 from ttsray.steps.segmenters.doubts import find_doubts
-from ttsray.steps.segmenters.pauses import FRAME_S, FrameSpan, choose_spans, find_runs, stretches
+from ttsray.steps.segmenters.pauses import FRAME_S, FrameSpan, Limits, choose_spans, find_runs, stretches
 from ttsray.steps.segmenters.scan import Scan
 from ttsray.steps.segmenters.voices import voices_of_runs, voices_of_windows
 
@@ -19,7 +19,7 @@ _COST_PER_FRAME_DB = 0.2  # a deeper dip is worth losing some speech for
 _LEAST_PIECE = 8  # frames
 
 
-def find_spans(heard: Scan, length_s: float, shortest_s: float, longest_s: float) -> list[FrameSpan]:
+def find_spans(heard: Scan, length_s: float, limits: Limits) -> list[FrameSpan]:
     """In order. Each frame of speech is in one span, which is a clip unless it has a fault."""
     runs = find_runs(heard.speech)
     if not len(runs) or not len(heard.windows):
@@ -32,7 +32,7 @@ def find_spans(heard: Scan, length_s: float, shortest_s: float, longest_s: float
     def has_other(span: FrameSpan) -> bool:
         return bool(doubts[slice(*span.speech)].any())
 
-    draft, spans = choose_spans(runs, voices_of(runs), levels, shortest_s, longest_s), []
+    draft, spans = choose_spans(runs, voices_of(runs), levels, limits), []
     for is_sound, neighbours in itertools.groupby(draft, lambda span: not span.fault and not has_other(span)):
         own = list(neighbours)
         if is_sound or not any(map(has_other, own)):
@@ -42,7 +42,7 @@ def find_spans(heard: Scan, length_s: float, shortest_s: float, longest_s: float
         own_runs = runs[np.searchsorted(runs[:, 0], own[0].speech[0]) : np.searchsorted(runs[:, 0], own[-1].speech[1])]
         pieces = np.array([piece for run in own_runs.tolist() for piece in _pieces(run, doubts, levels)])
         voices = _turn_numbers(pieces, voices_of(pieces), doubts)
-        anew = choose_spans(pieces - start, voices, levels[start:end], shortest_s, longest_s)
+        anew = choose_spans(pieces - start, voices, levels[start:end], limits)
         spans += [span.moved(start) for span in anew]
     return spans
 

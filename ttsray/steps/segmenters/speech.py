@@ -23,7 +23,7 @@ from ttsray.nets.shapes import EMBEDDING_WIDTH
 from ttsray.steps.recognition.model import language_code
 from ttsray.steps.segmenter import DURATION, Clip, Cut, ModelSegmenter, Scanner, Sound, name_by_times
 from ttsray.steps.segmenters import scan
-from ttsray.steps.segmenters.pauses import FRAME_S
+from ttsray.steps.segmenters.pauses import FRAME_S, Limits
 from ttsray.steps.segmenters.people import mean_embeddings, people_of_spans
 from ttsray.steps.segmenters.spans import find_spans
 from ttsray.steps.segmenters.turns import second_voice
@@ -45,6 +45,8 @@ class Speech(ModelSegmenter):
     min_duration_s: float = Field(2, ge=0.3)
     max_duration_s: float = Field(20, le=30)
     max_recording_s: float = Field(24 * 3600, gt=0, le=72 * 3600)
+    sentence_pause_s: float = Field(1.2, ge=0.1, le=2)
+    """The further a pause falls short of this, the less a clip is cut there."""
 
     language: str | None = None
     """For the recordings whose source names none. Without it, the recogniser tells each clip's."""
@@ -58,7 +60,7 @@ class Speech(ModelSegmenter):
     history_name = "voices.parquet"
     not_in_cuts = ("speakers", "speakers_in")
     not_fingerprinted = (
-        *("min_duration_s", "max_duration_s", "max_recording_s"),
+        *("min_duration_s", "max_duration_s", "max_recording_s", "sentence_pause_s"),
         *("language", "speakers", "speakers_in", "voice_model", "turns_model"),
     )
 
@@ -206,7 +208,8 @@ class _Scanner:
         settings, length_s = self._settings, header.duration_s
         parts = range(settings.count_parts(header))
         heard = scan.Scan.joined((scans or {}).get(part) or self.scan(ref, header, part) for part in parts)
-        spans = find_spans(heard, length_s, settings.min_duration_s, settings.max_duration_s)
+        limits = Limits(settings.min_duration_s, settings.max_duration_s, settings.sentence_pause_s)
+        spans = find_spans(heard, length_s, limits)
         if not spans:
             nothing = f"no speech was found in its {length_s:.1f} s"
             return [Cut(0.0, length_s, "no_speech", nothing, name_by_times(0, length_s), _notes(length_s))]
