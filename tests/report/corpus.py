@@ -24,7 +24,7 @@ from ttsray.steps.recognition.compare import Compare
 from ttsray.steps.speaker.voice import Voice
 from ttsray.store.audit import audit
 from ttsray.store.audit.findings import FLAGS
-from ttsray.store.audit.rows import BANDWIDTH, SNR
+from ttsray.store.audit.rows import BACKGROUND, BANDWIDTH, SNR
 from ttsray.store.dataset import open_dataset
 from ttsray.store.files import write_file
 
@@ -115,7 +115,10 @@ def store(out, rows, **info):
 
 def write_measured(out, table, **info):
     """With the measures that the first release lacked declared, as their steps would."""
-    dataset, later = write_dataset(out, table, **info), {SNR, BANDWIDTH, "cer", "transcript_fault", "asr_text"}
+    dataset, later = (
+        write_dataset(out, table, **info),
+        {SNR, BANDWIDTH, BACKGROUND, "cer", "transcript_fault", "asr_text"},
+    )
     columns = [replace(c, role="measure") if c.name in later else c for c in dataset.columns.values()]
     described = dataset.info.model_copy(update={"columns": columns})
     write_file(str(out), "dataset.json", described.model_dump_json().encode())

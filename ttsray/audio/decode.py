@@ -77,6 +77,13 @@ def iter_blocks(ref: AudioRef, frames: int) -> Iterator[np.ndarray]:
         yield from _mono_blocks(ref, opened.reader, _span(ref, opened), frames)
 
 
+def iter_channels(ref: AudioRef, frames: int) -> Iterator[np.ndarray]:
+    """What there is of the span, unmixed and unchecked, in arrays of ``frames`` by channels."""
+    with _open(ref) as opened:
+        if span := _span(ref, opened):
+            yield from opened.reader.blocks(span.start, len(span), frames)
+
+
 def check_channels(ref: AudioRef) -> None:
     """Decode the span, only to reject it if its channels cancel."""
     for _ in iter_blocks(ref, _CHECK_FRAMES):

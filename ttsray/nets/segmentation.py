@@ -1,8 +1,8 @@
 """pyannote's segmentation model, through onnxruntime: who of up to three people speaks in each frame of 10 s."""
 
 import numpy as np
-import onnxruntime
 
+from ttsray.nets.onnx import open_session
 from ttsray.nets.shapes import RATE
 
 _WINDOW = 10 * RATE
@@ -11,9 +11,7 @@ _HOP, _FIRST_CENTRE = 270, 495
 
 class SegmentationNet:
     def __init__(self, path: str) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1  # each task has one core
-        self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        self._session = open_session(path)
         self._input = self._session.get_inputs()[0].name
 
     def probabilities(self, by_frame: np.ndarray) -> np.ndarray:

@@ -41,7 +41,7 @@ def plan_blocks(
 ) -> tuple[list[PlannedBlock], Tally]:
     """Also returns the sum of their tallies. Only the sum counts by shard."""
     added = [*spec.graph.segmenter.part(Segmenter).annotations().names, *map(correction_of, spec.graph.made_labels)]
-    columns = [*REJECTED_COLUMNS, "duration_s", SOURCE_ROW, READ_FAULT]
+    columns = [*REJECTED_COLUMNS, "duration_s", "channel", SOURCE_ROW, READ_FAULT]
     columns += [name for name in (RECORDING_S, _NEW_TEXT) if name in added]
     columns += [LANGUAGE_CODE] if spec.graph.settles_languages else []
     groups = matches_by_block(database, spec)
@@ -88,11 +88,10 @@ def _plan(
 def _tally(clips: pa.Table, spec: Spec) -> Tally:
     usable, current, unhashed = is_null(clips["reason"]), clips[IS_CURRENT].to_numpy(), is_unhashed(clips)
     durations_s, recordings = clips["duration_s"].fill_null(0).to_numpy(), clips[SOURCE_ROW].to_numpy()
-    first_of_each = np.unique(recordings, return_index=True)[1]
     tally = Tally(
         clips=len(clips),
         kept=int(usable.sum()),
-        recordings=len(first_of_each),
+        recordings=len(np.unique(recordings)),
         recordings_kept=len(np.unique(recordings[usable])),
         audio_s=float(durations_s[usable].sum()),
         current=int(current.sum()),
@@ -101,7 +100,10 @@ def _tally(clips: pa.Table, spec: Spec) -> Tally:
     )
     if RECORDING_S in clips.column_names:
         lengths_s = pc.coalesce(clips[RECORDING_S], clips["duration_s"])  # of a recording that was rejected whole
-        tally.recorded_s = pc.sum(lengths_s.take(first_of_each), min_count=0).as_py()
+        channels = np.stack([recordings, clips["channel"].fill_null(0).to_numpy()])
+        firsts = np.unique(channels, axis=1, return_index=True)[1]
+        tally.recorded_s = pc.sum(lengths_s.take(firsts), min_count=0).as_py()
+        tally.recordings_by_channel = int(np.count_nonzero(np.bincount(recordings[firsts]) > 1))
     if LANGUAGE_CODE in clips.column_names:
         for code in pc.unique(clips[LANGUAGE_CODE].filter(usable).drop_null()).to_pylist():
             is_in_it = pc.equal(clips[LANGUAGE_CODE], code).fill_null(False).to_numpy()

@@ -54,8 +54,11 @@ def numbering(graph: Graph) -> Node | None:
 
 
 def clip_stamps(clips: pa.Table) -> pa.ChunkedArray:
-    """For the clips of cut recordings."""
-    return stamp(with_columns(clips, audio_stamp=clips[RECORDING_STAMP]), ["audio_stamp", "_offset_s", "duration_s"])
+    """For the clips of cut recordings. Those of separate channels may have the same times."""
+    clips, columns = with_columns(clips, audio_stamp=clips[RECORDING_STAMP]), ["audio_stamp", "_offset_s", "duration_s"]
+    if clips["channel"].null_count == len(clips):
+        return stamp(clips, columns)
+    return pc.if_else(clips["channel"].is_null(), stamp(clips, columns), stamp(clips, [*columns, "channel"]))
 
 
 def label_clips(clips: pa.Table, spec: Spec, numbered: list[str | None]) -> pa.Table:

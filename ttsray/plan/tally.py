@@ -18,7 +18,8 @@ class Tally:
     recordings_kept: int = 0
     audio_s: float = 0
     recorded_s: float = 0
-    """The length of all recordings, if the segmenter tells it."""
+    """The length of all recordings, if the segmenter tells it. Each channel counts where they are cut apart."""
+    recordings_by_channel: int = 0
     languages_s: dict[str, float] = field(default_factory=dict)
     """Of the kept clips of recordings that are recognised."""
     current: int = 0

@@ -22,7 +22,7 @@ _WITH_REASON = _SPANS.append(pa.field("reason", pa.string()))
 _RECORDINGS = f"""
     SELECT recording, max({RECORDING_S}) AS length_s,
         round(coalesce(sum(end_s - start_s) FILTER (reason != $dropped), 0), 3) AS lost_s,
-        round(length_s - sum(end_s - start_s), 3) AS pause_s
+        round(greatest(length_s - sum(end_s - start_s), 0), 3) AS pause_s  -- clips of two channels may overlap
     FROM spans GROUP BY recording
 """
 

@@ -198,6 +198,7 @@ def _expand(rows: pa.Table, cuts: pa.Table, splits: bool) -> pa.Table:
         duration_s=cuts["duration_s"],
         _offset_s=cuts["offset_s"],
         _notes=cuts["notes"],
+        channel=pc.coalesce(cuts["channel"], clips["channel"]),
         **{SOURCE_ROW: pa.array(parents), KNOWN_HASH: nothing, READ_FAULT: nothing},
     )
     if not splits:

@@ -228,7 +228,7 @@ class Run:
             labelled = "speaker" in spec.graph.made_labels
             speakers = [workers.compare(functools.partial(summary.speaker_line, dataset))] if labelled else []
         lines = summary.finished_lines(plan.tally, dataset, self._encoded.rows, self._elapsed_s(), changed)
-        lines[1:1] = [*changes, *summary.accounting_lines(info.counts, plan.tally.recorded_s), *speakers]
+        lines[1:1] = [*changes, *summary.accounting_lines(info.counts, plan.tally), *speakers]
         lines += summary.language_lines(plan.tally.languages_s)
         lines += [*self._notices(plan), *audit, *pt_lines, *self._encoded.notes]
         lines += summary.time_lines(self._reading_s, self._encoded.spent_s, self._cuts.cutting_s)

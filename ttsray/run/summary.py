@@ -89,13 +89,16 @@ def finished_lines(
     return [f"{kept}. {work} in {format_duration(max(elapsed_s, 1))}.", *rejection_lines(tally)]
 
 
-def accounting_lines(counts: Counts, recorded_s: float) -> list[str]:
-    if not recorded_s:
+def accounting_lines(counts: Counts, tally: Tally) -> list[str]:
+    if not (recorded_s := tally.recorded_s):
         return []
     rejected_s = sum(counts.rejected_s_by_reason.values())
     parts = {"kept": counts.audio_s, "rejected": rejected_s, "pause": max(recorded_s - counts.audio_s - rejected_s, 0)}
     shares = ", ".join(f"{format_duration(s)} {name} ({s / recorded_s:.0%})" for name, s in parts.items())
-    return [f"Of {format_duration(recorded_s)} of recordings: {shares}."]
+    lines = [f"Of {format_duration(recorded_s)} of recordings: {shares}."]
+    if apart := tally.recordings_by_channel:
+        lines.append(f"In {counted(apart, 'recording')}, each channel has its own speech and is cut and counted apart.")
+    return lines
 
 
 def language_lines(seconds: Mapping[str, float]) -> list[str]:

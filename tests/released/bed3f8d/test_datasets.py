@@ -73,6 +73,8 @@ def test_text_that_nobody_checked_has_no_cer_and_is_not_among_the_surest(reading
     "name", ["clips", pytest.param("mimi", marks=needs_models), pytest.param("transcribed", marks=needs_models)]
 )
 def test_a_rerun_encodes_nothing_and_keeps_the_shards(name, rerun, tmp_path, monkeypatch):
+    if name == "transcribed":  # its recordings are cut again
+        run_in_process(monkeypatch, report=True)
     out = copy_with_corpus(name, tmp_path)
     monkeypatch.chdir(tmp_path)
     shards = snapshot(out / "data")
@@ -97,6 +99,7 @@ def test_transcribed_clips_get_their_language_checked_and_are_not_recognised_aga
 
 @needs_models
 def test_without_its_corrections_a_clip_comes_back_from_the_attic_and_voices_keep_their_labels(tmp_path, monkeypatch):
+    run_in_process(monkeypatch)
     out = copy_with_corpus("transcribed", tmp_path)
     monkeypatch.chdir(tmp_path)
     (out / "corrections.csv").write_text("id,text,speaker,drop\n")

@@ -23,6 +23,7 @@ from ttsray.nets.shapes import EMBEDDING_WIDTH
 from ttsray.steps.recognition.model import language_code
 from ttsray.steps.segmenter import DURATION, Clip, Cut, ModelSegmenter, Scanner, Sound, name_by_times
 from ttsray.steps.segmenters import scan
+from ttsray.steps.segmenters.channels import ByChannel
 from ttsray.steps.segmenters.pauses import FRAME_S, Limits
 from ttsray.steps.segmenters.people import mean_embeddings, people_of_spans
 from ttsray.steps.segmenters.spans import find_spans
@@ -35,6 +36,7 @@ from ttsray.steps.step import Files
 _NOTES = np.dtype(
     [("recording_s", "<f8"), ("voice", "<i4"), ("mean", "<f2", (EMBEDDING_WIDTH,)), ("second_voice", "<f4")]
 )
+_VOICES_PER_CHANNEL = 1 << 20
 _VOICE_LEVEL_DB = -26
 _ONE_PLACE = "speakers_in."
 _Count = Annotated[int, Field(ge=1, le=1000)]
@@ -112,7 +114,7 @@ class Speech(ModelSegmenter):
         return scan.count_parts(header)
 
     def load(self, files: Files, device: str) -> Scanner:
-        return _Scanner(self, files)
+        return ByChannel(_Scanner(self, files))
 
     def read(self, ref: AudioRef, cut: Cut) -> Clip:
         """By its times in the file, as any reader of the dataset will."""
@@ -217,7 +219,8 @@ class _Scanner:
         means = mean_embeddings(spans, heard.windows, heard.embeddings)
         people, cuts = people_of_spans(spans, means, heard.turns), []
         for span, person, mean in zip(spans, people, means, strict=True):
-            notes = _notes(length_s, person, mean, second_voice(heard.turns, *span.speech))
+            voice = (ref.channel or 0) * _VOICES_PER_CHANNEL + person  # two channels never share a person
+            notes = _notes(length_s, voice, mean, second_voice(heard.turns, *span.speech))
             start_s, duration_s = round(span.start * FRAME_S, 3), round((span.end - span.start) * FRAME_S, 3)
             detail = f"at {start_s:.1f} s: {self._detail(span.fault, duration_s)}" if span.fault else None
             cuts.append(
