@@ -50,7 +50,7 @@ def main() -> None:
     tracks, rng = read_folder(args.music), np.random.default_rng(0)
     run = Dnsmos().load(Dnsmos().find_files(ModelFinder()), "cpu")
 
-    print("| Half | Music | Flagged | background_quality: lowest three, highest three | Median quality |")
+    print("| Half | Music | Flagged | background_quality: lowest and highest four | Median quality |")
     print("|---|---|---:|---|---:|")
     spent_s = 0.0
     for half in (0, 1):
@@ -65,7 +65,7 @@ def main() -> None:
             spent_s += time.process_time() - began
             background = np.sort(scores["background_quality"])
             flagged = f"{np.sum(background < MIN_BACKGROUND_QUALITY)} of {len(waves)}"
-            ends = f"{background[:3].round(2)}, {background[-3:].round(2)}"
+            ends = f"{background[:4].round(2)}, {background[-4:].round(2)}"
             print(f"| {half + 1} | {title} | {flagged} | {ends} | {np.median(scores['quality']):.2f} |", flush=True)
 
     clip_s, cost_s = np.mean([len(clip) for clip in clips]) / RATE, spent_s / len(clips) / (1 + len(args.under_db))

@@ -6,18 +6,20 @@ import pytest
 from tests.report.corpus import SAMPLE, read_clip
 from ttsray.core.errors import UsageError
 from ttsray.core.model_files import ModelFinder
+from ttsray.nets.onnx import Session
 from ttsray.steps.quality import Dnsmos
 
 
-def test_the_scores_do_not_follow_the_level_and_notice_music_at_a_long_clip_s_end():
-    run = Dnsmos().load(Dnsmos().find_files(ModelFinder()), "cpu")
-    speech = np.resize(read_clip(SAMPLE / "audio" / "lj_8.flac", "", "")["samples"], 18 * 16_000)
-    time_s = np.arange(len(speech)) / 16_000
-    chord = sum(np.sin(2 * np.pi * hertz * time_s) for hertz in (262, 330, 392, 523, 784))
-    ending = speech + 0.3 * speech.std() * chord * (time_s > 13)
-    clean, quiet, musical = run({"audio": [speech, speech / 30, ending]})["background_quality"]
-    assert quiet == pytest.approx(clean, abs=1e-3)
-    assert musical < clean - 0.4
+def test_the_scores_are_those_of_the_whole_model_at_any_level():
+    files = Dnsmos().find_files(ModelFinder())
+    speech = read_clip(SAMPLE / "audio" / "lj_4.flac", "", "")["samples"][:72_000]
+    speech = speech + np.random.default_rng(0).normal(0, speech.std() / 20, len(speech)).astype(np.float32)
+    repeated = np.resize(speech * 10 ** (-23 / 20) / speech.std(), (1, 144_160)).astype(np.float32)
+    _, _, overall = Session(str(files["weights"])).run(repeated)[0]
+
+    loud, quiet = Dnsmos().load(files, "cpu")({"audio": [speech, speech / 30]})["quality"]
+    assert quiet == pytest.approx(loud, abs=1e-3)
+    assert loud == pytest.approx(np.polyval([-0.06766283, 1.11546468, 0.04602535], overall), abs=0.15)
 
 
 def test_a_missing_package_is_named_with_its_install_command(monkeypatch):

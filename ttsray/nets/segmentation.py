@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ttsray.nets.onnx import open_session
+from ttsray.nets.onnx import Session
 from ttsray.nets.shapes import RATE
 
 _WINDOW = 10 * RATE
@@ -11,8 +11,7 @@ _HOP, _FIRST_CENTRE = 270, 495
 
 class SegmentationNet:
     def __init__(self, path: str) -> None:
-        self._session = open_session(path)
-        self._input = self._session.get_inputs()[0].name
+        self._session = Session(path)
 
     def probabilities(self, by_frame: np.ndarray) -> np.ndarray:
         """From ``[frames, samples]`` to ``[frames, 7]``: of silence, of each person alone, and of each pair.
@@ -20,7 +19,7 @@ class SegmentationNet:
         The people's numbers hold only within this window.
         """
         window = np.pad(by_frame.ravel(), (0, _WINDOW - by_frame.size))
-        (logarithms,) = self._session.run(None, {self._input: window[None, None]})[0]
+        (logarithms,) = self._session.run(window[None, None])
         centres = (np.arange(len(by_frame)) + 0.5) * by_frame.shape[1]
         nearest = np.round((centres - _FIRST_CENTRE) / _HOP).astype(int).clip(0, len(logarithms) - 1)
         return np.asarray(np.exp(logarithms[nearest]))

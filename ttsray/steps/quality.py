@@ -8,8 +8,18 @@ from ttsray.core.packages import require
 from ttsray.steps.step import Audio, Batch, Files, Part, Run, Step
 
 _RATE = 16_000
-_WINDOW = 144_160  # all that the model takes
-_PIECES = 3
+_INPUT = 144_160  # the 9 s that the model must be given
+_HOP, _FRAMES = 160, 450
+_WINDOW = _HOP * (_FRAMES + 1)
+_ALL = np.iinfo(np.int64).max
+# The model cuts its input into frames, convolves them and takes the maximum over time, so it suits any length.
+# With these sizes for that first step it skips all but the first _WINDOW samples, at half the cost.
+_FRAMING = {
+    "input_1:01_cropping_end": (_ALL, _WINDOW - _HOP),
+    "input_1:01_cropping_end1": (_ALL, _WINDOW),
+    "shape_tensor": (-1, _FRAMES, _HOP),
+    "shape_tensor1": (-1, _FRAMES, _HOP),
+}
 _FADE = _RATE // 100
 _LEVEL_DB = -23
 # The makers' fits from the model's outputs to listeners' scores.
@@ -36,12 +46,12 @@ class Dnsmos(Step):
         return {"weights": finder.file(str(folder / "dnsmos_models" / "sig_bak_ovr.onnx"))}
 
     def load(self, files: Files, device: str) -> Run:
-        from ttsray.nets.onnx import open_session
+        from ttsray.nets.onnx import Session
 
-        session = open_session(str(files["weights"]))
+        session = Session(str(files["weights"]), _FRAMING)
 
         def run(batch: Batch) -> Batch:
-            raw = [session.run(None, {"input_1": _window(wave)[None]})[0][0] for wave in batch["audio"]]
+            raw = [session.run(_input(wave)[None])[0] for wave in batch["audio"]]
             _, background, overall = np.reshape(raw, (-1, 3)).T
             return {
                 "quality": np.polyval(_OVERALL_FIT, overall).tolist(),
@@ -51,25 +61,15 @@ class Dnsmos(Step):
         return run
 
 
-def _window(wave: np.ndarray) -> np.ndarray:
-    """One window for a clip of any length, since each costs half a second of a core.
-
-    A short clip is repeated, as the makers do. A long one gives its start, middle and end: music fades in and out.
-    """
-    pieces = [wave]
-    if len(wave) > _WINDOW:
-        size = -(-_WINDOW // _PIECES)
-        pieces = [wave[start : start + size] for start in np.linspace(0, len(wave) - size, _PIECES).astype(int)]
-    window = np.resize(np.concatenate([_faded(piece) for piece in pieces]), _WINDOW)
+def _input(wave: np.ndarray) -> np.ndarray:
+    """The clip's middle, in one piece: the model takes joints for noise. A short clip is repeated, as its makers do."""
+    start = max(len(wave) - _WINDOW, 0) // 2
+    middle = wave[start : start + _WINDOW]
+    from_start = np.arange(len(middle))
+    fade = np.minimum(np.minimum(from_start, from_start[::-1]) / _FADE, 1)
     # The model takes a quiet clip for a cleaner one, and trainers even out the level.
-    rms = max(np.sqrt(np.mean(window**2)), 1e-9)
-    return np.asarray(window * 10 ** (_LEVEL_DB / 20) / rms, np.float32)
-
-
-def _faded(piece: np.ndarray) -> np.ndarray:
-    """A joint must not sound as a click."""
-    from_start = np.arange(len(piece))
-    return np.asarray(piece * np.minimum(np.minimum(from_start, from_start[::-1]) / _FADE, 1))
+    rms = max(np.sqrt(np.mean(np.square(wave, dtype=np.float64))), 1e-9)
+    return np.resize(middle * fade * 10 ** (_LEVEL_DB / 20) / rms, _INPUT).astype(np.float32)
 
 
 PARTS: list[type[Part]] = [Dnsmos]
