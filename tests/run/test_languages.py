@@ -198,6 +198,20 @@ def test_with_a_language_named_another_is_rejected_by_its_name_until_it_is_corre
     assert column(out, "text")[3:] == ["Heard by the user."]
 
 
+@pytest.mark.download
+def test_a_clip_that_was_rejected_after_a_wrong_language_comes_back_on_the_next_update(
+    mixed, model, whisper, monkeypatch
+):
+    with monkeypatch.context() as as_before:  # when no step guessed, and Whisper read the label alone
+        as_before.setattr("ttsray.recipes.graph._language_sections", lambda recipe: [])
+        as_before.setattr("ttsray.steps.recognition.whisper.LANGUAGE_CODE", "language")
+        assert transcribe(mixed, model).rejected_by_reason == {"invented_text": 1}
+    whisper.take_recognised()
+    ttsray.update(mixed / "out", progress=False)
+    assert column(mixed / "out", "language") == ["en", "en", "en", "zh", "zh"]
+    assert whisper.take_recognised() == [("lj_4", "en")]
+
+
 def test_a_language_that_the_model_lacks_is_refused_before_any_work(tmp_path, model, whisper):
     record(tmp_path / "talks/talk.wav", "lj_3")
     with pytest.raises(ttsray.UsageError, match="does not know French"):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ttsray.recipes.graph import Graph
 from ttsray.recipes.node import Node
-from ttsray.recipes.section import SEGMENTER
+from ttsray.recipes.section import SEGMENTER, owner_of
 
 
 class Schedule(NamedTuple):
@@ -22,7 +22,8 @@ class Schedule(NamedTuple):
         late: set[str] = set()
         for node in steps:
             if node.place == "device" or late.intersection(graph.parents(node.name)):
-                late.add(node.name)
+                # What reads a recogniser's text also waits for its guesses at the language, which may undo that text.
+                late |= {node.name, owner_of(node.name)}
         # A CPU step joins the actor if it lies between two of its steps, or needs the audio, which goes no further.
         # So does a quick one that comes before any of them: a row that it rejects costs no further device time.
         pooled: set[str] = set()
