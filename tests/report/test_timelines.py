@@ -1,6 +1,7 @@
 """Where each second of a recording went."""
 
 import re
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ from tests.datasets import write_dataset
 from tests.report.corpus import store
 from tests.report.test_page import Page
 from ttsray.core.database import Database
-from ttsray.report import timelines, write_report
+from ttsray.report import excerpts, timelines, write_report
 from ttsray.report.timelines import BINS, load_recordings
 from ttsray.store.dataset import open_dataset
 from ttsray.store.files import parquet_bytes, write_file
@@ -83,12 +84,14 @@ def test_a_source_column_of_that_name_makes_no_timeline(tmp_path, recording_s):
     assert load_timelines(write_dataset(tmp_path, table)) == []
 
 
-def test_a_dropped_clip_leaves_the_page_and_a_newly_shown_one_plays(tmp_path):
+def test_a_dropped_clip_leaves_the_page_and_a_newly_shown_one_plays(tmp_path, monkeypatch):
     soundfile.write(tmp_path / "a.wav", np.random.default_rng(0).uniform(-0.5, 0.5, 80_000), 16_000)
     spans = [("a", 5.0, 0.0, 1.0, None), ("a", 5.0, 1.0, 2.0, None), ("a", 5.0, 2.0, 3.0, "no_words")]
     private = Page(spans_dataset(tmp_path, spans)).sounds["Play a_1"].partition(",")[2]
     spans = [spans[0], ("a", 5.0, 1.0, 2.0, "dropped"), spans[2], ("a", 5.0, 3.0, 4.0, None)]
+    monkeypatch.setattr(excerpts, "_read", read := mock.Mock(wraps=excerpts._read))
     write_report(spans_dataset(tmp_path, spans), read_audio=False)
+    assert [call.args[0].start_s for call in read.call_args_list] == [3.0]
     page = (tmp_path / "report.html").read_text()
     assert re.findall(r'aria-label="Play (\w+)"', page) == ["a_0", "a_3", "a_2"]
     assert private not in page + (tmp_path / ".ttsray/excerpts").read_text()

@@ -7,6 +7,7 @@ import soundfile
 import ttsray
 from tests.projects import Project, find_problems, snapshot
 from ttsray.audio import decode
+from ttsray.report import excerpts
 from ttsray.store.dataset import open_dataset
 from ttsray.train import SpeechDataset
 
@@ -26,6 +27,7 @@ def test_edits_that_need_no_audio(tmp_path, forbid_ray, monkeypatch):
     *_, a, b, c, _ = project.rows
     forbid_ray()
     monkeypatch.setattr(decode, "_open", lambda ref: pytest.fail("the run opened audio"))
+    monkeypatch.setattr(excerpts, "_read", lambda ref: excerpts.Excerpt("AAAA", ""))  # for a clip new on the page
 
     before = snapshot(project.out)
     assert project.prepare().rows_encoded == 0
