@@ -109,7 +109,7 @@ def test_a_users_columns_work_everywhere_and_readers_never_import_the_step(follo
 
     edited = source.replace("(2, None))", "(2, None), is_length=True)").replace("split()[0]", "upper()")
     module.write_text(edited.replace("= 0.1", "= 0.1\n    runs_on = 'cpu'"))
-    assert ttsray.prepare("corpus", out, "peaks.yaml").rows_encoded == 24
+    assert ttsray.prepare("corpus", out, "peaks.yaml", as_typed=True).rows_encoded == 24  # without the gate
     assert SpeechDataset(out).lengths.tolist() == [peaks.shape[1] for peaks in expected.values()]
     assert torch.load(out / "pt" / f"{long['id']}.pt", weights_only=True)["first_word"] == long["text"].upper()
 
