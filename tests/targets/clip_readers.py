@@ -107,7 +107,12 @@ def kaldi(to):
         yield from (Entry(Path(path), " ".join(texts[id]), speakers[id][0], side) for id, (path,) in paths.items())
 
 
+def omnivoice(to):
+    for side, path in existing(to, train="train.jsonl", valid="dev.jsonl", test="test.jsonl"):
+        yield from (Entry(Path(row["audio_path"]), row["text"], side=side) for row in records(path.read_bytes()))
+
+
 READERS = {
     reader.__name__.replace("_", "-"): reader
-    for reader in (ljspeech, piper, xtts, gpt_sovits, vits, styletts2, f5, audiofolder, nemo, lhotse, kaldi)
+    for reader in (ljspeech, piper, xtts, gpt_sovits, vits, styletts2, f5, audiofolder, nemo, lhotse, kaldi, omnivoice)
 }

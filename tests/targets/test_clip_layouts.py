@@ -18,7 +18,9 @@ from ttsray.steps.text import espeak
 from ttsray.targets.clips.names import load_safe_names
 from ttsray.train import SpeechDataset
 
-RATES = {"gpt-sovits": 32_000, "lhotse": 44_100} | dict.fromkeys(["styletts2", "f5", "audiofolder", "kaldi"], 24_000)
+RATES = {"gpt-sovits": 32_000, "lhotse": 44_100}
+RATES |= dict.fromkeys(["styletts2", "f5", "audiofolder", "kaldi", "omnivoice"], 24_000)
+UNNAMED = ("ljspeech", "f5", "omnivoice")
 NUMBERED = ("nemo", "vits", "styletts2", "audiofolder")
 EVERY = [pytest.param(name, marks=[needs_espeak] * (name in ("vits", "styletts2"))) for name in READERS]
 
@@ -45,7 +47,7 @@ def test_the_contract(awkward, layout, tmp_path, own_cache):
     valid = {item["id"] for item in SpeechDataset(awkward, split="valid", valid_fraction=0.4)}
     assert 0 < len(valid) < len(AWKWARD)
     speakers = {(row.get("speaker"), entry.speaker) for row, entry in zip(rows, entries, strict=True)}
-    assert len(speakers) == 3 and len({label for _, label in speakers}) == (1 if layout in ("ljspeech", "f5") else 3)
+    assert len(speakers) == 3 and len({label for _, label in speakers}) == (1 if layout in UNNAMED else 3)
     for row, entry in zip(rows, entries, strict=True):
         info = soundfile.info(entry.path)
         assert (info.samplerate, info.channels, info.subtype) == (RATES.get(layout, 22_050), 1, "PCM_16")

@@ -16,6 +16,7 @@ LAYOUTS = {
     "nemo": "ttsray.targets.nemo:Nemo",
     "lhotse": "ttsray.targets.lhotse:Lhotse",
     "kaldi": "ttsray.targets.kaldi:Kaldi",
+    "omnivoice": "ttsray.targets.omnivoice:OmniVoice",
     "qwen3-tts": "ttsray.targets.qwen3_tts:Qwen3Tts",
     "orpheus": "ttsray.targets.orpheus:OrpheusLayout",
 }

@@ -19,7 +19,7 @@ _FOUND = pa.schema(dict.fromkeys(["id", "language"], pa.string()))
 _SAMPLE = f"min_by(text, md5(text), {SAMPLE_TEXTS})"  # the same in any order of the rows
 
 
-def fill_languages(database: Database) -> list[str]:
+def fill_languages(database: Database, is_needed: bool) -> list[str]:
     """Give a ``language`` to the rows of the table ``clips`` that lack one, where it is sure. Returns what to print."""
     if not database.create("unlabelled", "SELECT id FROM clips WHERE language IS NULL AND text != ''"):
         return []
@@ -27,7 +27,7 @@ def fill_languages(database: Database) -> list[str]:
     _fill_by_text(database)
     counts = dict(database.rows("SELECT language, count(*) FROM clips SEMI JOIN unlabelled USING (id) GROUP BY ALL"))
     total, unsure = sum(counts.values()), counts.pop(None, 0)
-    if 2 * unsure > database.value("SELECT count(*) FROM clips"):
+    if is_needed and 2 * unsure > database.value("SELECT count(*) FROM clips"):
         text = database.value("SELECT arg_min(text, id) FROM clips WHERE language IS NULL AND text != ''")
         raise UsageError(
             f"No language is stored for {counted(unsure, 'clip')}, and texts such as {printable(text[:60])!r} do not "

@@ -61,6 +61,9 @@ class ClipLayout(ExportLayout):
     needs_text: ClassVar[bool] = True
     needs_language: bool = False
 
+    takes_language: ClassVar[bool] = False
+    """Whether the trainer is told a clip's language where that is known, and does without elsewhere."""
+
     as_spoken: ClassVar[bool] = True
     """Whether the trainer gets numbers and abbreviations in words. A language model learns to read them itself."""
 
@@ -197,8 +200,8 @@ class ClipLayout(ExportLayout):
                 f"{self.trainer} needs transcripts, and these rows of {self.dataset.location} have none. "
                 "Make them with ttsray transcribe, or export the audio alone as audiofolder, lhotse, nemo or kaldi."
             )
-        if self.needs_language:
-            self._remarks += fill_languages(database)
+        if self.needs_language or self.takes_language:
+            self._remarks += fill_languages(database, self.needs_language)
         self.prepare()
         self._split_long_clips()
         self._leave_out_unfit()
