@@ -50,7 +50,7 @@ def present_target(typed: str, clips: Sequence[Row]) -> Target:
     clip = clips[0]
     cut = stretch_of(clip) if clip["id"] == typed else None
     reason = clip["reason"] if cut or clip["id"] == clip["recording"] else None
-    return _target(clip, cut)._replace(reason=reason)
+    return _target(clip, cut)._replace(reason=reason, probe=stretch_of(clip))
 
 
 def _published_target(typed: str, rows: Sequence[Row], published: NamedRows) -> Target:

@@ -75,8 +75,8 @@ class Follower:
         self._by_id: dict[str, Recording] = {}
 
     def follow(self, bindings: Sequence[Binding]) -> list[Followed]:
-        all_ = [Followed(binding) for binding in bindings]
-        followed = [one for one in all_ if not one.binding.edit.merged_label]
+        everything = [Followed(binding) for binding in bindings]
+        followed = [one for one in everything if not one.binding.edit.merged_label]
         applied_so_far = [one for one in followed if one.binding.state == "applied"]
         self._look_up(followed)
         followed = [one for one in followed if one.binding.target]
@@ -85,7 +85,7 @@ class Follower:
         if missing:
             self._search(missing, [one for one in followed if one.binding.state == "applied"])
         self._suspect_renames([one for one in applied_so_far if one.binding.target and one.binding.state == "absent"])
-        return all_
+        return everything
 
     def free_ids(self, followed: Iterable[Followed]) -> list[Recording]:
         """Returns the recordings that must give up their ids, by which corrections name other sound."""
@@ -200,7 +200,8 @@ class Follower:
 
     def _suspect_renames(self, gone: list[Followed]) -> None:
         """An earlier release kept nothing of a dropped clip's sound, so any new recording may be that clip."""
-        drops = [one for one in gone if one.binding.edit[1:3] == ("drop", "yes") and not one.recording]
+        drops = [one for one in gone if one.binding.edit.field == "drop" and not one.recording]
+        drops = [one for one in drops if one.binding.edit.value == "yes"]
         blind = [one for one in drops if one.target.was_kept and not one.target.audio_hash]
         if blind:
             new, _ = unpublished_recordings(self._blocks, self._out, self._info, [], True, self._tasks)
