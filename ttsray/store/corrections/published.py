@@ -70,11 +70,14 @@ def published_rows(out: str, info: DatasetInfo, typed: Collection[str], tasks: T
     """With all the rows of their recordings. The kept rows come first."""
     if not typed:
         return NamedRows([])
-    wanted = pa.array(typed, pa.string())
-    rejected = _named_rows(out, wanted, info.rejected)
-    wanted = pa.concat_arrays([wanted, pc.unique(rejected["recording"])])
-    kept = tasks.map(functools.partial(_named_rows, out, wanted), info.shards)
-    return NamedRows(row for table in (*kept, rejected) for row in table.to_pylist())
+
+    def rows_of(ids: Collection[str]) -> list[Row]:
+        find = functools.partial(_named_rows, out, pa.array(ids, pa.string()))
+        return [row for table in tasks.map(find, [*info.shards, info.rejected]) for row in table.to_pylist()]
+
+    rows = rows_of(typed)
+    cut = {row["recording"] for row in rows if row["recording"] != row["id"]}  # their other clips lie in other files
+    return NamedRows(rows_of({*typed, *cut}) if cut else rows)
 
 
 def are_named(rows: pa.Table, typed: Cells) -> Cells:
