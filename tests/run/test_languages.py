@@ -16,7 +16,7 @@ from ttsray.nets.whisper import Decoded
 from ttsray.steps.recognition.model import WhisperModel
 from ttsray.store.dataset import open_dataset
 
-OTHER_MODELS_OFF = ["quality=null"]
+OTHER_MODELS_OFF = ["quality=null", "words=null"]
 GERMAN = "Niemand konnte erklären, warum es in der Küche nach Orangen roch und warum die Fenster offen standen."
 
 

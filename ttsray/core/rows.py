@@ -34,6 +34,9 @@ LANGUAGE_CODE = "_language"
 """For the steps that read it: Whisper's code of a clip's language, as far as its label, its text or its recording tell.
 A label that has no such code stands as it is."""
 
+SCRIPT = "_script"
+"""For the steps that read it: the script of Chinese that a clip's label asks for, ``Hans`` or ``Hant``, or null."""
+
 RECORDING_S = "recording_s"
 """Where clips have it, the length of their recording: all of it that is in no clip is pause."""
 

@@ -4,6 +4,12 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+SPOKEN_TEXT, UNWRITTEN_S = "spoken_text", "unwritten_s"
+UNWRITTEN_SPEECH = "unwritten_speech"
+"""The flag, and the reason of a rejection."""
+MOST_UNWRITTEN_S = 0.29
+"""Less is taken for the edge of a word."""
+
 HAN = "\u3007\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
 KANA = "\u3041-\u30ff\uff66-\uff9f"
 UNSPACED = f"{HAN}{KANA}\u3005\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"  # and Thai, Lao, Tibetan, Burmese, Khmer

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ttsray.core.chinese import script_of
 from ttsray.core.languages import codes_of
-from ttsray.core.rows import LANGUAGE_CODE
+from ttsray.core.rows import LANGUAGE_CODE, SCRIPT
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import with_columns, with_rejections
 from ttsray.core.tasks import Tasks
@@ -32,6 +33,10 @@ _Change = Callable[[pa.Table], pa.Table]
 
 def with_given_languages(clips: pa.Table, spec: Spec) -> pa.Table:
     """The codes that the labels, the settings and a fine-tuned model give. It comes before the clips are stamped."""
+    if SCRIPT in spec.carried.names:
+        labels = pc.unique(clips["language"])
+        scripts = pa.array(map(script_of, labels.to_pylist()), pa.string())
+        clips = with_columns(clips, **{SCRIPT: scripts.take(pc.index_in(clips["language"], labels))})
     if LANGUAGE_CODE not in spec.carried.names:
         return clips
     codes, node = codes_of(clips["language"]), spec.graph.recogniser

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from ttsray.core.rows import LABELS, LANGUAGE_CODE, ROW_SCHEMA
+from ttsray.core.rows import LABELS, LANGUAGE_CODE, ROW_SCHEMA, SCRIPT
 from ttsray.recipes.graph import Graph
 from ttsray.steps.segmenter import Segmenter
 
@@ -31,8 +31,7 @@ class Naming(NamedTuple):
                 dropped.append(name)
         fields = (field.with_name(renamed.get(field.name, field.name)) for field in schema)
         carried = pa.schema([*(field for field in fields if field.name not in ROW_SCHEMA.names), *annotations])
-        if LANGUAGE_CODE in read:
-            carried = carried.append(pa.field(LANGUAGE_CODE, pa.string()))
+        carried = pa.schema([*carried, *((name, pa.string()) for name in (LANGUAGE_CODE, SCRIPT) if name in read)])
         graph.check_inputs(["id", *LABELS, *carried.names])
         return cls(renamed, dropped, carried)
 

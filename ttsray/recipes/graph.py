@@ -23,6 +23,7 @@ from ttsray.steps.recognition import LanguageGuesses, Whisper
 from ttsray.steps.recognition.guesses import GUESSES
 from ttsray.steps.segmenter import ModelSegmenter, Segmenter
 from ttsray.steps.step import SourceAudio, Step
+from ttsray.steps.words import Words
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Graph:
     def of(cls, recipe: Recipe) -> Self:
         """Refuses a recipe that cannot run on any corpus. No model file is looked for yet."""
         sections = [Section(MEASURES, "measures"), *recipe.sections.values(), *_language_sections(recipe)]
+        sections += _skipped_speech_sections(recipe)
         nodes = {section.name: Node.of(section) for section in sections}
         makers = _makers(nodes.values())
         if "language" in makers:
@@ -185,6 +187,14 @@ def _language_sections(recipe: Recipe) -> list[Section]:
         if isinstance(segmenter, ModelSegmenter) and isinstance(section.part, Whisper):
             guesses = LanguageGuesses.beside(section.part, getattr(segmenter, "language", None))
             return [Section(f"{name}.language", guesses.kind, guesses.model_dump(exclude={"kind"}))]
+    return []
+
+
+def _skipped_speech_sections(recipe: Recipe) -> list[Section]:
+    """Where recognised text is aligned, a quick step judges what it leaves out."""
+    for name, section in recipe.sections.items():
+        if isinstance(part := section.part, Words) and part.after_asr and part.max_unwritten_s:
+            return [Section(f"{name}.skipped", "skipped-speech", {"max_unwritten_s": part.max_unwritten_s})]
     return []
 
 

@@ -16,6 +16,7 @@ STEP_OPTIONS = {
     "check_quality": StepOption(
         "Score each clip's quality, and flag music or other sound under the speech.", ("quality.kind=dnsmos",)
     ),
+    "word_times": StepOption("Find each word's time, and the text as it was spoken.", ("words.kind=words",)),
 }
 """Each is a flag of ``prepare`` and ``update`` that adds steps to any recipe, and a keyword of their functions."""
 

@@ -12,6 +12,9 @@ heard:
   kind: plausible
 text:
   kind: match
+words:  # or null, for no word times
+  kind: words
+  after_asr: true
 speaker:
   kind: labels
 quality:

@@ -23,8 +23,10 @@ def with_choices(recipe: Recipe, stored: Mapping[str, Any], request: PoolRequest
         return gpu.is_usable_here()
 
     sections, chosen_models = dict(recipe.sections), set(recipe.chosen_models)
+    parts = [section.part for section in sections.values()]
+    followers = [name for name, section in sections.items() if section.part.from_others(parts)]
     for name, section in recipe.sections.items():
-        if not (choice := section.part.for_device(False)):
+        if name in followers or not (choice := section.part.for_device(False)):
             continue
         if (before := stored.get(name) or {}).get("kind") == section.kind and choice.keys() <= before.keys():
             choice = {key: before[key] for key in choice}
@@ -35,4 +37,8 @@ def with_choices(recipe: Recipe, stored: Mapping[str, Any], request: PoolRequest
         sections[name] = replace(section, settings={**section.settings, **choice})
         if "model" in choice:
             chosen_models.add(name)
+    for name in followers:
+        choice = sections[name].part.from_others([section.part for section in sections.values()])
+        sections[name] = replace(sections[name], settings={**sections[name].settings, **choice})
+        chosen_models.add(name)
     return replace(recipe, sections=sections, chosen_models=frozenset(chosen_models))

@@ -71,7 +71,7 @@ def _words(text: str, code: str | None, as_pinyin: bool) -> Iterator[Word]:
             sound, *others = _pinyin(written[0])
             yield Word(sound, start, end, tuple(others))
         elif sound := _plain(written):
-            if number := _roman(written):
+            if number := roman_digits(written):
                 yield _roman_word(Word(sound, start, end, room=_room(number, code)), written, number)
             else:
                 is_ending = start == number_end and len(sound) <= _LONGEST_ENDING and written.islower()
@@ -105,7 +105,7 @@ def _room(digits: str, code: str | None) -> int:
     return 1 if len(digits) == 1 else 2 * len(digits)
 
 
-def _roman(written: str) -> str | None:
+def roman_digits(written: str) -> str | None:
     if not (written.isupper() or set(written) <= set("ivx")) or not _ROMAN.fullmatch(written.upper()):
         return None
     values = [_ROMAN_VALUES[char] for char in written.upper()]

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from ttsray.core.rows import DROPPED, LABELS, LET_IN, PROOFREAD, READ_ERROR, SOURCE_ROW, VOICE, correction_of
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import Cells, positions_in, take_or_null, with_columns
+from ttsray.core.words import SPOKEN_TEXT
 from ttsray.plan.clips import RECORDING_STAMP, clip_stamps
 from ttsray.plan.corrections.recordings import stretch_of
 from ttsray.plan.corrections.recut import Fix, PlacedCut, lets_in, moved_ends, recut
@@ -84,6 +85,8 @@ def with_corrections(clips: pa.Table, made: Collection[str], voice_names: Mappin
     if voice_names:
         clips = with_columns(clips, **{_SPEAKER: pc.coalesce(clips[_SPEAKER], merged(clips[VOICE], voice_names))})
     given = {label: pc.coalesce(clips[correction_of(label)], clips[label]) for label in LABELS if label not in made}
+    if SPOKEN_TEXT in clips.column_names:  # a source's, which was for the text before its correction
+        given[SPOKEN_TEXT] = pc.if_else(clips[correction_of("text")].is_valid(), None, clips[SPOKEN_TEXT])
     is_dropped = clips[_DROPPED_BY].is_valid()
     reason, detail = pc.if_else(is_dropped, DROPPED, clips["reason"]), pc.coalesce(clips[_DROPPED_BY], clips["detail"])
     clips = with_columns(clips, **given, reason=reason, detail=detail)

@@ -10,6 +10,7 @@ import pyarrow as pa
 from ttsray.core import conventions, storage
 from ttsray.core.rows import AUDIO_REF_COLUMNS, LABELS, ROW_COLUMNS
 from ttsray.core.threads import in_threads
+from ttsray.core.words import MOST_UNWRITTEN_S, SPOKEN_TEXT, UNWRITTEN_S, UNWRITTEN_SPEECH
 from ttsray.sources.listing import Listing, Row
 from ttsray.sources.recordings import COLUMNS, RECORDING_STAMP, recording_stamp
 from ttsray.sources.sharing import runs
@@ -21,7 +22,7 @@ _OURS = re.compile(rb'\s*\{\s*"format"\s*:\s*"ttsray"')
 _FIELDS = ("id", *AUDIO_REF_COLUMNS, *LABELS)
 _LEFT_OUT = {*ROW_COLUMNS, *conventions.MEASURES, *conventions.PT_ORDER, *COLUMNS.names} - {"recording"}
 _FAULT = "transcript_fault"
-_COSTLY_MEASURES = {"cer", "asr_text", "quality", "background_quality"}
+_COSTLY_MEASURES = {SPOKEN_TEXT, "cer", "asr_text", "quality", "background_quality"}
 _WORKING = {"recording_s", "cue_speaker"}
 
 
@@ -40,7 +41,9 @@ def open_as_source(location: str) -> Listing:
     schema, shards = dataset.schema(), dataset.info.shards
     fields, carried = [name for name in _FIELDS if name in schema.names], _useful_columns(dataset, schema)
     read = fields + carried + [RECORDING_STAMP] * (RECORDING_STAMP in schema.names)
-    read += [_FAULT] * (dataset.info.section_of(_FAULT) is not None)
+    read += [name for name in (_FAULT, UNWRITTEN_S) if dataset.info.section_of(name)]
+    has_word_times = dataset.info.section_of(UNWRITTEN_S) is not None
+    advice = f"Correct it in {location}, with ttsray review"
 
     def rows(part: Sequence[Shard] = shards) -> Iterator[Row]:
         stamp_now = functools.lru_cache(maxsize=1 << 16)(_stamp_now)
@@ -53,7 +56,9 @@ def open_as_source(location: str) -> Listing:
                 if (then := cells.get(RECORDING_STAMP)) and stamp_now(row.audio) not in (then, None):
                     row.reject("audio_changed", f"{row.audio} changed after {location} was made. Update that first")
                 elif fault := cells.get(_FAULT):  # the new dataset would not know, and would give it to a trainer
-                    row.reject("wrong_transcript", f"{fault}. Correct it in {location}, with ttsray review")
+                    row.reject("wrong_transcript", f"{fault}. {advice}")
+                elif has_word_times and (seconds := cells[UNWRITTEN_S]) > MOST_UNWRITTEN_S:
+                    row.reject(UNWRITTEN_SPEECH, f"no word covers {seconds:.1f} s of speech. {advice}")
                 yield row
 
     def parts(rows: int) -> list[tuple[list[Shard], int]]:

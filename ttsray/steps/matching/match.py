@@ -6,9 +6,10 @@ from collections.abc import Callable
 
 from pydantic import Field
 
+from ttsray.core.chinese import in_script, with_script
 from ttsray.core.columns import Column
 from ttsray.core.errors import Rejection
-from ttsray.core.rows import READ_ERROR
+from ttsray.core.rows import READ_ERROR, SCRIPT
 from ttsray.core.text_files import CLIP_START, TEXT_FILE, TEXT_STAMP, Cue, encoding_in, has_cues, read_text_file
 from ttsray.steps.matching.books import read_book
 from ttsray.steps.matching.finding import HeardClip, find
@@ -16,7 +17,7 @@ from ttsray.steps.matching.index import WordIndex
 from ttsray.steps.matching.subtitles import parse_cues, read_subtitles
 from ttsray.steps.step import Batch, Files, Run, Step
 
-_READS = ("asr_text", "asr_language", CLIP_START, "duration_s", TEXT_FILE, TEXT_STAMP, "source_text")
+_READS = ("asr_text", "asr_language", SCRIPT, CLIP_START, "duration_s", TEXT_FILE, TEXT_STAMP, "source_text")
 _COLUMNS = [
     Column("text", "string"),
     Column("text_source", "string"),
@@ -59,6 +60,7 @@ class Match(Step):
         indexed: Callable[..., tuple[WordIndex, str]],
         heard: str | None,
         language: str | None,
+        script: str | None,
         start_s: float,
         duration_s: float,
         file: str | None,
@@ -66,7 +68,8 @@ class Match(Step):
         transcript: str | None,
     ) -> _Row | Rejection:
         heard = heard or ""
-        as_heard = (heard, "asr", None, None) if heard else Rejection("no_words", "no words were heard")
+        in_one_script = in_script(heard, with_script(language, script))  # Whisper writes Chinese in either
+        as_heard = (in_one_script, "asr", None, None) if heard else Rejection("no_words", "no words were heard")
         if not (file or transcript):
             return as_heard
         try:

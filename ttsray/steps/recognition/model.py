@@ -1,5 +1,6 @@
 """A Whisper checkpoint in the layout of the transformers library: finding it, checking it and loading it."""
 
+import itertools
 import json
 import weakref
 from collections.abc import Sequence
@@ -143,6 +144,10 @@ class WhisperModel:
             config.num_mel_bins, config.d_model, depths, config.vocab_size, config.max_target_positions
         )
         self.vocabulary = generation.vocabulary(config.vocab_size)
+        heads = list(itertools.product(range(config.decoder_layers), range(config.decoder_attention_heads)))
+        named = generation.alignment_heads
+        self.alignment_heads = named if named and set(named) <= set(heads) else heads[len(heads) // 2 :]
+        """The decoder's heads that follow the speech in time, by layer. Most lie in its later half."""
         self.own_language = generation.own_language(config.forced_decoder_ids)
         """What a fine-tuned model takes a clip for, unless it is told otherwise."""
         # Distil-Whisper learnt English alone, and kept its teacher's tokens for all languages.

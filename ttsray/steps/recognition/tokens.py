@@ -20,6 +20,7 @@ class Generation(BaseModel):
     task_to_id: dict[str, int] = {}
     suppress_tokens: list[int] | None = None
     begin_suppress_tokens: list[int] | None = None
+    alignment_heads: list[tuple[int, int]] | None = None
     language: Any = None
     forced_decoder_ids: list[tuple[int, int | None]] | None = None
 

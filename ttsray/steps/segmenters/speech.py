@@ -12,6 +12,7 @@ from pydantic import Field, field_validator, model_validator
 
 from ttsray.audio.decode import AudioRef, Header, decode
 from ttsray.audio.measure import check_sound
+from ttsray.core.chinese import script_of, with_script
 from ttsray.core.columns import Column
 from ttsray.core.errors import Rejection, UsageError
 from ttsray.core.model_files import ModelFinder
@@ -79,7 +80,7 @@ class Speech(ModelSegmenter):
     @field_validator("language")
     @classmethod
     def _as_code(cls, label: str | None) -> str | None:
-        return label and language_code(label)
+        return label and with_script(language_code(label), script_of(label))
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:

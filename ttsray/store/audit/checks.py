@@ -19,6 +19,7 @@ from ttsray.store.audit.rows import (
     charted,
     stream_rows,
 )
+from ttsray.store.audit.unwritten import check_unwritten
 from ttsray.store.dataset import StoredDataset
 
 _CLIPPED_SHARE = 0.0005
@@ -37,6 +38,7 @@ TOO_SHORT = f"under {MIN_SPEECH_S:g} s of sound"
 def check_rows(dataset: StoredDataset, database: Database) -> Iterator[Finding]:
     for rows in stream_rows(database, "FROM clips"):
         yield _wrong_transcript(dataset, rows)
+        yield check_unwritten(rows)
         for check in (clipping, _noisy, _background, low_bandwidth, _low_level, _long_silence, _unknown_chars):
             yield check(rows)
         yield _over_limit(dataset, rows)

@@ -11,6 +11,7 @@ from ttsray.store.dataset import StoredDataset
 
 TITLES = {
     "wrong_transcript": "Wrong transcript",
+    "unwritten_speech": "Speech that the text lacks",
     "speaking_rate": "Transcript does not fit",
     "wrong_speaker": "Wrong speaker",
     "same_voice": "One voice, two labels",
@@ -29,6 +30,7 @@ FLAGS = tuple(TITLES)
 
 WRONG_FLAGS: dict[str, Callable[[StoredDataset], bool]] = {
     "wrong_transcript": lambda dataset: "transcript_fault" in dataset.columns,
+    "unwritten_speech": lambda dataset: "unwritten_s" in dataset.columns,
     "over_limit": lambda dataset: bool(dataset.columns.keys() & (dataset.info.recipe.get("limits") or {})),
 }
 """The flags of rows whose text and sound do not belong together, which no trainer is given unless the user asks.

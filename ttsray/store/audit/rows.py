@@ -21,6 +21,7 @@ import pyarrow.compute as pc
 from ttsray.core.arrays import elements
 from ttsray.core.columns import Column
 from ttsray.core.database import Database
+from ttsray.core.words import UNWRITTEN_S
 from ttsray.store.dataset import StoredDataset
 
 SNR, BANDWIDTH = "estimated_snr_db", "estimated_bandwidth_hz"
@@ -31,7 +32,16 @@ MIN_SPEECH_S = 1.0
 
 _MEASURES = ("duration_s", "rms_db", "clipped_share", "leading_silence_s", "trailing_silence_s", "speaking_s")
 _LABELS = ("id", "speaker", "language", "audio_hash", "lost_chars")
-_NOT_CHARTED = (*_MEASURES, "peak", "sample_rate", "speaker_id", "recording_s", "asr_ended", "asr_repetition")
+_NOT_CHARTED = (
+    *_MEASURES,
+    "peak",
+    "sample_rate",
+    "speaker_id",
+    "recording_s",
+    "asr_ended",
+    "asr_repetition",
+    "unwritten_share",
+)
 _MAX_CODES = 1 << 22
 
 _SYLLABIC = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}"
@@ -114,7 +124,7 @@ def _audited_columns(dataset: StoredDataset) -> list[str]:
     names = [name for name in dataset.schema().names if name in (*_MEASURES, *_LABELS, "text", "sample_rate")]
     # A source, or a step of the user's, may have these names too. Only a step's measure means what we take it to.
     made = {name for name, column in dataset.columns.items() if column.role == "measure" and not column.shape}
-    for pair in ((SNR, BANDWIDTH), ("transcript_fault", "cer")):
+    for pair in ((SNR, BANDWIDTH), ("transcript_fault", "cer"), (UNWRITTEN_S,)):
         if made.issuperset(pair):
             names += pair
     # This one is too costly to take twice, so a dataset that is made from another carries it on.

@@ -1,0 +1,86 @@
+"""The kind ``words``: where each word of a clip's text lies, how it was said, and what else was said."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import Field
+
+from ttsray.core.chinese import with_script
+from ttsray.core.columns import Column
+from ttsray.core.errors import Rejection
+from ttsray.core.model_files import ModelFinder
+from ttsray.core.packages import require
+from ttsray.core.rows import LANGUAGE_CODE, SCRIPT
+from ttsray.core.words import SPOKEN_TEXT, UNWRITTEN_S
+from ttsray.nets.shapes import RATE
+from ttsray.steps.recognition.model import WhisperModel
+from ttsray.steps.recognition.whisper import Whisper, WhisperStep, languages_in
+from ttsray.steps.step import Audio, Batch, Files, Part, Run
+
+_COLUMNS = [
+    Column("words", "strings", role="measure"),
+    Column("word_starts_s", "float32", (None,), role="measure"),
+    Column("word_ends_s", "float32", (None,), role="measure"),
+    Column("spoken_words", "strings", role="measure"),
+    Column(SPOKEN_TEXT, "string", role="measure"),
+    Column(UNWRITTEN_S, "float32", role="measure"),
+]
+_DETECTOR = "pauses"
+
+
+class Words(WhisperStep):
+    kind: str = "words"
+    after_asr: bool = False
+    """Whether the recogniser made the text, and so tells its language."""
+    max_unwritten_s: float | None = Field(0.75, gt=0)
+    """With ``after_asr``: a text in the recogniser's own words is rejected if it leaves out more speech."""
+
+    not_fingerprinted = ("model", "max_unwritten_s")
+    encodes = False
+
+    def from_others(self, others: Sequence[Part]) -> dict[str, Any]:
+        """With the recogniser's settings, the two share one model and one pass of its encoder."""
+        recogniser = next((part for part in others if isinstance(part, Whisper)), None)
+        if recogniser is None or self.model != "auto":
+            return {}
+        unset = {"padding", "precision"} - self.model_fields_set
+        return recogniser.model_dump(include={"model", *unset})
+
+    def inputs(self) -> list[Audio | str]:
+        return [Audio(RATE), "text", "asr_language" if self.after_asr else LANGUAGE_CODE, SCRIPT]
+
+    def outputs(self) -> list[Column]:
+        return _COLUMNS
+
+    def find_files(self, finder: ModelFinder) -> Files:
+        silero = require("silero_vad", "Finding the pauses between words", "silero-vad")
+        detector = finder.file(str(silero / "data" / "silero_vad_16k.safetensors"))
+        return {**super().find_files(finder), _DETECTOR: detector}
+
+    def memory_needed(self, files: Files) -> int:
+        """The weights in float32, unless they are the recogniser's."""
+        return self.memory_bytes if self.after_asr else 4 * sum(map(math.prod, WhisperModel(files).shapes.values()))
+
+    def load(self, files: Files, device: str) -> Run:
+        from ttsray.nets.silero import SileroNet
+        from ttsray.steps.words.aligner import Aligner
+
+        model = WhisperModel({role: file for role, file in files.items() if role != _DETECTOR})
+        net = model.load(device, self.precision, self.padding == "thin")
+        aligner = Aligner(model, net, SileroNet(str(files[_DETECTOR])).speech)
+
+        def run(batch: Batch) -> Batch:
+            codes = batch["asr_language"] if self.after_asr else languages_in(batch)
+            clips = zip(batch["audio"], batch["text"], codes, batch[SCRIPT], strict=True)
+            with aligner.batch():
+                rows = [
+                    aligner.align(wave, text or "", with_script(self.language or code, script))
+                    for wave, text, code, script in clips
+                ]
+            return {
+                column.name: [row if isinstance(row, Rejection) else getattr(row, column.name) for row in rows]
+                for column in _COLUMNS
+            }
+
+        return run

@@ -1,0 +1,35 @@
+"""Text as Whisper's tokens, from its vocabulary alone, which is all that some checkpoints keep of their tokenizer."""
+
+import itertools
+from collections.abc import Mapping
+
+
+class TokenCoder:
+    """A token's id is also the rank of the merge that makes it. No text can spell one of the special tokens."""
+
+    def __init__(self, pieces: Mapping[int, str]) -> None:
+        from tokenizers import decoders, pre_tokenizers
+
+        self._pieces, self._ids = pieces, {piece: token for token, piece in pieces.items()}
+        self._split = pre_tokenizers.ByteLevel(add_prefix_space=False).pre_tokenize_str
+        self._join = decoders.ByteLevel().decode
+
+    def encode(self, text: str) -> list[int]:
+        return [token for word, _ in self._split(text) for token in self._merged(list(word))]
+
+    def decode(self, tokens: list[int]) -> str:
+        return str(self._join([self._pieces[token] for token in tokens]))
+
+    def letters(self, token: int) -> int:
+        """Roughly how much there is to say: its bytes, so that a Chinese character counts as three letters."""
+        text = self.decode([token])
+        return len(self._pieces[token]) - text.count(" ") + 3 * sum(map(str.isdecimal, text))
+
+    def _merged(self, parts: list[str]) -> list[int]:
+        while True:
+            pairs = enumerate(map("".join, itertools.pairwise(parts)))
+            merges = [(self._ids[pair], place) for place, pair in pairs if pair in self._ids]
+            if not merges:
+                return [self._ids[part] for part in parts if part in self._ids]
+            _, place = min(merges)
+            parts[place : place + 2] = [parts[place] + parts[place + 1]]
