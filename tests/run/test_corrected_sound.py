@@ -167,6 +167,18 @@ def test_corrections_outlast_a_rename_and_new_cuts(talk, per_clip):
     assert reasons(talk) == {f"renamed_{SECOND}": "dropped"}
 
 
+def test_a_cut_that_returns_gives_way_to_what_was_corrected_inside_it(talk):
+    speakers = [f"talk_{FIRST},,cleo,", f"talk_{SECOND},,cleo,"]
+    talk.correct(*speakers)
+    talk.settings = ["audio.per_clip=1"]
+    talk.prepare()
+    ids = talk.column("id")
+    talk.correct(*speakers, f"{ids[1,]},,,yes", f"{ids[3,]},,dora,")
+    talk.settings = ["audio.per_clip=2"]
+    talk.prepare()
+    assert talk.column("speaker") == {(2,): "cleo", (3,): "dora", (4,): "cleo", (5, 6): "anna"}
+
+
 def test_a_dropped_slice_leaves_its_overlapping_neighbours_and_keeps_its_number(tmp_path):
     soundfile.write(tmp_path / "a.wav", np.random.default_rng(0).uniform(-0.3, 0.3, 80_000), 8000)
     (tmp_path / "list.jsonl").write_text('{"audio": "a.wav"}')

@@ -87,7 +87,9 @@ def recut(cuts: Sequence[PlacedCut], fixes: Sequence[Fix], segmenter: Segmenter)
         is_still_cut = number in free
         moved, name = _moved(stretch, own), own[-1].target.cut_name or ""
         if number is not None and is_still_cut and moved == stretch:
-            kept.append(free.pop(number)._replace(name=name, fixes=tuple(own)))
+            free[number] = free[number]._replace(name=name, fixes=tuple(own))
+            if any(map(_keeps_cut, own)):  # else it gives way, as any cut does, to what was corrected inside it
+                kept.append(free.pop(number))
         elif any(map(_keeps_cut, own)):
             piece = _keep(cuts, cut_stretches.overlaps_s(moved), moved, own, segmenter)
             kept.append(piece._replace(name=name))
@@ -99,9 +101,13 @@ def recut(cuts: Sequence[PlacedCut], fixes: Sequence[Fix], segmenter: Segmenter)
     edges, taken = _Stretches([*claimed, *_joined(covers, segmenter.shortest_s)]), _Stretches(claimed)
     names = {fix.target.cut_name for fix in fixes}
     for cut in free.values():
-        for piece in _split(cut, edges.edges_in(cut.stretch), segmenter.shortest_s):
+        inner = edges.edges_in(cut.stretch)
+        if inner:
+            covers += [(cut.stretch, fix) for fix in cut.fixes if fix.edit.field in _COVERING]
+        for piece in _split(cut, inner, segmenter.shortest_s):
             if not (taken.overlaps_s(piece.stretch) > piece.stretch.duration_s / 2).any():
-                kept.append(piece._replace(name=_name(piece.stretch)) if piece.name in names else piece)
+                is_misnamed = piece.name in names and not piece.fixes
+                kept.append(piece._replace(name=_name(piece.stretch)) if is_misnamed else piece)
     return _with_distinct_names(sorted(_covered(kept, covers), key=lambda piece: (piece.stretch.start_s, piece.parent)))
 
 
@@ -178,7 +184,7 @@ def _split(cut: PlacedCut, inner: list[float], shortest_s: float) -> Iterator[Pl
         return
     for start_s, end_s in itertools.pairwise([whole.start_s, *inner, whole.end_s]):
         stretch = TimeSpan(round(start_s, 6), round(end_s - start_s, 6), whole.channel)
-        piece = cut._replace(stretch=stretch, name=_name(stretch))
+        piece = cut._replace(stretch=stretch, name=_name(stretch), fixes=())
         if stretch.duration_s < shortest_s and not cut.reason:
             detail = f"at {start_s:.1f} s: {stretch.duration_s:.1f} s that are left beside a corrected clip"
             piece = piece._replace(reason="too_short", detail=detail)
