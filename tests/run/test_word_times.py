@@ -15,11 +15,13 @@ from tests.recordings import RATE, TEXTS, record
 from tests.speech_models import sample_clips
 from ttsray.nets.whisper import WhisperNet
 from ttsray.nets.whisper_layers import Encoder
+from ttsray.steps.recognition.whisper import _Recogniser
 from ttsray.store.dataset import open_dataset
 from ttsray.train import SpeechDataset
 
 pytestmark = pytest.mark.download
 TINY = "openai/whisper-tiny"
+QUICK = [f"asr.model={TINY}", "quality=null"]
 
 
 def rows_of(out):
@@ -62,7 +64,8 @@ def test_a_row_with_unwritten_speech_reaches_no_trainer(tmp_path):
     ttsray.prepare(source, out, "clips", in_process=True)
     summary = ttsray.update(out, word_times=True, settings=[f"words.model={TINY}"], in_process=True)
     assert "1 unwritten_speech" in str(summary)
-    assert [item["id"] for item in SpeechDataset(out)] == ["clean"]
+    with pytest.warns(UserWarning, match="1 unwritten_speech"):
+        assert [item["id"] for item in SpeechDataset(out)] == ["clean"]
     ttsray.prepare(out, tmp_path / "next", "clips", in_process=True)
     assert pq.read_table(tmp_path / "next/rejected.parquet")["reason"].to_pylist() == ["unwritten_speech"]
 
@@ -72,7 +75,7 @@ def test_transcribe_encodes_a_clip_once_and_aligns_a_correction_without_recognis
     out, passes, encode = tmp_path / "out", [], Encoder.__call__
     monkeypatch.setattr(Encoder, "__call__", lambda self, waves: passes.append(len(waves)) or encode(self, waves))
     record(tmp_path / "talks/a.wav", "lj_3")
-    ttsray.prepare(tmp_path / "talks", out, "transcribe", settings=[f"asr.model={TINY}"], progress=False)
+    ttsray.prepare(tmp_path / "talks", out, "transcribe", settings=QUICK, progress=False)
     ((id, row),) = rows_of(out).items()
     assert passes == [1] and row["words"] == row["text"].split()
 
@@ -88,16 +91,14 @@ def test_transcribe_rejects_its_own_text_for_a_skipped_phrase_and_writes_chinese
     tmp_path, monkeypatch
 ):
     run_in_process(monkeypatch)
-    from ttsray.steps.recognition.whisper import _Recogniser
-
     heard, row = iter([TEXTS[2], "没有人能解释為什麼厨房裡有橘子的味道。"]), _Recogniser._row
     monkeypatch.setattr(_Recogniser, "_row", lambda self, parts: (next(heard), *row(self, parts)[1:]))
     out = tmp_path / "out"
     record(tmp_path / "talks/a.wav", with_false_start("lj_3", 1.5))
-    settings = [f"asr.model={TINY}", "audio.language=en"]
+    settings = [*QUICK, "audio.language=en"]
     with pytest.raises(ttsray.TtsrayError, match="1 unwritten_speech"):
         ttsray.prepare(tmp_path / "talks", out, "transcribe", settings=settings, progress=False)
 
-    settings = [f"asr.model={TINY}", "audio.language=zh-TW", "asr.check_language=false", "heard=null", "words=null"]
+    settings = [*QUICK, "audio.language=zh-TW", "asr.check_language=false", "heard=null", "words=null"]
     ttsray.prepare(tmp_path / "talks", tmp_path / "zh", "transcribe", settings=settings, progress=False)
     assert [row["text"] for row in rows_of(tmp_path / "zh").values()] == ["沒有人能解釋為什麼廚房裡有橘子的味道。"]

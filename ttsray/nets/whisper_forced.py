@@ -15,6 +15,7 @@ _ROOM = 64  # positions kept free for the wordings that are tried
 _OVERLAP = 16  # tokens that are read again when a text has used up the decoder's positions
 _FEW_TOKENS = 48
 _PRUNED_AT = (2, 5, 10)  # tokens
+_MOST_HOPEFUL = 12  # beginnings
 _HOPELESS = 12.0  # so far under the best in log-probability
 
 _Tokens = tuple[int, ...]
@@ -54,7 +55,8 @@ class ForcedText:
         for size in _PRUNED_AT:
             if len(_beginnings(list(going.values()))) > _FEW_TOKENS:
                 scores = self._summed([rival[:size] for rival in going.values()])
-                is_hopeful = scores > scores.max() - _HOPELESS
+                least = max(scores.max() - _HOPELESS, np.unique(scores)[-_MOST_HOPEFUL:][0])
+                is_hopeful = scores >= least
                 going = {number: going[number] for number, stays in zip(going, is_hopeful, strict=True) if stays}
         scores = np.full(len(rivals), -np.inf)
         scores[list(going)] = self._summed(list(going.values()))

@@ -1,4 +1,4 @@
-"""Settings that a recipe leaves to the device, such as the size of a model. A dataset keeps its first choice."""
+"""Settings that a recipe leaves to the device or to another section. A dataset keeps the device's first choice."""
 
 import functools
 from collections.abc import Mapping
@@ -40,5 +40,8 @@ def with_choices(recipe: Recipe, stored: Mapping[str, Any], request: PoolRequest
     for name in followers:
         choice = sections[name].part.from_others([section.part for section in sections.values()])
         sections[name] = replace(sections[name], settings={**sections[name].settings, **choice})
-        chosen_models.add(name)
+        # It must look for the model as the part that it follows does.
+        chosen = [section.settings.get("model") for other, section in sections.items() if other in chosen_models]
+        if choice.get("model") in chosen:
+            chosen_models.add(name)
     return replace(recipe, sections=sections, chosen_models=frozenset(chosen_models))

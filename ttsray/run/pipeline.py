@@ -112,4 +112,9 @@ def _divide(config: StageConfig, plan: Plan, request: PoolRequest | None, execut
 
 
 def _model_bytes(nodes: Iterable[Node]) -> int:
-    return sum(node.part(Step).memory_needed(node.files) for node in nodes)
+    """Steps with the same weights hold them once."""
+    needed: dict[object, int] = {}
+    for node in nodes:
+        weights = tuple(file.sha256 for role, file in node.files.items() if role.startswith("weights")) or node.name
+        needed[weights] = max(needed.get(weights, 0), node.part(Step).memory_needed(node.files))
+    return sum(needed.values())

@@ -49,7 +49,7 @@ class SpokenText:
             self.tokens.append(tokens)
 
     def _forms(self, part: Choice) -> dict[str, float]:
-        """Each with what is added to its score. None, if it can only be said as it is written."""
+        """Each with what is added to its score. Empty if the part can only be said as it is written."""
         forms = {form: -_UNUSUAL if place else 0.0 for place, form in enumerate(part.rivals)}
         if part.fits and (heard := self._heard(part)):
             forms.setdefault(heard, -(part.handicap or 0))
@@ -64,9 +64,8 @@ class SpokenText:
         for form in forms:
             after = [*self._coder.encode(_after(form, following)), self._end_token]
             rivals.append([*self._coder.encode(lead + form), *after[:_FOLLOWING]])
-        scores = (
-            self._forced.logprobs(rivals) + list(forms.values()) + _FOR_EACH_TOKEN * np.array(list(map(len, rivals)))
-        )
+        scores = self._forced.logprobs(rivals) + list(forms.values())
+        scores += [_FOR_EACH_TOKEN * len(tokens) for tokens in rivals]
         return list(forms)[scores.argmax()]
 
     def _heard(self, part: Choice) -> str | None:

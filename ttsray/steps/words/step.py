@@ -59,8 +59,8 @@ class Words(WhisperStep):
         return {**super().find_files(finder), _DETECTOR: detector}
 
     def memory_needed(self, files: Files) -> int:
-        """The weights in float32, unless they are the recogniser's."""
-        return self.memory_bytes if self.after_asr else 4 * sum(map(math.prod, WhisperModel(files).shapes.values()))
+        """The weights in float32, and the encoder's outputs for a batch."""
+        return 4 * sum(map(math.prod, WhisperModel(files).shapes.values())) + self.memory_bytes
 
     def load(self, files: Files, device: str) -> Run:
         from ttsray.nets.silero import SileroNet

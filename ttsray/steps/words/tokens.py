@@ -3,6 +3,8 @@
 import itertools
 from collections.abc import Mapping
 
+_LONGEST_WORD = 200  # bytes: merging takes the square of a word's length
+
 
 class TokenCoder:
     """A token's id is also the rank of the merge that makes it. No text can spell one of the special tokens."""
@@ -15,7 +17,11 @@ class TokenCoder:
         self._join = decoders.ByteLevel().decode
 
     def encode(self, text: str) -> list[int]:
-        return [token for word, _ in self._split(text) for token in self._merged(list(word))]
+        tokens = []
+        for word, _ in self._split(text):
+            for start in range(0, len(word), _LONGEST_WORD):
+                tokens += self._merged(list(word[start : start + _LONGEST_WORD]))
+        return tokens
 
     def decode(self, tokens: list[int]) -> str:
         return str(self._join([self._pieces[token] for token in tokens]))
@@ -30,6 +36,6 @@ class TokenCoder:
             pairs = enumerate(map("".join, itertools.pairwise(parts)))
             merges = [(self._ids[pair], place) for place, pair in pairs if pair in self._ids]
             if not merges:
-                return [self._ids[part] for part in parts if part in self._ids]
+                return [self._ids.get(part, 0) for part in parts]
             _, place = min(merges)
             parts[place : place + 2] = [parts[place] + parts[place + 1]]
