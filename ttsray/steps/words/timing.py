@@ -65,7 +65,10 @@ def _excess(lengths: np.ndarray, pieces: Sequence[Piece], ends_phrase: np.ndarra
     sizes = np.array([piece.letters + 1 for piece in pieces])
     excess = lengths - _DRAWN_OUT * sizes * np.median(lengths / sizes) - _BEFORE_PAUSE * ends_phrase
     excess[[piece.is_filler for piece in pieces]] = 0
-    return float(excess.max()) if excess.max() > _SPARE else 0.0
+    # A start that is found late makes one word long and its neighbour short.
+    padded = np.pad(excess, 1, constant_values=-np.inf)
+    with_neighbour = excess + np.maximum(padded[:-2], padded[2:])
+    return float(excess[(excess > _SPARE) & (with_neighbour > _SPARE / 2)].max(initial=0))
 
 
 def _peaks(attention: np.ndarray) -> np.ndarray:
