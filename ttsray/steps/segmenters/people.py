@@ -8,13 +8,13 @@ from ttsray.steps.segmenters.pauses import FrameSpan
 from ttsray.steps.segmenters.turns import Turns, compare_neighbours
 from ttsray.steps.speaker.clustering import in_order, pool, unit
 
-_SAME_PERSON = 0.63
-"""The mean cosine between two groups' windows."""
+_SAME_PERSON = 0.645
+"""The mean cosine between two groups' windows. Two women over the telephone give 0.64."""
 _SAME_DIRECTION = 0.95
 """The cosine between their means. In a noisy room even one person's windows are unlike, and this still holds."""
 
 # How far the model's votes move those limits. It misses many changes and invents few, so "different" weighs more.
-_IF_DIFFERENT, _IF_SAME = 0.16, 0.08
+_IF_DIFFERENT, _IF_SAME = 0.15, 0.09
 _AT_ONCE = 200
 
 
