@@ -3,7 +3,7 @@
 The model numbers the people anew in each window of 10 s. What needs no numbers is averaged over the windows.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ NOBODY = -1
 _STEP = WINDOW // 4
 _WEIGHTS = np.hamming(WINDOW)  # near a window's ends the model lacks context
 _ALONE, _PAIRS = slice(1, 4), slice(4, 7)  # of the model's classes; the first is silence
+_ANY_SIGN = 0.02
 _LEAST_HEARD = 25  # frames of a clip in a window, to tell who speaks it
 
 
@@ -42,19 +43,30 @@ def hear_turns(by_frame: np.ndarray, runs: np.ndarray, segment: Callable[[np.nda
     """``by_frame`` has the samples of each frame. ``segment`` gives the model's classes for the frames of a window."""
     last = max(len(by_frame) - WINDOW, 0)
     starts = [start for start in [*range(0, last, _STEP), last] if _has_speech(runs, start, start + WINDOW)]
-    overlap, change, counts = np.zeros((3, len(by_frame)), np.float32)
-    people = np.full((len(starts), WINDOW), NOBODY, np.int8)
-    for number, start in enumerate(starts):
-        classes = segment(by_frame[start : start + WINDOW])
-        own = slice(start, start + len(classes))
-        weights = _WEIGHTS[: len(classes)]
+    # Half of the windows do where they show no sign of anybody else, as in most of a book.
+    coarse = (start for start in starts if start % (2 * _STEP) == 0 or start == last)
+    heard = {start: segment(by_frame[start : start + WINDOW]) for start in coarse}
+    first_look = _averaged(heard, len(by_frame))
+    has_sign = np.maximum(first_look.overlap, first_look.change) >= _ANY_SIGN
+    for start in starts:
+        if start not in heard and has_sign[start : start + WINDOW].any():
+            heard[start] = segment(by_frame[start : start + WINDOW])
+    return _averaged(heard, len(by_frame))
+
+
+def _averaged(heard: Mapping[int, np.ndarray], frames: int) -> Turns:
+    """``heard`` has the model's classes for each window, by its start."""
+    overlap, change, total_weights = np.zeros((3, frames), np.float32)
+    people = np.full((len(heard), WINDOW), NOBODY, np.int8)
+    for number, (start, classes) in enumerate(sorted(heard.items())):
+        own, weights = slice(start, start + len(classes)), _WEIGHTS[: len(classes)]
         overlap[own] += weights * _overlap(classes)
         change[own] += weights * _change(classes[:, _ALONE])
-        counts[own] += weights
+        total_weights[own] += weights
         is_alone = classes[:, _ALONE].sum(1) > 0.5
         people[number, np.flatnonzero(is_alone)] = classes[is_alone, _ALONE].argmax(1)
-    overlap, change = ((total / counts.clip(1e-6)).astype(np.float16) for total in (overlap, change))
-    return Turns(overlap, change, np.array(starts, np.int32), people)
+    overlap, change = ((total / total_weights.clip(1e-6)).astype(np.float16) for total in (overlap, change))
+    return Turns(overlap, change, np.array(sorted(heard), np.int32), people)
 
 
 def second_voice(turns: Turns, start: int, end: int) -> float:
