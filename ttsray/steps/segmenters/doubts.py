@@ -24,8 +24,9 @@ def find_doubts(heard: Scan, runs: np.ndarray, window_voices: np.ndarray) -> np.
     """The frames that no clip's speech may reach over."""
     from scipy.signal import find_peaks
 
-    turns, has_company = heard.turns, _has_company(heard, window_voices)
-    doubts = has_company & (turns.overlap >= _FAINT_OVERLAP)
+    turns, take_turns = heard.turns, _take_turns(heard, window_voices)
+    talk_over = _talk_over(heard, take_turns)
+    doubts, has_company = talk_over & (turns.overlap >= _FAINT_OVERLAP), take_turns | talk_over
     is_pause = np.ones(len(doubts), bool)
     for start, end in runs.tolist():
         is_pause[start:end] = False
@@ -50,12 +51,18 @@ def _sounds_alike(heard: Scan, pause: int) -> bool:
     return bool(sides[0] @ sides[-1] >= _ALIKE)
 
 
-def _has_company(heard: Scan, window_voices: np.ndarray) -> np.ndarray:
-    """Near a sure overlap, a likely one that no music explains, or a change on which both models agree."""
-    turns, is_new_voice = heard.turns, np.zeros(len(heard.speech), bool)
+def _take_turns(heard: Scan, window_voices: np.ndarray) -> np.ndarray:
+    """The frames near a change of speaker on which both models agree."""
+    is_new_voice = np.zeros(len(heard.speech), bool)
     is_new_voice[heard.windows[1:, 0]] = np.diff(window_voices) != 0
-    is_sure = (turns.overlap >= _SURE) | ((turns.change >= _SURE) & _near(is_new_voice, _AGREED))
-    for start, end in stretches(turns.overlap >= _LIKELY).tolist():
+    return _near((heard.turns.change >= _SURE) & _near(is_new_voice, _AGREED), _NEARBY)
+
+
+def _talk_over(heard: Scan, take_turns: np.ndarray) -> np.ndarray:
+    """The frames near a sure overlap. A likely one will do where people take turns, or no music can explain it."""
+    overlap = heard.turns.overlap
+    is_sure = overlap >= np.where(take_turns, _LIKELY, _SURE)
+    for start, end in stretches(overlap >= _LIKELY).tolist():
         around = heard.levels_db[max(start - WINDOW // 2, 0) : end + WINDOW // 2]
         quiet, loud = np.percentile(around.astype(np.float32), [5, 90])
         is_sure[start:end] |= loud - quiet >= _QUIET_DB
