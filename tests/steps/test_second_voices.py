@@ -37,7 +37,7 @@ def made_up(overlaps=(), changes=(), pause_db=-70.0, likeness=0.75):
 
 
 def spans_of(heard):
-    return find_spans(heard, FRAMES * FRAME_S, Limits(2, 20, 1.2))
+    return find_spans(heard, FRAMES * FRAME_S, Limits(2, 20, 0.9))
 
 
 def span_at(heard, frame):

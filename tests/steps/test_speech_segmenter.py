@@ -97,6 +97,6 @@ def test_a_long_pause_is_preferred_to_a_short_one():
 
 
 def test_a_long_sentence_is_not_cut_at_a_comma_to_get_middling_lengths():
-    runs = np.array([[10, 300], [316, 610], [660, 960]])  # pauses of 0.5 and 1.6 s
-    spans = choose_spans(runs, np.zeros(3, int), np.zeros(970), LIMITS)
-    assert [span.speech for span in spans] == [(10, 610), (660, 960)]
+    runs = np.array([[10, 270], [286, 545], [595, 895]])  # pauses of 0.5 and 1.6 s
+    spans = choose_spans(runs, np.zeros(3, int), np.zeros(905), LIMITS)
+    assert [span.speech for span in spans] == [(10, 545), (595, 895)]

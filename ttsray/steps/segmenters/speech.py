@@ -48,7 +48,7 @@ class Speech(ModelSegmenter):
     min_duration_s: float = Field(2, ge=0.3)
     max_duration_s: float = Field(20, le=30)
     max_recording_s: float = Field(24 * 3600, gt=0, le=72 * 3600)
-    sentence_pause_s: float = Field(1.2, ge=0.1, le=2)
+    sentence_pause_s: float = Field(0.9, ge=0.1, le=2)
     """The further a pause falls short of this, the less a clip is cut there."""
 
     language: str | None = None
