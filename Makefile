@@ -33,5 +33,5 @@ test: lint
 # The tests' answer keys. Their pins would replace torch.
 .venv/installed-dev: .venv/installed
 	$(INSTALL) --editable '.[dev]'
-	$(INSTALL) --no-deps chatterbox-tts s3tokenizer piper-tts coqui-tts f5-tts datasets dill multiprocess phonemizer dlinfo
+	$(INSTALL) --no-deps chatterbox-tts s3tokenizer piper-tts coqui-tts f5-tts datasets dill multiprocess phonemizer dlinfo voxcpm
 	touch $@

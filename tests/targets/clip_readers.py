@@ -112,7 +112,41 @@ def omnivoice(to):
         yield from (Entry(Path(row["audio_path"]), row["text"], side=side) for row in records(path.read_bytes()))
 
 
+def voxcpm(to):
+    for side, path in existing(to, train="train.jsonl", valid="val.jsonl", test="test.jsonl"):
+        for row in records(path.read_bytes()):
+            yield Entry(Path(row["audio"]), row["text"], None, side, row["duration"])
+
+
+def pocket_tts(to):
+    for side, path in existing(to, train="train.jsonl", valid="valid.jsonl", test="test.jsonl"):
+        for row in records(path.read_bytes()):
+            assert " ".join(word["word"] for word in row["words"]) == row["transcript"]
+            yield Entry(Path(row["path"]), row["transcript"], None, side, row["duration"])
+
+
+def moss_tts(to):
+    return [Entry(Path(row["audio"]), row["text"]) for row in records((to / "train.jsonl").read_bytes())]
+
+
+def fish(to):
+    for side, folder in existing(to, train="train", valid="valid", test="test"):
+        for path in folder.rglob("*.lab"):
+            yield Entry(path.with_suffix(".wav"), path.read_text("utf-8"), path.parent.name, side)
+
+
+def zipvoice(to):
+    for side, path in existing(to, train="train.tsv", valid="dev.tsv", test="test.tsv"):
+        with path.open(encoding="utf-8") as lines:
+            rows = [line.strip().split("\t") for line in lines]
+        assert len({file.replace("/", "_").replace(".", "_") for _, _, file in rows}) == len(rows)
+        yield from (Entry(Path(file), text, side=side) for _, text, file in rows)
+
+
 READERS = {
     reader.__name__.replace("_", "-"): reader
-    for reader in (ljspeech, piper, xtts, gpt_sovits, vits, styletts2, f5, audiofolder, nemo, lhotse, kaldi, omnivoice)
+    for reader in (
+        *(ljspeech, piper, xtts, gpt_sovits, vits, styletts2, f5, audiofolder, nemo, lhotse, kaldi),
+        *(omnivoice, voxcpm, pocket_tts, moss_tts, fish, zipvoice),
+    )
 }

@@ -13,14 +13,17 @@ from tests.espeak import needs_espeak
 from tests.projects import snapshot
 from tests.targets.clip_corpus import AWKWARD, EVERY_SPEAKER, export, noted, notes, number_of, prepared, tone
 from tests.targets.clip_readers import READERS, records, split
+from tests.targets.timed_corpus import with_even_word_times
 from ttsray.core.database import Database
 from ttsray.steps.text import espeak
 from ttsray.targets.clips.names import load_safe_names
 from ttsray.train import SpeechDataset
 
-RATES = {"gpt-sovits": 32_000, "lhotse": 44_100}
-RATES |= dict.fromkeys(["styletts2", "f5", "audiofolder", "kaldi", "omnivoice"], 24_000)
-UNNAMED = ("ljspeech", "f5", "omnivoice")
+RATES = {"gpt-sovits": 32_000, "lhotse": 44_100, "voxcpm": 16_000, "moss-tts": 48_000, "fish": 44_100}
+RATES |= dict.fromkeys(["styletts2", "f5", "audiofolder", "kaldi", "omnivoice", "pocket-tts", "zipvoice"], 24_000)
+UNNAMED = ("ljspeech", "f5", "omnivoice", "voxcpm", "pocket-tts", "moss-tts", "zipvoice")
+PLAIN_MARKS = ("ljspeech", "xtts", "pocket-tts")
+ONE_LANGUAGE = ("piper", "xtts", "gpt-sovits", "pocket-tts", "zipvoice")
 NUMBERED = ("nemo", "vits", "styletts2", "audiofolder")
 EVERY = [pytest.param(name, marks=[needs_espeak] * (name in ("vits", "styletts2"))) for name in READERS]
 
@@ -32,8 +35,10 @@ def test_the_contract(awkward, layout, tmp_path, own_cache):
         "--valid-fraction",
         0.4,
         *EVERY_SPEAKER,
-        *(["--language", "en"] if layout in ("piper", "xtts", "gpt-sovits") else []),
+        *(["--language", "en"] if layout in ONE_LANGUAGE else []),
     ]
+    if layout == "pocket-tts":
+        awkward = with_even_word_times(awkward, tmp_path / "timed")
     printed = export(awkward, layout, to, *options)
     entries = list(READERS[layout](to))
     rows = [AWKWARD[number_of(entry.path)] for entry in entries]
@@ -53,7 +58,7 @@ def test_the_contract(awkward, layout, tmp_path, own_cache):
         assert (info.samplerate, info.channels, info.subtype) == (RATES.get(layout, 22_050), 1, "PCM_16")
         assert info.duration == 1.5 and entry.duration_s in (None, 1.5)
         assert entry.side in (None, "valid" if row["id"] in valid else "train")
-        plain = row["text"].replace("“curly”", '"curly"') if layout in ("ljspeech", "xtts") else row["text"]
+        plain = row["text"].replace("“curly”", '"curly"') if layout in PLAIN_MARKS else row["text"]
         assert entry.text == plain or layout in ("styletts2", "f5")
 
     before = snapshot(to)
@@ -85,6 +90,8 @@ DOUBTS = {
     "f5": {"shorter": ["brief"], "longer": ["lengthy"]},
     "kaldi": {"shorter": ["brief"], "longer": ["lengthy"], "tokens": ["wordy"]},
     "audiofolder": {"CSM": ["lengthy"]},
+    "voxcpm": {"shorter": ["brief"], "longer": ["lengthy"]},
+    "zipvoice": {"shorter": ["brief"], "longer": ["lengthy"], "no phonemes": ["klingon"], "en or zh": ["swahili"]},
 }
 
 

@@ -1,4 +1,4 @@
-"""What every export guarantees, shown on one layout of clips and on each layout that copies stored columns."""
+"""What every export guarantees, shown on two layouts of clips and on each layout that copies stored columns."""
 
 import json
 import os
@@ -29,13 +29,14 @@ class Case(NamedTuple):
 
 CASES = [
     Case("piper", "id=c1", "metadata.csv"),
+    Case("fish", "id=c1", "train/anna/c0.lab"),
     Case("chatterbox", "id=clip00001", "clip00001.pt"),
     Case("ttts", "duration_s=2", "data.jsonl"),
     Case("rvc", "speaker=ben", "filelist.txt"),
     Case("applio", "speaker=ben", "filelist.txt"),
 ]
 every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.layout)
-without_clips = pytest.mark.parametrize("case", CASES[1:], ids=lambda case: case.layout)
+without_clips = pytest.mark.parametrize("case", CASES[2:], ids=lambda case: case.layout)
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +50,7 @@ def datasets(tmp_path_factory):
     parts = {"speech": {"fingerprint": "", "columns": ["speech_tokens"], "facts": {"tokenizer_len": 9}}}
     tokens = write_tokens(root / "tokens", [token_row(number) for number in range(9)], **speech, parts=parts)
     return {
-        "piper": prepared(root, [{}] * 3),
+        **dict.fromkeys(["piper", "fish"], prepared(root, [{}] * 3)),
         "chatterbox": tokens.location,
         "ttts": ttts_dataset(root / "ttts").location,
         "rvc": voice,
@@ -141,7 +142,7 @@ def test_rows_may_come_in_many_batches(run, to, monkeypatch):
 def test_another_dataset_is_refused_and_a_moved_one_is_not(run, to, case, datasets, tmp_path):
     run()
     before = snapshot(to)
-    other = "chatterbox" if case.layout == "piper" else "piper"
+    other = "chatterbox" if case.layout in ("piper", "fish") else "piper"
     assert "another dataset" in export(datasets[other], other, to, status=2)
     assert snapshot(to) == before
     moved = shutil.copytree(datasets[case.layout], tmp_path / "moved")
@@ -181,7 +182,7 @@ def test_an_edit_in_a_folder_of_the_last_release_is_kept(run, to, case):
     assert visible(to) == fresh | {f"{case.edited}.edited": b"corrected"}
 
 
-@pytest.mark.parametrize("case", [CASES[2]])
+@pytest.mark.parametrize("case", [CASES[3]])
 def test_an_old_list_whose_time_hides_an_edit_is_not_lost(run, to, case):
     run()
     as_the_last_release_left_it(to)

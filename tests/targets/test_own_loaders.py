@@ -19,13 +19,14 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+import yaml
 
 from tests import manual
 from tests.espeak import needs_espeak
 from tests.in_process import run_in_process
 from tests.speech_models import SAMPLE
-from tests.targets.clip_corpus import AWKWARD, EVERY_SPEAKER, export, number_of
-from tests.targets.clip_readers import READERS, split
+from tests.targets.clip_corpus import AWKWARD, EVERY_SPEAKER, export, number_of, prepared
+from tests.targets.clip_readers import READERS, records, split
 from ttsray.steps.text import espeak
 from ttsray.targets.clips.lines import plain_marks
 from ttsray.targets.f5 import text_tokens
@@ -131,16 +132,56 @@ def test_lhotse(awkward, tmp_path):
     assert sorted(each.text for said in sides for each in said) == TEXTS
 
 
-def test_audiofolder(awkward, tmp_path, monkeypatch):
+def read_by_datasets(to, monkeypatch):
     datasets = pytest.importorskip("datasets")
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
     # The real method needs torchcodec.
     monkeypatch.setattr(datasets.Audio, "encode_example", lambda _, path: {"bytes": None, "path": path})
+    sides = datasets.load_dataset("audiofolder", data_dir=str(to), cache_dir=str(to.parent / "cache"))
+    return [row for side in ("train", "validation") for row in sides[side].data.to_pylist()]
+
+
+def test_audiofolder(awkward, tmp_path, monkeypatch):
     export(awkward, "audiofolder", tmp_path / "to")
-    sides = datasets.load_dataset("audiofolder", data_dir=str(tmp_path / "to"), cache_dir=str(tmp_path / "cache"))
-    rows = [row for side in ("train", "validation") for row in sides[side].data.to_pylist()]
+    rows = read_by_datasets(tmp_path / "to", monkeypatch)
     found = {number_of(row["audio"]["path"]): (row["id"], row["text"]) for row in rows}
     assert found == {number: (row["id"], row["text"]) for number, row in enumerate(AWKWARD)}
+
+
+def test_audiofolder_carries_the_sources_own_columns(tmp_path, monkeypatch):
+    own = [
+        {"split": "train", "mood": "glad", "take": 1, "age": 30, "day": "2024-05-01", "raw_file_name": "a"},
+        {"split": "train", "take": 2, "day": "2024-05-02", "speaker_id": "s7"},
+        {"split": "dev", "take": 3, "language": "en"},
+    ]
+    data, to = prepared(tmp_path, own), tmp_path / "to"
+    assert "The column day is left out" in export(data, "audiofolder", to)
+    first, second, third = read_by_datasets(to, monkeypatch)
+    assert [(row["mood"], row["take"]) for row in (first, second, third)] == [("glad", 1), ("", 2), ("", 3)]
+    assert (first["age"], first["raw_file_name_"], first["speaker_id"]) == ("30", "a", 0)
+    assert (first["language"], third["language"]) == ("und", "en")
+    export(data, "audiofolder", to, "--split", "train")
+    first, second = records((to / "train/metadata.jsonl").read_bytes())
+    assert "language" not in first and (second["mood"], second["day"]) == (None, "2024-05-02")
+
+
+def test_voxcpm(awkward, tmp_path, monkeypatch):
+    datasets = pytest.importorskip("datasets")
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    export(awkward, "voxcpm", to := tmp_path / "my voice", "--valid-fraction", 0.4)
+    config = yaml.safe_load((to / "finetune_lora.yaml").read_text())
+    lists = config["train_manifest"], config["val_manifest"]
+    with loader("voxcpm.training.validate") as module:
+        results = [module.validate_manifest(path, config["sample_rate"]) for path in lists]
+    assert not [fault for result in results for fault in result.errors + result.warnings]
+    models = dict.fromkeys(["voxcpm__model__voxcpm", "voxcpm__modules__audiovae", "voxcpm__training__packers"])
+    stand_ins = {name: mock.Mock() for name in models} | {"argbind": mock.Mock(bind=lambda: lambda function: function)}
+    with loader("voxcpm.training.data", **stand_ins) as module:
+        rows = [row for side in module.load_audio_text_datasets(*lists) for row in side.data.to_pylist()]
+    assert sorted(row["text"] for row in rows) == TEXTS
+    assert all(row["text"] == AWKWARD[number_of(row["audio"]["path"])]["text"] for row in rows)
+    assert 0 < sum(bool(row["ref_audio"] and row["ref_audio"]["path"]) for row in rows) <= len(rows) / 2
 
 
 def test_f5(awkward, tmp_path, monkeypatch):

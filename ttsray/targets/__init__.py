@@ -17,6 +17,11 @@ LAYOUTS = {
     "lhotse": "ttsray.targets.lhotse:Lhotse",
     "kaldi": "ttsray.targets.kaldi:Kaldi",
     "omnivoice": "ttsray.targets.omnivoice:OmniVoice",
+    "voxcpm": "ttsray.targets.voxcpm:VoxCpm",
+    "pocket-tts": "ttsray.targets.pocket_tts:PocketTts",
+    "moss-tts": "ttsray.targets.moss_tts:MossTts",
+    "fish": "ttsray.targets.fish:FishSpeech",
+    "zipvoice": "ttsray.targets.zipvoice:ZipVoice",
     "qwen3-tts": "ttsray.targets.qwen3_tts:Qwen3Tts",
     "orpheus": "ttsray.targets.orpheus:OrpheusLayout",
 }

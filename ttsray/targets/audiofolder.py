@@ -5,13 +5,16 @@ import json
 from collections.abc import Iterator
 
 from ttsray.targets.clips.layout import ClipLayout
-from ttsray.targets.clips.lines import json_line
+from ttsray.targets.clips.own_columns import OwnColumns
 from ttsray.targets.clips.rows import ExportClip
 from ttsray.targets.export.layout import Content
 
 _FOLDERS = {"train": "train", "valid": "validation", "test": "test"}
 _LIST = "metadata.jsonl"
 _CSM_LONGEST_S = 10
+_UNDETERMINED = "und"
+_PATHS = ("file_name", "file_names")
+"""The loader opens the values of any column whose name ends so."""
 
 
 class AudioFolder(ClipLayout):
@@ -24,8 +27,12 @@ class AudioFolder(ClipLayout):
     def file(self, clip: ExportClip) -> str:
         return f"{_FOLDERS[clip.side]}/{clip.name}.wav"
 
+    def plan(self) -> None:
+        super().plan()
+        self._own_columns = OwnColumns(self)
+
     def trainer_files(self) -> dict[str, Content]:
-        lists = {f"{_FOLDERS[side]}/{_LIST}": map(self._line, clips) for side, clips in self.sides.items() if clips}
+        lists = {f"{_FOLDERS[side]}/{_LIST}": self._lines(side) for side, clips in self.sides.items() if clips}
         return self.speaker_list() | lists
 
     def earlier_numbers(self) -> dict[str, int]:
@@ -44,8 +51,14 @@ class AudioFolder(ClipLayout):
     def settings(self) -> list[str]:
         return ["Load it with:", f"  datasets.load_dataset('audiofolder', data_dir={str(self.to)!r})"]
 
-    def _line(self, clip: ExportClip) -> str:
-        """No value is null: a side with nothing but nulls in a column would get another type than the others."""
-        number = self.speaker_numbers[clip.speaker]
-        labels = {"speaker": clip.speaker, "speaker_id": number, "language": clip.language or ""}
-        return json_line(file_name=f"{clip.name}.wav", id=clip.id, text=clip.text, **labels)
+    def _lines(self, side: str) -> Iterator[str]:
+        """Every side must have the same columns, with a value that tells the type."""
+        has_languages = self.database.value("SELECT bool_or(language IS NOT NULL) FROM clips")
+        for clip, own in self._own_columns.of_side(side):
+            row: dict[str, object] = {"file_name": f"{clip.name}.wav", "id": clip.id, "text": clip.text}
+            row |= {"speaker": clip.speaker, "speaker_id": self.speaker_numbers[clip.speaker]}
+            if has_languages:
+                row["language"] = clip.language or _UNDETERMINED
+            for name, value in own.items():
+                row[f"{name}_" if name in row or name.endswith(_PATHS) else name] = value
+            yield json.dumps(row) + "\n"

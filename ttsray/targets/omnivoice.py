@@ -4,10 +4,10 @@ import json
 import re
 
 from ttsray.core.digest import digest
-from ttsray.targets.clips.commands import command
 from ttsray.targets.clips.layout import ClipLayout
 from ttsray.targets.clips.lines import json_line
 from ttsray.targets.clips.rows import ExportClip
+from ttsray.targets.export.commands import command, options
 from ttsray.targets.export.layout import Content
 
 _NAMES = {"train": "train", "valid": "dev", "test": "test"}
@@ -42,16 +42,17 @@ class OmniVoice(ClipLayout):
         return len(clip.text) / _MOST_CHARS
 
     def settings(self) -> list[str]:
-        lines = ["Train with:", "  pip install omnivoice"]
+        lines = ["Install OmniVoice, and encode the clips:", "  pip install omnivoice"]
         for name in self._tokenised:
-            options = {
-                "--input_jsonl": f"{self.to}/{name}.jsonl",
-                "--tar_output_pattern": f"{self.to}/tokens/{name}/audios/shard-%06d.tar",
-                "--jsonl_output_pattern": f"{self.to}/tokens/{name}/txts/shard-%06d.jsonl",
+            paths = {
+                "input_jsonl": f"{self.to}/{name}.jsonl",
+                "tar_output_pattern": f"{self.to}/tokens/{name}/audios/shard-%06d.tar",
+                "jsonl_output_pattern": f"{self.to}/tokens/{name}/txts/shard-%06d.jsonl",
             }
-            lines.append(command("python -m omnivoice.scripts.extract_audio_tokens", options))
-        configs = {"--train_config": self.to / _TRAIN_CONFIG, "--data_config": self.to / _DATA_CONFIG}
-        return [*lines, command("python -m omnivoice.cli.train", configs | {"--output_dir": self.to / "checkpoints"})]
+            lines.append(command("python -m omnivoice.scripts.extract_audio_tokens", options(paths)))
+        configs = {"train_config": self.to / _TRAIN_CONFIG, "data_config": self.to / _DATA_CONFIG}
+        configs["output_dir"] = self.to / "checkpoints"
+        return [*lines, "Train with:", command("python -m omnivoice.cli.train", options(configs))]
 
     @property
     def _tokenised(self) -> list[str]:

@@ -2,12 +2,13 @@
 
 import contextlib
 import functools
+import hashlib
 import json
 import math
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -57,6 +58,9 @@ class ClipLayout(ExportLayout):
     seconds: tuple[float, float] = (0, math.inf)
     """The lengths that the trainer keeps."""
 
+    outside_seconds: ClassVar[str] = "drops"
+    """What it does with other clips, for the user."""
+
     writes_audio: ClassVar[bool] = True
     needs_text: ClassVar[bool] = True
     needs_language: bool = False
@@ -85,7 +89,7 @@ class ClipLayout(ExportLayout):
     def __init__(self, request: ExportRequest) -> None:
         super().__init__(request)
         self._notes = ClipNotes(self.database)
-        self._remarks: list[str] = []
+        self.remarks: list[str] = []
         self.texts = ClipTexts(self.dataset, self.as_spoken)
         self._faults = 0
         self._first_faults: list[str] = []
@@ -110,9 +114,9 @@ class ClipLayout(ExportLayout):
         if self.splits_at_bars and "|" in clip.text:
             return "the text holds |, at which the list is cut"
         if clip.duration_s < self.seconds[0]:
-            return f"{self.trainer} drops clips shorter than {self.seconds[0]:.3g} s"
+            return f"{self.trainer} {self.outside_seconds} clips shorter than {self.seconds[0]:.3g} s"
         if clip.duration_s > self.seconds[1]:
-            return f"{self.trainer} drops clips longer than {self.seconds[1]:.3g} s"
+            return f"{self.trainer} {self.outside_seconds} clips longer than {self.seconds[1]:.3g} s"
         if self.text_fill(clip) > 1:
             return f"too long a text: {self.trainer} keeps {self.text_limit}"
         return None
@@ -125,6 +129,10 @@ class ClipLayout(ExportLayout):
     def file(self, clip: ExportClip) -> str:
         return f"wavs/{clip.name}.wav"
 
+    def stored_unfit(self) -> Iterator[tuple[str, str]]:
+        """Further clips to leave out, for which ``stored`` columns are needed: an id and a reason."""
+        return iter(())
+
     def stored_doubts(self) -> Iterator[tuple[str, str]]:
         """Further doubts, for which ``stored`` columns are needed: an id and a reason."""
         return iter(())
@@ -134,7 +142,7 @@ class ClipLayout(ExportLayout):
         raise NotImplementedError
 
     def settings(self) -> list[str]:
-        """The closing lines, which point the trainer at the export."""
+        """The closing lines: each step from the trainer's install to its first batch."""
         raise NotImplementedError
 
     def path(self, clip: ExportClip) -> str:
@@ -161,6 +169,11 @@ class ClipLayout(ExportLayout):
         """The size of a model's table of speakers."""
         return max(self.speaker_numbers.values()) + 1
 
+    @property
+    def adding_word_times(self) -> str:
+        """The command for it."""
+        return f"ttsray update {shlex.quote(self.dataset.location)} --word-times"
+
     def earlier_numbers(self) -> dict[str, int]:
         return read_numbers(self.to)
 
@@ -179,14 +192,27 @@ class ClipLayout(ExportLayout):
     @functools.cached_property
     def language(self) -> str:
         """That of most clips."""
-        return Counter(clip.spoken for clip in self.clips if clip.language).most_common(1)[0][0]
+        return Counter(clip.spoken for clip in ClipList(self.database) if clip.language).most_common(1)[0][0]
+
+    @functools.cached_property
+    def language_tag(self) -> str:
+        """That language, with the region that most of its clips have."""
+        return Counter(clip.tag for clip in self.clips if clip.spoken == self.language).most_common(1)[0][0]
+
+    def cache_folder(self, entries: Iterable[Sequence[str]]) -> str:
+        """A trainer's cache would outlive a changed clip or text. So each state of these entries gets its own."""
+        state = hashlib.sha256(b"[[")  # as ``digest`` of their list
+        for number, entry in enumerate(entries):
+            state.update(f"{', ' if number else ''}{json.dumps(entry)}".encode())
+        state.update(b"]]")
+        return f"{self.to}/cache-{state.hexdigest()[:8]}"
 
     def speaker_list(self) -> dict[str, Content]:
         return {SPEAKERS_NAME: [json.dumps(self.speaker_numbers, indent=2), "\n"]}
 
-    def stored(self, columns: Sequence[str]) -> Iterator[tuple[ExportClip, dict[str, Any]]]:
+    def stored(self, columns: Sequence[str], side: str | None = None) -> Iterator[tuple[ExportClip, dict[str, Any]]]:
         """Each clip with further columns of its row, in stored order and a part of a shard at a time."""
-        for table in ClipList(self.database, "shard, row").tables():
+        for table in ClipList(self.database, "shard, row, name", side).tables():
             for clips, values in with_stored(self.dataset, table, columns):
                 yield from zip(clips_in(clips), values.to_pylist(), strict=True)
 
@@ -201,7 +227,7 @@ class ClipLayout(ExportLayout):
                 "Make them with ttsray transcribe, or export the audio alone as audiofolder, lhotse, nemo or kaldi."
             )
         if self.needs_language or self.takes_language:
-            self._remarks += fill_languages(database, self.needs_language)
+            self.remarks += fill_languages(database, self.needs_language)
         self.prepare()
         self._split_long_clips()
         self._leave_out_unfit()
@@ -213,7 +239,7 @@ class ClipLayout(ExportLayout):
         database.create("wanted", f"SELECT {columns} FROM clips JOIN clip_files USING (id)")
 
     def before_files(self) -> None:
-        ((clips, audio_s),) = self.database.rows("SELECT count(*), sum(source_duration_s) FROM due")
+        ((clips, audio_s),) = self.database.rows("SELECT count(audio), sum(source_duration_s) FROM due")
         if clips:
             rows = max(clips, round(audio_s))  # a second of audio costs about what a row does
             self.request.begin("Cutting clips", clips, audio_s, rows)
@@ -254,7 +280,7 @@ class ClipLayout(ExportLayout):
         exported = f"Exported {counted(len(self.clips), 'clip')} ({size}) for {self.trainer} to {self.to}"
         if self.has_sides:
             exported += ": " + ", ".join(f"{len(clips):,} {side}" for side, clips in self.sides.items())
-        lines = [f"{exported}.", *self._remarks]
+        lines = [f"{exported}.", *self.remarks]
         if self.has_sides and (empty := [side for side, clips in self.sides.items() if not clips]):
             lines.append(f"There is no {' or '.join(empty)} clip. See --split, --valid-fraction and --split-by.")
         if notes := self._notes.summary():
@@ -273,10 +299,10 @@ class ClipLayout(ExportLayout):
         if not any(is_too_long(clip, limits(clip)) for clip in ClipList(self.database)):
             return
         if not has_word_times(self.dataset):
-            update = f"ttsray update {shlex.quote(self.dataset.location)} --word-times"
-            self._remarks.append(f"To split the long clips between words, and not lose them, first run: {update}")
+            update = self.adding_word_times
+            self.remarks.append(f"To split the long clips between words, and not lose them, first run: {update}")
         elif count := split_long_clips(self.request, self.texts, limits):
-            self._remarks.append(f"Cut {counted(count, 'long clip')} in pauses between words, to fit {self.trainer}.")
+            self.remarks.append(f"Cut {counted(count, 'long clip')} in pauses between words, to fit {self.trainer}.")
             self.prepare()
 
     def _leave_out_unfit(self) -> None:
@@ -288,12 +314,13 @@ class ClipLayout(ExportLayout):
                     yield clip.id, reason
 
         self._read_clips()
-        if load_rows(self.database, "unfit", _UNFIT, unfit_clips()):
-            self._notes.add(LEFT_OUT, Spool(self.database, "FROM unfit"))
-            self.database.create("clips", "FROM clips ANTI JOIN unfit USING (id)")
-            self._read_clips()
+        for find in (unfit_clips, self.stored_unfit):
+            if load_rows(self.database, "unfit", _UNFIT, find()):
+                self._notes.add(LEFT_OUT, Spool(self.database, "FROM unfit"))
+                self.database.create("clips", "FROM clips ANTI JOIN unfit USING (id)")
+                self._read_clips()
         if not self.clips:
-            lines = [f"No clip is left for {self.trainer}.", *self._notes.summary(), *self._remarks]
+            lines = [f"No clip is left for {self.trainer}.", *self._notes.summary(), *self.remarks]
             raise UsageError("\n".join(lines))
 
     def _fill_valid_side(self) -> None:
@@ -311,7 +338,7 @@ class ClipLayout(ExportLayout):
             chosen=chosen.audio_hash,
         )
         self._read_clips()
-        self._remarks.append(
+        self.remarks.append(
             f"The split drew no clip for validation, so {printable(chosen.id)} was moved there. "
             "For more, raise --valid-fraction."
         )

@@ -58,6 +58,8 @@ class ExportClip(NamedTuple):
     audio_hash: str
     source_rate: int
     source_duration_s: float
+    trim_start_s: float
+    """How much of the row's audio lies before the file's start."""
 
     @property
     def duration_s(self) -> float:
@@ -81,11 +83,12 @@ _CUTTING_FIELDS = [
     ("start_s", pa.float64()),
     ("end_s", pa.float64()),
     ("channel", pa.int64()),
-    *((name, pa.float64()) for name in ("rms_db", "peak", "trim_start_s", "trim_end_s")),
+    *((name, pa.float64()) for name in ("rms_db", "peak", "trim_end_s")),
 ]
 _SCHEMA = pa.schema([*_CLIP_FIELDS, *_CUTTING_FIELDS, ("folded", pa.string()), ("name_if_clashing", pa.string())])
 
-CUTTING_COLUMNS = ("id", "rate", "audio_hash", "source_rate", "source_duration_s", *dict(_CUTTING_FIELDS))
+_SOUND_COLUMNS = ("rate", "audio_hash", "source_rate", "source_duration_s", "trim_start_s")
+CUTTING_COLUMNS = ("id", *_SOUND_COLUMNS, *dict(_CUTTING_FIELDS))
 """What ``order_of`` needs of the table ``clips``."""
 
 
@@ -112,6 +115,14 @@ class ClipList:
 
 def clips_in(table: pa.Table) -> Iterator[ExportClip]:
     return map(ExportClip._make, tuples(table))
+
+
+def clips_with(database: Database, table: str, side: str, order: str = "name") -> Iterator[tuple[ExportClip, Any]]:
+    """Each clip of a side with its ``value`` in another table, or with None if that lacks its ``id``."""
+    fields = ", ".join(f"clips.{name}" for name in ExportClip._fields)
+    query = f"SELECT {fields}, value FROM clips LEFT JOIN {table} USING (id) WHERE clips.side = $side ORDER BY {order}"
+    for *clip, value in Spool(database, query, side=side):
+        yield ExportClip._make(clip), value
 
 
 def load_clips(request: ExportRequest, rate: int | None, with_sides: bool, texts: ClipTexts) -> None:
@@ -155,8 +166,9 @@ def load_clips(request: ExportRequest, rate: int | None, with_sides: bool, texts
             audio_hash=source.audio_hash,
             source_rate=source.rate,
             source_duration_s=source.duration_s,
+            trim_start_s=start_s,
         )
-        return *clip, *source.ref, source.rms_db, source.peak, start_s, end_s, name.folded, name.name_if_clashing
+        return *clip, *source.ref, source.rms_db, source.peak, end_s, name.folded, name.name_if_clashing
 
     load_rows(request.database, "clips", _SCHEMA, map(clip_row, stored_rows(), sides[keep]))
     settle_clashes(request.database, "clips")

@@ -40,5 +40,9 @@ class ClipTexts:
             return ClipText(said, written, None)
         return self._text(written, said, cleaning.clean_text(said, self._steps))
 
+    def cleaned(self, said: str) -> str:
+        """Without making phonemes."""
+        return said if self._has_phonemes else cleaning.clean_text(said, self._steps)
+
     def _text(self, written: str, said: str, cleaned: str | None) -> ClipText:
         return ClipText(said, written, cleaned) if self._has_phonemes else ClipText(cleaned or said, written, None)

@@ -1,6 +1,7 @@
 """What trainers compute from exported audio, save beside it, and would go on trusting after the audio has changed."""
 
 import os
+import re
 from pathlib import Path
 
 MEL_SUFFIX = ".mel.pth"
@@ -9,6 +10,7 @@ MEL_SUFFIX = ".mel.pth"
 TTTS_CLIPS = "clips"
 
 _SPECTROGRAM_SUFFIX = ".spec.pt"  # VITS, RVC and Applio
+_FISH_CLIP = re.compile(r"(train|valid|test)/[^/]+/[^/]+\.wav")
 _TTTS_CODES = (".melvq.pth", ".vq.pth")
 
 
@@ -20,6 +22,8 @@ def derived_files(folder: Path, name: str) -> list[str]:
             candidates.append(path + MEL_SUFFIX)
         elif not os.path.lexists(audio := path.rsplit(".", 2)[0]):
             candidates.append(audio + MEL_SUFFIX)  # the codes stand for a clip that has no link to its audio
+    elif _FISH_CLIP.fullmatch(name):
+        candidates.append(path.removesuffix(".wav") + ".npy")
     elif name.endswith(".wav"):
         candidates.append(path.removesuffix(".wav") + _SPECTROGRAM_SUFFIX)
     # A link is the export's own, and comes and goes as its other files do.

@@ -33,5 +33,5 @@ def export(kind: type[ExportLayout], request: ExportRequest) -> list[str]:
             folder.write_lists(layout.lists())
         folder.finish(layout.record())
         headline, *advice = layout.report()
-        left_out = describe_left_out(request.selected.left_out, "To export them too, add --keep-flagged.")
+        left_out = describe_left_out(layout.request.selected.left_out, "To export them too, add --keep-flagged.")
         return [headline, *folder.summary(), *left_out, *advice]
