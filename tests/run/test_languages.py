@@ -212,6 +212,7 @@ def test_a_clip_that_was_rejected_after_a_wrong_language_comes_back_on_the_next_
     assert whisper.take_recognised() == [("lj_4", "en")]
 
 
+@pytest.mark.download
 def test_a_language_that_the_model_lacks_is_refused_before_any_work(tmp_path, model, whisper):
     record(tmp_path / "talks/talk.wav", "lj_3")
     with pytest.raises(ttsray.UsageError, match="does not know French"):
