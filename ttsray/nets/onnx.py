@@ -1,8 +1,12 @@
 """Models that their makers ship as ONNX files, with one input and one output."""
 
+import os
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+
+# It reports to its makers by default, and reads this switch as it starts.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
 
 
