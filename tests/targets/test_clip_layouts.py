@@ -44,6 +44,7 @@ def test_the_contract(awkward, layout, tmp_path, own_cache):
     rows = [AWKWARD[number_of(entry.path)] for entry in entries]
 
     left_out = ["a%7Cb"] if layout in ("ljspeech", "xtts", "gpt-sovits", "vits") else []
+    left_out += ["你好"] if layout == "gpt-sovits" else []
     assert noted(to, "Left out") == left_out
     assert sorted([row["id"] for row in rows] + left_out) == sorted(row["id"] for row in AWKWARD)
     assert {entry.path for entry in entries} == set(to.rglob("*.wav"))
@@ -52,7 +53,9 @@ def test_the_contract(awkward, layout, tmp_path, own_cache):
     valid = {item["id"] for item in SpeechDataset(awkward, split="valid", valid_fraction=0.4)}
     assert 0 < len(valid) < len(AWKWARD)
     speakers = {(row.get("speaker"), entry.speaker) for row, entry in zip(rows, entries, strict=True)}
-    assert len(speakers) == 3 and len({label for _, label in speakers}) == (1 if layout in UNNAMED else 3)
+    named = len({row.get("speaker") for row in rows})
+    assert len(speakers) == named > 1
+    assert len({label for _, label in speakers}) == (1 if layout in UNNAMED else named)
     for row, entry in zip(rows, entries, strict=True):
         info = soundfile.info(entry.path)
         assert (info.samplerate, info.channels, info.subtype) == (RATES.get(layout, 22_050), 1, "PCM_16")
@@ -85,8 +88,8 @@ DOUBTS = {
     "xtts": {"shorter": ["brief"], "longer": ["lengthy"], "lacks": ["klingon", "swahili"], "tokens": ["wordy"]},
     "gpt-sovits": {"shorter": ["brief"], "longer": ["lengthy"], "%": ["percent"], "a second": ["wordy"]},
     "vits": {"clips longer": ["lengthy"], "190": ["wordy"], "no voice": ["klingon"]},
-    "styletts2": {"Left out": ["klingon", "wordy"]},
-    "piper": {"as en": ["klingon", "swahili"], "8000 Hz, is below 22050": ["lengthy"]},
+    "styletts2": {"Left out": ["brief", "klingon", "wordy"]},
+    "piper": {"as en": ["swahili"], "no voice": ["klingon"], "8000 Hz, is below 22050": ["lengthy"]},
     "f5": {"shorter": ["brief"], "longer": ["lengthy"]},
     "kaldi": {"shorter": ["brief"], "longer": ["lengthy"], "tokens": ["wordy"]},
     "audiofolder": {"CSM": ["lengthy"]},
@@ -119,7 +122,8 @@ def test_the_sources_own_split_is_kept(tmp_path):
 
 def test_languages_come_from_the_label_the_text_or_the_option(tmp_path):
     texts = ["Did you water the tomatoes?", "こんにちは世界", "今天的天气很好，我们去公园散步吧。", "안녕하세요"]
-    data = prepared(tmp_path, [*({"text": text} for text in texts), {"language": "Cantonese"}, {"language": "EN_us"}])
+    labelled = [{"language": "Cantonese", "text": "食咗飯未呀"}, {"language": "EN_us"}]
+    data = prepared(tmp_path, [*({"text": text} for text in texts), *labelled])
     assert "No language is stored for 4 clips" in export(data, "gpt-sovits", tmp_path / "to")
     assert [line[2] for line in split(tmp_path / "to/metadata.list")] == ["en", "ja", "zh", "ko", "yue", "en"]
     assert "language='de'" in export(data, "xtts", tmp_path / "to", "--language", "German")
@@ -144,7 +148,7 @@ def test_a_short_text_is_in_the_language_of_its_speakers_others(tmp_path):
 def test_the_heard_language_of_a_short_clip_is_its_speakers(tmp_path):
     heard = [("ja", 8), ("ko", 1.5), ("zh", 6)]
     rows = [{"asr_language": code, "wave": tone(number, seconds)} for number, (code, seconds) in enumerate(heard)]
-    export(prepared(tmp_path, rows), "gpt-sovits", tmp_path / "to")
+    export(prepared(tmp_path, [row | {"text": "天気"} for row in rows]), "gpt-sovits", tmp_path / "to")
     assert [line[2] for line in split(tmp_path / "to/metadata.list")] == ["ja", "ja", "zh"]
 
 

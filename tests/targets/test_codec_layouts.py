@@ -27,8 +27,12 @@ def qwen3(tmp_path_factory):
     return prepared(folder, ROWS, recipe="qwen3-tts", settings=[f"speech.model={tiny_qwen3(folder / 'model')}"])
 
 
+def training_command(printed):
+    return shlex.split(printed.partition("Train with:")[2].replace("\\\n", ""))
+
+
 def read_as_qwen3(printed):
-    words = shlex.split(printed.splitlines()[-1])
+    words = training_command(printed)
     with open(words[words.index("--train_jsonl") + 1], encoding="ascii") as file:  # the narrowest locale
         return {item["text"]: item for item in map(json.loads, file)}
 
@@ -61,7 +65,8 @@ def test_qwen3s_reference_follows_the_selection(qwen3, tmp_path):
     printed = export(qwen3, "qwen3-tts", tmp_path, "--where", "speaker=ben o'neil")
     assert set(read_as_qwen3(printed)) == {ROWS[1]["text"], ROWS[4]["text"]} and not noted(tmp_path)
     assert soundfile.info(tmp_path / "reference.wav").frames == SIZES[4]
-    assert shlex.split(printed.splitlines()[-1])[-2:] == ["--speaker_name", "ben o'neil"]
+    assert training_command(printed)[-2:] == ["--speaker_name", "ben o'neil"]
+    assert training_command(printed)[2:4] == ["--init_model_path", "base"] and "--local-dir base" in printed
 
 
 @pytest.mark.parametrize("option", [["--trim"], ["--loudness", -23], ["--sample-rate", 22_050]])

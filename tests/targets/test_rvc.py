@@ -68,7 +68,8 @@ def test_the_file_list_gives_the_tensors_of_the_dataset(tmp_path, make, export, 
 
 def test_the_rvc_layout(tmp_path, make, model):
     to = tmp_path / "voice"
-    lines = export_rvc(make(energy=False), ALL, to)
+    data = make(energy=False)
+    lines = export_rvc(data, ALL, to)
     assert lines[0] == f"Wrote 7 clips and 2 mute rows for RVC to {to}."
     assert "ContentVec" not in "".join(lines)
     listed = rows(to)
@@ -76,6 +77,10 @@ def test_the_rvc_layout(tmp_path, make, model):
     copy = soundfile.info(to / "1_16k_wavs/0_0.wav")
     assert (copy.samplerate, copy.frames, copy.subtype) == (16000, 48000, "FLOAT")
     assert json.loads((to / "ttsray_export.json").read_text())["clips"]["1_1"] == "ben.take_5"
+    assert not (to / "config.json").exists()  # RVC writes its own only where there is none
+    assert f"  cp configs/v1/40k.json {to}/config.json" in lines
+    (to / "config.json").write_text('{"train": {}, "model": {}}')
+    assert "  cp" not in "".join(export_rvc(data, ALL, to))
     assert json.loads((to / "config.json").read_text())["data"] == {
         "max_wav_value": 32768.0,
         "sample_rate": 40000,

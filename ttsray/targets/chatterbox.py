@@ -48,4 +48,14 @@ class ChatterboxLayout(ExportLayout):
         if present > self._files:
             others = counted(present - self._files, "other .pt file")
             lines.append(f"The folder also holds {others}, which the trainer would read too.")
-        return lines
+        is_turbo = bool(pt.meta(self.dataset.info))
+        return [
+            *lines,
+            "",
+            "In src/config.py of the fine-tuning kit, set these, and new_vocab_size to the tokenizer's size:",
+            f"  preprocessed_dir = {str(self.to)!r}",
+            "  preprocess = False",
+            f"  is_turbo = {is_turbo}",
+            "Download its models and train with:",
+            "  python setup.py && python train.py",
+        ]

@@ -3,7 +3,6 @@
 import functools
 import importlib.util
 import json
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -14,6 +13,7 @@ from ttsray.core.errors import UsageError
 from ttsray.targets.clips.layout import ClipLayout
 from ttsray.targets.clips.lines import one_line
 from ttsray.targets.clips.rows import ExportClip
+from ttsray.targets.export.commands import command, options, quoted
 from ttsray.targets.export.layout import Content
 from ttsray.targets.export.request import ExportRequest
 from ttsray.targets.export.spool import batched
@@ -22,6 +22,8 @@ _SCHEMA = pa.schema({"audio_path": pa.string(), "text": pa.list_(pa.string()), "
 _BATCH_ROWS = 1000
 _PLAIN_MARKS = str.maketrans(";“”‘’", ",\"\"''")
 _VOCABULARY = "vocab.txt"
+_EPOCHS, _BATCH_S, _STOCK_WARMUP = 100, 34, 20_000  # its defaults
+_WARMUP_SHARE = 0.1
 
 
 class F5(ClipLayout):
@@ -52,12 +54,24 @@ class F5(ClipLayout):
 
     def settings(self) -> list[str]:
         name = self.to.name.removesuffix("_pinyin")
-        command = f"  f5-tts_finetune-cli --dataset_name {shlex.quote(name)} --tokenizer pinyin"
-        lines = [f"F5-TTS looks for this folder at data/{name}_pinyin in its checkout. Link {self.to} there, then:"]
-        if self._pretrained:
-            return [*lines, f"{command} --finetune"]
-        advice = f"To fine-tune, export again with f5-tts installed, or with the model's {_VOCABULARY} in --models DIR."
-        return [f"{_VOCABULARY} holds only these texts' tokens, so it suits a new model.", advice, *lines, command]
+        updates = _EPOCHS * max(sum(clip.duration_s for clip in self.clips) / _BATCH_S, 1)
+        warmup = min(round(_WARMUP_SHARE * updates), _STOCK_WARMUP)  # the default outlasts a small corpus's training
+        arguments = options({"dataset_name": name, "tokenizer": "pinyin", "num_warmup_updates": warmup})
+        own_vocabulary = [
+            f"{_VOCABULARY} holds only these texts' tokens, so it suits a new model.",
+            'To fine-tune, export again with --models "$f5/infer/examples", where the pretrained vocabulary is.',
+        ]
+        return [
+            "Install F5-TTS, which needs ffmpeg:",
+            "  pip install f5-tts",
+            "Link the export where it looks for data, two levels above its package. Checkpoints go to ckpts/ there:",
+            "  f5=$(python -c 'import f5_tts; print(f5_tts.__path__[0])')",
+            '  mkdir -p "$f5/../../data"',
+            f'  ln -sfT {quoted(self.to)} "$f5"/../../data/{quoted(name)}_pinyin',
+            *([] if self._pretrained else own_vocabulary),
+            "Train with:",
+            command("f5-tts_finetune-cli", [*arguments, "--finetune"] if self._pretrained else arguments),
+        ]
 
     @functools.cached_property
     def _vocabulary(self) -> dict[str, None]:

@@ -1,14 +1,17 @@
 """GPT-SoVITS: the list that its dataset formatting starts from."""
 
+import re
 from collections.abc import Iterator
 
 from ttsray.targets.clips.layout import ClipLayout
-from ttsray.targets.clips.lines import split_line
+from ttsray.targets.clips.lines import HAN, split_line
 from ttsray.targets.clips.rows import ExportClip
+from ttsray.targets.export.commands import checkout
 from ttsray.targets.export.layout import Content
 
 _LIST = "metadata.list"
 _LANGUAGES = ("zh", "ja", "en", "ko", "yue")
+_LATIN = re.compile("[A-Za-zＡ-Ｚａ-ｚ]")
 _LONGEST_BUCKET_S = 38
 _PHONEMES_A_SECOND = (3, 25)
 
@@ -29,6 +32,10 @@ class GptSovits(ClipLayout):
             return f"GPT-SoVITS lacks the language {clip.spoken}"
         if "%" in clip.text or "￥" in clip.text:
             return "GPT-SoVITS reads % as a hyphen and ￥ as a comma"
+        if clip.spoken in ("zh", "yue") and _LATIN.search(clip.text):
+            return "GPT-SoVITS deletes Latin letters from Chinese text"
+        if clip.spoken == "en" and HAN.search(clip.text):
+            return "GPT-SoVITS deletes Chinese characters from English text"
         return super().unfit(clip)
 
     def doubts(self, clip: ExportClip) -> Iterator[str]:
@@ -38,9 +45,13 @@ class GptSovits(ClipLayout):
 
     def settings(self) -> list[str]:
         return [
-            "In the dataset formatting of GPT-SoVITS, give:",
+            "Install GPT-SoVITS and its models in a conda environment, and start its web interface:",
+            checkout("RVC-Boss/GPT-SoVITS"),
+            "  bash install.sh --device CU128 --source HF && python webui.py",
+            "In its dataset formatting (tab 1A), give these and run all three steps:",
             f"  text labelling file (inp_text): {self.to / _LIST}",
             f"  audio dataset folder (inp_wav_dir): {self.to / 'wavs'}",
+            "Then train SoVITS and GPT in its fine-tuning (tab 1B).",
         ]
 
 

@@ -2,13 +2,13 @@
 
 import functools
 import itertools
-import shlex
 from collections.abc import Iterator
 
 from ttsray.targets.clips.layout import ClipLayout
 from ttsray.targets.clips.lines import HAN, one_line
 from ttsray.targets.clips.names import load_safe_names
 from ttsray.targets.clips.rows import ExportClip
+from ttsray.targets.export.commands import checkout, command, options, quoted
 from ttsray.targets.export.layout import Content
 from ttsray.targets.export.spool import Spool
 
@@ -16,6 +16,7 @@ _FOLDERS = {"train": "train", "valid": "dev", "test": "test"}
 _INSTRUCTION = "You are a helpful assistant.<|endofprompt|>"
 _LOWEST_RATE = 16_000
 _MOST_WORDS = 150
+_BASE_MODEL = "FunAudioLLM/CosyVoice2-0.5B"
 
 
 class Kaldi(ClipLayout):
@@ -46,10 +47,32 @@ class Kaldi(ClipLayout):
             yield f"CosyVoice drops audio below {_LOWEST_RATE} Hz"
 
     def settings(self) -> list[str]:
-        folders = " ".join(shlex.quote(str(self.to / _FOLDERS[side])) for side, clips in self.sides.items() if clips)
+        """Its ``run.sh`` has LibriTTS's folders written into it, so these are the steps that it would take."""
+        folders = [self.to / _FOLDERS[side] for side, clips in self.sides.items() if clips][:2]
+        values = {
+            "train_data": folders[0] / "parquet/data.list",
+            "cv_data": folders[-1] / "parquet/data.list",
+            "config": "examples/libritts/cosyvoice2/conf/cosyvoice2.yaml",
+            "train_engine": "torch_ddp",
+            "model": "llm",
+            "checkpoint": "base/llm.pt",
+            "qwen_pretrain_path": "base/CosyVoice-BlankEN",
+            "onnx_path": "base",
+            "model_dir": "exp/llm",
+            "tensorboard_dir": "tensorboard/llm",
+        }
         return [
-            "Start CosyVoice's run.sh at stage 1, with these as its data folders (--dir, --src_dir):",
-            f"  {folders}",
+            "Install CosyVoice, and download its model:",
+            checkout("FunAudioLLM/CosyVoice", "--recursive"),
+            "  pip install -r requirements.txt && export PYTHONPATH=.:third_party/Matcha-TTS",
+            f"  hf download {_BASE_MODEL} --local-dir base",
+            "Pack the clips, and again after each export:",
+            f"  for side in {' '.join(map(quoted, folders))}; do",
+            '    mkdir -p "$side/parquet"',
+            '    python tools/make_parquet_list.py --src_dir "$side" --des_dir "$side/parquet"',
+            "  done",
+            "Train with:",
+            command("torchrun --standalone cosyvoice/bin/train.py", options(values)),
         ]
 
     @functools.cached_property

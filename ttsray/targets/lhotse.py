@@ -23,6 +23,8 @@ class Lhotse(ClipLayout):
 
     def settings(self) -> list[str]:
         return [
+            "Install Lhotse:",
+            "  pip install lhotse",
             "Load it with:",
             f"  cuts = lhotse.CutSet.from_file({str(self.to / _LIST)!r})",
             "  train = cuts.filter(lambda cut: cut.side == 'train')",

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from ttsray.targets.clips.codes import CODES, require_codes
 from ttsray.targets.clips.layout import ClipLayout
+from ttsray.targets.export.commands import checkout
 from ttsray.targets.export.layout import Content
 from ttsray.targets.export.request import ExportRequest
 
@@ -53,8 +54,13 @@ class OrpheusLayout(ClipLayout):
     def settings(self) -> list[str]:
         return [
             "Neither trainer pads, so keep the batch size at 1.",
-            f"In finetune/config.yaml of Orpheus-TTS, set TTS_dataset to {self.to}",
-            "In Unsloth's notebook, skip the cell that tokenizes, and load:",
+            "Install Orpheus:",
+            checkout("canopyai/Orpheus-TTS"),
+            "  pip install torch transformers accelerate datasets trl wandb",
+            "  pip install --no-build-isolation flash-attn",
+            f"In finetune/config.yaml, set TTS_dataset to {self.to}, and train with:",
+            "  cd finetune && accelerate launch train.py",
+            "Or in Unsloth's notebook, skip the cell that tokenizes, and load:",
             f"  dataset = datasets.load_dataset({str(self.to)!r}, split='train')",
         ]
 

@@ -3,28 +3,41 @@
 import contextlib
 import csv
 import functools
-import hashlib
-import json
-import shlex
+import math
 
 import pyarrow as pa
 
 from ttsray.targets.clips.layout import ClipLayout
 from ttsray.targets.clips.lines import csv_line
 from ttsray.targets.clips.rows import ClipList, ExportClip
+from ttsray.targets.export.commands import checkout, command, options
 from ttsray.targets.export.layout import Content
+from ttsray.targets.export.request import ExportRequest
 
 _LIST = "metadata.csv"
-_VOICES = {"en": "en-us", "zh": "cmn"}
-_REGIONAL_VOICES = ("en-gb", "pt-br")
+_OTHER_NAMES = {"en": "en-us", "en-gb": "en", "no": "nb", "pt-br": "pt-br", "zh": "cmn"}
+_SAME_NAME = """ab af am an ar as az ba be bg bn bpy bs ca chr crh cs cv cy da de el eo es et eu fa fi fo fr ga gd gn
+    grc gu hak haw he hi hr ht hu hy ia id io is it ja ka kaa kk kl kn ko kok ku ky la lb lt ltg lv mi mk ml mn mr ms
+    mt my nci ne nl nog om or pa pap pl ps pt qu quc ro ru rup sd shn si sk sl smj sq sr sv sw ta te th ti tk tn tr tt
+    ug uk ur uz vi yue"""
+VOICES = {code: code for code in _SAME_NAME.split()} | _OTHER_NAMES
+"""By language, in the espeak-ng that Piper ships. It stops at any other name."""
 _PHONEMIZERS = {"ja": "japanese", "he": "hebrew", "th": "thai"}
 """Piper's own, for scripts that espeak-ng misreads."""
+_EXTRAS = {"ja": "train,ja", "th": "train,th"}
+_SEGMENT_SAMPLES = 8192
+_FEW_CLIPS = 20
 
 
 class Piper(ClipLayout):
     trainer = "Piper"
     rate = 22_050
     needs_language = True
+
+    def __init__(self, request: ExportRequest) -> None:
+        super().__init__(request)
+        # Each step cuts a segment out of each clip, and fails on a batch in which none is that long.
+        self.seconds = _SEGMENT_SAMPLES / (request.sample_rate or self.rate), math.inf
 
     def trainer_files(self) -> dict[str, Content]:
         return {_LIST: map(self._line, self._in_order)}
@@ -37,28 +50,35 @@ class Piper(ClipLayout):
         return {}
 
     def unfit(self, clip: ExportClip) -> str | None:
+        if clip.language and clip.spoken not in VOICES:
+            return f"Piper has no voice for the language {clip.spoken}: name a related one with --language"
         if clip.language and clip.spoken != self.language:
             return f"Piper reads all text as {self.language}, and this is {clip.spoken}"
         return super().unfit(clip)
 
     def settings(self) -> list[str]:
-        tag = next(clip.tag for clip in self.clips if clip.spoken == self.language)
-        options = {
+        values = {
             "data.csv_path": self.to / _LIST,
             "data.audio_dir": self.to,
-            "data.cache_dir": self.to / f"cache-{self._state()}",
+            "data.cache_dir": self.cache_folder((clip.key, self._line(clip)) for clip in self._in_order),
             "data.config_path": self.to / "config.json",
             "data.voice_name": self.to.name,
-            "data.espeak_voice": tag if tag in _REGIONAL_VOICES else _VOICES.get(self.language, self.language),
-            **({"data.phoneme_type": _PHONEMIZERS[self.language]} if self.language in _PHONEMIZERS else {}),
-            "model.sample_rate": self.clips.first.rate,
-            "model.num_speakers": len(self.speakers),
+            "data.espeak_voice": VOICES.get(self.language_tag) or VOICES[self.language],
         }
-        lines = [
-            "  python -m piper.train fit",
-            *(f"    --{key} {shlex.quote(str(value))}" for key, value in options.items()),
+        if self.language in _PHONEMIZERS:
+            values["data.phoneme_type"] = _PHONEMIZERS[self.language]
+        if 2 < len(self.clips) < _FEW_CLIPS:  # by default it would validate on none, and hold back five for tests
+            values |= {"data.validation_split": round(1.5 / len(self.clips), 2), "data.num_test_examples": 1}
+        values |= {"model.sample_rate": self.clips.first.rate, "model.num_speakers": len(self.speakers)}
+        return [
+            *self._renumbering(),
+            "Install Piper from its checkout, since its wheel lacks the alignment kernel. This needs a C compiler:",
+            checkout("OHF-Voice/piper1-gpl"),
+            f"  pip install scikit-build cmake ninja -e '.[{_EXTRAS.get(self.language, 'train')}]'",
+            "  ./build_monotonic_align.sh && python setup.py build_ext --inplace",
+            "It downloads a model that rates its speech, and offline stops after one epoch. Train with:",
+            command("python -m piper.train fit", options(values)),
         ]
-        return [*self._renumbering(), "Train with:", " \\\n".join(lines)]
 
     @functools.cached_property
     def _in_order(self) -> ClipList:
@@ -73,14 +93,6 @@ class Piper(ClipLayout):
         if len(numbers) == 1 or max(numbers) < len(numbers):
             return []
         return ["A speaker has left the list, so Piper numbers the later ones anew. Resume no earlier checkpoint."]
-
-    def _state(self) -> str:
-        """Piper's cache goes by row number and text, and would miss other audio. So each state gets its own."""
-        state = hashlib.sha256(b"[[")  # as ``digest`` of the list of these pairs
-        for number, clip in enumerate(self._in_order):
-            state.update(f"{', ' if number else ''}{json.dumps([clip.key, self._line(clip)])}".encode())
-        state.update(b"]]")
-        return state.hexdigest()[:8]
 
     def _line(self, clip: ExportClip) -> str:
         return csv_line(self.file(clip), *([clip.speaker] if len(self.speakers) > 1 else []), clip.text)

@@ -1,7 +1,6 @@
 """Qwen3-TTS: the list with codes that its ``prepare_data.py`` would write, and one reference clip for all rows."""
 
 import functools
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -12,6 +11,7 @@ from ttsray.targets.clips.codes import CODES, require_codes
 from ttsray.targets.clips.layout import ClipLayout
 from ttsray.targets.clips.lines import json_line
 from ttsray.targets.clips.rows import NO_SPEAKER, ExportClip
+from ttsray.targets.export.commands import checkout, command, options
 from ttsray.targets.export.layout import Content
 from ttsray.targets.export.request import ExportRequest
 
@@ -19,6 +19,7 @@ _LIST = "train_with_codes.jsonl"
 _REFERENCE = "reference.wav"
 _REFERENCE_S = 8
 _RATE = 24_000
+_BASE_MODEL = "Qwen/Qwen3-TTS-12Hz-1.7B-Base"
 
 
 class Qwen3Tts(ClipLayout):
@@ -44,11 +45,18 @@ class Qwen3Tts(ClipLayout):
         return {_LIST: self._lines(), _REFERENCE: self._write_reference}
 
     def settings(self) -> list[str]:
-        speaker = self._reference.speaker
-        name = [] if speaker == NO_SPEAKER else ["--speaker_name", printable(speaker).lower()]  # as it is looked up
+        values = {"init_model_path": "base", "train_jsonl": self.to / _LIST}
+        if self._reference.speaker != NO_SPEAKER:
+            values["speaker_name"] = printable(self._reference.speaker).lower()  # as it is looked up
         return [
-            f"{_REFERENCE} is a copy of {printable(self._reference.id)}. In the folder finetuning of Qwen3-TTS, run:",
-            f"  {shlex.join(['python', 'sft_12hz.py', '--train_jsonl', str(self.to / _LIST), *name])}",
+            f"{_REFERENCE} is a copy of {printable(self._reference.id)}.",
+            "Install Qwen3-TTS in a new environment: its script stops at once where tensorboard is installed.",
+            checkout("QwenLM/Qwen3-TTS"),
+            "  pip install -e . && pip install --no-build-isolation flash-attn && cd finetuning",
+            "Download the model. The script can save a checkpoint only if it starts from a folder:",
+            f"  hf download {_BASE_MODEL} --local-dir base",
+            "Train with:",
+            command("python sft_12hz.py", options(values)),
         ]
 
     @functools.cached_property

@@ -21,6 +21,7 @@ from ttsray.steps.segmenter import Sound
 from ttsray.steps.segmenters.slices import RVC_CLIPS_S, RVC_RATES, Slices
 from ttsray.steps.step import Step
 from ttsray.store.dataset import StoredDataset
+from ttsray.targets.export.commands import quoted
 from ttsray.targets.export.layout import Content, ExportLayout
 from ttsray.targets.export.record import RecordFields
 from ttsray.targets.export.request import ExportRequest
@@ -47,6 +48,7 @@ class _ExperimentLayout(ExportLayout):
     index = LIST_NAME  # clips are numbered, so a name may pass to another speaker's clip
 
     trainer: ClassVar[str]
+    repository: ClassVar[str]
     folder_16k: ClassVar[str]
     clip_name: ClassVar[str]
     """In SQL, from ``speaker_id``, ``recording_number`` and ``clip_number``."""
@@ -56,10 +58,15 @@ class _ExperimentLayout(ExportLayout):
 
     mutes_per_speaker: ClassVar[bool]
 
+    starts_config: ClassVar[bool]
+    """Whether to write a ``config.json`` where there is none. RVC would take it for a whole one."""
+
     folders: dict[str, str]
     """By column, in the order of the file list's fields."""
 
     mute_wav: str
+    stock_config: str
+    """In the trainer's checkout."""
 
     def __init__(self, request: ExportRequest) -> None:
         super().__init__(request)
@@ -106,7 +113,8 @@ class _ExperimentLayout(ExportLayout):
     def after_files(self) -> None:
         """These two files are the trainer's. Only some of their fields are set, and no export removes them."""
         self._earlier_rate = _update_data_block(self._config, self.rate)
-        _write_json(self.to / "config.json", self._config)
+        if self.starts_config or (self.to / "config.json").exists():
+            _write_json(self.to / "config.json", self._config)
         embedder = "contentvec" if self._is_contentvec else self._model
         ours = {"embedder_model": embedder, "speakers_id": self._speaker_count}
         _write_json(self.to / "model_info.json", self._model_info | ours)
@@ -132,9 +140,7 @@ class _ExperimentLayout(ExportLayout):
                 f"The content features come from {self._model}, not from ContentVec. They do not suit pretrained "
                 f"{trainer} models, and a model trained on them needs that same encoder to convert a voice."
             )
-        if not {"train", "model"} <= self._config.keys():
-            lines.append(f"config.json still needs the train and model blocks of the trainer's config for {rate} Hz.")
-        elif self._earlier_rate not in (None, rate):
+        if self._has_whole_config and self._earlier_rate not in (None, rate):
             lines.append(
                 f"config.json was for {self._earlier_rate} Hz. Its train and model blocks must now suit {rate} Hz."
             )
@@ -142,6 +148,25 @@ class _ExperimentLayout(ExportLayout):
             advice = self.many_speakers.format(count=self._speaker_count)
             lines.append(f"Stock models hold {_STOCK_SPEAKERS} speakers. {advice}")
         return lines
+
+    @property
+    def _has_whole_config(self) -> bool:
+        return {"train", "model"} <= self._config.keys()
+
+    def _steps(self, settings: str) -> list[str]:
+        """Both trainers seek an experiment in their folder ``logs``."""
+        steps = []
+        if self.to.parent.name != "logs":
+            steps.append(f"  mkdir -p logs && ln -sfT {quoted(self.to)} logs/{quoted(self.to.name)}")
+        if not self._has_whole_config:
+            steps.append(f"  cp {self.stock_config} {quoted(self.to / 'config.json')}")
+        return [
+            "",
+            f"Install {self.trainer} and its pretrained models as https://github.com/{self.repository} says.",
+            *(["In its folder, run:", *steps] if steps else []),
+            f"In its training tab, give the name {self.to.name}, {settings}.",
+            "Skip preprocessing and feature extraction. Train the model, and then its index.",
+        ]
 
     def _clip_files(self, name: str) -> dict[str, str]:
         """By what they hold."""
@@ -179,10 +204,12 @@ class _ExperimentLayout(ExportLayout):
 
 class RvcLayout(_ExperimentLayout):
     trainer = "RVC"
+    repository = "RVC-Project/Retrieval-based-Voice-Conversion-WebUI"
     folder_16k = "1_16k_wavs"
     clip_name = "concat_ws('_', recording_number, clip_number)"
     many_speakers = "Set model.spk_embed_dim to {count}. Use no pretrained generator, or enlarge its emb_g.weight."
     mutes_per_speaker = False
+    starts_config = False
 
     def __init__(self, request: ExportRequest) -> None:
         super().__init__(request)
@@ -195,6 +222,9 @@ class RvcLayout(_ExperimentLayout):
         }
         self.folders = {column: folder for column, folder in folders.items() if column in self.stored}
         self.mute_wav = f"mute{self.rate // 1000}k.wav"
+        self._version = self.dataset.info.settings_of("content")["features"]
+        folder = "v1" if self.rate == 40_000 else self._version  # v2 has no config of its own for 40 kHz
+        self.stock_config = f"configs/{folder}/{self.rate // 1000}k.json"
 
     def report(self) -> list[str]:
         lines = super().report()
@@ -205,15 +235,18 @@ class RvcLayout(_ExperimentLayout):
                 f"RVC's web interface rewrites {LIST_NAME} with one speaker id. "
                 f"To keep the {len(self.speaker_ids)} speakers apart, start its training script directly."
             )
-        return lines
+        pitch = "with" if "pitch_hz" in self.stored else "without"
+        return [*lines, *self._steps(f"the rate {self.rate // 1000}k and the version {self._version}, {pitch} pitch")]
 
 
 class ApplioLayout(_ExperimentLayout):
     trainer = "Applio"
+    repository = "IAHispano/Applio"
     folder_16k = "sliced_audios_16k"
     clip_name = "concat_ws('_', speaker_id, recording_number, clip_number)"
     many_speakers = "Use no pretrained generator, or enlarge its emb_g.weight to {count} rows: Applio goes by that."
     mutes_per_speaker = True
+    starts_config = True
 
     def __init__(self, request: ExportRequest) -> None:
         super().__init__(request)
@@ -229,12 +262,13 @@ class ApplioLayout(_ExperimentLayout):
             "pitch_hz": "f0_voiced",
         }
         self.mute_wav = f"mute{self.rate}.wav"
+        self.stock_config = f"rvc/configs/{self.rate}.json"
 
     def report(self) -> list[str]:
         lines = super().report()
         if "energy" in self.stored:
             lines.append("Energy was left out, because Applio does not read it.")
-        return lines
+        return [*lines, *self._steps(f"and the rate {self.rate}")]
 
 
 def _describe(dataset: StoredDataset) -> tuple[int, int, list[str]]:

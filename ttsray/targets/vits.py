@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from ttsray.targets.clips.lines import split_line
 from ttsray.targets.clips.phonemes import PhonemeLayout
 from ttsray.targets.clips.rows import ClipList, ExportClip
+from ttsray.targets.export.commands import checkout, quoted
 from ttsray.targets.export.layout import Content
 from ttsray.targets.export.request import ExportRequest
 
@@ -48,7 +49,16 @@ class Vits(PhonemeLayout):
         }
         config, script = ("vctk_base", "train_ms") if many else ("ljs_base", "train")
         lines = json.dumps(data, indent=2, ensure_ascii=False).split("\n")[1:-1]
-        return [f'Set these under "data" in a copy of configs/{config}.json, and run {script}.py:', *lines]
+        return [
+            "Install VITS, and build its alignment kernel:",
+            checkout("jaywalnut310/vits"),
+            "  pip install -r requirements.txt",
+            "  (cd monotonic_align && mkdir -p monotonic_align && python setup.py build_ext --inplace)",
+            f'Set these under "data" in configs/{config}.json:',
+            *lines,
+            "Train with:",
+            f"  python {script}.py -c configs/{config}.json -m {quoted(self.to.name)}",
+        ]
 
     def _lines(self, clips: ClipList, text: Callable[[ExportClip], str]) -> Iterator[str]:
         for clip in clips:

@@ -42,10 +42,15 @@ class Xtts(ClipLayout):
         return super().unfit(clip)
 
     def settings(self) -> list[str]:
+        extras = f"codec,{self.language}" if self.language in ("ja", "ko", "zh") else "codec"
         return [
-            "Give XTTS this dataset, or give its fine-tuning demo the two lists:",
-            f"  BaseDatasetConfig(formatter='coqui', path={str(self.to)!r}, language={self.language!r},",
-            f"                    meta_file_train={_LISTS['train']!r}, meta_file_val={_LISTS['valid']!r})",
+            "Install Coqui, which needs ffmpeg:",
+            f"  pip install 'coqui-tts[{extras}]' torch torchaudio",
+            "Train with this Python script, which downloads XTTS v2:",
+            "  from TTS.demos.xtts_ft_demo.utils.gpt_train import train_gpt",
+            f"  train_gpt(language={self.language!r}, num_epochs=10, batch_size=4, grad_acumm=1, output_path='xtts',",
+            f"            train_csv={str(self.to / _LISTS['train'])!r},",
+            f"            eval_csv={str(self.to / _LISTS['valid'])!r})",
         ]
 
     def _lines(self, clips: ClipList) -> Iterator[str]:
