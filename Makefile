@@ -2,8 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 PYTEST := $(BIN)/pytest -q --numprocesses 2 --dist worksteal
+TRAINERS := .venv-trainers
+PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 
-.PHONY: demo lint quick test
+.PHONY: demo lint quick test trainers
 
 demo: .venv/installed
 	$(BIN)/ttsray demo
@@ -23,6 +25,10 @@ test: lint
 	$(BIN)/python -m compileall -q ttsray tests
 	$(PYTEST)
 
+# Other projects' trainers, each for a few steps on an export. `make trainers ONLY=piper` runs some of them.
+trainers: $(TRAINERS)/installed
+	HF_HUB_DISABLE_TELEMETRY=1 $(BIN)/pytest -v --durations 0 -k '$(ONLY)' tests/trainers/checks.py
+
 # Only a weights file is read from Resemblyzer, so its own requirements, which need a compiler, are left out.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -34,4 +40,11 @@ test: lint
 .venv/installed-dev: .venv/installed
 	$(INSTALL) --editable '.[dev]'
 	$(INSTALL) --no-deps chatterbox-tts s3tokenizer piper-tts coqui-tts f5-tts datasets dill multiprocess phonemizer dlinfo voxcpm
+	touch $@
+
+# The trainers' pins differ from ttsray's, so they get an environment that sees .venv's packages behind its own.
+$(TRAINERS)/installed: .venv/installed-dev tests/trainers/requirements.txt
+	$(BIN)/python -m venv --clear --without-pip $(TRAINERS)
+	$(BIN)/python $(PACKAGES) > "$$($(TRAINERS)/bin/python $(PACKAGES))/shared.pth"
+	$(TRAINERS)/bin/python -m pip install --quiet --no-deps --no-compile --ignore-installed -r tests/trainers/requirements.txt
 	touch $@

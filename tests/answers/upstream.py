@@ -30,7 +30,7 @@ def package_folder(package: str) -> Path:
     return Path(spec.origin).parent
 
 
-def _chatterbox_model(module: str, name: str) -> Any:
+def chatterbox_model(module: str, name: str) -> Any:
     """Import one model without the package's ``__init__``, which needs everything for synthesis."""
     if "chatterbox" not in sys.modules:
         spec = importlib.machinery.ModuleSpec("chatterbox", None, is_package=True)
@@ -54,11 +54,11 @@ def punc_norm(text: str) -> str:
 
 
 def english_tokenizer(file: Path) -> Any:
-    return _chatterbox_model("tokenizers", "EnTokenizer")(str(file))
+    return chatterbox_model("tokenizers", "EnTokenizer")(str(file))
 
 
 def voice_encoder(file: Path) -> Any:
-    model = _chatterbox_model("voice_encoder", "VoiceEncoder")()
+    model = chatterbox_model("voice_encoder", "VoiceEncoder")()
     model.load_state_dict(load_file(file))
     return model.eval()
 
@@ -66,7 +66,7 @@ def voice_encoder(file: Path) -> Any:
 def blank_speech_tokenizer(width: int = 1280, depth: int = 6) -> Any:
     from s3tokenizer.model_v2 import ModelConfig, S3TokenizerV2
 
-    model = _chatterbox_model("s3tokenizer", "S3Tokenizer")
+    model = chatterbox_model("s3tokenizer", "S3Tokenizer")
     config = ModelConfig(n_audio_state=width, n_audio_head=width // 64, n_audio_layer=depth)
     if config == ModelConfig():
         return model().eval()
