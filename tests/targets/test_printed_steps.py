@@ -9,7 +9,7 @@ import pytest
 from tests.espeak import needs_espeak
 from tests.targets.clip_corpus import export, noted, prepared, tone
 from ttsray.core.languages import LANGUAGES
-from ttsray.targets.piper import VOICES
+from ttsray.targets.clips.voices import VOICES
 
 
 def arguments_of(printed, program):

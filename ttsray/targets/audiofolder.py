@@ -49,7 +49,12 @@ class AudioFolder(ClipLayout):
             yield f"longer than the {_CSM_LONGEST_S} s that Unsloth's CSM notebook takes, if that is your trainer"
 
     def settings(self) -> list[str]:
-        return ["Load it with:", f"  datasets.load_dataset('audiofolder', data_dir={str(self.to)!r})"]
+        return [
+            "Install Hugging Face datasets, which decodes through ffmpeg:",
+            "  pip install 'datasets[audio]'",
+            "Load it with:",
+            f"  datasets.load_dataset('audiofolder', data_dir={str(self.to)!r})",
+        ]
 
     def _lines(self, side: str) -> Iterator[str]:
         """Every side must have the same columns, with a value that tells the type."""

@@ -10,18 +10,12 @@ import pyarrow as pa
 from ttsray.targets.clips.layout import ClipLayout
 from ttsray.targets.clips.lines import csv_line
 from ttsray.targets.clips.rows import ClipList, ExportClip
+from ttsray.targets.clips.voices import VOICES
 from ttsray.targets.export.commands import checkout, command, options
 from ttsray.targets.export.layout import Content
 from ttsray.targets.export.request import ExportRequest
 
 _LIST = "metadata.csv"
-_OTHER_NAMES = {"en": "en-us", "en-gb": "en", "no": "nb", "pt-br": "pt-br", "zh": "cmn"}
-_SAME_NAME = """ab af am an ar as az ba be bg bn bpy bs ca chr crh cs cv cy da de el eo es et eu fa fi fo fr ga gd gn
-    grc gu hak haw he hi hr ht hu hy ia id io is it ja ka kaa kk kl kn ko kok ku ky la lb lt ltg lv mi mk ml mn mr ms
-    mt my nci ne nl nog om or pa pap pl ps pt qu quc ro ru rup sd shn si sk sl smj sq sr sv sw ta te th ti tk tn tr tt
-    ug uk ur uz vi yue"""
-VOICES = {code: code for code in _SAME_NAME.split()} | _OTHER_NAMES
-"""By language, in the espeak-ng that Piper ships. It stops at any other name."""
 _PHONEMIZERS = {"ja": "japanese", "he": "hebrew", "th": "thai"}
 """Piper's own, for scripts that espeak-ng misreads."""
 _EXTRAS = {"ja": "train,ja", "th": "train,th"}

@@ -207,19 +207,6 @@ class ClipLayout(ExportLayout):
         state.update(b"]]")
         return f"{self.to}/cache-{state.hexdigest()[:8]}"
 
-    @functools.cached_property
-    def language_tag(self) -> str:
-        """That language, with the region that most of its clips have."""
-        return Counter(clip.tag for clip in self.clips if clip.spoken == self.language).most_common(1)[0][0]
-
-    def cache_folder(self, entries: Iterable[Sequence[str]]) -> str:
-        """A trainer's cache would outlive a changed clip or text. So each state of these entries gets its own."""
-        state = hashlib.sha256(b"[[")  # as ``digest`` of their list
-        for number, entry in enumerate(entries):
-            state.update(f"{', ' if number else ''}{json.dumps(entry)}".encode())
-        state.update(b"]]")
-        return f"{self.to}/cache-{state.hexdigest()[:8]}"
-
     def speaker_list(self) -> dict[str, Content]:
         return {SPEAKERS_NAME: [json.dumps(self.speaker_numbers, indent=2), "\n"]}
 
