@@ -46,9 +46,8 @@ class Bench:
     def casual(self) -> Iterator[tuple[np.ndarray, list[tuple[float, float, str]]]]:
         wave = Clip("", "en", self.corpora / "casual/acoustic_corpus.flac", "").wave()
         tier = (self.corpora / "casual/words.TextGrid").read_text().split('"phones"')[0]
-        words = [
-            (float(start), float(end), word) for start, end, word in re.findall(r'(\S+)\n(\S+)\n"([a-z\']+)"', tier)
-        ]
+        intervals = re.findall(r'([\d.]+)\n([\d.]+)\n"([a-z\']+)"', tier)
+        words = [(float(start), float(end), word) for start, end, word in intervals]
         for first, last in itertools.pairwise(CASUAL_CUTS_S):
             own = [(start - first, end - first, word) for start, end, word in words if first <= start < last]
             yield wave[round(first * RATE) : round(last * RATE)], own
