@@ -253,8 +253,9 @@ def test_no_reader_passes_over_pending_corrections(clips, tmp_path, capsys, stat
     assert "Apply them first: ttsray update" in capsys.readouterr().err and not (tmp_path / "export").exists()
     with pytest.raises(ttsray.UsageError, match="Apply them first"):
         ttsray.prepare(clips.out, tmp_path / "next", "clips", progress=False)
-    with pytest.warns(UserWarning, match="Apply them first"):
+    with pytest.raises(ttsray.UsageError, match=r"Apply them first: ttsray update.*\n.*as_published=True"):
         SpeechDataset(clips.out)
+    assert [item["id"] for item in SpeechDataset(clips.out, as_published=True)] == ["001", "003"]
     if state == "later":
         clips.prepare()
         manual.run_command(export)

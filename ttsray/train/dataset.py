@@ -20,7 +20,7 @@ from ttsray.core.arrays import to_array
 from ttsray.core.columns import Column
 from ttsray.core.errors import Rejection, TtsrayError, UsageError
 from ttsray.core.rows import STAMPS
-from ttsray.store.corrections.pending import warn_of_pending
+from ttsray.store.corrections.pending import refuse_pending
 from ttsray.store.dataset import DatasetChanged, DatasetInfo, StoredDataset, open_dataset
 from ttsray.store.select import Selection, describe_left_out
 from ttsray.train import batch_context
@@ -31,6 +31,7 @@ from ttsray.train.streaming.rows import StreamedRows, StreamSettings
 
 _OPEN_ATTEMPTS = 5
 _WAVEFORM = "waveform"
+_AS_PUBLISHED = "To resume a run on the rows that it had, pass as_published=True."
 
 
 class SpeechDataset(Dataset[dict[str, Any]]):
@@ -40,6 +41,7 @@ class SpeechDataset(Dataset[dict[str, Any]]):
 
     ``columns`` narrows an item. ``where``, ``without_flags`` and ``split`` select rows, as ``ttsray export`` does.
     Rows that are flagged as wrong are left out, with a warning, unless ``keep_flagged`` is set.
+    A dataset whose corrections no update has applied is refused, unless ``as_published`` is set.
     With ``prompt="other"``, the prompt and the embedding come from another selected clip of the same speaker, drawn
     from ``seed`` and the epoch. A clip with no such partner keeps its own. Clips with no speaker label have no
     partner, unless ``one_speaker`` says that they are all one voice.
@@ -60,6 +62,7 @@ class SpeechDataset(Dataset[dict[str, Any]]):
         where: str | Sequence[str] = (),
         without_flags: str | Sequence[str] = (),
         keep_flagged: bool = False,
+        as_published: bool = False,
         split: Literal["train", "valid"] | None = None,
         valid_fraction: float = 0.02,
         split_by: Literal["clip", "speaker"] = "clip",
@@ -80,6 +83,8 @@ class SpeechDataset(Dataset[dict[str, Any]]):
         for attempts_left in reversed(range(_OPEN_ATTEMPTS)):
             try:
                 stored = open_dataset(out)
+                if not as_published:
+                    refuse_pending(stored, _AS_PUBLISHED)
                 self.columns = _choose_columns(stored, columns, {_WAVEFORM} if self._rate else set())
                 self._borrowed = _choose_borrowed(stored, self.columns) if prompt == "other" else ()
                 names = ["id", *self.columns]
@@ -96,7 +101,6 @@ class SpeechDataset(Dataset[dict[str, Any]]):
                     raise
         for line in describe_left_out(self._rows.left_out, "To train on them too, pass keep_flagged=True."):
             warnings.warn(f"{stored.location}: {line}", stacklevel=2)
-        warn_of_pending(stored)
         declared = {name: column for name, column in stored.columns.items() if name in self.columns}
         self._arrays = {name: column for name, column in declared.items() if column.shape}
         if self._rate:

@@ -1,7 +1,6 @@
 """Corrections that no run has applied yet. Whoever reads the dataset would get the rows without them."""
 
 import shlex
-import warnings
 
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
@@ -23,40 +22,29 @@ def named_file(dataset: StoredDataset) -> str | None:
     return named
 
 
-def _pending_notice(dataset: StoredDataset) -> str | None:
-    """What is pending, and how to apply it. Raises ``UsageError`` for a file that cannot be understood."""
-    files = corrections_files(dataset.location, named_file(dataset))
-    edits = read_edits(files)
-    if dataset.info.bindings:
-        bindings = [one for one in read_bindings(dataset.location, dataset.info) if one.state != "implied"]
-        applied = {binding.edit for binding in bindings if binding.state != "unread"}
-        pending = [edit for edit in edits if edit not in applied]
-        if storage.stat(files[-1]):  # a copy of the dataset on another machine may lack the file
-            pending += [binding.edit for binding in bindings if binding.edit not in edits]
-    else:
-        pending = _changing(dataset, list(edits))
-    if not pending:
-        return None
+def refuse_pending(dataset: StoredDataset, other_way: str = "") -> None:
+    """``other_way`` says how the caller can do without them."""
+    if not (pending := _pending(dataset)):
+        return
     example = printable(f"the {pending[0].field} of {pending[0].id[:80]}")
-    return (
+    refusal = (
         f"{dataset.location} lacks {counted(len(pending), 'change')} that you made to its corrections, "
         f"such as {example}. Apply them first: ttsray update {shlex.quote(dataset.location)}"
     )
+    raise UsageError(f"{refusal}\n{other_way}".rstrip())
 
 
-def refuse_pending(dataset: StoredDataset) -> None:
-    if notice := _pending_notice(dataset):
-        raise UsageError(notice)
-
-
-def warn_of_pending(dataset: StoredDataset) -> None:
-    """For a trainer, which may resume while someone proofreads, and must then get the rows that it had."""
-    try:
-        notice = _pending_notice(dataset)
-    except (UsageError, OSError) as error:
-        notice = f"{dataset.location} may lack some of your corrections: {error}"
-    if notice:
-        warnings.warn(notice, stacklevel=3)
+def _pending(dataset: StoredDataset) -> list[Edit]:
+    files = corrections_files(dataset.location, named_file(dataset))
+    edits = read_edits(files)
+    if not dataset.info.bindings:
+        return _changing(dataset, list(edits))
+    bindings = [one for one in read_bindings(dataset.location, dataset.info) if one.state != "implied"]
+    applied = {binding.edit for binding in bindings if binding.state != "unread"}
+    pending = [edit for edit in edits if edit not in applied]
+    if storage.stat(files[-1]):  # a copy of the dataset on another machine may lack the file
+        pending += [binding.edit for binding in bindings if binding.edit not in edits]
+    return pending
 
 
 def _changing(dataset: StoredDataset, edits: list[Edit]) -> list[Edit]:
