@@ -237,8 +237,14 @@ def test_a_named_file_goes_on_top_of_the_datasets_own(clips, tmp_path):
     (tmp_path / "more.csv").write_text("id,drop\n002,no\n")
     ttsray.update(clips.out, progress=False)
     assert clips.column("text")[1,] == "Last."
+    with pytest.raises(ttsray.UsageError, match=r"undo 1 correction .* the speaker of 003"):
+        ttsray.update(clips.out, corrections=tmp_path / "more.csv", progress=False)
+    (tmp_path / "more.csv").write_text("id,drop,speaker\n002,no,\n003,,dora\n")
     ttsray.update(clips.out, corrections=tmp_path / "more.csv", progress=False)
     assert clips.column("text") == {(1,): "Last.", (2,): "heard 2", (3,): "heard 3"}
+    (tmp_path / "more.csv").unlink()
+    ttsray.update(clips.out, corrections=tmp_path / "fixes.csv", progress=False)
+    assert clips.column("speaker") == {(1,): "anna", (3,): "cleo"}
 
 
 @pytest.mark.parametrize("state", ["later", "taken back", "earlier release"])

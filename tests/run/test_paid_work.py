@@ -335,6 +335,16 @@ def test_a_lost_description_is_rebuilt(project, also):
     assert also or open_dataset(project.out).info == before.info
 
 
+def test_a_lost_description_lifts_no_guard(project):
+    project.prepare()
+    (project.out / "dataset.json").unlink()
+    with pytest.raises(ttsray.UsageError, match="give --recipe"):
+        ttsray.prepare("anything", project.out)
+    hide(project, list(project.rows)[:3])
+    with pytest.raises(ttsray.TtsrayError, match=r"3 of the \d+ rows .* would be lost"):
+        project.prepare()
+
+
 def test_small_losses_add_up_until_they_are_allowed(project):
     ids = [*project.rows, *(project.add() for _ in range(20))]
     project.prepare()

@@ -10,16 +10,16 @@ SHRINK_LIMIT = 0.1
 
 
 def lost_recordings(plan: Plan, workspace: Workspace, inventory: Inventory) -> int:
-    if workspace.published and inventory.damaged:  # nobody knows which rows those held, so go by how many remain
-        return max(plan.losses.lost, workspace.published.info.counts.recordings_kept - plan.tally.recordings_kept)
+    if workspace.last and inventory.damaged:  # nobody knows which rows those held, so go by how many remain
+        return max(plan.losses.lost, workspace.last.counts.recordings_kept - plan.tally.recordings_kept)
     return plan.losses.lost
 
 
 def shrink_refusal(plan: Plan, workspace: Workspace, inventory: Inventory) -> str | None:
-    if workspace.published is None:
+    if workspace.last is None:
         return None
     lost, earlier = lost_recordings(plan, workspace, inventory), plan.losses.gone_before
-    rows = workspace.published.info.counts.recordings_kept
+    rows = workspace.last.counts.recordings_kept
     if not lost or lost + earlier <= (rows + earlier) * SHRINK_LIMIT:
         return None
     before = f", after {earlier:,} whose audio went missing in earlier runs" if earlier else ""

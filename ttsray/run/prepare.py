@@ -21,7 +21,7 @@ from ttsray.run.command import Command, differences
 from ttsray.run.pool import PoolRequest
 from ttsray.run.progress import Progress
 from ttsray.run.ray import cluster
-from ttsray.run.remembered import check_model_files, default_recipe, with_remembered
+from ttsray.run.remembered import check_corrections_file, check_model_files, default_recipe, with_remembered
 from ttsray.run.run import Options, Run
 from ttsray.run.stages import io_fault
 from ttsray.run.summary import Summary
@@ -129,20 +129,23 @@ def run_command(
             bar = stack.enter_context(Progress(progress, bar=not in_process))  # a bar would draw over a debugger
             check_ownership(out)
             workspace = Workspace(out)
-            published, last = workspace.published, None if as_typed else workspace.last
+            published = workspace.last  # a lost dataset.json changes no choice
+            last = None if as_typed else published
             if last:
                 typed, command = command, with_remembered(command, last, out)
                 if kept := command.options_beyond(typed):
                     bar.notice(f"Kept from the last run: {kept}. To go without, add --as-typed.")
             # A dataset keeps its choice: adding the step would read all its audio again, and flag more rows.
-            acoustics = published is None or (published.info.recipe.get(ACOUSTICS) or {}).get("kind") == ACOUSTICS
+            acoustics = published is None or (published.recipe.get(ACOUSTICS) or {}).get("kind") == ACOUSTICS
             recipe = load_recipe(command.recipe, command.settings, acoustics=acoustics)
             workers = stack.enter_context(Workers(out, address, bar, writes=not dry_run, in_process=in_process))
-            graph = Graph.of(with_choices(recipe, published.info.recipe if published else {}, request, workers))
+            graph = Graph.of(with_choices(recipe, published.recipe if published else {}, request, workers))
             corrections = Corrections(out, command.corrections)
+            if last:
+                check_corrections_file(command, corrections.edits, last, out)
             if published:
-                workers.expect(published.info.counts.recordings_in)
-                if lines := differences(command, graph.recipe.to_dict(), published.info):
+                workers.expect(published.counts.recordings_in)
+                if lines := differences(command, graph.recipe.to_dict(), published):
                     bar.notice("\n".join([f"Settings that differ from those of {out}:", *lines]))
             corpus = _read(command, graph, out, workers, bar)
             bar.status("Finding the model files, and downloading any that are new")

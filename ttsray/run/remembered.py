@@ -2,16 +2,19 @@
 
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
+from ttsray.core.wording import counted, printable
 from ttsray.recipes.graph import Graph
 from ttsray.recipes.load import packaged_recipes, remembered_settings, settings_for
 from ttsray.recipes.section import SEGMENTER, owner_of
 from ttsray.run.command import Command
 from ttsray.store import upgrade
-from ttsray.store.dataset import DatasetInfo, find_dataset
+from ttsray.store.corrections.file import Edit, read_edits
+from ttsray.store.dataset import DatasetInfo
+from ttsray.store.workspace import Workspace
 
 _HOW_TO_PARSE = ("format", "columns", "encoding")
 """Left out, they may be forgotten or no longer wanted, since the source may have been mended. Either guess can swap or
@@ -23,10 +26,10 @@ _WHERE_AUDIO_IS = ("audio_root", "replace_prefix")
 
 def default_recipe(default: str, out: str) -> str:
     """A forgotten ``--recipe`` must not replace the columns of a dataset that another recipe made."""
-    if (published := find_dataset(out)) is None:
+    if (last := Workspace(out).last) is None:
         return default
-    name = published.info.recipe["name"]
-    typed = (published.info.command or {}).get("recipe", name)  # a file may have the default's name
+    name = last.recipe["name"]
+    typed = (last.command or {}).get("recipe", name)  # a file may have the default's name
     if typed.lower() != default:
         earlier = typed if name == default else name
         raise UsageError(
@@ -82,6 +85,22 @@ def check_model_files(command: Command, graph: Graph, last: DatasetInfo, out: st
             f"{out} was made with another {reference} than the hub gives, as when --models is left out. The dataset "
             f"is unchanged. To keep its values, name the folder with its model files:\n  {with_folder.line(out)}\n"
             f"To compute them anew with the hub's:\n  {command.line(out)} --as-typed"
+        )
+
+
+def check_corrections_file(command: Command, edits: Iterable[Edit], last: DatasetInfo, out: str) -> None:
+    """Refuse a file that would push out the last one's work. It may be an addition, or a later version of that."""
+    earlier = (last.command or {}).get("corrections")
+    if not earlier or earlier == command.corrections:
+        return
+    cells = {(edit.id, edit.field) for edit in edits}
+    undone = [edit for edit in read_edits([earlier]) if (edit.id, edit.field) not in cells]
+    if undone:
+        example = printable(f"the {undone[0].field} of {undone[0].id[:80]}")
+        raise UsageError(
+            f"{command.corrections} would take the place of {earlier}, and undo {counted(len(undone), 'correction')} "
+            f"in {out}, such as {example}. The dataset is unchanged. To keep them, copy those lines into the new file. "
+            "To give them up, delete them from the earlier file, or move that away."
         )
 
 
