@@ -40,11 +40,13 @@ class Judge(Step):
 
     def outputs(self):
         measures = [Column("transcript_fault", "string", role="measure"), Column("cer", "float32", role="measure")]
+        measures.append(Column("asr_language", "string", role="measure"))
         return [*measures, Column("text_tokens", "int32", (None,))]
 
     def load(self, files, device):
         return lambda batch: {
             "transcript_fault": ["other words are spoken" if "wrong" in text else None for text in batch["text"]],
+            "asr_language": ["cy" if "Welsh" in text else "en" for text in batch["text"]],
             "cer": [0.0] * len(batch["text"]),
             "text_tokens": [np.ones(len(text), np.int32) for text in batch["text"]],
         }
@@ -69,6 +71,23 @@ def test_an_export_leaves_out_and_counts_the_wrong_rows(data, tmp_path):
     assert "Left out" not in export(data, "nemo", tmp_path, "--keep-flagged")
     assert len(exported(tmp_path)) == len(ROWS)
     assert "--keep-flagged" in export(data, "nemo", tmp_path, "--where", "id=wrong", status=2)
+
+
+@pytest.mark.parametrize(
+    ("text", "sound", "said"),
+    [
+        ("far too long for the trainer to keep", 2, "10 of 12 clips are flagged"),
+        ("wrong Welsh", 11, "10 of 10 clips in the language cy are flagged"),
+    ],
+)
+def test_most_of_a_corpus_or_a_language_is_left_out_only_if_asked(tmp_path, text, sound, said):
+    out, to = judged(tmp_path, [{"text": text}] * 10 + [{"text": "fine"}] * sound), tmp_path / "export"
+    assert said in export(out, "nemo", to, status=2)
+    with pytest.raises(UsageError, match=said):
+        SpeechDataset(out)
+    assert len(SpeechDataset(out, keep_flagged=True)) == 10 + sound
+    export(out, "nemo", to, "--without-flags", "wrong_transcript,over_limit")
+    assert len(exported(to)) == sound
 
 
 @pytest.mark.parametrize(

@@ -48,9 +48,11 @@ def sync(
     if not dataset.info.pt:
         return []
     tasks.expect(count_rows(dataset.info.shards))
-    keep, left_out = tasks.compare(lambda _: fit_to_train_on(dataset))
+    keep, left_out, doubt = tasks.compare(lambda _: fit_to_train_on(dataset))
     folders = " and ".join(f"{pt.FOLDERS[mode]}/" for mode in dataset.info.pt)
     notices = [f"{folders}: {line}" for line in describe_left_out(left_out)]
+    if doubt:
+        notices.append(f"Warning: {doubt} Listen to some. If they are sound, use ttsray export --keep-flagged.")
     if "shards" in dataset.info.pt:
         _sync_lists(dataset, keep, workspace, tasks, heavy, set(suspects))
     if "clips" in dataset.info.pt:

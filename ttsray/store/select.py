@@ -1,6 +1,7 @@
 """Choose rows of a stored dataset by filters, flags and split, without encoding anything again."""
 
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -23,6 +24,7 @@ from ttsray.store.where import Condition, parse_condition
 
 _EXAMPLES = 5
 _HELD_OUT = "held_out"
+_MANY_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Selected(NamedTuple):
     """One bool for each row, in stored order."""
     left_out: dict[str, int]
     """How many rows were asked for and are unfit to train on, by reason."""
+    doubt: str | None = None
+    """Set where so many are flagged that the check may be at fault, which only someone who listens can tell."""
 
 
 def select_rows(dataset: StoredDataset, selection: Selection, *, one_list: bool = False) -> Selected:
@@ -98,6 +102,12 @@ def select_rows(dataset: StoredDataset, selection: Selection, *, one_list: bool 
     fit = fit_to_train_on(dataset, keep, keep_flagged=selection.keep_flagged, hold_out=hold_out)
     advice = "Correct them with ttsray review, or keep them with --keep-flagged (keep_flagged=True in Python)."
     narrow(fit.keep, f"leaving out the rows flagged {' or '.join(fit.left_out)}", advice)
+    if fit.doubt:
+        flags = ",".join(flag for flag in fit.left_out if flag != _HELD_OUT)
+        raise UsageError(
+            f"{dataset.location}: {fit.doubt} Listen to some in its report.html. If they are sound, give --keep-flagged "
+            f"(keep_flagged=True in Python). If not, correct them, or give --without-flags {flags}."
+        )
     return fit
 
 
@@ -117,9 +127,29 @@ def fit_to_train_on(
         held = held_out(dataset)
         if not held[keep].all():  # whoever takes nothing but dev-clean means to train on it
             leave_out(_HELD_OUT, held)
+    judged = keep.copy()
     for flag in () if keep_flagged else WRONG_FLAGS:
         leave_out(flag, ~_unflagged(dataset, [flag]))
-    return Selected(keep, left_out)
+    return Selected(keep, left_out, _doubt(dataset, judged, judged & ~keep))
+
+
+def _doubt(dataset: StoredDataset, judged: np.ndarray, wrong: np.ndarray) -> str | None:
+    """Most of the rows, or of a language's, may be flagged for a poor recogniser or a manifest that is a line off."""
+    if np.count_nonzero(wrong) < _MANY_ROWS:
+        return None
+    groups = [("clips", np.count_nonzero(wrong), np.count_nonzero(judged))]
+    if "asr_language" in dataset.columns:
+        flagged, total = Counter[str](), Counter[str]()
+        for shard, place in with_places(dataset.info.shards):
+            languages = dataset.read_shard(shard, ["asr_language"]).column(0)
+            for counts, mask in ((flagged, wrong), (total, judged)):
+                found = pc.value_counts(languages.filter(mask[place]).drop_null()).to_pylist()
+                counts.update({one["values"]: one["counts"] for one in found})
+        groups += [(f"clips in the language {code}", count, total[code]) for code, count in flagged.most_common()]
+    for noun, count, size in groups:
+        if count >= _MANY_ROWS and 2 * count > size:
+            return f"{count:,} of {size:,} {noun} are flagged as wrong, so the check or the limit may not suit them."
+    return None
 
 
 def describe_left_out(left_out: Mapping[str, int], how_to_keep: str = "") -> list[str]:

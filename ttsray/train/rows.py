@@ -31,7 +31,7 @@ class Rows:
         self._cache = Cache(dataset, cache_dir)
         self._cache.remove_stale()
         self._columns = self._cache.columns(self._names, self._read_shard)
-        mask, self.left_out = select_in_order(self.dataset, self._selection, self._cache.shards)
+        mask, self.left_out, _ = select_in_order(self.dataset, self._selection, self._cache.shards)
         self._key = "all" if mask.all() else hashlib.sha256(np.packbits(mask).tobytes()).hexdigest()
         self._map_order(mask)
 
@@ -84,6 +84,6 @@ class Rows:
 
 def select_in_order(dataset: StoredDataset, selection: Selection, shards: Sequence[Shard]) -> Selected:
     """With the dataset's shards in this order."""
-    keep, left_out = select_rows(dataset, selection)
+    keep, left_out, _ = select_rows(dataset, selection)
     places = {shard.name: place for shard, place in with_places(dataset.info.shards)}
     return Selected(np.concatenate([keep[places[shard.name]] for shard in shards]), left_out)

@@ -51,7 +51,7 @@ class Index:
     ) -> Self:
         """With ``one_speaker=None`` the speakers are left out."""
         shards = shards_in_order(dataset)
-        selected, left_out = select_in_order(dataset, selection, shards)
+        selected, left_out, _ = select_in_order(dataset, selection, shards)
         small = ["id"] if one_speaker is None else ["id", "speaker"]
         surveys = in_threads(lambda shard: survey_shard(dataset, shard, small, wanted), shards, dataset.location)
         lengths = infer_lengths(dataset, shards, surveys) if may_infer_lengths else None
