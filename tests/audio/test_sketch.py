@@ -9,7 +9,7 @@ import pytest
 import soundfile
 
 from tests.speech_models import SAMPLE
-from ttsray.audio.sketch import compare, sketch
+from ttsray.audio.sketch import compare, find, sketch
 
 
 @functools.cache
@@ -43,6 +43,11 @@ def test_other_speech_is_other():
     sketches = [sketch(*clip) for clip in clips()]
     pairs = [(one, other) for one, other in itertools.permutations(range(24), 2) if (one - other) % 4 == 0]
     assert {compare(sketches[one], *clips()[other]) for one, other in pairs} == {"other"}
+
+
+def test_speech_is_found_among_louder_speech_and_only_there():
+    samples = np.concatenate([clip * (0.2 if number % 2 else 1) for number, (clip, _) in enumerate(clips()[:8])])
+    assert find([sketch(*clip) for clip in clips()], samples, clips()[0][1]) == [True] * 8 + [False] * 16
 
 
 def test_one_replaced_second_is_noticed():

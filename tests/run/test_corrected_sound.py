@@ -12,7 +12,7 @@ from tests import manual
 from tests.in_process import run_in_process
 from tests.projects import find_problems, snapshot
 from tests.speech_models import SAMPLE
-from tests.talks import Talks, words
+from tests.talks import Sentences, Talks, words
 from ttsray.audio import decode
 from ttsray.review.session import Session
 from ttsray.store.dataset import open_dataset
@@ -341,3 +341,120 @@ def test_a_trim_before_any_run_has_read_the_correction_stops_the_run_too(talk):
     talk.write("b/talk", (2, 3, 4, 5, 6))
     with pytest.raises(ttsray.TtsrayError, match="would be lost"):
         talk.prepare()
+
+
+def speech(*names):
+    parts = [soundfile.read(SAMPLE / f"audio/{name}.flac") for name in names]
+    return np.concatenate([samples for samples, _ in parts]), parts[0][1]
+
+
+class Spoken:
+    """Real speech, in which one clip of the file a is dropped. With ``cut``, that file is a recording."""
+
+    def __init__(self, folder, cut):
+        self.corpus, self.out = folder / "corpus", folder / "out"
+        self.corpus.mkdir()
+        self.samples, self.rate = speech(
+            *(f"lj_{number}" for number in (range(1, 9) if cut else [6])), *["cori_6"] * cut
+        )
+        self.write("a.wav", self.samples, "Dropped.")
+        self.write("b.wav", speech("cori_1")[0], "Kept.")
+        settings = ["audio.kind=slices", "audio.sample_rate=16000", "text=null"] if cut else []
+        ttsray.prepare(self.corpus, self.out, "clips", settings=settings, progress=False)
+        (self.out / "corrections.csv").write_text(f"id,drop\n{'a_00003' if cut else 'a'},yes\n")
+
+    def write(self, name, samples, text):
+        soundfile.write(self.corpus / name, samples, self.rate)
+        (self.corpus / name).with_suffix(".txt").write_text(text)
+
+    def replace(self, name, samples, text="Dropped."):
+        for old in self.corpus.glob("a.*"):
+            old.unlink()
+        self.write(name, samples, text)
+
+    def update(self):
+        """Returns how many clips are dropped."""
+        return ttsray.update(self.out, allow_shrink=True, progress=False).rejected_by_reason.get("dropped", 0)
+
+
+@pytest.mark.parametrize("cut", [False, True])
+def test_a_drop_follows_a_file_that_is_renamed_and_converted(tmp_path, cut):
+    spoken = Spoken(tmp_path, cut)
+    spoken.update()
+    spoken.replace("new.mp3", np.pad(0.5 * spoken.samples, (500, 500)))
+    assert [spoken.update(), spoken.update()] == [1, 1]
+
+
+@pytest.mark.parametrize("cut", [False, True])
+def test_a_file_that_is_renamed_and_shifted_stops_the_run(tmp_path, cut):
+    spoken = Spoken(tmp_path, cut)
+    spoken.update()
+    intro = np.resize(speech("john_1")[0], 55 * spoken.rate) if cut else []
+    spoken.replace("new.flac", np.concatenate([intro, 0.3 * spoken.samples[spoken.rate // 2 :]]))
+    with pytest.raises(ttsray.TtsrayError, match=r"(?s)would be lost.*line 2: .* \(now in 'new'\)"):
+        spoken.update()
+    (spoken.out / "corrections.csv").write_text("id,drop\nnew,yes\n")
+    assert spoken.update() >= 1
+
+
+@pytest.mark.parametrize("cut", [False, True])
+def test_a_conversion_before_any_run_has_read_the_correction_stops_the_run(tmp_path, cut):
+    spoken = Spoken(tmp_path, cut)
+    spoken.replace("new.flac", 0.5 * spoken.samples)
+    with pytest.raises(ttsray.TtsrayError, match="would be lost"):
+        spoken.update()
+
+
+@pytest.mark.parametrize("is_read", [False, True])
+@pytest.mark.parametrize("cut", [False, True])
+def test_deleting_a_corrected_file_and_adding_another_stops_nothing(tmp_path, cut, is_read):
+    spoken = Spoken(tmp_path, cut)
+    if is_read:
+        spoken.update()
+    other = speech("lj_7", "john_6", "john_4")[0]
+    spoken.replace("new.wav", other if cut else other[: len(spoken.samples)], "Other.")
+    assert spoken.update() == 0
+
+
+def test_corrections_hold_for_a_dataset_in_a_bucket(clips, s3_bucket):
+    out = f"{s3_bucket}/corrected"
+    ttsray.prepare(clips.corpus / "b/list.jsonl", out, "clips", progress=False)
+    Session(out).edit("002", "drop", "yes", None)
+    with pytest.raises(ttsray.UsageError, match="Apply them first"):
+        SpeechDataset(out)
+    ttsray.update(out, progress=False)
+    clips.rename("b/002", "b/moved")
+    manifest = clips.corpus / "b/list.jsonl"
+    manifest.write_text(manifest.read_text().replace("002", "moved"))
+    ttsray.update(out, progress=False)
+    assert [item["id"] for item in SpeechDataset(out)] == ["001", "003"]
+
+
+class SentencesByChannel(Sentences):
+    def load(self, files, device):
+        find = super().load(files, device)
+
+        def cuts(ref, header):
+            found = [(side, cut) for side in (0, 1) for cut in find(ref._replace(channel=side), header)]
+            return [cut._replace(channel=side, name=f"{cut.name}_ch{side}") for side, cut in found]
+
+        return cuts
+
+
+def test_a_correction_holds_for_its_own_channel_through_a_rename_and_new_cuts(tmp_path):
+    def texts():
+        talks.prepare()
+        return {row["text"]: row["speaker"] for row in open_dataset(talks.out).read().to_pylist()}
+
+    talks = Talks(tmp_path, cut=True)
+    talks.recipe.write_text(talks.recipe.read_text().replace("tests.talks:Sentences", f"{__name__}:SentencesByChannel"))
+    talks.record("b/call", 4), talks.record("b/other", 4, "ben")
+    sides = [soundfile.read(talks.path(name))[0] for name in ("b/call", "b/other")]
+    soundfile.write(talks.path("b/call"), np.stack(sides, axis=1), 8000, subtype="FLOAT")
+    talks.delete("b/other")
+    talks.prepare()
+    talks.correct(f"call_{FIRST}_ch0,,,yes", f"call_{SECOND}_ch0,,cleo,", f"call_{SECOND}_ch1,Fixed.,,")
+    assert texts() == {"heard 3 4": "cleo", "heard 101 102": "ben", "Fixed.": "ben"}
+    talks.rename("b/call", "a/renamed")
+    talks.settings = ["audio.per_clip=1"]
+    assert texts() == {"heard 3": "cleo", "heard 4": "cleo", "heard 101": "ben", "heard 102": "ben", "Fixed.": "ben"}

@@ -2,11 +2,13 @@
 
 import functools
 import itertools
+import math
+import operator
 import uuid
 from collections.abc import Sequence
 
 from ttsray.audio import sketch
-from ttsray.audio.decode import decode, read_header
+from ttsray.audio.decode import AudioRef, decode, read_header
 from ttsray.audio.measure import hash_of
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import PASSING
@@ -50,6 +52,8 @@ def _probe_all(scratch: Scratch, graph: Graph, work: tuple[str, Sequence[Questio
 def _probe(graph: Graph, question: Question) -> Probed:
     ref = question.ref
     length_s = read_header(ref).duration_s
+    if question.anywhere:
+        return Probed(length_s, _find_anywhere(ref, length_s, question.targets), question.targets)
     origin_s = ref.start_s or 0.0
 
     @functools.lru_cache(maxsize=1)
@@ -80,3 +84,14 @@ def _probe(graph: Graph, question: Question) -> Probed:
             likenesses.append(sketch.compare(target.sketch, *sound) if sound and target.sketch else "other")
         targets.append(described(target, (target.cut or target.probe or middle) if graph.splits else None))
     return Probed(length_s, likenesses, targets)
+
+
+def _find_anywhere(ref: AudioRef, length_s: float, targets: Sequence[Target]) -> list[sketch.Likeness]:
+    sketches = [target.sketch or b"" for target in targets]
+    is_found = [False] * len(sketches)
+    _, rate = decode(ref, 0, 1)
+    step_s = sketch.SEARCHED_S - sketch.SOUGHT_S
+    for start_s in range(0, max(math.ceil(length_s) - sketch.SOUGHT_S, 1), step_s):
+        samples, _ = decode(ref, start_s * rate, sketch.SEARCHED_S * rate)
+        is_found = list(map(operator.or_, is_found, sketch.find(sketches, samples, rate)))
+    return ["shifted" if found else "other" for found in is_found]

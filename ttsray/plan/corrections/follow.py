@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from ttsray.audio.decode import AudioRef
 from ttsray.audio.sketch import Likeness
 from ttsray.core.errors import Rejection
@@ -17,13 +19,18 @@ from ttsray.plan.corrections.recordings import (
     Recording,
     length_slack_s,
     named_recordings,
+    other_recordings,
     unpublished_recordings,
 )
 from ttsray.store.corrections.bindings import Binding, Target
-from ttsray.store.corrections.published import NamedRows
+from ttsray.store.corrections.published import NamedRows, published_rows
 from ttsray.store.dataset import DatasetInfo
 
 _RECODED_S = 0.25  # a codec changes a length by less
+_TELLING_LENGTH_S = 30  # two shorter recordings are often as long by chance
+# Each new recording is searched for the sounds of this many that have left, so the work grows with the new audio alone.
+_SOUGHT_CLIPS, _SOUGHT_RECORDINGS = 64, 4
+_WITNESSES = 4
 
 
 class Question(NamedTuple):
@@ -32,6 +39,8 @@ class Question(NamedTuple):
     ref: AudioRef
     file_stamp: str
     targets: list[Target]
+    anywhere: bool = False
+    """Each is then "shifted" if it is there at all, and is not described anew."""
 
 
 class Probed(NamedTuple):
@@ -53,6 +62,8 @@ class Followed:
     """Where it applies. If its state is ``unread``, the recording that could not be compared."""
     would_be_lost: bool = False
     """Its recording is still there, and has been edited so that the correction no longer fits."""
+    suspect: str | None = None
+    """The id of the recording that seems to be that edited one, if it has another."""
 
     @property
     def target(self) -> Target:
@@ -84,7 +95,10 @@ class Follower:
         missing = [one for one in followed if one.binding.state in ("replaced", "absent") and one.target.audio_hash]
         if missing:
             self._search(missing, [one for one in followed if one.binding.state == "applied"])
-        self._suspect_renames([one for one in applied_so_far if one.binding.target and one.binding.state == "absent"])
+        gone = [one for one in applied_so_far if one.binding.target and not one.recording]
+        self._suspect_renames([one for one in gone if one.binding.state == "absent"])
+        if described := [one for one in gone if one.target.audio_hash]:
+            self._search_edited(described, [one for one in followed if one.recording])
         return everything
 
     def free_ids(self, followed: Iterable[Followed]) -> list[Recording]:
@@ -198,10 +212,68 @@ class Follower:
                 owners.setdefault(recording.place, former)
                 one.found_in(recording, target)
 
+    def _search_edited(self, gone: list[Followed], found: list[Followed]) -> None:
+        """Sounds that have left in this run may be in a file that is renamed, and converted or edited as well."""
+        taken = {one.recording.place for one in found if one.recording and not self._splits}
+        recordings = other_recordings(self._blocks, self._out, self._info, self._tasks)
+        new = self._with_lengths([recording for recording in recordings if recording.place not in taken])
+        self._suspect_lookalikes([one for one in gone if one.target.sketch is None], new)
+
+        by_former: dict[str, list[Followed]] = defaultdict(list)
+        for one in gone:
+            if one.target.sketch:
+                by_former[one.target.recording].append(one)
+        most = _SOUGHT_RECORDINGS if self._splits else _SOUGHT_CLIPS
+        heard_in = self._listen_for(list(by_former.values()), new, most) if by_former else {}
+        pairs = [(recording, by_former[former]) for former, recording in heard_in.items()]
+        for (recording, own), answer in zip(pairs, self._ask(pairs), strict=True):
+            for number, one in enumerate(own):
+                is_in_place = isinstance(answer, Probed) and answer.likenesses[number] == "same"
+                if isinstance(answer, Probed) and is_in_place and (self._splits or _fits(one, answer.length_s)):
+                    one.found_in(recording, answer.targets[number])
+                else:
+                    one.would_be_lost, one.suspect = True, recording.id
+        if heard_in and len(by_former) > most:  # not every pair was compared, and files are edited in batches
+            for one in gone:
+                one.would_be_lost |= not one.recording
+
+    def _listen_for(
+        self, formers: list[list[Followed]], new: list[tuple[Recording, float]], most: int
+    ) -> dict[str, Recording]:
+        """By a former recording's id: of the new ones that hold some of its sound, the nearest in length."""
+        lengths_s = np.array([_length_s(own[0]) for own in formers])
+        witnesses = [_witnesses(own) for own in formers]
+        pairs = []
+        for recording, length_s in new:
+            nearest = np.argsort(abs(lengths_s - length_s), kind="stable")[:most]
+            pairs.append((recording, [one for number in nearest for one in witnesses[number]]))
+        hits = []
+        for (recording, own), answer in zip(pairs, self._ask(pairs, anywhere=True), strict=True):
+            for number, one in enumerate(own):
+                if isinstance(answer, Probed) and answer.likenesses[number] != "other":
+                    hits.append((abs(answer.length_s - _length_s(one)), one.target.recording, recording))
+        hits.sort(key=lambda hit: hit[0], reverse=True)
+        return {former: recording for _, former, recording in hits}
+
+    def _suspect_lookalikes(self, gone: list[Followed], new: list[tuple[Recording, float]]) -> None:
+        """No run has sketched these sounds, so their lengths and texts are all there is to go by."""
+        if not (gone and new and self._info):
+            return
+        published = published_rows(self._out, self._info, {one.target.recording for one in gone}, self._tasks)
+        lengths_s = np.array([length_s for _, length_s in new])
+        last_ends_s = np.array([recording.last_end_s for recording, _ in new])
+        for one in gone:
+            growths_s = (last_ends_s if one.target.length_s is None else lengths_s) - _length_s(one)
+            texts = {row["text"] for row in published.find(one.target.recording)} - {None, ""}
+            for number in np.flatnonzero(abs(growths_s) <= _RECODED_S):
+                recording, length_s = new[number]
+                is_alike = length_s >= _TELLING_LENGTH_S or recording.clips[0].get("text") in texts
+                if is_alike and recording.id != one.target.recording:
+                    one.would_be_lost, one.suspect = True, recording.id
+
     def _suspect_renames(self, gone: list[Followed]) -> None:
         """An earlier release kept nothing of a dropped clip's sound, so any new recording may be that clip."""
-        drops = [one for one in gone if one.binding.edit.field == "drop" and not one.recording]
-        drops = [one for one in drops if one.binding.edit.value == "yes"]
+        drops = [one for one in gone if one.binding.edit.field == "drop" and one.binding.edit.value == "yes"]
         blind = [one for one in drops if one.target.was_kept and not one.target.audio_hash]
         if blind:
             new, _ = unpublished_recordings(self._blocks, self._out, self._info, [], True, self._tasks)
@@ -212,16 +284,9 @@ class Follower:
     def _of_fitting_length(
         self, recordings: list[Recording], missing: list[Followed]
     ) -> Iterator[tuple[Recording, list[Followed]]]:
-        if self._splits:
-            answers = self._ask([(recording, []) for recording in recordings])
-            lengths_s = [answer.length_s if isinstance(answer, Probed) else None for answer in answers]
-        else:
-            lengths_s = [recording.clips[0]["duration_s"] for recording in recordings]
         of_any_length = [one for one in missing if one.target.length_s is None]
         by_length = sorted((one for one in missing if one.target.length_s is not None), key=_length_s)
-        for recording, length_s in zip(recordings, lengths_s, strict=True):
-            if length_s is None:
-                continue
+        for recording, length_s in self._with_lengths(recordings):
             first = bisect.bisect_left(by_length, length_s - _RECODED_S, key=_length_s)
             last = bisect.bisect_right(by_length, length_s + _RECODED_S, key=_length_s)
             near = [
@@ -230,13 +295,34 @@ class Follower:
             if near or of_any_length:
                 yield recording, near + of_any_length
 
-    def _ask(self, pairs: Sequence[tuple[Recording, list[Followed]]]) -> list[Probed | Rejection]:
-        return self._probe(
-            [
-                Question(recording.ref, recording.file_stamp or "", [one.target for one in own])
-                for recording, own in pairs
-            ]
-        )
+    def _with_lengths(self, recordings: list[Recording]) -> list[tuple[Recording, float]]:
+        """Those that can be read."""
+        if self._splits:
+            answers = self._ask([(recording, []) for recording in recordings])
+            lengths_s = [answer.length_s if isinstance(answer, Probed) else None for answer in answers]
+        else:
+            lengths_s = [recording.clips[0]["duration_s"] for recording in recordings]
+        pairs = zip(recordings, lengths_s, strict=True)
+        return [(recording, length_s) for recording, length_s in pairs if length_s is not None]
+
+    def _ask(
+        self, pairs: Sequence[tuple[Recording, list[Followed]]], anywhere: bool = False
+    ) -> list[Probed | Rejection]:
+        questions = [
+            Question(recording.ref, recording.file_stamp or "", [one.target for one in own], anywhere)
+            for recording, own in pairs
+        ]
+        return self._probe(questions)
+
+
+def _witnesses(own: list[Followed]) -> list[Followed]:
+    """A few of a recording's corrections to know it by: those with the longest sketches."""
+    distinct = {one.target.sketch or b"": one for one in own}
+    return [distinct[sketch] for sketch in sorted(distinct, key=len, reverse=True)[:_WITNESSES]]
+
+
+def _fits(one: Followed, length_s: float) -> bool:
+    return abs(length_s - _length_s(one)) <= _RECODED_S
 
 
 def _folder_name(location: str) -> str:
@@ -244,4 +330,4 @@ def _folder_name(location: str) -> str:
 
 
 def _length_s(one: Followed) -> float:
-    return one.target.length_s or 0.0
+    return one.target.length_s or one.target.last_end_s or 0.0

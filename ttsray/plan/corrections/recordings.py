@@ -24,9 +24,13 @@ _COLUMNS = [
     *("id", "recording", "source", "reason", *AUDIO_REF_COLUMNS),
     *("file_stamp", "audio_stamp", "_offset_s", "duration_s", SOURCE_ROW),
 ]
-_STAMPS = pa.schema(dict.fromkeys(["recording", "audio_stamp", "audio_hash"], pa.string()))
-_LISTED = pa.schema({"block": pa.int32(), "number": pa.int64(), "recording": pa.string(), "audio_stamp": pa.string()})
+_CLIP = dict.fromkeys(["id", "recording", "audio_stamp"], pa.string()) | {"duration_s": pa.float64()}
+_STAMPS = pa.schema(_CLIP | {"audio_hash": pa.string()})
+_LISTED = pa.schema(_CLIP | {"block": pa.int32(), "number": pa.int64()})
 _SAME_LENGTH_S = 0.001
+_SAME_STAMP = "USING (recording, audio_stamp)"
+_SAME_CLIP = f"""ON listed.id = published.id AND (
+    listed.audio_stamp = published.audio_stamp OR abs(listed.duration_s - published.duration_s) <= {_SAME_LENGTH_S})"""
 _AS_DECODED_S = 0.25  # a published length is the decoded one, which differs from the header's by less
 
 
@@ -76,7 +80,14 @@ def unpublished_recordings(
     blocks: Sequence[str], out: str, info: DatasetInfo | None, wanted: Sequence[Target], any_length: bool, tasks: Tasks
 ) -> Unpublished:
     """Where the wanted sounds may be now."""
-    return tasks.compare(functools.partial(_unpublished, tasks.scratch, blocks, out, info, wanted, any_length))
+    find = functools.partial(_unpublished, tasks.scratch, blocks, out, info, wanted, any_length, _SAME_STAMP)
+    return tasks.compare(find)
+
+
+def other_recordings(blocks: Sequence[str], out: str, info: DatasetInfo | None, tasks: Tasks) -> list[Recording]:
+    """Those with no clip that is published under its id and with its length. A file that is only touched has one."""
+    find = functools.partial(_unpublished, tasks.scratch, blocks, out, info, [], True, _SAME_CLIP)
+    return tasks.compare(find).recordings
 
 
 def _named(scratch: Scratch, ids: pa.Array, work: tuple[int, str]) -> list[Recording]:
@@ -102,11 +113,12 @@ def _unpublished(
     info: DatasetInfo | None,
     wanted: Sequence[Target],
     any_length: bool,
+    is_published: str,
     database: Database,
 ) -> Unpublished:
     def listed() -> Iterator[pa.Table]:
         for block, name in enumerate(blocks):
-            clips = scratch.get(name, ["recording", "audio_stamp", "file_stamp", "duration_s", SOURCE_ROW])
+            clips = scratch.get(name, [*_CLIP, "file_stamp", SOURCE_ROW])
             clips = clips.filter(pc.and_(clips["file_stamp"].is_valid(), clips["duration_s"].is_valid()))
             if not any_length:
                 clips = clips.filter(_has_wanted_length(clips["duration_s"].to_numpy(), wanted))
@@ -116,11 +128,12 @@ def _unpublished(
     database.load("published", _STAMPS, (read_published(out, shard, _STAMPS.names) for shard in shards))
     database.load("listed", _LISTED, listed())
     database.add("wanted", pa.table({"audio_hash": pa.array([target.audio_hash for target in wanted], pa.string())}))
-    database.create("known", "SELECT block, number FROM listed SEMI JOIN published USING (recording, audio_stamp)")
+    database.create("known", f"SELECT block, number FROM listed SEMI JOIN published {is_published}")
     database.create("unknown", "SELECT DISTINCT block, number FROM listed ANTI JOIN known USING (block, number)")
     recordings = []
     for block, unknown in database.groups("block", "FROM unknown ORDER BY block"):
-        clips = scratch.get(blocks[block], _COLUMNS)
+        clips = scratch.get(blocks[block])
+        clips = clips.select([name for name in (*_COLUMNS, "text") if name in clips.column_names])
         recordings += _recordings(block, clips.filter(np.isin(clips[SOURCE_ROW], unknown["number"])))
     twins = database.rows("SELECT recording, audio_hash FROM published SEMI JOIN wanted USING (audio_hash)")
     return Unpublished(recordings, set(twins))
