@@ -128,3 +128,14 @@ def test_waveforms_mix_at_one_rate_only(tmp_path):
     assert mix.collate(list(mix))["waveform"].shape == (2, 36_000)
     with pytest.raises(UsageError, match=r"waveform means .* 24000 and 16000"):
         MixedDataset([fast, slow])
+
+
+def test_known_speakers_keep_their_numbers_when_an_earlier_dataset_gains_one(tmp_path):
+    first, second = map(SpeechDataset, altered(tmp_path, "slices", {"speakers": ["cleo", "dora"]}))
+    before = MixedDataset([first, second])
+    first.info.speakers.append("eve")
+    after = MixedDataset([first, second], known_speakers=json.loads(json.dumps(before.speaker_keys)))
+    assert after.speakers == ["anna", "ben", "cleo", "dora", "eve"]
+    assert [item["speaker_id"] for item in after] == [item["speaker_id"] for item in before]
+    with pytest.raises(UsageError, match="speaker_keys"):
+        MixedDataset([first, second], known_speakers=before.speakers)

@@ -24,10 +24,17 @@ class MixedDataset(Dataset[dict[str, Any]]):
 
     Datasets whose tokens or embeddings mean different things are refused. ``speaker_id`` is numbered anew, and
     ``speakers`` gives the label of each number. Two datasets' speakers are different people even if their labels are
-    the same, unless ``shared_speakers`` says otherwise.
+    the same, unless ``shared_speakers`` says otherwise. ``known_speakers`` takes an earlier mix's ``speaker_keys``:
+    those speakers keep their numbers, and new ones follow them.
     """
 
-    def __init__(self, datasets: Sequence[SpeechDataset], *, shared_speakers: bool = False) -> None:
+    def __init__(
+        self,
+        datasets: Sequence[SpeechDataset],
+        *,
+        shared_speakers: bool = False,
+        known_speakers: Sequence[Sequence[Any]] = (),
+    ) -> None:
         if not (isinstance(datasets, Sequence) and datasets and all(isinstance(d, SpeechDataset) for d in datasets)):
             raise UsageError("MixedDataset takes a list of SpeechDatasets, as in [SpeechDataset(a), SpeechDataset(b)].")
         self.datasets = tuple(datasets)
@@ -39,12 +46,13 @@ class MixedDataset(Dataset[dict[str, Any]]):
         self.collate = PaddingCollator({k: v for k, v in first.collate.columns.items() if k in self.columns})
         self._starts = list(itertools.accumulate(map(len, datasets), initial=0))
         self._names_prompt = all(data._borrowed for data in datasets)
-        numbers: dict[tuple[str, str | None], int] = {}
-        self._speaker_ids = [
-            [numbers.setdefault((owner, label), len(numbers)) for label in data.info.speakers]
-            for data in datasets
-            for owner in ["" if shared_speakers else _stored(data).location]
-        ]
+        numbers = _known_numbers(known_speakers, shared_speakers)
+        locations = [_stored(data).location for data in datasets]
+        self._speaker_ids = []
+        for data, location in zip(datasets, locations, strict=True):
+            owner = None if shared_speakers else locations.index(location)
+            self._speaker_ids.append([numbers.setdefault((owner, label), len(numbers)) for label in data.info.speakers])
+        self.speaker_keys = list(numbers)
         self.speakers = [label for _, label in numbers]
 
     @functools.cached_property
@@ -82,6 +90,14 @@ class MixedDataset(Dataset[dict[str, Any]]):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name not in ("lengths", "groups")}
+
+
+def _known_numbers(keys: Sequence[Sequence[Any]], are_shared: bool) -> dict[tuple[int | None, str | None], int]:
+    """A key is a dataset's place in the list, or None for a shared speaker, and a label. JSON makes it a list."""
+    owner_type = type(None) if are_shared else int
+    if not all(isinstance(key, list | tuple) and len(key) == 2 and isinstance(key[0], owner_type) for key in keys):
+        raise UsageError("known_speakers takes the speaker_keys of an earlier mix, with the same shared_speakers.")
+    return {(owner, label): number for number, (owner, label) in enumerate(keys)}
 
 
 def _stored(data: SpeechDataset) -> StoredDataset:
