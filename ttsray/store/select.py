@@ -105,8 +105,8 @@ def select_rows(dataset: StoredDataset, selection: Selection, *, one_list: bool 
     if fit.doubt:
         flags = ",".join(flag for flag in fit.left_out if flag != _HELD_OUT)
         raise UsageError(
-            f"{dataset.location}: {fit.doubt} Listen to some in its report.html. If they are sound, give --keep-flagged "
-            f"(keep_flagged=True in Python). If not, correct them, or give --without-flags {flags}."
+            f"{dataset.location}: {fit.doubt} Listen to some in its report.html. If they are sound, give "
+            f"--keep-flagged (keep_flagged=True in Python). If not, correct them, or give --without-flags {flags}."
         )
     return fit
 
@@ -137,7 +137,7 @@ def _doubt(dataset: StoredDataset, judged: np.ndarray, wrong: np.ndarray) -> str
     """Most of the rows, or of a language's, may be flagged for a poor recogniser or a manifest that is a line off."""
     if np.count_nonzero(wrong) < _MANY_ROWS:
         return None
-    groups = [("clips", np.count_nonzero(wrong), np.count_nonzero(judged))]
+    groups = [("clips", int(wrong.sum()), int(judged.sum()))]
     if "asr_language" in dataset.columns:
         flagged, total = Counter[str](), Counter[str]()
         for shard, place in with_places(dataset.info.shards):

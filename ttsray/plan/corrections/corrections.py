@@ -148,8 +148,8 @@ class Corrections:
         )
         advice = (
             "The dataset is unchanged. Put the earlier audio back, or delete these lines and review those clips again. "
-            f"If a line is right for the new audio, give it the new clip's id or, if the id is the same, write yes in a "
-            f"column {NEW_AUDIO}."
+            f"If a line is right for the new audio, give it the new clip's id or, if the id is the same, write yes "
+            f"in a column {NEW_AUDIO}."
         )
         hints = {one.binding.edit.id: f" (now in {one.suspect[:80]!r})" for one in followed if one.suspect}
         return "\n".join([*self._listed(heading, lost, hints), advice]) if lost else None

@@ -41,7 +41,7 @@ class Compare(Step):
     def _judge(
         self, label: str | None, text: str | None, heard: str | None, heard_language: str | None, duration_s: float
     ) -> tuple[float | None, str | None]:
-        """Other words are no evidence if the recogniser may have listened in the wrong language, or writes otherwise."""
+        """Other words are no evidence if the recogniser may have listened in the wrong language or script."""
         cer, fault = judge(text or "", heard or "", heard_language, self.max_cer)
         code = code_or_label(label)
         is_other_language = code is not None and code != code_or_label(heard_language)
