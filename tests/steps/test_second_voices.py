@@ -105,11 +105,13 @@ def test_spans_hold_all_speech_once_and_no_clip_holds_a_sure_overlap(overlaps, c
     assert all(covered[start:end].all() for start, end in find_runs(heard.speech))
 
 
-def people_of(speakers, within, between, heard_as):
+def people_of(speakers, within, between, heard_as, rejected=()):
     """Clips of 3 s in a row. The model hears the people ``heard_as``, or None where it has no say."""
     speakers, length = np.array(speakers), 100
     likeness = np.where(speakers[:, None] == speakers, within, between) + 0.05 * np.eye(len(speakers))
     spans = [FrameSpan(start, start + length, (start, start + length)) for start in np.arange(len(speakers)) * length]
+    for number in rejected:
+        spans[number] = spans[number]._replace(fault="two_voices")
     by_frame = np.repeat(heard_as or [NOBODY] * len(speakers), length)
     starts = np.arange(0, len(by_frame) - WINDOW, length)
     turns = Turns(None, None, starts, np.array([by_frame[start : start + WINDOW] for start in starts]))
@@ -120,6 +122,17 @@ def test_the_turns_part_like_voices():
     call = [0, 1] * 4
     assert people_of(call, 0.76, 0.68, None) == [0] * 8
     assert people_of(call, 0.76, 0.68, call) == call
+
+
+def test_a_turn_within_rejected_speech_parts_like_voices_too():
+    call = [0, 0, 0, 1, 1, 1, 1]
+    assert people_of(call, 0.76, 0.66, None, rejected=range(1, 6)) == [0] * 7
+    assert people_of(call, 0.76, 0.66, call, rejected=range(1, 6)) == call
+
+
+def test_a_rejected_stranger_does_not_part_one_voice():
+    talk = [0, 1, 0, 0, 1, 0]
+    assert people_of(talk, 0.66, 0.5, talk, rejected=[1, 3, 4]) == [0] * 6
 
 
 def test_the_turns_join_a_voice_that_varies():

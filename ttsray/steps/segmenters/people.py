@@ -1,6 +1,6 @@
 """Which clips of a recording are by one person: by their embeddings, and by the turns that the model heard."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -30,21 +30,40 @@ def mean_embeddings(spans: Sequence[FrameSpan], windows: np.ndarray, embeddings:
 
 
 def people_of_spans(spans: Sequence[FrameSpan], means: np.ndarray, turns: Turns) -> np.ndarray:
-    """A number for each span. One with a fault has no say, and gets the number of the person that it is most like."""
+    """A number for each span. One with a fault gets that of the person whom it is most like."""
     kept = [number for number, span in enumerate(spans) if not span.fault]
     if not kept:
         return np.zeros(len(spans), int)
     lengths = np.array([spans[number].end - spans[number].start for number in kept], float)
-    found = _group(means[kept], lengths, compare_neighbours(turns, [spans[number] for number in kept]))
+    found = _group(means[kept], lengths, *_votes(spans, kept, means, turns))
     people = np.asarray((means @ unit(pool(means[kept], lengths, found)[0]).T).argmax(1))
     people[kept] = found
     return people
 
 
-def _group(means: np.ndarray, lengths: np.ndarray, differ: Mapping[tuple[int, int], float]) -> np.ndarray:
+def _votes(
+    spans: Sequence[FrameSpan], kept: list[int], means: np.ndarray, turns: Turns
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of kept spans, and a vote for each: from -1, one person, to 1, two.
+
+    In lively talk most changes of speaker lie in rejected spans, and two people's clips seldom share a window. So a
+    rejected span speaks for the clip that it sounds most like, though only to tell people apart.
+    """
+    differ = compare_neighbours(turns, spans)
+    pairs, votes = np.array(list(differ), int).reshape(-1, 2), 2 * np.array(list(differ.values())) - 1
+    is_kept, kept_means = np.isin(np.arange(len(spans)), kept), means[kept]
+    speaks_for = np.where(is_kept, np.cumsum(is_kept) - 1, -1)
+    for number in np.flatnonzero(~is_kept).tolist():
+        likeness = kept_means @ means[number]
+        if likeness.max() >= _SAME_PERSON:
+            speaks_for[number] = likeness.argmax()
+    clips = speaks_for[pairs]
+    is_valid = is_kept[pairs].all(1) | ((clips >= 0).all(1) & (votes > 0))
+    return clips[is_valid], votes[is_valid]
+
+
+def _group(means: np.ndarray, lengths: np.ndarray, pairs: np.ndarray, votes: np.ndarray) -> np.ndarray:
     """Many clips are grouped a part at a time, and then those groups."""
-    pairs = np.array(list(differ), int).reshape(-1, 2)
-    votes = 2 * np.array(list(differ.values())) - 1
     labels = np.arange(len(means))
     while True:
         pooled, totals = pool(means, lengths, labels)
@@ -59,7 +78,7 @@ def _group(means: np.ndarray, lengths: np.ndarray, differ: Mapping[tuple[int, in
 
 
 def _merge(means: np.ndarray, lengths: np.ndarray, pairs: np.ndarray, votes: np.ndarray) -> np.ndarray:
-    """Join the two likest groups while any are alike enough. A pair's vote is from -1, one person, to 1, two."""
+    """Join the two likest groups while any are alike enough."""
     labels = np.arange(len(means))
     while labels.max() > 0:
         pooled, _ = pool(means, lengths, labels)
