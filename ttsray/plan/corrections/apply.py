@@ -127,7 +127,7 @@ def _corrected(rows: list[Row], fixes: list[Fix], segmenter: Segmenter) -> list[
         if stretch != cuts[piece.parent].stretch:
             offset_s = stretch.start_s - (row["start_s"] or 0.0)
             row |= {"_offset_s": offset_s, "duration_s": stretch.duration_s, "channel": stretch.channel, _RECUT: True}
-        if any(map(lets_in, piece.fixes)):
+        if lets_in(piece.fixes):
             row |= {"reason": None, "detail": None, _LETS_IN: True}
         _check_order(row, stretch.start_s, stretch.end_s)
         corrected.append((_labelled(row, of_recording, piece.fixes), [*of_recording, *piece.fixes]))
@@ -141,7 +141,7 @@ def _move_or_let_in(row: Row, fixes: list[Fix]) -> None:
         return
     seen = row["start_s"] or 0.0, (row["start_s"] or 0.0) + length_s
     start_s, end_s = moved_ends(*seen, fixes)
-    is_moved, is_let_in = (start_s, end_s) != seen, any(map(lets_in, fixes))
+    is_moved, is_let_in = (start_s, end_s) != seen, lets_in(fixes)
     if is_moved or is_let_in:
         row |= {"reason": None, "detail": None, "_offset_s": 0.0, "duration_s": end_s - start_s, _LETS_IN: is_let_in}
     if is_moved:

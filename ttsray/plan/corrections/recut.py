@@ -111,9 +111,11 @@ def recut(cuts: Sequence[PlacedCut], fixes: Sequence[Fix], segmenter: Segmenter)
     return _with_distinct_names(sorted(_covered(kept, covers), key=lambda piece: (piece.stretch.start_s, piece.parent)))
 
 
-def lets_in(fix: Fix) -> bool:
-    """Beside a clip that was kept, "no" only says that it is not dropped."""
-    return fix.edit.field == "drop" and fix.edit.value == "no" and not fix.target.was_kept
+def lets_in(fixes: Sequence[Fix]) -> bool:
+    """Beside a clip that passed all rules as it is cut, "no" only says that it is not dropped."""
+    is_moved = any(fix.edit.field in TIMES for fix in fixes)
+    targets = [fix.target for fix in fixes if (fix.edit.field, fix.edit.value) == ("drop", "no")]
+    return any(is_moved or target.reason or not target.was_kept for target in targets)
 
 
 def moved_ends(start_s: float, end_s: float, fixes: Sequence[Fix]) -> tuple[float, float]:
@@ -124,7 +126,7 @@ def moved_ends(start_s: float, end_s: float, fixes: Sequence[Fix]) -> tuple[floa
 
 
 def _keeps_cut(fix: Fix) -> bool:
-    is_idle = fix.edit.value == "no" and fix.edit.field == "drop" and not lets_in(fix)
+    is_idle = fix.edit.value == "no" and fix.edit.field == "drop" and not lets_in([fix])
     return fix.edit.field not in _COVERING and not is_idle
 
 
