@@ -36,9 +36,9 @@ _ADVICE = {
     "read_error": "The next update tries them again.",
     "out_of_memory": "The next update tries them again. Fewer actors leave each more memory.",
     "worker_crash": "Convert the files again: a changed file is tried again.",
-    "dropped": "To bring one back, clear its drop cell in the corrections file.",
+    "dropped": "To bring one back, keep it in ttsray review, or clear its drop cell in the corrections file.",
     "text_mismatch": "If the book or subtitles are wrong there, correct them.",
-    "two_voices no_pause": "No clean cut was found. To keep them, add a pause in an audio editor.",
+    "two_voices no_pause": "No clean cut was found. To keep one all the same, let it in with ttsray review.",
     "low_confidence invented_text repeated_text no_words": "If it is speech, try a larger model or name the language.",
     "other_language": "To keep a second language, name none. If it is misheard, correct the clip's language.",
     "no_language unknown_language": "Give the rows a language that the recipe knows.",
@@ -76,7 +76,8 @@ def load_reasons(dataset: StoredDataset, excerpts: Excerpts) -> list[Reason]:
 
 def _may_be_played(row: dict[str, Any]) -> bool:
     """The page gets passed on, and a clip may have been dropped so that nobody hears it."""
-    return row["reason"] != DROPPED and (row.get("end_s") or 0) > (row.get("start_s") or 0)
+    is_span = "recording" in row and (row.get("end_s") or 0) > (row.get("start_s") or 0)
+    return is_span and row["reason"] != DROPPED
 
 
 def rejected_batches(dataset: StoredDataset, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:

@@ -6,10 +6,12 @@ import hashlib
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ttsray.core.errors import TtsrayError
-from ttsray.core.rows import AUDIO_REF_COLUMNS, RECORDING_S, REJECTED_COLUMNS, ROW_SCHEMA
+from ttsray.core.rows import AUDIO_REF_COLUMNS, DROPPED, LABELS, RECORDING_S, REJECTED_COLUMNS, ROW_SCHEMA
 from ttsray.core.scratch import Scratch
+from ttsray.core.tables import with_columns
 from ttsray.core.tasks import Tasks
 from ttsray.plan.blocks import PlannedBlock
 from ttsray.plan.clips import ClipTable, with_spans
@@ -37,9 +39,10 @@ def write_rejected(plan: Plan, spec: Spec, workspace: Workspace, tasks: Tasks, n
 
 
 def _rejected_schema(spec: Spec) -> pa.Schema:
-    """A rejected part of a recording says where it lies, so that it can be heard."""
-    spans = [name for name in ("recording", *AUDIO_REF_COLUMNS, RECORDING_S) if name in spec.schema.names]
-    more = ["duration_s", *spans * spec.graph.splits]
+    """A rejected row says where its audio lies and what the source says of it, so that it can be reviewed."""
+    spans = ["recording", *AUDIO_REF_COLUMNS, RECORDING_S] if spec.graph.splits else AUDIO_REF_COLUMNS
+    labels = [label for label in LABELS if label not in spec.graph.made_labels]
+    more = ["duration_s", *(name for name in (*spans, *labels) if name in spec.schema.names)]
     return pa.schema([*map(ROW_SCHEMA.field, REJECTED_COLUMNS), *map(spec.schema.field, more)])
 
 
@@ -50,8 +53,11 @@ def _write_rejected(
     with parquet_writer(sink, rows.schema) as writer:
         for block in blocks:
             clips = block.read(scratch, [*schema.names, "_offset_s"])
-            clips = (with_spans(clips) if "start_s" in schema.names else clips).select(schema.names)
-            rows = pa.concat_tables([rows, clips.filter(clips["reason"].is_valid())])
+            clips = (with_spans(clips) if "recording" in schema.names else clips).select(schema.names)
+            clips = clips.filter(clips["reason"].is_valid())
+            if "text" in schema.names:  # a clip may have been dropped so that nobody reads it
+                clips = with_columns(clips, text=pc.if_else(pc.equal(clips["reason"], DROPPED), None, clips["text"]))
+            rows = pa.concat_tables([rows, clips])
             while len(rows) > _GROUP_ROWS:
                 writer.write_table(rows.slice(0, _GROUP_ROWS).combine_chunks())
                 rows = rows.slice(_GROUP_ROWS)
