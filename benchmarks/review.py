@@ -26,6 +26,7 @@ def write_rows(out: str, count: int) -> None:
     ids = pa.array([f"clip{number:08}" for number in rng.permutation(count)])
     columns = {"id": ids, "audio": ids, "text": text, "asr_text": pc.utf8_slice_codeunits(text, 2)}
     columns |= {"speaker": rng.integers(0, 1000, count).astype(str), "duration_s": rng.uniform(1, 15, count)}
+    columns["quality"] = rng.uniform(1, 5, count)
     write_dataset(out, pa.table(columns), shard_rows=25_000)
     flagged = ids[: count // 20]
     flags = {"id": flagged, "flag": ["noisy"] * len(flagged), "detail": ["12 dB"] * len(flagged)}
@@ -42,12 +43,15 @@ def main() -> None:
         session = Session(out)
         print(f"| {rows:,} rows | Seconds |\n|---|---:|\n| Start | {time.process_time() - start:.2f} |")
         requests = {
+            "The speakers": session.speakers,
             "First page": session.page,
             "A page in the middle": lambda: session.page(start=f"clip{rows // 2:08}"),
             "Filter by speaker": lambda: session.page(speaker="7"),
+            "Sort by quality": lambda: session.page(sort="quality"),
             "Search for two words": lambda: session.page(words="abc de"),
             "Save an edit": lambda: session.edit("clip00000001", "text", "Other words.", None),
             "Merge two speakers": lambda: session.merge("7", "8"),
+            "Drop a speaker": lambda: session.choose("9", "drop"),
         }
         for name, request in requests.items():
             start = time.process_time()

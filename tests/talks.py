@@ -70,9 +70,12 @@ class Heard(Step):
     def load(self, files, device):
         def run(batch):
             heard = list(map(sentences_in, batch["audio"]))
-            return {"asr_text": list(map(words, heard)), "speaker": [voice_of(own[0]) for own in heard]}
+            return {"asr_text": list(map(words, heard)), "speaker": [self.speaker_of(own[0]) for own in heard]}
 
         return run
+
+    def speaker_of(self, sentence):
+        return voice_of(sentence)
 
 
 class Written(Step):

@@ -5,7 +5,9 @@ import pytest
 import ttsray
 from tests.in_process import run_in_process
 from tests.projects import Project
+from tests.talks import Sentences, Talks, sentences_in
 from tests.targets.clip_corpus import prepared
+from ttsray.audio.decode import decode
 from ttsray.core.errors import UsageError
 from ttsray.review.session import Session
 from ttsray.steps import Audio, Column, Step
@@ -25,6 +27,11 @@ class ModelSegmenter(Step):
 
     def load(self, files, device):
         return lambda batch: {"text": ["Heard."] * len(batch["audio"]), "speaker": ["voice"] * len(batch["audio"])}
+
+
+class NewVoiceEachClip(Sentences):
+    def is_one_voice(self, notes):
+        return False
 
 
 @pytest.fixture(autouse=True)
@@ -60,13 +67,13 @@ def test_a_dropped_clip_can_be_heard_and_brought_back_after_a_run(tmp_path):
     assert agreed(session, project.out)["clip4001"] == ("text 4001.", "anna")
 
 
-def test_a_dropped_clip_of_which_only_the_id_is_left_can_be_brought_back(tmp_path):
+def test_a_clip_that_was_dropped_before_any_run_kept_it_can_be_heard_and_brought_back(tmp_path):
     (tmp_path / "mine.csv").write_text("id,drop\nc1,x\n")
     out = prepared(tmp_path, [{}, {}], corrections=tmp_path / "mine.csv")
     session = Session(str(out))
     assert session.command == f"ttsray update {out}"
-    with pytest.raises(UsageError, match="no longer says where"):
-        session.audio("c1")
+    assert len(decode(session.audio("c1"))[0]) > 0
+    assert open_dataset(out).rejected()["text"].to_pylist() == [None]
     session.edit("c1", "drop", None, "yes")
     assert ttsray.update(out, progress=False).rows_kept == 2
 
@@ -100,3 +107,105 @@ def test_labels_that_steps_make_and_corrections_of_whole_recordings(tmp_path):
     assert agreed(session, out)[first] == ("Heard.", "anna")
     (out / "corrections.csv").unlink()
     assert set(agreed(session, out).values()) == {("Heard.", "voice")}
+
+
+def heard(session, id):
+    return sentences_in(decode(session.audio(id))[0])
+
+
+def kept(talks):
+    talks.prepare()
+    return talks.column("text")
+
+
+@pytest.mark.parametrize("cut", [False, True])
+def test_a_dropped_duplicate_keeps_its_sound_text_and_speaker(tmp_path, cut):
+    talks = Talks(tmp_path, cut=cut)
+    talks.write("a/copy", talks.record("a/first", 1))
+    talks.prepare()
+    session = Session(str(talks.out))
+    id = session.page(words="copy")["clips"][0]["id"]
+    session.edit(id, "drop", "yes", None)
+    talks.prepare()
+    (clip,) = session.page(flag="dropped")["clips"]
+    assert (clip["text"], clip["speaker"], heard(session, id)) == ("heard 1", "anna", (1,))
+
+
+def test_whole_files_that_were_rejected_can_be_heard_and_let_in(tmp_path):
+    talks = Talks(tmp_path, cut=False)
+    (
+        talks.record("a/short"),
+        talks.record("a/long", 3),
+        talks.textless.add(talks.record("a/bare")),
+        talks.record("a/gone"),
+    )
+    talks.path("a/gone").unlink()
+    talks.settings = ["audio.max_duration_s=2"]
+    talks.prepare()
+    session = Session(str(talks.out))
+    assert session.status()["reasons"] == {"too_long": 1, "empty_text": 1, "audio_missing": 1}
+    assert (heard(session, "long"), heard(session, "bare")) == ((2, 3, 4), (5,))
+    for id, refusal in [("bare", "Type what is said"), ("gone", "Only a clip that a rule")]:
+        with pytest.raises(UsageError, match=refusal):
+            session.let_in(id, None, {})
+    session.let_in("long", None, {})
+    session.let_in("bare", "Typed.", {})
+    expected = {"short": ("heard 1", "anna"), "long": ("heard 2 3 4", "anna"), "bare": ("Typed.", "anna")}
+    assert shown(session) == expected
+    assert kept(talks) == {(1,): "heard 1", (2, 3, 4): "heard 2 3 4", (5,): "Typed."}
+    assert shown(session) == expected
+
+
+def test_a_clip_can_be_let_in_dropped_and_let_in_again(tmp_path):
+    talks = Talks(tmp_path, cut=True)
+    talks.record("a/talk", 4)
+    talks.settings = ["text.unwritten=3"]
+    talks.prepare()
+    session = Session(str(talks.out))
+    (clip,) = session.page(reason="text_mismatch")["clips"]
+    assert clip["rejection"]["needs_text"]
+    session.let_in(clip["id"], "Said.", {})
+    assert shown(session)[clip["id"]][0] == kept(talks)[3, 4] == "Said."
+    session.edit(clip["id"], "drop", "yes", "no")
+    assert clip["id"] not in shown(session) and (3, 4) not in kept(talks)
+    session.edit(clip["id"], "drop", None, "yes")
+    assert shown(session)[clip["id"]][0] == kept(talks)[3, 4] == "Said."
+
+
+def test_a_clip_that_a_run_keeps_out_all_the_same_is_shown_as_rejected(tmp_path):
+    talks = Talks(tmp_path, cut=True)
+    talks.record("a/talk", 4)
+    talks.settings = ["text.unwritten=3"]
+    talks.prepare()
+    talks.correct("talk_0000155_0000285,,,no")
+    talks.prepare()
+    assert list(agreed(Session(str(talks.out)), talks.out)) == ["talk_0000015_0000145"]
+
+
+@pytest.mark.parametrize("cut", [False, True])
+def test_a_moved_cut_is_played_as_the_run_will_cut_it_and_can_be_taken_back(tmp_path, cut):
+    talks = Talks(tmp_path, cut=cut)
+    talks.record("a/talk", 2)
+    talks.prepare()
+    session = Session(str(talks.out))
+    (id,) = shown(session)
+    edit = session.move_cut(id, {"start_s": 0.8}, {})["edit"]
+    assert heard(session, id) == (2,) and list(kept(talks)) == [(2,)]
+    is_pending = session.undo(edit)["is_pending"]
+    assert (heard(session, id), is_pending) == (((1, 2), False) if cut else ((2,), True))
+    assert list(kept(talks)) == [(1, 2)]
+
+
+def test_a_cut_that_reaches_another_voice_stays_only_at_the_users_word(tmp_path):
+    talks = Talks(tmp_path, cut=True)
+    talks.record("a/talk", 6)
+    talks.settings = [f"audio.kind={__name__}:NewVoiceEachClip"]
+    talks.prepare()
+    session = Session(str(talks.out))
+    first, _, last = shown(session)
+    assert [other["start_s"] for other in session.surroundings(first)["neighbours"]] == [1.55, 2.95]
+    session.move_cut(first, {"end_s": 2.2}, {}, overrules=True)
+    session.move_cut(last, {"start_s": 2.25}, {})
+    assert list(kept(talks)) == [(1, 2, 3)]
+    session.let_in(last, "Said.", {})
+    assert list(kept(talks)) == [(1, 2, 3), (4, 5, 6)]

@@ -68,6 +68,12 @@ def test_audio_is_served_by_row_only(server, out):
     )
 
 
+@pytest.mark.parametrize(("number", "heard"), [(5, range(2, 9)), (1, range(5)), (69, range(66, 70))])
+def test_the_margins_are_three_seconds_of_the_rows_file(server, number, heard):
+    samples, _ = soundfile.read(io.BytesIO(server.ask("/audio", id=f"c{number:02}", margins="")[1]))
+    np.testing.assert_allclose(samples, np.concatenate(list(map(tone, heard))), atol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("action", "body", "message"),
     [
@@ -77,6 +83,11 @@ def test_audio_is_served_by_row_only(server, out):
         ("edit", {"id": "c01", "field": "text", "value": "\ud83d", "was": None}, b"JSON"),
         ("merge", {"source": "anna", "target": " anna"}, b"another speaker"),
         ("merge", {"source": "dora", "target": "anna"}, b"No clip has"),
+        ("cut", {"id": "c01", "ends": {"end_s": 0.5}, "was": {}}, b"after its start"),
+        ("cut", {"id": "c01", "ends": {"start_s": -1}, "was": {}}, b"greater than"),
+        ("cut", {"id": "c01", "ends": {"end_s": float("inf")}, "was": {}}, b"finite"),
+        ("let-in", {"id": "c01", "was": {}}, b"has rejected"),
+        ("choose", {"speaker": "dora", "choice": "only"}, b"No clip has"),
         ("undo", {"edit": -1}, b"no such edit"),
     ],
 )

@@ -57,8 +57,8 @@ class CorrectedHistory:
             self.texts[sentences] = name
             edit("text", name)
         elif action == "no text":
-            self.texts.pop(sentences, None)
-            edit("text", None)
+            if self.texts.pop(sentences, None):
+                edit("text", None)
         elif action == "speaker":
             self.speakers |= dict.fromkeys(sentences, name)
             edit("speaker", name)

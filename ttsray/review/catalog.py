@@ -1,12 +1,10 @@
 """One state of a dataset, as the page lists it. It stays usable after a run has replaced the shards."""
 
 import bisect
-import contextlib
 import functools
-import mmap
-import tempfile
+import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,39 +12,38 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.errors import UsageError
-from ttsray.core.rows import AUDIO_REF_COLUMNS, DROPPED, LABELS, original_of
-from ttsray.core.tables import positions_in, take_or_null, with_columns
-from ttsray.store import attic
-from ttsray.store.corrections.bindings import Binding, read_bindings
+from ttsray.core.rows import DROPPED
+from ttsray.core.tables import positions_in
+from ttsray.review.tables import COLUMNS, kept_rows, left_out_rows, nameable, uncorrected
+from ttsray.store.corrections.bindings import read_bindings
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.files import read_table
 from ttsray.store.flags import FLAGS_NAME, has_current_flags
 
 NO_LABEL = "(no label)"
 
-_COLUMNS = ("id", "recording", *LABELS, "asr_text", "asr_language", "duration_s", *AUDIO_REF_COLUMNS)
-_STORED = (*_COLUMNS, *map(original_of, LABELS))
 _FLAG_COLUMNS = ["id", "flag", "detail"]
 _FEW_IDS = 500
 
 
 class Catalog:
-    """Rows are numbered in stored order. After the ``kept`` ones come those that a run has dropped."""
+    """Rows are numbered in stored order. After the ``kept`` ones come those that a run has dropped or rejected."""
 
     def __init__(self, dataset: StoredDataset) -> None:
         if not dataset.info.shards:
             raise UsageError(f"{dataset.location} has no rows. Its rejected.parquet says why.")
-        self.dataset = dataset
-        kept, rejected = _mapped(dataset), dataset.rejected()
-        self.kept, self.table = len(kept), pa.concat_tables([kept, *_dropped(dataset, rejected, kept.schema)])
-        self.bindings = read_bindings(dataset.location, dataset.info)
-        self.table = _uncorrected(self.table, self.bindings, dataset)
+        self.dataset, self.bindings = dataset, read_bindings(dataset.location, dataset.info)
+        kept, rejected = kept_rows(dataset), dataset.rejected()
+        self.kept, self._left_out = len(kept), nameable(rejected, kept)
+        self.table = pa.concat_tables([kept, left_out_rows(dataset, self._left_out, kept, self.bindings)])
+        self.table = uncorrected(self.table, self.bindings, dataset)
         self._by_id = pc.sort_indices(self.table["id"].combine_chunks()).to_numpy().astype(np.int32)
         labels = self.strings("speaker").fill_null(NO_LABEL).combine_chunks().dictionary_encode()
         self.labels: list[str] = labels.dictionary.to_pylist()
         self.speakers: np.ndarray = labels.indices.to_numpy()
         self.has_current_flags = has_current_flags(dataset)
         self._rejected_sources = rejected["recording" if "recording" in rejected.column_names else "id"]
+        self._read_reasons()
         self._read_flags()
 
     def __len__(self) -> int:
@@ -56,8 +53,37 @@ class Catalog:
         column = self.table[name] if name in self.table.column_names else pa.chunked_array([pa.nulls(len(self))])
         return column.cast(pa.string())
 
+    def numbers(self, name: str) -> np.ndarray:
+        """NaN where a row has none."""
+        if name not in self.table.column_names:
+            return np.full(len(self), np.nan)
+        return np.asarray(self.table[name].to_numpy(), np.float64)
+
+    def has_values(self, name: str) -> bool:
+        return name in self.table.column_names and self.table[name].null_count < len(self)
+
     def row(self, number: int) -> dict[str, Any]:
-        return dict.fromkeys(_COLUMNS) | self.table.slice(number, 1).to_pylist()[0]
+        """``reason`` is why a rule rejects it, whether or not a correction has let it in or dropped it."""
+        rejection = {"reason": self._overruled.get(number), "detail": None}
+        if self.is_rejected(number):
+            rejection = self._left_out.select(list(rejection)).slice(number - self.kept, 1).to_pylist()[0]
+        return dict.fromkeys(COLUMNS) | self.table.slice(number, 1).to_pylist()[0] | rejection
+
+    def is_rejected(self, number: int) -> bool:
+        """Whether a rule kept it out in the last run."""
+        return number >= self.kept and self._left_out["reason"][number - self.kept].as_py() != DROPPED
+
+    def audio_folder(self, number: int) -> str:
+        """What a path that the row has as its source wrote it starts from."""
+        source = self._left_out["source"][number - self.kept].as_py() if number >= self.kept else None
+        return (self.dataset.info.command or {}).get("audio_root") or os.path.dirname(source or "")
+
+    @functools.cached_property
+    def recordings(self) -> np.ndarray | None:
+        """A number for each row's recording, where recordings are cut into clips."""
+        if not self.has_values("recording"):
+            return None
+        return np.asarray(self.strings("recording").fill_null("").combine_chunks().dictionary_encode().indices)
 
     def id_of(self, number: int) -> str:
         return str(self.table["id"][number].as_py())
@@ -104,6 +130,25 @@ class Catalog:
                 found[number] = id_ if found.get(number, id_) == id_ else None
         return found
 
+    def _read_reasons(self) -> None:
+        """Sets ``rejected``, each reason's rows, and ``has_reason``. Rows that a run has let in are among them."""
+        overruled = {
+            binding.clips[0]: binding.target.reason
+            for binding in self.bindings
+            if binding.edit.field == "drop" and len(binding.clips) == 1 and binding.target and binding.target.reason
+        }
+        found = zip(self.find(list(overruled)).tolist(), overruled.values(), strict=True)
+        self._overruled = {row: reason for row, reason in found if row >= 0 and not self.is_rejected(row)}
+        rows, reasons = defaultdict(list), self._left_out["reason"]
+        for reason in set(pc.unique(reasons).to_pylist()) - {DROPPED}:
+            rows[reason] = (self.kept + np.flatnonzero(pc.equal(reasons, reason).to_numpy())).tolist()
+        for row, reason in self._overruled.items():
+            rows[reason].append(row)
+        self.rejected = {reason: np.array(rows[reason]) for reason in sorted(rows, key=lambda name: -len(rows[name]))}
+        self.has_reason = np.zeros(len(self), bool)
+        for own in self.rejected.values():
+            self.has_reason[own] = True
+
     def _read_flags(self) -> None:
         """Sets ``flagged``, each flag's rows, and ``order``, all rows. The file has the worst first.
 
@@ -119,7 +164,7 @@ class Catalog:
             for name in pc.unique(flags["flag"]).to_pylist()
         }
         worst = _once_each(rows)
-        self.order, self.flagged_count = np.concatenate([worst, self._by_id[~np.isin(self._by_id, worst)]]), len(worst)
+        self.order = np.concatenate([worst, self._by_id[~np.isin(self._by_id, worst)]])
         self._flags, self._flags_by_row = flags.select(["flag", "detail"]), np.argsort(rows, kind="stable")
         self._flagged_rows = rows[self._flags_by_row].astype(np.int64)
 
@@ -127,50 +172,3 @@ class Catalog:
 def _once_each(rows: np.ndarray) -> np.ndarray:
     rows = rows[rows >= 0]
     return np.asarray(rows[np.sort(np.unique(rows, return_index=True)[1])])
-
-
-def _uncorrected(table: pa.Table, bindings: Sequence[Binding], dataset: StoredDataset) -> pa.Table:
-    """With the labels that the sources gave in place of their corrections, which the files may no longer hold."""
-    for label in (label for label in LABELS if label in table.column_names and not dataset.info.section_of(label)):
-        originals: dict[str, str | None] = {}
-        for binding in (binding for binding in bindings if binding.edit.field == label):
-            originals.update(zip(binding.clips, binding.originals, strict=True))
-        if originals:
-            found = positions_in(table["id"], pa.array(originals, pa.string()))
-            given = take_or_null(pa.array(originals.values(), pa.string()), found)
-            table = with_columns(table, **{label: pc.if_else(pa.array(found >= 0), given, table[label])})
-    return table
-
-
-def _mapped(dataset: StoredDataset) -> pa.Table:
-    """By way of a temporary file, so that only the pages in use take memory."""
-    stored = dataset.schema()
-    schema = pa.schema([field for field in stored if field.name in _COLUMNS])
-    with tempfile.TemporaryFile() as file:
-        with pa.ipc.new_stream(file, schema) as writer:
-            for table in dataset.tables([name for name in stored.names if name in _STORED]):
-                writer.write_table(_listed(table, schema))
-        file.flush()
-        return pa.ipc.open_stream(pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))).read_all()
-
-
-def _listed(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """With the labels that steps made in place of their corrections, which the file may no longer hold."""
-    for label in (label for label in LABELS if original_of(label) in table.column_names):
-        made = pc.coalesce(table[original_of(label)], table[label])
-        table = with_columns(table, **{label: pc.if_else(pc.equal(made, ""), None, made)})
-    columns = [table[name] if name in table.column_names else pa.nulls(len(table)) for name in schema.names]
-    return pa.table(columns, schema.names).cast(schema)
-
-
-def _dropped(dataset: StoredDataset, rejected: pa.Table, schema: pa.Schema) -> Iterator[pa.Table]:
-    """As the attic last saw them, so that they can be heard again. Of the others, what the rejection says."""
-    left = rejected.filter(pc.equal(rejected["reason"], DROPPED))
-    for file, _ in sorted(attic.contents(dataset.location), key=lambda kept: -kept.since_s) if left else ():
-        with contextlib.suppress(OSError, pa.ArrowException):  # a run may be clearing the attic
-            held = _listed(read_table(dataset.locate(file), list(_STORED)), schema)
-            places = positions_in(left["id"], held["id"])
-            yield held.take(places[places >= 0])
-            if not (left := left.filter(places < 0)):
-                break
-    yield _listed(left, schema)

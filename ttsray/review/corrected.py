@@ -3,19 +3,16 @@
 import secrets
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from ttsray.core.tables import Cells
-from ttsray.core.wordmatch import differences
 from ttsray.review.catalog import NO_LABEL, Catalog
 from ttsray.store.corrections.file import MERGE, Edit, edits_of
-from ttsray.store.corrections.sheet import NEW_AUDIO, NO_CORRECTION, Correction, CorrectionSheet
+from ttsray.store.corrections.sheet import NEW_AUDIO, NO_CORRECTION, TIMES, Correction, CorrectionSheet
 
-_LONGEST_MARKED = 5000
+_TEXT_FLAGS = ("wrong_transcript", "speaking_rate", "unwritten_speech", "unknown_chars", "over_limit")
+_FLAG_SUBJECTS = dict.fromkeys(_TEXT_FLAGS, "text") | dict.fromkeys(["wrong_speaker", "same_voice"], "speaker")
 
 
 class Cell(NamedTuple):
@@ -46,13 +43,17 @@ class Corrected:
         self._bound_lines = {binding.edit.id: binding for binding in catalog.bindings if binding.clips}
         self._implied = [binding for binding in catalog.bindings if binding.state == "implied"]
         self._codes = {label: code for code, label in enumerate(catalog.labels)}
-        self._speakers = catalog.speakers.copy()
-        self._texts: dict[int, str] = {}
-        self._marks = {name: np.zeros(len(catalog), bool) for name in ("corrected", "dropped")}
+        self.speakers = catalog.speakers.copy()
+        self.texts: dict[int, str] = {}
+        self.marks = {name: np.zeros(len(catalog), bool) for name in ("corrected", "dropped")}
+        self.is_listed = ~catalog.has_reason
+        """Whether a row is kept or dropped. A rule keeps the others out."""
+        self._uncorrected_s = np.nan_to_num(catalog.numbers("duration_s"))
+        self.durations_s = self._uncorrected_s.copy()
+        self._pending = {subject: np.zeros(len(catalog), bool) for subject in ("text", "speaker", "sound")}
         self._reaches: dict[int, list[_Reach]] = defaultdict(list)
         self._rows_of_line: dict[str, set[int]] = {}
         self.merges: dict[str, str] = {}
-        self._last_search: tuple[str, np.ndarray] | None = None
         self.follow([id_ for sheet in sheets for id_ in sheet.corrections])
 
     def follow(self, ids: Iterable[str]) -> None:
@@ -74,6 +75,7 @@ class Corrected:
     def correction(self, row: int) -> Correction:
         """As a run has it: a clip's own cells go before its recording's, and a drop of either counts."""
         reaches = sorted(self._reaches.get(row, ()), key=lambda reach: reach[:3])
+        reaches = [reach for reach in reaches if reach.is_of_clip or reach.edit.field not in TIMES]
         cells = {reach.edit.field: reach.edit.value for reach in reaches}
         if self._drops(row, of_clip=True) or self._drops(row, of_clip=False):
             cells["drop"] = "yes"
@@ -105,47 +107,33 @@ class Corrected:
             cells[places[layer]] = None if label == target else target
         return cells
 
+    @property
+    def labels(self) -> list[str]:
+        """By their numbers in ``speakers``. Some may have no row."""
+        return list(self._codes)
+
+    def speaker_of(self, row: int) -> str:
+        given = self.catalog.labels[self.catalog.speakers[row]]
+        return self.correction(row).speaker or self.merges.get(given, given)
+
     def speaker_rows(self, label: str) -> np.ndarray:
-        return np.asarray(self._speakers == self._codes.get(label, -1))
+        return np.asarray(self.speakers == self._codes.get(label, -1))
 
-    def speaker_counts(self, most: int) -> list[tuple[str, int]]:
-        counts, labels = np.bincount(self._speakers), list(self._codes)
-        return sorted((labels[code], int(counts[code])) for code in np.argsort(-counts)[:most] if counts[code])
+    def speaker_counts(self) -> dict[str, int]:
+        """The most clips first."""
+        counts, labels = np.bincount(self.speakers[self.is_listed]), self.labels
+        return {labels[code]: int(counts[code]) for code in np.argsort(-counts, kind="stable") if counts[code]}
 
-    def mark_counts(self) -> dict[str, int]:
-        return {name: int(np.count_nonzero(rows)) for name, rows in self._marks.items()}
+    def span_s(self, row: int) -> tuple[float, float]:
+        """Where the clip starts and ends in its file."""
+        stored, correction = self.catalog.row(row), self.correction(row)
+        start_s = stored["start_s"] or 0.0
+        end_s = stored["end_s"] or start_s + (stored["duration_s"] or 0.0)
+        return float(correction.start_s or start_s), float(correction.end_s or end_s)
 
-    def listed(self, flag: str, speaker: str, words: str) -> tuple[np.ndarray, np.ndarray]:
-        """The rows in the page's order, and which of them pass the filters."""
-        order, passes = self.catalog.order, np.ones(len(self.catalog), bool)
-        if flag in self._marks:
-            passes &= self._marks[flag]
-        elif flag:
-            order = order[: self.catalog.flagged_count] if flag == "any" else self.catalog.flagged.get(flag, order[:0])
-        if speaker:
-            passes &= self.speaker_rows(speaker)
-        if words.strip():
-            passes &= self._search(words)
-        return order, passes[order]
-
-    def clip(self, number: int) -> dict[str, Any]:
-        row = self.catalog.row(number)
-        correction = self.correction(number)
-        text, heard = correction.text or row["text"] or "", str(row["asr_text"] or "").strip()
-        is_marked = heard and max(len(text), len(heard)) <= _LONGEST_MARKED
-        spans = differences(text, heard, row["asr_language"] or row["language"]) if is_marked else []
-        return {
-            "id": row["id"],
-            "text": text,
-            "speaker": correction.speaker or self.merges.get(row["speaker"], row["speaker"]) or NO_LABEL,
-            "heard": heard,
-            "duration_s": row["duration_s"],
-            "has_left": number >= self.catalog.kept,
-            "flags": self.catalog.flags_of(number),
-            "correction": correction._asdict(),
-            "text_pieces": list(_pieces(text, [span for span, _ in spans])),
-            "heard_pieces": list(_pieces(heard, [span for _, span in spans])),
-        }
+    def is_outdated(self, flag: str, rows: np.ndarray | int) -> np.ndarray:
+        """Whether what the flag is about has been corrected since a run judged it."""
+        return np.asarray(self._pending["sound"][rows] | self._pending[_FLAG_SUBJECTS.get(flag, "sound")][rows])
 
     def _edits(self, ids: Collection[str]) -> Iterator[tuple[int, Edit]]:
         for layer, sheet in enumerate(self.sheets):
@@ -192,7 +180,7 @@ class Corrected:
             return False
         self.merges = merges
         codes = np.array([self._code(self.merges.get(label, label)) for label in self.catalog.labels])
-        self._speakers = codes[self.catalog.speakers]
+        self.speakers = codes[self.catalog.speakers]
         return True
 
     def _code(self, label: str) -> int:
@@ -200,38 +188,26 @@ class Corrected:
 
     def _take(self, row: int, correction: Correction) -> None:
         given = self.catalog.labels[self.catalog.speakers[row]]
-        self._speakers[row] = self._code(correction.speaker or self.merges.get(given, given))
-        self._marks["corrected"][row] = correction != NO_CORRECTION
-        self._marks["dropped"][row] = correction.drop == "yes"
+        self.speakers[row] = self._code(correction.speaker or self.merges.get(given, given))
+        self.marks["corrected"][row] = correction != NO_CORRECTION
+        self.marks["dropped"][row] = correction.drop == "yes"
         if correction.text:
-            self._texts[row] = correction.text
+            self.texts[row] = correction.text
         else:
-            self._texts.pop(row, None)
+            self.texts.pop(row, None)
+        if correction.start_s or correction.end_s:
+            start_s, end_s = self.span_s(row)
+            self.durations_s[row] = max(end_s - start_s, 0)
+        else:
+            self.durations_s[row] = self._uncorrected_s[row]
+        pending = {reach.edit.field for reach in self._reaches.get(row, ()) if reach.edit not in self._bound}
+        self._pending["text"][row] = "text" in pending
+        self._pending["speaker"][row] = "speaker" in pending
+        self._pending["sound"][row] = not pending.isdisjoint(TIMES)
+        if self.catalog.has_reason[row]:
+            self.is_listed[row] = correction.drop == "yes" or self._is_let_in(row, correction, bool(pending))
 
-    def _search(self, words: str) -> np.ndarray:
-        """The rows whose text has all the words, or whose id has."""
-        if not self._last_search or self._last_search[0] != words:
-            stored = [_has_words(self.catalog.strings(name), words) for name in ("text", "id")]
-            self._last_search = words, np.stack(stored)
-        in_text, in_id = self._last_search[1].copy()
-        in_text[list(self._texts)] = _has_words(pa.array(self._texts.values(), pa.string()), words)
-        return np.asarray(in_text | in_id)
-
-
-def _has_words(texts: Cells, words: str) -> np.ndarray:
-    rows, found = np.arange(len(texts)), np.zeros(len(texts), bool)
-    for word in sorted(set(words.split()), key=len, reverse=True):
-        has = pc.match_substring(texts, word, ignore_case=True).fill_null(False)
-        rows, texts = rows[has.to_numpy(zero_copy_only=False)], texts.filter(has)
-    found[rows] = True
-    return found
-
-
-def _pieces(text: str, spans: Sequence[tuple[int, int]]) -> Iterator[str]:
-    """Plain and marked in turn. The browser counts characters otherwise, so it gets no positions."""
-    done = 0
-    for start, end in spans:
-        if end > (start := max(start, done)):
-            yield from (text[done:start], text[start:end])
-            done = end
-    yield text[done:]
+    def _is_let_in(self, row: int, correction: Correction, is_pending: bool) -> bool:
+        if self.catalog.is_rejected(row) and not is_pending:  # a run has read all this, and kept it out
+            return False
+        return correction.drop == "no" or bool(correction.text and self.catalog.row(row)["reason"] == "empty_text")

@@ -1,26 +1,25 @@
 """The page's server: on loopback, for whoever has its token."""
 
 import asyncio
-import io
 import re
 import secrets
 import socket
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from importlib import resources
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Any, TypeVar
 
-import numpy as np
-import soundfile
 from aiohttp import web
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import ValidationError
 
-from ttsray.audio.decode import AudioRef, decode, read_header
 from ttsray.core.errors import Rejection, TtsrayError, UsageError
-from ttsray.review.session import PAGE_ROWS, Conflict, Session
+from ttsray.review.edits import Conflict
+from ttsray.review.requests import REQUESTS, PageRequest
+from ttsray.review.session import Session
+from ttsray.review.sound import wav
 
-_LONGEST_PLAYED_S = 600
-_FILES = {"": "text/html", "review.css": "text/css", "player.js": "text/javascript", "review.js": "text/javascript"}
+_STATIC = resources.files("ttsray.review") / "static"
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 _HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")  # any port, since ssh may forward another
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; media-src blob:; img-src data:; base-uri 'none'; "
@@ -32,77 +31,6 @@ _HEADERS = {
 
 _T = TypeVar("_T")
 _Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
-_Cell = Annotated[str, Field(max_length=20_000)]  # a spreadsheet's cell holds 32,767 characters
-
-
-class _Shown(BaseModel):
-    shown: list[str] = Field([], max_length=PAGE_ROWS)
-    """The clips on the page. The answer has them as they then are."""
-
-    def run(self, session: Session) -> dict[str, Any]:
-        return {}
-
-
-class _PageRequest(_Shown):
-    flag: str = ""
-    speaker: str = ""
-    words: str = Field("", max_length=500)
-    start: str = ""
-
-    def run(self, session: Session) -> dict[str, Any]:
-        return session.page(self.flag, self.speaker, self.words, self.start)
-
-
-class _EditRequest(_Shown):
-    id: str
-    field: Literal["text", "speaker"]
-    value: _Cell | None
-    was: str | None
-
-    def run(self, session: Session) -> dict[str, Any]:
-        return session.edit(self.id, self.field, self.value, self.was)
-
-
-class _Drop(_Shown):
-    id: str
-    value: Literal["yes"] | None
-    was: str | None
-
-    def run(self, session: Session) -> dict[str, Any]:
-        return session.edit(self.id, "drop", self.value, self.was)
-
-
-class _Merge(_Shown):
-    source: str
-    target: _Cell
-
-    def run(self, session: Session) -> dict[str, Any]:
-        return session.merge(self.source, self.target)
-
-
-class _Undo(_Shown):
-    edit: int
-
-    def run(self, session: Session) -> dict[str, Any]:
-        return session.undo(self.edit)
-
-
-class _Lost(_Shown):
-    restore: bool
-
-    def run(self, session: Session) -> dict[str, Any]:
-        return session.settle_lost(self.restore)
-
-
-_ACTIONS: dict[str, type[_Shown]] = {
-    "status": _Shown,
-    "page": _PageRequest,
-    "edit": _EditRequest,
-    "drop": _Drop,
-    "merge": _Merge,
-    "undo": _Undo,
-    "lost": _Lost,
-}
 
 
 def listen(port: int) -> socket.socket:
@@ -147,42 +75,36 @@ class Server:
         return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
 
     async def _file(self, request: web.Request) -> web.Response:
-        if (name := request.match_info["name"]) not in _FILES:
+        name = request.match_info["name"] or "index.html"
+        if name not in (file.name for file in _STATIC.iterdir()):
             return web.Response(status=404)
-        text = (resources.files("ttsray.review") / "static" / (name or "index.html")).read_text("utf-8")
-        return web.Response(text=text.replace("{token}", self._token), content_type=_FILES[name])
+        text = (_STATIC / name).read_text("utf-8").replace("{token}", self._token)
+        return web.Response(text=text, content_type=_TYPES.get(name.rpartition(".")[2]))
 
     async def _audio(self, request: web.Request) -> web.Response:
         try:
             ref = await self._in_turn(self._session.audio, request.query.get("id", ""))
-            return web.Response(body=await asyncio.to_thread(_wav, ref), content_type="audio/wav")
+            body = await asyncio.to_thread(wav, ref, "margins" in request.query)
+            return web.Response(body=body, content_type="audio/wav")
         except UsageError as error:
             return web.Response(status=404, text=str(error))
         except Rejection as rejection:
             return web.Response(status=404, text=f"The audio cannot be played: {rejection.detail}.")
 
     async def _act(self, request: web.Request) -> web.Response:
-        if (name := request.match_info["action"]) not in _ACTIONS:
+        if (name := request.match_info["action"]) not in REQUESTS:
             return web.Response(status=404)
         try:
-            action = _ACTIONS[name].model_validate_json(await request.read())
+            action = REQUESTS[name].model_validate_json(await request.read())
         except ValidationError as error:
             problem = error.errors()[0]
             return web.Response(status=400, text=f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}.")
         code, answer = await self._in_turn(self._answer, action)
         return web.json_response(answer, status=code)
 
-    def _answer(self, action: _Shown) -> tuple[int, dict[str, Any]]:
+    def _answer(self, action: PageRequest) -> tuple[int, dict[str, Any]]:
         try:
             code, answer = 200, action.run(self._session)
         except (TtsrayError, OSError) as error:
             code, answer = 409 if isinstance(error, Conflict) else 400, {"error": str(error)}
         return code, answer | {"status": self._session.status(), "shown": self._session.clips(action.shown)}
-
-
-def _wav(ref: AudioRef) -> bytes:
-    """At the clip's own rate and level. The page reads the samples from byte 44 on, to draw them."""
-    samples, rate = decode(ref, frames=_LONGEST_PLAYED_S * read_header(ref).sample_rate)
-    file = io.BytesIO()
-    soundfile.write(file, np.clip(np.nan_to_num(samples), -1, 1), rate, format="WAV", subtype="PCM_16")
-    return file.getvalue()

@@ -1,9 +1,10 @@
 """What the page can ask for and do. One thread at a time. The files on disk are the truth, and are read again."""
 
 import contextlib
+import itertools
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +12,13 @@ import numpy as np
 from ttsray.audio.decode import AudioRef
 from ttsray.core import storage
 from ttsray.core.errors import TtsrayError, UsageError
-from ttsray.core.rows import AUDIO_REF_COLUMNS
+from ttsray.review import sound, speakers
+from ttsray.review.cards import card
 from ttsray.review.catalog import NO_LABEL, Catalog
-from ttsray.review.corrected import Cell, Corrected
+from ttsray.review.corrected import Corrected
+from ttsray.review.edits import Choice, Conflict, Edits, NewCells, Shown, one_line
+from ttsray.review.listing import Filters, Listing
+from ttsray.store.audit.findings import WRONG_FLAGS
 from ttsray.store.corrections.file import CORRECTIONS_NAME, CorrectionsFile, corrections_files, locked
 from ttsray.store.corrections.pending import named_file
 from ttsray.store.dataset import INFO_NAME, StoredDataset, open_dataset
@@ -23,16 +28,9 @@ PAGE_ROWS = 30
 _SPEAKERS_OFFERED = 1000
 
 
-class Conflict(TtsrayError):
-    """The file no longer holds what the user saw."""
-
-
-_Cells = dict[Cell, str | None]
-
-
 class _Change(NamedTuple):
-    before: _Cells
-    after: _Cells
+    before: NewCells
+    after: NewCells
 
 
 class Session:
@@ -43,9 +41,10 @@ class Session:
         self.file = CorrectionsFile(corrections_files(self._out, corrections and storage.absolute(corrections))[-1])
         self._files = self._layers(dataset)
         self._rows = Corrected(Catalog(dataset), [file.read() for file in self._files])
-        self._edits: list[_Change] = []
+        self._listing = Listing(self._rows.catalog)
+        self._changes: list[_Change] = []
         self._first_watched = 0
-        self._lost: _Cells = {}
+        self._lost: NewCells = {}
         self._problems: list[str] = []
         self._version = self._dataset_version = 0
 
@@ -65,30 +64,36 @@ class Session:
         _, *named = corrections_files(self._out, named_file(catalog.dataset))
         if named and named[0] != self._files[-1].location:
             notes.append(f"The dataset has the corrections of {named[0]} now. This file will take their place.")
-        flags = {name: len(rows) for name, rows in catalog.flagged.items()}
+        counts, is_kept = self._rows.speaker_counts(), self._rows.is_listed & ~self._rows.marks["dropped"]
         return {
             "dataset": self._out,
             "file": self.file.location,
             "command": self.command,
-            "rows": len(catalog),
-            "flags": {"any": catalog.flagged_count, **flags, **self._rows.mark_counts()},
-            "speakers": self._rows.speaker_counts(_SPEAKERS_OFFERED),
+            "rows": sum(counts.values()),
+            "kept": int(np.count_nonzero(is_kept)),
+            "kept_s": float(self._rows.durations_s.sum(where=is_kept)),
+            "wrong": int(np.count_nonzero(is_kept & self._listing.flagged(self._rows, WRONG_FLAGS))),
+            "flags": self._listing.flag_counts(self._rows),
+            "reasons": {reason: len(rows) for reason, rows in catalog.rejected.items()},
+            "sorts": self._listing.sorts,
+            "speaker_count": len(counts),
+            "speakers": sorted(itertools.islice(counts.items(), _SPEAKERS_OFFERED)),
             "lost": len({cell.id for cell in self._lost}),
             "notes": notes,
             "version": self._version,
             "dataset_version": self._dataset_version,
         }
 
-    def page(self, flag: str = "", speaker: str = "", words: str = "", start: str = "") -> dict[str, Any]:
+    def page(self, start: str = "", **filters: str) -> dict[str, Any]:
         """A page is named by its first id, so none is skipped when edits take earlier clips out of the filter."""
         self._refresh()
         catalog = self._rows.catalog
-        order, passes = self._rows.listed(flag, speaker, words)
+        order, passes = self._listing.listed(self._rows, Filters(**filters))
         rows, place = order[passes], np.flatnonzero(order == catalog.find([start])[0])
         first = int(np.count_nonzero(passes[: place[0]])) if len(place) else 0
         first = first if first < len(rows) else max(len(rows) - PAGE_ROWS, 0)
         return {
-            "clips": [self._rows.clip(row) for row in rows[first : first + PAGE_ROWS].tolist()],
+            "clips": [card(self._rows, row) for row in rows[first : first + PAGE_ROWS].tolist()],
             "first": first,
             "total": len(rows),
             "previous": catalog.id_of(rows[max(first - PAGE_ROWS, 0)]) if first else None,
@@ -97,46 +102,55 @@ class Session:
 
     def clips(self, ids: Sequence[str]) -> list[dict[str, Any]]:
         """Those that are still in the dataset."""
-        return [self._rows.clip(row) for row in self._rows.catalog.find(ids).tolist() if row >= 0]
+        return [card(self._rows, row) for row in self._rows.catalog.find(ids).tolist() if row >= 0]
+
+    def speakers(self, words: str = "", first: int = 0) -> dict[str, Any]:
+        self._refresh()
+        return speakers.overview(self._rows, words, first)
+
+    def near_name(self, name: str, replaces: str | None = None) -> str | None:
+        """The speaker that a new name may be a slip for. The label that it ``replaces`` is none."""
+        return speakers.near_name(one_line(name) or "", self._rows.speaker_counts().keys() - {replaces, NO_LABEL})
 
     def audio(self, id_: str) -> AudioRef:
-        row = self._rows.catalog.row(self._row_of(id_))
-        if not row["audio"]:
-            raise UsageError("The dataset no longer says where this clip's audio is.")
-        return AudioRef._make(row[name] for name in AUDIO_REF_COLUMNS)
+        return sound.audio_ref(self._rows, self._row_of(id_))
+
+    def surroundings(self, id_: str) -> dict[str, Any]:
+        self._refresh()
+        return sound.surroundings(self._rows, self._row_of(id_))
 
     def edit(self, id_: str, field: str, value: str | None, was: str | None) -> dict[str, Any]:
         """``was`` is the correction that the page showed. None for ``value`` takes the correction back."""
-        with self._editing():
-            row = self._row_of(id_)
-            value = (value or "").strip() or None
-            if field == "speaker" and value == NO_LABEL:
-                raise UsageError("A correction cannot take a label away.")
-            if (now := getattr(self._rows.correction(row), field)) not in (was, value):
-                change = f"set to “{now}”" if now else "changed back"
-                raise Conflict(f"The {field} was {change} elsewhere. Repeat your edit to replace that.")
-            if field == "drop" and self._rows.is_recording_dropped(row):
-                recording = self._rows.catalog.recording_of(row)
-                raise UsageError(f"The whole recording “{recording}” is dropped. Change that in the file.")
-            return self._save(self._rows.cells_to_set(row, field, value, self._layer))
+        with self._editing() as edits:
+            return self._save(edits.set_field(self._row_of(id_), field, value, was))
+
+    def let_in(self, id_: str, text: str | None, was: Shown) -> dict[str, Any]:
+        with self._editing() as edits:
+            return self._save(edits.let_in(self._row_of(id_), text, was))
+
+    def move_cut(
+        self, id_: str, ends: Mapping[str, float | None], was: Shown, overrules: bool = False
+    ) -> dict[str, Any]:
+        """None takes an end's correction back. ``overrules`` keeps the clip even if it now has a second voice."""
+        with self._editing() as edits:
+            return self._save(edits.move_cut(self._row_of(id_), ends, was, overrules))
+
+    def choose(self, speaker: str, choice: Choice) -> dict[str, Any]:
+        """Drop a speaker's clips, keep them after all, or drop those of everyone else."""
+        with self._editing() as edits:
+            cells, count = edits.choose(speaker, choice)
+            return self._save(cells) | {"count": count}
 
     def merge(self, source: str, target: str) -> dict[str, Any]:
-        with self._editing():
-            rows, target = np.flatnonzero(self._rows.speaker_rows(source)), target.strip()
-            if not len(rows):
-                raise UsageError(f"No clip has the speaker “{source}”.")
-            if target in ("", source, NO_LABEL):
-                raise UsageError(f"Name another speaker for the clips of “{source}”.")
-            cells = self._rows.cells_to_merge(source, target, self._layer)
-            for row in rows.tolist():
-                cells |= self._rows.cells_to_set(row, "speaker", target, self._layer)
-            return self._save(cells) | {"count": len(rows)}
+        with self._editing() as edits:
+            cells, count = edits.merge(source, target)
+            return self._save(cells) | {"count": count}
 
     def undo(self, number: int) -> dict[str, Any]:
         """What has been changed again since then stays."""
-        if not 0 <= number < len(self._edits):
+        if not 0 <= number < len(self._changes):
             raise UsageError("There is no such edit.")
-        before, after = self._edits[number]
+        before, after = self._changes[number]
         with self._editing():
             cells = {cell: before[cell] for cell, value in after.items() if self._rows.value(cell) == value}
             if not cells:
@@ -148,7 +162,7 @@ class Session:
             if restore:
                 self._save(self._lost)
             else:
-                self._first_watched = len(self._edits)
+                self._first_watched = len(self._changes)
             self._lost = {}
         return {}
 
@@ -170,7 +184,7 @@ class Session:
         )
         return [self.file if location == self.file.location else CorrectionsFile(location) for location in locations]
 
-    def _save(self, cells: _Cells) -> dict[str, Any]:
+    def _save(self, cells: NewCells) -> dict[str, Any]:
         change = _Change({cell: self._rows.value(cell) for cell in cells}, cells)
         is_pending = self._takes_back_applied(change)
         for layer, file in enumerate(self._files):
@@ -181,10 +195,10 @@ class Session:
             if by_id:
                 file.save(by_id)
         self._rows.follow(cell.id for cell in cells)
-        self._edits.append(change)
+        self._changes.append(change)
         self._lost = self._find_lost() if self._lost else {}
         self._version += 1
-        return {"edit": len(self._edits) - 1, "is_pending": is_pending}
+        return {"edit": len(self._changes) - 1, "is_pending": is_pending}
 
     def _takes_back_applied(self, change: _Change) -> bool:
         """An earlier release did not note what the source says of a corrected clip, so only the next run knows."""
@@ -192,15 +206,15 @@ class Session:
         catalog = self._rows.catalog
         rows = catalog.find([catalog.with_zeros(cell.id) for cell in gone]).tolist()
         pairs = zip(gone, rows, strict=True)
-        return any(row >= 0 and catalog.row(row).get(cell.field) == change.before[cell] for cell, row in pairs)
+        return any(row >= 0 and str(catalog.row(row).get(cell.field)) == change.before[cell] for cell, row in pairs)
 
     @contextlib.contextmanager
-    def _editing(self) -> Iterator[None]:
+    def _editing(self) -> Iterator[Edits]:
         with contextlib.suppress(TtsrayError, OSError):  # the status names the fault
             self._follow_dataset()
         with locked(self._files):
             self._follow_files()
-            yield
+            yield Edits(self._rows, self._layer)
 
     def _stat(self) -> list[storage.FileStat | None]:
         return [storage.stat(f"{self._out}/{name}") for name in (INFO_NAME, FLAGS_NAME)]
@@ -219,8 +233,9 @@ class Session:
             dataset = open_dataset(self._out)
             files = self._layers(dataset)
             self._rows = Corrected(Catalog(dataset), [file.read() for file in files])
+            self._listing = Listing(self._rows.catalog)
             if [file.location for file in files] != [file.location for file in self._files]:
-                self._edits = [self._in_own_file(change) for change in self._edits]
+                self._changes = [self._in_own_file(change) for change in self._changes]
             self._files, self._stats = files, stats
             self._version += 1
             self._dataset_version += 1
@@ -236,9 +251,9 @@ class Session:
             self._lost = self._find_lost()
             self._version += 1
 
-    def _find_lost(self) -> _Cells:
+    def _find_lost(self) -> NewCells:
         """A spreadsheet saves the file as it was on opening. That shows as cells that are back at an earlier value."""
-        again: _Cells = {}
-        for before, after in self._edits[self._first_watched :]:
+        again: NewCells = {}
+        for before, after in self._changes[self._first_watched :]:
             again |= {cell: after[cell] for cell in after if again.get(cell, self._rows.value(cell)) == before[cell]}
         return {cell: value for cell, value in again.items() if value != self._rows.value(cell)}
