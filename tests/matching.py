@@ -1,12 +1,13 @@
 """The step ``match``, called as the engine calls it."""
 
+from ttsray.core.rows import SCRIPT
 from ttsray.core.text_files import CLIP_START, TEXT_FILE, TEXT_STAMP, read_text_file
 from ttsray.steps import Rejection
 from ttsray.steps.matching.match import Match
 
 
 def batch_for(path, heard, language="en", starts_s=None, encoding="utf-8"):
-    same = {"asr_language": language, "source_text": None}
+    same = {"asr_language": language, "source_text": None, SCRIPT: None}
     same |= {TEXT_FILE: path and str(path), TEXT_STAMP: path and read_text_file(str(path), encoding).stamp}
     return {
         "asr_text": heard,

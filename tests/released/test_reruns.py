@@ -25,7 +25,8 @@ def test_a_dataset_and_a_recipe_file_of_the_first_release_rerun_with_nothing_com
             name: value if isinstance(value, list) else value.tolist() for name, value in data.collate(data).items()
         }
         files = snapshot(out / "data") | snapshot(out / "pt")
-        return batch, data.lengths.tolist(), files, data.info.vocab_sizes, data.info.pad_ids, data.info.counts
+        counts = data.info.counts.model_dump(exclude={"rejected_s_by_reason"})  # which that release did not note
+        return batch, data.lengths.tolist(), files, data.info.vocab_sizes, data.info.pad_ids, counts
 
     before = state()
     assert corpus.prepare(name).rows_encoded == 0

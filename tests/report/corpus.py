@@ -117,7 +117,7 @@ def write_measured(out, table, **info):
     """With the measures that the first release lacked declared, as their steps would."""
     dataset, later = (
         write_dataset(out, table, **info),
-        {SNR, BANDWIDTH, BACKGROUND, "cer", "transcript_fault", "asr_text"},
+        {SNR, BANDWIDTH, BACKGROUND, "cer", "transcript_fault", "asr_text", "unwritten_s"},
     )
     columns = [replace(c, role="measure") if c.name in later else c for c in dataset.columns.values()]
     described = dataset.info.model_copy(update={"columns": columns})

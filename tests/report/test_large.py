@@ -44,6 +44,7 @@ def faulty_dataset(out, count, speakers, shard_rows):
         "estimated_snr_db": sometimes(10, rng.uniform(25, 60, count)),
         "estimated_bandwidth_hz": sometimes(rng.uniform(3000, 5000, count), 11_000),
         "background_quality": np.where(np.arange(count) % 25, 4.0, 2.0),
+        "unwritten_s": np.where(np.arange(count) % 31, 0.0, 2.0),
         "cer": rng.random(count),
         "transcript_fault": sometimes("other words are spoken", None),
         "speech_tokens": [list(range(int(seconds))) for seconds in duration_s],
