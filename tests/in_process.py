@@ -29,5 +29,9 @@ def run_in_process(monkeypatch, report=False):
 
 def use_tiny_blocks(monkeypatch, spread=False):
     monkeypatch.setattr(tasks, "DRIVER_ROWS", 3 if spread else tasks.DRIVER_ROWS)
-    monkeypatch.setattr(database, "GROUP_ROWS", 9)  # so that tables go to files, and results come in pieces
     monkeypatch.setattr(tasks, "BLOCK_ROWS", 7)
+
+
+def use_tiny_tables(monkeypatch):
+    """The database's tables go to files, and its results come in pieces. A run then takes half as long again."""
+    monkeypatch.setattr(database, "GROUP_ROWS", 9)

@@ -8,7 +8,7 @@ import shutil
 import pandas as pd
 import pytest
 
-from tests.in_process import use_tiny_blocks
+from tests.in_process import use_tiny_blocks, use_tiny_tables
 from ttsray.core import storage
 from ttsray.store.dataset import open_dataset
 from ttsray.store.journal import Journal
@@ -112,6 +112,7 @@ class History:
 @pytest.mark.parametrize("seed", range(3))
 def test_in_one_process(quick_project, monkeypatch, seed):
     """Here one batch is in flight at a time, so all that came before a commit must be kept."""
+    use_tiny_tables(monkeypatch)
     history, add = History(quick_project, monkeypatch, seed), Journal.add
     monkeypatch.setattr(Journal, "add", lambda journal, commit: (add(journal, commit), history.pay()))
     history.play(runs=8)
@@ -119,4 +120,5 @@ def test_in_one_process(quick_project, monkeypatch, seed):
 
 def test_on_ray(project, monkeypatch):
     use_tiny_blocks(monkeypatch)
+    use_tiny_tables(monkeypatch)
     History(project, monkeypatch, seed=7, pt="clips").play(runs=4)

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from tests.in_process import run_in_process, use_tiny_blocks
+from tests.in_process import run_in_process, use_tiny_blocks, use_tiny_tables
 from tests.talks import Talks, voice_of, words
 from ttsray.review.session import Session
 
@@ -110,4 +110,5 @@ def test_no_correction_is_on_other_sound_and_no_dropped_sound_returns(tmp_path, 
     run_in_process(monkeypatch)
     if seed % 8 == 0 and not cut:
         use_tiny_blocks(monkeypatch, spread=True)
+        use_tiny_tables(monkeypatch)
     CorrectedHistory(Talks(tmp_path, cut=cut), seed).play(runs=7)

@@ -161,7 +161,7 @@ def test_a_stopped_driver_keeps_its_work_and_frees_its_lock(project, stop):
 
 _KILL_AT_EVERY_STEP = """
 import itertools, os, pickle, shutil, sys
-import torch
+import duckdb, pandas, tokenizers, torch  # once, and not in each child
 from tests import rigged
 from ttsray.core import storage, tasks
 from ttsray.run import prepare, run

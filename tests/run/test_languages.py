@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ttsray
-from tests.in_process import run_in_process, use_tiny_blocks
+from tests.in_process import run_in_process, use_tiny_blocks, use_tiny_tables
 from tests.projects import find_problems, snapshot
 from tests.recordings import TEXTS, record
 from tests.speech_models import SAMPLE, sample_clips
@@ -91,6 +91,7 @@ def check(folder, model, rows):
 
 def test_a_short_clip_has_the_language_of_its_sources_texts(tmp_path, model, whisper, monkeypatch):
     use_tiny_blocks(monkeypatch, spread=True)
+    use_tiny_tables(monkeypatch)
     whisper.guesses["lj_1"] = {"de": 0.95}
     check(tmp_path, model, {f"{voice}_{number}": {} for voice in ("lj", "john") for number in range(1, 6)})
     assert column(tmp_path / "out", "asr_language") == ["en"] * 10

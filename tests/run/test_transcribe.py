@@ -11,7 +11,7 @@ from rapidfuzz.distance import Levenshtein
 
 import ttsray
 from tests import manual
-from tests.in_process import run_in_process, use_tiny_blocks
+from tests.in_process import run_in_process, use_tiny_blocks, use_tiny_tables
 from tests.projects import find_problems, snapshot
 from tests.recordings import TEXTS, heard_in, record
 from tests.released.bed3f8d import test_datasets as released
@@ -70,6 +70,7 @@ def test_a_folder_becomes_clips_and_every_second_is_accounted_for(tmp_path, ray_
 def test_recognition_is_paid_for_once(tmp_path, monkeypatch):
     run_in_process(monkeypatch)
     use_tiny_blocks(monkeypatch, spread=True)
+    use_tiny_tables(monkeypatch)
     monkeypatch.setattr(scan, "PART", 200)  # so that workers share the recording
     out, talks = tmp_path / "out", tmp_path / "talks"
     record(talks / "b.wav", "lj_6", "john_7")
