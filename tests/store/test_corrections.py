@@ -62,6 +62,11 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, content):
     assert read(tmp_path / "c.csv", content) == MEANT
 
 
+def test_a_columns_name_may_be_written_in_words(tmp_path):
+    rows = read(tmp_path / "fixes.csv", "ID,Start (s),End S,start of take\na,1,2,3\n")
+    assert rows == [{"id": "a", "start_s": "1.0", "end_s": "2.0"}]
+
+
 def test_lines_count_the_breaks_inside_cells(tmp_path):
     (tmp_path / "c.csv").write_text('Title\nid,text\na,"one\ntwo"\n\nb,three\n')
     assert [origin.line for origin in read_edits([str(tmp_path / "c.csv")]).values()] == [3, 6]

@@ -215,7 +215,10 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _names(line: str, separator: str) -> list[str]:
-    return [cell.strip().strip('#",;').strip().lower() for cell in _cells(line, separator)]
+    """A column of ours may be written in words, as "Start (s)" is."""
+    names = [cell.strip().strip('#",;').strip().lower() for cell in _cells(line, separator)]
+    joined = ["_".join(re.findall(r"\w+", name)) for name in names]
+    return [ours if ours in (*TIMES, NEW_AUDIO) else name for name, ours in zip(names, joined, strict=True)]
 
 
 def _unwrapped(lines: list[str], top: int, separator: str) -> list[str]:
