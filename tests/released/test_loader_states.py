@@ -11,13 +11,13 @@ import pytest
 from tests.train.loading import make_loaders, take_steps
 from ttsray.train import SpeechDataset, SpeechLoader
 
-MIMI = Path(__file__).parent / "bed3f8d" / "mimi"
+MIMI = Path(__file__).parent / "bed3f8d" / "mimi"  # its tokenizer loses letters of every row
 SAVED = json.loads(Path(__file__).with_name("loader_states.json").read_text())
 
 
 def rest_of_epoch(saved, ranks):
     """Each step, as the ids of each rank's batch."""
-    data = SpeechDataset(MIMI, **saved["dataset"])
+    data = SpeechDataset(MIMI, keep_flagged=True, **saved["dataset"])
     loaders = make_loaders(data, ranks, saved["state"], **saved["loader"])
     return [" | ".join(" ".join(batch["id"]) for batch in step) for step in take_steps(loaders)]
 
@@ -30,7 +30,7 @@ def test_a_saved_state_goes_on_with_the_same_batches(name, ranks):
 
 def test_a_real_dataset_has_the_same_items_streamed_and_cached():
     def items(**options):
-        loader = SpeechLoader(SpeechDataset(MIMI, **options), 200, collate_fn=list)
+        loader = SpeechLoader(SpeechDataset(MIMI, keep_flagged=True, **options), 200, collate_fn=list)
         return {item["id"]: as_lists(item) for batch in loader for item in batch}
 
     def as_lists(item):

@@ -40,13 +40,14 @@ class Judge(Step):
 
     def outputs(self):
         measures = [Column("transcript_fault", "string", role="measure"), Column("cer", "float32", role="measure")]
-        measures.append(Column("asr_language", "string", role="measure"))
+        measures += [Column(name, "string", role="measure") for name in ("asr_language", "lost_chars")]
         return [*measures, Column("text_tokens", "int32", (None,))]
 
     def load(self, files, device):
         return lambda batch: {
             "transcript_fault": ["other words are spoken" if "wrong" in text else None for text in batch["text"]],
             "asr_language": ["cy" if "Welsh" in text else "en" for text in batch["text"]],
+            "lost_chars": ["".join(char for char in text if not char.isascii()) for text in batch["text"]],
             "cer": [0.0] * len(batch["text"]),
             "text_tokens": [np.ones(len(text), np.int32) for text in batch["text"]],
         }
@@ -71,6 +72,14 @@ def test_an_export_leaves_out_and_counts_the_wrong_rows(data, tmp_path):
     assert "Left out" not in export(data, "nemo", tmp_path, "--keep-flagged")
     assert len(exported(tmp_path)) == len(ROWS)
     assert "--keep-flagged" in export(data, "nemo", tmp_path, "--where", "id=wrong", status=2)
+
+
+def test_tokens_that_lack_a_letter_are_wrong_and_those_that_lack_punctuation_are_not(tmp_path):
+    texts = {"letters": "to Москва", "digit": "take ٢", "dash": "so — “yes”", "plain": "yes"}
+    out = judged(tmp_path, [{"id": id, "text": text} for id, text in texts.items()])
+    with pytest.warns(UserWarning, match="2 unknown_chars"):
+        assert [item["id"] for item in SpeechDataset(out)] == ["dash", "plain"]
+    assert len(SpeechDataset(out, keep_flagged=True)) == 4
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def sync(
     folders = " and ".join(f"{pt.FOLDERS[mode]}/" for mode in dataset.info.pt)
     notices = [f"{folders}: {line}" for line in describe_left_out(left_out)]
     if doubt:
-        notices.append(f"Warning: {doubt} Listen to some. If they are sound, use ttsray export --keep-flagged.")
+        notices.append(f"Warning: {doubt} Look at some. If they are sound, use ttsray export --keep-flagged.")
     if "shards" in dataset.info.pt:
         _sync_lists(dataset, keep, workspace, tasks, heavy, set(suspects))
     if "clips" in dataset.info.pt:

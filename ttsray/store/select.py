@@ -25,6 +25,7 @@ from ttsray.store.where import Condition, parse_condition
 _EXAMPLES = 5
 _HELD_OUT = "held_out"
 _MANY_ROWS = 10
+_SPOKEN = r"[\p{Lu}\p{Ll}\p{Lo}\pN\p{Mc}]"  # letters, digits and vowel signs, but no accents or apostrophes
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ def select_rows(dataset: StoredDataset, selection: Selection, *, one_list: bool 
     if fit.doubt:
         flags = ",".join(flag for flag in fit.left_out if flag != _HELD_OUT)
         raise UsageError(
-            f"{dataset.location}: {fit.doubt} Listen to some in its report.html. If they are sound, give "
+            f"{dataset.location}: {fit.doubt} Look at some in its report.html. If they are sound, give "
             f"--keep-flagged (keep_flagged=True in Python). If not, correct them, or give --without-flags {flags}."
         )
     return fit
@@ -129,8 +130,19 @@ def fit_to_train_on(
             leave_out(_HELD_OUT, held)
     judged = keep.copy()
     for flag in () if keep_flagged else WRONG_FLAGS:
-        leave_out(flag, ~_unflagged(dataset, [flag]))
+        flagged = ~_unflagged(dataset, [flag])
+        leave_out(flag, _losing_speech(dataset, flagged) if flag == "unknown_chars" else flagged)
     return Selected(keep, left_out, _doubt(dataset, judged, judged & ~keep))
+
+
+def _losing_speech(dataset: StoredDataset, lossy: np.ndarray) -> np.ndarray:
+    """Of the rows whose tokens lack characters, those that lack something which is said."""
+    losing = lossy.copy()
+    for shard, place in with_places(dataset.info.shards):
+        if lossy[place].any():
+            lost = dataset.read_shard(shard, ["lost_chars"]).column(0)
+            losing[place] &= pc.match_substring_regex(lost, _SPOKEN).fill_null(False).to_numpy()
+    return losing
 
 
 def _doubt(dataset: StoredDataset, judged: np.ndarray, wrong: np.ndarray) -> str | None:
@@ -148,7 +160,7 @@ def _doubt(dataset: StoredDataset, judged: np.ndarray, wrong: np.ndarray) -> str
         groups += [(f"clips in the language {code}", count, total[code]) for code, count in flagged.most_common()]
     for noun, count, size in groups:
         if count >= _MANY_ROWS and 2 * count > size:
-            return f"{count:,} of {size:,} {noun} are flagged as wrong, so the check or the limit may not suit them."
+            return f"{count:,} of {size:,} {noun} are flagged as wrong. The check, limit or tokenizer may be unfit."
     return None
 
 

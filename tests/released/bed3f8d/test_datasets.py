@@ -43,11 +43,11 @@ def test_a_dataset_opens_whole(name, rows, dropped):
     dataset = open_dataset(STORED / name)
     assert find_problems(dataset) == []
     assert dataset.rejected()["id"].to_pylist() == dropped
-    assert len(list(SpeechDataset(STORED / name))) == rows
+    assert len(list(SpeechDataset(STORED / name, keep_flagged=name == "mimi"))) == rows  # its tokenizer has few letters
 
 
 def test_codes_and_embeddings_make_a_batch():
-    data = SpeechDataset(STORED / "mimi")
+    data = SpeechDataset(STORED / "mimi", keep_flagged=True)
     batch = data.collate([data[0], data[1]])
     assert batch["speech_codes"].shape == (2, 8, max(data.lengths[:2]))
     assert batch["speaker_emb"].shape == (2, 256)

@@ -48,7 +48,7 @@ class Corrections:
     def __init__(self, out: str, named: str | None) -> None:
         """``named`` is a file that goes on top of the dataset's own."""
         if named and not storage.stat(named):
-            raise UsageError(f"There is no corrections file at {named}. To go without its lines, leave an empty one there.")
+            raise UsageError(f"There is no corrections file at {named}. To go without, leave an empty one there.")
         self._files = corrections_files(out, named)
         self.edits = read_edits(self._files)
         self.merges = {label: edit.value for edit in self.edits if (label := edit.merged_label)}

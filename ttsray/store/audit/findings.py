@@ -31,6 +31,7 @@ FLAGS = tuple(TITLES)
 WRONG_FLAGS: dict[str, Callable[[StoredDataset], bool]] = {
     "wrong_transcript": lambda dataset: "transcript_fault" in dataset.columns,
     "unwritten_speech": lambda dataset: "unwritten_s" in dataset.columns,
+    "unknown_chars": lambda dataset: "lost_chars" in dataset.columns,  # unless only punctuation or symbols are lost
     "over_limit": lambda dataset: bool(dataset.columns.keys() & (dataset.info.recipe.get("limits") or {})),
 }
 """The flags of rows whose text and sound do not belong together, which no trainer is given unless the user asks.
