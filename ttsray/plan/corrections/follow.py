@@ -74,7 +74,7 @@ class Followed:
         target = target._replace(audio=recording.ref.location, audio_member=recording.ref.member)
         target = target._replace(recording=recording.id, source=recording.clips[0]["source"])
         self.binding = Binding(self.binding.edit, target._replace(stamp=recording.stamp), "applied")
-        self.recording, self.would_be_lost = recording, False
+        self.recording, self.would_be_lost, self.suspect = recording, False, None
 
 
 class Follower:
@@ -225,17 +225,20 @@ class Follower:
                 by_former[one.target.recording].append(one)
         most = _SOUGHT_RECORDINGS if self._splits else _SOUGHT_CLIPS
         heard_in = self._listen_for(list(by_former.values()), new, most) if by_former else {}
-        pairs = [(recording, by_former[former]) for former, recording in heard_in.items()]
-        for (recording, own), answer in zip(pairs, self._ask(pairs), strict=True):
-            for number, one in enumerate(own):
-                is_in_place = isinstance(answer, Probed) and answer.likenesses[number] == "same"
-                if isinstance(answer, Probed) and is_in_place and (self._splits or _fits(one, answer.length_s)):
-                    one.found_in(recording, answer.targets[number])
-                else:
-                    one.would_be_lost, one.suspect = True, recording.id
+        self._follow_into([(recording, by_former[former]) for former, recording in heard_in.items()])
         if heard_in and len(by_former) > most:  # not every pair was compared, and files are edited in batches
             for one in gone:
                 one.would_be_lost |= not one.recording
+
+    def _follow_into(self, pairs: list[tuple[Recording, list[Followed]]]) -> None:
+        """Each recording holds some of these corrections' sound. Any that is not whole and in its place is lost."""
+        for (recording, own), answer in zip(pairs, self._ask(pairs), strict=True):
+            for number, one in enumerate(own):
+                one.would_be_lost, one.suspect = True, recording.id
+                if isinstance(answer, Probed) and answer.likenesses[number] == "same":
+                    has_same_length = abs(answer.length_s - _length_s(one)) <= _RECODED_S
+                    if has_same_length or self._splits:
+                        one.found_in(recording, answer.targets[number])
 
     def _listen_for(
         self, formers: list[list[Followed]], new: list[tuple[Recording, float]], most: int
@@ -319,10 +322,6 @@ def _witnesses(own: list[Followed]) -> list[Followed]:
     """A few of a recording's corrections to know it by: those with the longest sketches."""
     distinct = {one.target.sketch or b"": one for one in own}
     return [distinct[sketch] for sketch in sorted(distinct, key=len, reverse=True)[:_WITNESSES]]
-
-
-def _fits(one: Followed, length_s: float) -> bool:
-    return abs(length_s - _length_s(one)) <= _RECODED_S
 
 
 def _folder_name(location: str) -> str:
