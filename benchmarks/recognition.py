@@ -3,6 +3,7 @@
 python -m benchmarks.recognition alone CORPORA [--clips 32]       beside faster-whisper, on one core, after loading
 python -m benchmarks.recognition process CORPORA [--minutes 60]   ttsray transcribe beside a plain script, on all cores
 
+With --release CHECKOUT, process races that checkout of another release in place of the plain script.
 CORPORA is laid out as benchmarks/speech_clips.py reads it. For alone: pip install faster-whisper.
 """
 
@@ -148,34 +149,41 @@ def _plain(path: Path, model: str) -> float:
     return sum(len(clip) / RATE for clip in clips if len(clip) >= 2 * RATE and whisper(clip, generate_kwargs=greedy))
 
 
-def process(clips: list[Clip], model: str, rounds: int, scratch: Path, minutes: float) -> None:
+def process(clips: list[Clip], model: str, rounds: int, scratch: Path, minutes: float, release: Path | None) -> None:
     from ttsray.store.dataset import open_dataset
 
     os.environ.pop("OMP_NUM_THREADS", None)
     book, out = scratch / "book.flac", scratch / "out"
     _write_audiobook([clip for clip in clips if "ljspeech" in clip.path.parts], minutes, book)
 
-    def ours() -> float:
-        command = [Path(sys.executable).with_name("ttsray"), "transcribe", book, "--out", out, "--model", model]
-        subprocess.run([*command, "--language", "en", "--device", "cpu"], check=True, stdout=sys.stderr)
+    def ours(*options: str, checkout: Path = Path(__file__).parents[1]) -> float:
+        command = [sys.executable, "-c", "from ttsray.cli.app import main; main()", "transcribe", book, "--out", out]
+        command += ["--model", model, "--language", "en", "--device", "cpu", *options]
+        environment = os.environ | {"PYTHONPATH": str(checkout.absolute())}
+        subprocess.run(command, check=True, stdout=sys.stderr, cwd=checkout, env=environment)
         return sum(open_dataset(out).read(["duration_s"])["duration_s"].to_pylist())
 
     def plain() -> float:
         with _own_process() as own:
             return own.submit(_plain, book, model).result()
 
-    contenders = {"`ttsray transcribe`": ours, "Silero, then transformers clip by clip": plain}
+    contenders = {"`ttsray transcribe`": ours}
+    if release:
+        contenders["The same with no word times"] = partial(ours, "--set", "words=null")
+        contenders["That release"] = partial(ours, checkout=release)
+    else:
+        contenders["Silero, then transformers clip by clip"] = plain
     times, kept_s = {name: [] for name in contenders}, {}
     for _, (name, run) in itertools.product(range(rounds), contenders.items()):
         shutil.rmtree(out, ignore_errors=True)
         start = time.perf_counter()
         kept_s[name] = run()
         times[name].append(time.perf_counter() - start)
-    *_, plain_s = medians = [statistics.median(each) for each in times.values()]
+    *_, beside_s = medians = [statistics.median(each) for each in times.values()]
     print(f"{model}, one recording of {soundfile.info(book).duration / 60:.1f} minutes, {rounds} rounds.\n")
     print("| | Seconds | Minutes kept | Speed |\n|---|---|---|---|")
     for name, seconds in zip(contenders, medians, strict=True):
-        print(f"| {name} | {seconds:.0f} | {kept_s[name] / 60:.1f} | {plain_s / seconds:.2f} |")
+        print(f"| {name} | {seconds:.0f} | {kept_s[name] / 60:.1f} | {beside_s / seconds:.2f} |")
 
 
 def main() -> None:
@@ -186,13 +194,14 @@ def main() -> None:
     parser.add_argument("--clips", type=int, default=32)
     parser.add_argument("--minutes", type=float, default=60)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--release", type=Path, metavar="CHECKOUT")
     args = parser.parse_args()
     clips = [clip for clip in corpus_clips(args.corpora) if clip.language == "en"]
     with tempfile.TemporaryDirectory(prefix="ttsray-recognition-") as scratch:
         if args.measure == "alone":
             alone(clips[: args.clips], args.model, args.rounds, Path(scratch))
         else:
-            process(clips, args.model, args.rounds, Path(scratch), args.minutes)
+            process(clips, args.model, args.rounds, Path(scratch), args.minutes, args.release)
 
 
 if __name__ == "__main__":
