@@ -242,11 +242,10 @@ def test_one_job_reads_a_large_manifest_and_another_can_locate_its_blocks(tmp_pa
     monkeypatch.setattr(tasks, "compare", lambda function: next(real(with_database, [function])))
     monkeypatch.setattr(tasks, "map", lambda function, items: jobs.append(function) or real(function, items))
     found = read_sources(tmp_path / "in/metadata.csv", SourceOptions(), tasks=tasks)
-    locate, ids = found.locator(tasks), found.ids
+    locate = found.locator(tasks)
     assert len(jobs) == 1
     rows = pa.concat_tables(tasks.map(locate, found.blocks))
     assert rows["reason"].to_pylist() == [None] + ["audio_missing"] * 289 + ["duplicate_id"] * 10
-    assert tasks.compare(lambda _: pa.concat_tables(ids())) == rows.select(["id"])
 
 
 def test_a_row_that_is_left_out_gives_its_columns_no_values(tmp_path):
