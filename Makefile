@@ -27,7 +27,7 @@ test: lint
 
 # Other projects' trainers, each for a few steps on an export. `make trainers ONLY=piper` runs some of them.
 trainers: $(TRAINERS)/installed
-	HF_HUB_DISABLE_TELEMETRY=1 $(BIN)/pytest -v --durations 0 -k '$(ONLY)' tests/trainers/checks.py
+	HF_HUB_DISABLE_TELEMETRY=1 $(PYTEST) -rfp -k '$(ONLY)' tests/trainers/checks.py
 
 # Only a weights file is read from Resemblyzer, so its own requirements, which need a compiler, are left out.
 .venv/installed: pyproject.toml constraints.txt

@@ -1,6 +1,7 @@
 """OmniVoice's two commands: the one that makes audio tokens, with a random codec, and its trainer."""
 
 import json
+import multiprocessing
 import re
 from pathlib import Path
 
@@ -30,6 +31,7 @@ def write_codec(folder):
 
 def write_model(folder):
     tokenizer = byte_tokenizer()
+    tokenizer.add_tokens([f"<{number}>" for number in range(1025)])  # audio ids pass through the text's embedding too
     tokenizer.save_pretrained(folder)
     language_model = transformers.Qwen3Config(vocab_size=len(tokenizer), num_key_value_heads=2, head_dim=16, **LAYER)
     OmniVoice(OmniVoiceConfig(llm_config=language_model)).save_pretrained(folder)
@@ -60,6 +62,7 @@ def main():
 
     for arguments in printed_commands(f"python -m {EXTRACT}"):
         run_module(EXTRACT, [*arguments, "--tokenizer_path", "codec", "--nj_per_gpu", 1, "--loader_workers", 0])
+    multiprocessing.set_start_method(None, force=True)  # the first command changes it, which a shell would not pass on
     (arguments,) = printed_commands(f"python -m {TRAIN}")
     run_module(TRAIN, with_tiny_config(arguments))
     record.save()

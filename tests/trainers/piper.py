@@ -7,6 +7,7 @@ from piper.phoneme_ids import DEFAULT_PHONEME_ID_MAP
 from piper.phonemize_espeak import EspeakPhonemizer
 from piper.train import vits
 from piper.train.vits.dataset import VitsDataModule
+from piper.train.vits.models import MultiPeriodDiscriminator
 from piper.train.vits.mos import MosPredictor
 
 from tests.trainers.harness import Record, after, printed_commands, run_module
@@ -32,6 +33,12 @@ def maximum_path(scores, mask):
 vits.monotonic_align = types.SimpleNamespace(maximum_path=maximum_path)
 MosPredictor.score = lambda *_: 1.0  # its model is a download
 record = Record()
+
+
+@after(MultiPeriodDiscriminator, "__init__")
+def keep_the_smallest(model, _):
+    """No option sizes them, and the others are most of the model."""
+    model.discriminators = model.discriminators[:1]
 
 
 @after(VitsDataModule, "setup")
