@@ -32,6 +32,16 @@ def test_a_mark_that_was_not_heard_goes(tmp_path, mark):
         assert in_book(tmp_path, written) == SAID
 
 
+def test_a_number_that_was_heard_stays_beside_a_word_that_was_misheard(tmp_path):
+    written = "Il vous faut au moins une connexion avec un modem 28.8 kilobits, et un peu de patience pour ce test."
+    assert in_book(tmp_path, written, written.replace("kilobits", "kB"), language="fr") == written
+
+
+def test_a_verse_number_goes_though_the_same_number_is_said_elsewhere(tmp_path):
+    said = "And the ferryman had three sons, who all lived by the river."
+    assert in_book(tmp_path, f"3 {said}", said.replace("three", "3")) == said
+
+
 def test_a_long_footnote_within_a_clip_goes(tmp_path):
     assert in_book(tmp_path, SAID.replace("river, ", f"river,\n\n{LONG_NOTE}\n\n")) == SAID
 

@@ -75,7 +75,8 @@ def _unheard(excerpt: str, asides: list[Aside], heard: str, language: str | None
         return (edits(*dropped, aside) - edits(*dropped)) / max(len(letters), 1)
 
     dropped = list(_symbols(excerpt, heard))
-    inner_first = sorted(asides, key=lambda aside: aside.end - aside.start)
+    in_doubt = (aside for aside in asides if not _is_number_as_heard(excerpt, aside, heard))
+    inner_first = sorted(in_doubt, key=lambda aside: aside.end - aside.start)
     # The sure cases go first, or their letters would stand in for those of a neighbour that was heard.
     for aside in inner_first:
         if gain(aside) <= _SURELY_UNHEARD:
@@ -84,6 +85,21 @@ def _unheard(excerpt: str, asides: list[Aside], heard: str, language: str | None
         if aside not in dropped and not _is_heard(excerpt, aside, gain(aside)):
             dropped.append(aside)
     return dropped
+
+
+def _is_number_as_heard(excerpt: str, aside: Aside, heard: str) -> bool:
+    """Whether Whisper wrote the same digits beside the same word. Edits cannot tell that where a language's numbers
+    are unknown: there the heard number also matches a misheard word next to it, which makes the written one spare."""
+    digits = _WORD.findall(excerpt[aside.start : aside.end])
+    if aside.kind != AsideKind.NUMBER or not digits:
+        return False
+    before, after = _WORD.findall(excerpt[: aside.start])[-1:], _WORD.findall(excerpt[aside.end :])[:1]
+    phrases = [words for words in (before + digits, digits + after) if words != digits]
+    return any(_spaced(phrase) in _spaced(_WORD.findall(heard)) for phrase in phrases)
+
+
+def _spaced(words: list[str]) -> str:
+    return f" {' '.join(words).casefold()} "
 
 
 def _is_heard(excerpt: str, aside: Aside, gain: float) -> bool:
