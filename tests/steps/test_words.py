@@ -107,6 +107,14 @@ def test_tokens_are_those_of_whispers_own_tokenizer():
     assert TokenCoder(WhisperModel(files).pieces()).encode(text) == expected
 
 
+@pytest.mark.parametrize(("in_capitals", "fits"), [([], False), ([3], True), (range(7), False)])
+def test_a_short_word_may_last_a_second_only_if_its_capitals_stand_out(in_capitals, fits):
+    pieces = [Piece(1, 3, may_be_spelled=number in in_capitals) for number in range(7)]
+    attention = np.eye(140)[[3, 18, 33, 48, 98, 113, 128]]
+    unwritten = place_pieces(attention, pieces, np.array([[0, 0], [140, 140]])).unwritten
+    assert (unwritten == 0) == fits
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_no_edge_goes_back_and_no_word_begins_in_a_pause(seed):
     random = np.random.default_rng(seed)

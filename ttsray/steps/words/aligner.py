@@ -31,6 +31,7 @@ _MOST_CHARS_PER_S, _SPARE_CHARS = 60, 500  # English is read at about 15
 _WINDOWS_FOR_LANGUAGE = 3
 _UNSPACED = re.compile(rf"\W*[{UNSPACED}]")
 _FILLER = re.compile(r"\W*(u+[hm]+|e+h+m*|erm|h?m{2,}|a+h+|äh+m?|h?euh|э+м*|嗯|呃)\W*", re.IGNORECASE)
+_INITIALS = re.compile(r"[A-ZА-Я]\.?[A-ZА-Я]")
 _BREAK = re.compile(r"[\s\-–—…/.,;:]")
 
 
@@ -131,13 +132,14 @@ class Aligner:
         texts = [self._coder.decode([token]) for token in tokens]
         is_said = [any(char.isalnum() or char == "\ufffd" for char in text) for text in texts]
         is_said[-1] |= not any(is_said)
-        is_filler = bool(_FILLER.fullmatch("".join(texts)))
+        word = "".join(texts)
+        is_filler, may_be_spelled = bool(_FILLER.fullmatch(word)), bool(_INITIALS.search(word))
         pieces: list[Piece] = []
         begins = True
         for token, text, said in zip(tokens, texts, is_said, strict=True):
             begins = begins or bool(_BREAK.search(text))
             if said:
-                pieces += [Piece(is_filler=is_filler)] if begins else []
+                pieces += [Piece(is_filler=is_filler, may_be_spelled=may_be_spelled)] if begins else []
                 pieces[-1].tokens += 1
                 pieces[-1].letters += self._coder.letters(token)
                 begins = False

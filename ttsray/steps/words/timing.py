@@ -13,6 +13,7 @@ _LAG = 3  # Whisper listens so far after a word's start
 _STRAY = 14  # no more speech than this is taken for the edge of the word beside it
 _LONGEST_CLOSURE = 9  # a pause inside a word, as before the t of "act"
 _DRAWN_OUT, _SPARE = 1.4, 18  # a word may last so many times what its letters take, and so much more
+_NAME_OF_A_LETTER = 4  # in letters: it is a stressed syllable
 _BEFORE_PAUSE = 12  # and a phrase's last word so much more again
 
 
@@ -23,6 +24,8 @@ class Piece:
     tokens: int = 0
     letters: int = 0
     is_filler: bool = False
+    may_be_spelled: bool = False
+    """Capitals such as ``PBX``, which are said by their names."""
 
 
 class PieceFrames(NamedTuple):
@@ -63,7 +66,10 @@ def place_pieces(attention: np.ndarray, pieces: Sequence[Piece], pauses: np.ndar
 def _excess(lengths: np.ndarray, pieces: Sequence[Piece], ends_phrase: np.ndarray) -> float:
     """The most by which a word outlasts its letters at the clip's pace, if that is more than drawing it out."""
     sizes = np.array([piece.letters + 1 for piece in pieces])
-    excess = lengths - _DRAWN_OUT * sizes * np.median(lengths / sizes) - _BEFORE_PAUSE * ends_phrase
+    is_spelled = np.array([piece.may_be_spelled for piece in pieces])
+    is_spelled &= is_spelled.mean() < 0.5  # some corpora are written in capitals throughout
+    most_sizes = sizes * np.where(is_spelled, _NAME_OF_A_LETTER, 1)
+    excess = lengths - _DRAWN_OUT * most_sizes * np.median(lengths / sizes) - _BEFORE_PAUSE * ends_phrase
     excess[[piece.is_filler for piece in pieces]] = 0
     # A start that is found late makes one word long and its neighbour short.
     padded = np.pad(excess, 1, constant_values=-np.inf)
