@@ -1,7 +1,7 @@
 """Where a second person may be heard.
 
 The model is shy of quiet interjections, and music gives it about as much doubt as they do. So faint signs count only in
-company: where another person was surely heard nearby. That way a lone reader loses nothing to them.
+company: where another person was surely heard nearby. That way a lone reader seldom loses speech to them.
 """
 
 import numpy as np
