@@ -29,6 +29,7 @@ _SIZES = ("tiny", "base", "small", "medium", "large-v2", "large-v3", "large-v3-t
 _SHORT_NAMES = {size: size for size in (*_SIZES, *(f"{size}.en" for size in _SIZES[:4]))}
 _SHORT_NAMES |= {"large": "large-v3", "large-v1": "large", "turbo": "large-v3-turbo"}  # as OpenAI's package has them
 _DISTILLED_DEPTH = 2
+_WINDOWS_FOR_LANGUAGE = 3
 _WANTED = "Give a folder or hub repository with a Whisper model saved by transformers, such as openai/whisper-small."
 _NETS: "weakref.WeakValueDictionary[tuple[object, ...], WhisperNet]" = weakref.WeakValueDictionary()
 """Those that this process holds. Steps that load the same model share its weights and its encoder's work."""
@@ -195,6 +196,10 @@ class WhisperModel:
         if len(self.languages) == 1 or not waves:
             return np.ones((len(waves), len(self.languages)))
         return net.language_probabilities(waves)
+
+    def likeliest_language(self, net: "WhisperNet", windows: Sequence[np.ndarray]) -> str:
+        """Of one clip, by its first windows."""
+        return self.languages[self.language_probabilities(net, windows[:_WINDOWS_FOR_LANGUAGE]).sum(0).argmax()]
 
     def _read_weights(self) -> dict[str, "Tensor"]:
         from ttsray.nets.layers import read_weights

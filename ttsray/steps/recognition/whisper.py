@@ -33,7 +33,6 @@ _UNSPACED = ("zh", "yue", "ja", "th", "lo", "km", "my", "bo")
 _HOP = RATE // 100
 _PAUSE_HOPS = 20
 _SHORTEST_WINDOW, _SHORTEST_REST = 15 * RATE, 5 * RATE
-_WINDOWS_FOR_LANGUAGE = 3
 _LABELS_NOTED = 5
 
 
@@ -133,8 +132,7 @@ class _Recogniser:
                 self._note_unknown(code)
             code = model.own_language
         if code is None and len(clip) > 1:
-            probabilities = model.language_probabilities(self._net, clip[:_WINDOWS_FOR_LANGUAGE])
-            code = model.languages[probabilities.sum(0).argmax()]
+            code = model.likeliest_language(self._net, clip)
         return model.vocabulary.languages.get(code or "")
 
     def _note_unknown(self, label: str) -> None:

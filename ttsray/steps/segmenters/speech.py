@@ -33,6 +33,7 @@ from ttsray.steps.speaker.clustering import pool, split
 from ttsray.steps.speaker.history import History, RecordingVoice
 from ttsray.steps.speaker.voice import Voice
 from ttsray.steps.step import Files
+from ttsray.steps.voice_detector import find_voice_detector
 
 _NOTES = np.dtype(
     [("recording_s", "<f8"), ("voice", "<i4"), ("mean", "<f2", (EMBEDDING_WIDTH,)), ("second_voice", "<f4")]
@@ -97,13 +98,10 @@ class Speech(ModelSegmenter):
         )
 
     def find_files(self, finder: ModelFinder) -> Files:
-        silero = require("silero_vad", "Finding the pauses in recordings", "silero-vad")
+        detector = find_voice_detector(finder, "Finding the pauses in recordings")
         require("onnxruntime", "Finding the turns in recordings", "onnxruntime")
-        files = {
-            "pauses": finder.file(str(silero / "data" / "silero_vad_16k.safetensors")),
-            "turns": ModelFinder(finder.folder, by_name=False).file(self.turns_model),
-        }
-        return {**files, **Voice(model=self.voice_model).find_files(finder)}
+        turns = ModelFinder(finder.folder, by_name=False).file(self.turns_model)
+        return {"pauses": detector, "turns": turns, **Voice(model=self.voice_model).find_files(finder)}
 
     def count_parts(self, header: Header) -> int:
         if header.duration_s > self.max_recording_s:

@@ -28,7 +28,6 @@ from ttsray.steps.words.timing import Piece, place_pieces
 from ttsray.steps.words.tokens import TokenCoder
 
 _MOST_CHARS_PER_S, _SPARE_CHARS = 60, 500  # English is read at about 15
-_WINDOWS_FOR_LANGUAGE = 3
 _UNSPACED = re.compile(rf"\W*[{UNSPACED}]")
 _FILLER = re.compile(r"\W*(u+[hm]+|e+h+m*|erm|h?m{2,}|a+h+|äh+m?|h?euh|э+м*|嗯|呃)\W*", re.IGNORECASE)
 _INITIALS = re.compile(r"[A-ZА-Я]\.?[A-ZА-Я]")
@@ -87,8 +86,7 @@ class Aligner:
         model, code = self._model, code_of(language)
         if code and code in model.languages:
             return code
-        probabilities = model.language_probabilities(self._net, parts[:_WINDOWS_FOR_LANGUAGE])
-        return model.own_language or model.languages[probabilities.sum(0).argmax()]
+        return model.own_language or model.likeliest_language(self._net, parts)
 
     def _forced(self, wave: np.ndarray, code: str) -> ForcedText:
         vocabulary = self._model.vocabulary

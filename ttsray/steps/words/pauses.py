@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from ttsray.steps.segmenters.pauses import stretches
+
 FRAME_S = 0.02
 
 _FRAME, _DETECTOR_FRAME = 320, 512  # samples
@@ -27,7 +29,7 @@ def find_pauses(wave: np.ndarray, speech: np.ndarray) -> np.ndarray:
     silent_db = np.percentile(levels_db[is_speech], 90) + _SILENT_DB
 
     pauses = []
-    for start, end in _runs(~is_speech | (levels_db < silent_db)):
+    for start, end in stretches(~is_speech | (levels_db < silent_db)).tolist():
         floor_db = np.percentile(levels_db[start:end], 30)
         is_quiet = levels_db < max(silent_db, floor_db + _OVER_FLOOR_DB)
         start, end = _moved_to_quiet(start, end, is_quiet)
@@ -36,7 +38,7 @@ def find_pauses(wave: np.ndarray, speech: np.ndarray) -> np.ndarray:
     mask = np.zeros(len(frames), bool)
     for start, end in pauses:
         mask[start:end] = True
-    pauses = [] if mask.all() else _runs(mask)
+    pauses = [] if mask.all() else stretches(mask).tolist()
     first = [] if pauses and pauses[0][0] == 0 else [(0, 0)]
     last = [] if pauses and pauses[-1][1] == len(frames) else [(len(frames), len(frames))]
     return np.array([*first, *pauses, *last])
@@ -55,8 +57,3 @@ def _moved_to_quiet(start: int, end: int, is_quiet: np.ndarray) -> tuple[int, in
 
 def _leading(marks: np.ndarray) -> int:
     return int(np.cumprod(marks[:_LONGEST_EDGE]).sum())
-
-
-def _runs(marks: np.ndarray) -> list[tuple[int, int]]:
-    edges = np.flatnonzero(np.diff(marks, prepend=False, append=False))
-    return [(start, end) for start, end in edges.reshape(-1, 2).tolist()]

@@ -10,13 +10,13 @@ from ttsray.core.chinese import with_script
 from ttsray.core.columns import Column
 from ttsray.core.errors import Rejection
 from ttsray.core.model_files import ModelFinder
-from ttsray.core.packages import require
 from ttsray.core.rows import LANGUAGE_CODE, SCRIPT
 from ttsray.core.words import SPOKEN_TEXT, UNWRITTEN_S
 from ttsray.nets.shapes import RATE
 from ttsray.steps.recognition.model import WhisperModel
 from ttsray.steps.recognition.whisper import Whisper, WhisperStep, languages_in
 from ttsray.steps.step import Audio, Batch, Files, Part, Run
+from ttsray.steps.voice_detector import find_voice_detector
 
 _COLUMNS = [
     Column("words", "strings", role="measure"),
@@ -54,8 +54,7 @@ class Words(WhisperStep):
         return _COLUMNS
 
     def find_files(self, finder: ModelFinder) -> Files:
-        silero = require("silero_vad", "Finding the pauses between words", "silero-vad")
-        detector = finder.file(str(silero / "data" / "silero_vad_16k.safetensors"))
+        detector = find_voice_detector(finder, "Finding the pauses between words")
         return {**super().find_files(finder), _DETECTOR: detector}
 
     def memory_needed(self, files: Files) -> int:
