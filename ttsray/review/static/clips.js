@@ -35,7 +35,13 @@ export function fill(card, saved) {
 function withCells(clip, cells) {
   const text = cells.text ? { text: cells.text, text_pieces: [cells.text], heard_pieces: [clip.heard] } : {};
   const is_rejected = clip.is_rejected && cells.drop !== "no";
-  return { ...clip, ...text, is_rejected, speaker: cells.speaker ?? clip.speaker, correction: { ...clip.correction, ...cells } };
+  return {
+    ...clip,
+    ...text,
+    is_rejected,
+    speaker: cells.speaker ?? clip.speaker,
+    correction: { ...clip.correction, ...cells },
+  };
 }
 
 function showWords(card, clip) {
@@ -58,7 +64,11 @@ function showWords(card, clip) {
 function stateOf(clip) {
   if (clip.correction.drop === "yes") return "Dropped";
   if (clip.is_rejected) return clip.correction.drop === "no" ? "Still rejected" : "";
-  const changed = new Set(Object.keys(CORRECTED).filter((field) => clip.correction[field]).map((field) => CORRECTED[field]));
+  const changed = new Set(
+    Object.keys(CORRECTED)
+      .filter((field) => clip.correction[field])
+      .map((field) => CORRECTED[field]),
+  );
   const arrival = clip.rejection ? "Let in" : clip.has_left && "Returns with the next update";
   const corrected = changed.size && `Corrected: ${[...changed].join(", ")}`;
   return [arrival, corrected, clip.is_wrong && "Reaches no trainer"].filter(Boolean).join(". ");
@@ -85,7 +95,10 @@ function saveCell(card, field, value, was = card.clip.correction[field], rescue 
 
 function saveLetIn(card, text, rescue) {
   const fields = { id: card.key, text, was: card.clip.correction };
-  save({ action: "let-in", fields, shows: { drop: "no", ...(text && { text }) }, what: `letting in ${card.key}` }, rescue);
+  save(
+    { action: "let-in", fields, shows: { drop: "no", ...(text && { text }) }, what: `letting in ${card.key}` },
+    rescue,
+  );
 }
 
 function letIn(card) {

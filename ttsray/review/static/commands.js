@@ -6,7 +6,11 @@ import * as player from "./player.js?token={token}";
 import { dismissFailures, undo } from "./saving.js?token={token}";
 import { ask } from "./server.js?token={token}";
 
-const settleLost = (restore, done) => ask("lost", { restore }).then(() => say(done), (error) => say(error.message, true));
+const settleLost = (restore, done) =>
+  ask("lost", { restore }).then(
+    () => say(done),
+    (error) => say(error.message, true),
+  );
 
 // Any other action is one of the current card's.
 const ACTIONS = {
@@ -68,7 +72,9 @@ addEventListener("keydown", (event) => {
 });
 
 addEventListener("click", (event) => {
-  const [card, control, wave, sample] = ["article", "[data-do]", ".wave", ".sample"].map((part) => event.target.closest(part));
+  const [card, control, wave, sample] = ["article", "[data-do]", ".wave", ".sample"].map((part) =>
+    event.target.closest(part),
+  );
   if (card) list.select(card);
   if (wave) player.play([sample ?? card], (event.clientX - wave.getBoundingClientRect().left) / wave.clientWidth);
   if (event.detail && event.target.closest("button[data-do], [type=checkbox]")) document.activeElement.blur(); // frees Space

@@ -88,21 +88,27 @@ function choose(end) {
 }
 
 function moveTo(seconds) {
-  const [least, most] = cut.chosen === "start_s" ? [cut.from_s, cut.end_s - SHORTEST_S] : [cut.start_s + SHORTEST_S, cut.to_s];
+  const [least, most] =
+    cut.chosen === "start_s" ? [cut.from_s, cut.end_s - SHORTEST_S] : [cut.start_s + SHORTEST_S, cut.to_s];
   cut[cut.chosen] = Math.min(Math.max(Math.round(1000 * seconds) / 1000, least), most);
   show();
 }
 
 function hear(...stretches) {
   const inBuffer = (seconds) => share(seconds) * cut.buffer.duration;
-  excerpts.play(cut.buffer, stretches.map((stretch) => stretch.map(inBuffer)), (seconds) => {
-    $("#playhead").hidden = seconds === null;
-    if (seconds !== null) place($("#playhead"), cut.from_s + seconds);
-  });
+  excerpts.play(
+    cut.buffer,
+    stretches.map((stretch) => stretch.map(inBuffer)),
+    (seconds) => {
+      $("#playhead").hidden = seconds === null;
+      if (seconds !== null) place($("#playhead"), cut.from_s + seconds);
+    },
+  );
 }
 
 const hearCut = (at = cut[cut.chosen]) => hear([at - BESIDE_S, at], [at, at + BESIDE_S]);
-const hearOutside = () => hear(cut.chosen === "start_s" ? [cut.start_s - OUTSIDE_S, cut.start_s] : [cut.end_s, cut.end_s + OUTSIDE_S]);
+const hearOutside = () =>
+  hear(cut.chosen === "start_s" ? [cut.start_s - OUTSIDE_S, cut.start_s] : [cut.end_s, cut.end_s + OUTSIDE_S]);
 const hearClip = () => (excerpts.isPlaying() ? hear() : hear([cut.start_s, cut.end_s]));
 
 function nudge(direction, isLong) {
@@ -137,7 +143,10 @@ track.addEventListener("pointerdown", (event) => {
   track.setPointerCapture(event.pointerId);
   event.preventDefault();
 });
-track.addEventListener("pointermove", (event) => track.hasPointerCapture(event.pointerId) && moveTo(timeAt(event) - grabbed_s));
+track.addEventListener(
+  "pointermove",
+  (event) => track.hasPointerCapture(event.pointerId) && moveTo(timeAt(event) - grabbed_s),
+);
 track.addEventListener("pointerup", (event) => track.hasPointerCapture(event.pointerId) && hearCut());
 ENDS.forEach((end) => $(`#${end}`).addEventListener("focus", () => cut && choose(end)));
 

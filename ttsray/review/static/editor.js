@@ -8,7 +8,10 @@ import * as player from "./player.js?token={token}";
 let open = null;
 
 const field = () => $("textarea", open.card);
-const typed = () => field().value.replace(/\s*[\r\n\t]\s*/g, " ").trim();
+const typed = () =>
+  field()
+    .value.replace(/\s*[\r\n\t]\s*/g, " ")
+    .trim();
 const isChanged = () => field().value !== open.text;
 
 export function openEditor(card, task, value = task.text) {

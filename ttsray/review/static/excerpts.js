@@ -8,7 +8,10 @@ let frame = null;
 
 export function bufferOf({ samples, rate }) {
   const buffer = new AudioBuffer({ length: samples.length, sampleRate: rate });
-  buffer.copyToChannel(Float32Array.from(samples, (sample) => sample / 32768), 0);
+  buffer.copyToChannel(
+    Float32Array.from(samples, (sample) => sample / 32768),
+    0,
+  );
   return buffer;
 }
 

@@ -8,7 +8,11 @@ import { known, setFilter } from "./status.js?token={token}";
 const FILTERS = ["flag", "reason", "sort", "speaker", "words"];
 const TYPING_MS = 250;
 const SEEN_PIXELS = 40;
-const EMPTY = { speakers: "No speaker has such a name.", clips: "No clip passes these filters.", rejected: "No rejected clip passes these filters." };
+const EMPTY = {
+  speakers: "No speaker has such a name.",
+  clips: "No clip passes these filters.",
+  rejected: "No rejected clip passes these filters.",
+};
 
 // By tab: {request(view), cards(page), sounds(card), actions}. Each card has a `key`.
 export const kinds = {};
@@ -73,7 +77,9 @@ export function showCards(listed, listedCards, place = 0) {
   page = listed;
   cards.filter((card) => !listedCards.includes(card)).forEach((card) => card.remove());
   cards = listedCards;
-  cards.forEach((card, at) => $("#list").children[at] === card || $("#list").insertBefore(card, $("#list").children[at] ?? null));
+  cards.forEach(
+    (card, at) => $("#list").children[at] === card || $("#list").insertBefore(card, $("#list").children[at] ?? null),
+  );
   $("#empty").textContent = EMPTY[view.tab];
   $("#empty").hidden = cards.length > 0;
   $("#earlier").disabled = page.previous === null;

@@ -10,7 +10,8 @@ const input = $("#new-name");
 let task = null; // {label, isWhole, confirm(name), warnedOf}
 
 export function nameSpeaker(label) {
-  const confirm = (target) => save({ action: "merge", fields: { source: label, target }, what: `${label} is now ${target}` });
+  const confirm = (target) =>
+    save({ action: "merge", fields: { source: label, target }, what: `${label} is now ${target}` });
   open({ label, isWhole: true, confirm }, `Name or merge ${label}`, "A new name, or the speaker to merge with", "");
 }
 

@@ -28,7 +28,8 @@ server.hooks.answered = (answer) => {
   $("#updated").hidden = known.dataset_version === list.listedVersion;
 };
 
-saving.hooks.changed = (id) => cardOf(id) && !cardOf(id).classList.contains("gone") && fill(cardOf(id), cardOf(id).saved);
+saving.hooks.changed = (id) =>
+  cardOf(id) && !cardOf(id).classList.contains("gone") && fill(cardOf(id), cardOf(id).saved);
 saving.hooks.undone = (id) => cardOf(id) && !$(".editing, dialog[open]") && list.goTo(cardOf(id));
 
 const poll = () => document.hidden || !server.isIdle() || server.ask("status").catch(ignore);

@@ -15,7 +15,8 @@ const waiting = [];
 let undoable = JSON.parse(sessionStorage.getItem(token) ?? "[]");
 let impatience;
 
-export const waitingCells = (id) => Object.assign({}, ...waiting.filter((edit) => edit.fields.id === id).map((edit) => edit.shows));
+export const waitingCells = (id) =>
+  Object.assign({}, ...waiting.filter((edit) => edit.fields.id === id).map((edit) => edit.shows));
 
 // `rescue` may give a refused text back to the user, and then returns true.
 export async function save(edit, rescue = () => false) {

@@ -18,7 +18,11 @@ function fill(card, speaker) {
   card.classList.toggle("dropped", isDropped);
   $(".label", card).textContent = speaker.label;
   $(".facts", card).textContent = [duration(speaker.duration_s), `in ${clips}`, recordings].filter(Boolean).join(" ");
-  $(".state", card).textContent = isDropped ? "Dropped" : speaker.dropped ? `${numeral(speaker.dropped)} more dropped` : "";
+  $(".state", card).textContent = isDropped
+    ? "Dropped"
+    : speaker.dropped
+      ? `${numeral(speaker.dropped)} more dropped`
+      : "";
   $(".keep", card).hidden = !isDropped;
   $(".drop", card).disabled = $(".only", card).disabled = isDropped;
   const shown = sounds(card);
@@ -45,13 +49,20 @@ export async function refreshSpeakers() {
   const page = await ask(...asked);
   if (view.tab !== "speakers" || JSON.stringify(asked) !== JSON.stringify(request(view))) return;
   const byLabel = new Map(cards.map((card) => [card.key, card]));
-  const listed = page.speakers.map((speaker) => fill(byLabel.get(speaker.label) ?? fromTemplate("speaker-card"), speaker));
-  cards.filter((card) => !listed.includes(card)).flatMap(sounds).forEach(player.forget);
+  const listed = page.speakers.map((speaker) =>
+    fill(byLabel.get(speaker.label) ?? fromTemplate("speaker-card"), speaker),
+  );
+  cards
+    .filter((card) => !listed.includes(card))
+    .flatMap(sounds)
+    .forEach(player.forget);
   showCards(page, listed, Math.max(cards.indexOf(current), 0));
 }
 
-const choose = (card, choice, verb) => save({ action: "choose", fields: { speaker: card.key, choice }, what: `${verb} ${card.key}` });
-const unlessDropped = (action) => (card) => (card.speaker.clips ? action(card) : say("This speaker is dropped already."));
+const choose = (card, choice, verb) =>
+  save({ action: "choose", fields: { speaker: card.key, choice }, what: `${verb} ${card.key}` });
+const unlessDropped = (action) => (card) =>
+  card.speaker.clips ? action(card) : say("This speaker is dropped already.");
 
 export const speakers = {
   request,

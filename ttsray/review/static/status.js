@@ -10,7 +10,8 @@ const SORT_NAMES = {
   "-duration_s": "Longest",
   duration_s: "Shortest",
 };
-const STOPPED = "The server has stopped. What was saved is in the file. Run ttsray review again, and open its new address.";
+const STOPPED =
+  "The server has stopped. What was saved is in the file. Run ttsray review again, and open its new address.";
 
 export let known = {};
 
