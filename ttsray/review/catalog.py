@@ -64,7 +64,7 @@ class Catalog:
 
     def row(self, number: int) -> dict[str, Any]:
         """``reason`` is why a rule rejects it, whether or not a correction has let it in or dropped it."""
-        rejection = {"reason": self._overruled.get(number), "detail": None}
+        rejection = {"reason": self._overruled.get(number), "detail": "Rejected for this, until you let it in."}
         if self.is_rejected(number):
             rejection = self._left_out.select(list(rejection)).slice(number - self.kept, 1).to_pylist()[0]
         return dict.fromkeys(COLUMNS) | self.table.slice(number, 1).to_pylist()[0] | rejection
