@@ -70,6 +70,19 @@ def test_a_row_with_unwritten_speech_reaches_no_trainer(tmp_path):
     assert pq.read_table(tmp_path / "next/rejected.parquet")["reason"].to_pylist() == ["unwritten_speech"]
 
 
+def test_a_clip_that_the_user_lets_in_reaches_trainers_whatever_its_text_lacks(tmp_path):
+    soundfile.write(tmp_path / "short.wav", sample_clips()["lj", "1"], RATE)
+    soundfile.write(tmp_path / "again.wav", with_false_start("lj_3", 0.65), RATE)
+    source, out = write_corpus(tmp_path, {"short": TEXTS[0], "again": TEXTS[2]}), tmp_path / "out"
+    settings = [f"words.model={TINY}", "audio.max_duration_s=3"]
+    assert ttsray.prepare(source, out, "clips", word_times=True, settings=settings, in_process=True).rows_kept == 1
+    (out / "corrections.csv").write_text("id,drop\nagain,no\n")
+    ttsray.update(out, in_process=True)
+    assert rows_of(out)["again"]["unwritten_s"] > 0.3
+    assert len(SpeechDataset(out)) == 2
+    assert ttsray.prepare(out, tmp_path / "next", "clips", in_process=True).rows_kept == 2
+
+
 def test_transcribe_encodes_a_clip_once_and_aligns_a_correction_without_recognising(tmp_path, monkeypatch):
     run_in_process(monkeypatch)
     out, passes, encode = tmp_path / "out", [], Encoder.__call__

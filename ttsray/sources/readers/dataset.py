@@ -4,11 +4,12 @@ import functools
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import pyarrow as pa
 
 from ttsray.core import conventions, storage
-from ttsray.core.rows import AUDIO_REF_COLUMNS, LABELS, ROW_COLUMNS
+from ttsray.core.rows import AUDIO_REF_COLUMNS, LABELS, LET_IN, ROW_COLUMNS
 from ttsray.core.threads import in_threads
 from ttsray.core.words import MOST_UNWRITTEN_S, SPOKEN_TEXT, UNWRITTEN_S, UNWRITTEN_SPEECH
 from ttsray.sources.listing import Listing, Row
@@ -43,6 +44,7 @@ def open_as_source(location: str) -> Listing:
     read = fields + carried + [RECORDING_STAMP] * (RECORDING_STAMP in schema.names)
     read += [name for name in (_FAULT, UNWRITTEN_S) if dataset.info.section_of(name)]
     has_word_times = dataset.info.section_of(UNWRITTEN_S) is not None
+    read += ["audio_stamp"] if has_word_times else []
     advice = f"Correct it in {location}, with ttsray review"
 
     def rows(part: Sequence[Shard] = shards) -> Iterator[Row]:
@@ -57,8 +59,8 @@ def open_as_source(location: str) -> Listing:
                     row.reject("audio_changed", f"{row.audio} changed after {location} was made. Update that first")
                 elif fault := cells.get(_FAULT):  # the new dataset would not know, and would give it to a trainer
                     row.reject("wrong_transcript", f"{fault}. {advice}")
-                elif has_word_times and (seconds := cells[UNWRITTEN_S]) > MOST_UNWRITTEN_S:
-                    row.reject(UNWRITTEN_SPEECH, f"no word covers {seconds:.1f} s of speech. {advice}")
+                elif has_word_times and _lacks_words(cells):
+                    row.reject(UNWRITTEN_SPEECH, f"no word covers {cells[UNWRITTEN_S]:.1f} s of speech. {advice}")
                 yield row
 
     def parts(rows: int) -> list[tuple[list[Shard], int]]:
@@ -66,6 +68,11 @@ def open_as_source(location: str) -> Listing:
 
     kind, count = f"{DATASET_FORMAT} ({dataset.info.recipe['name']})", dataset.info.counts.rows_kept
     return Listing(location, kind, ", ".join(fields + carried), rows, least_rows=count, parts=parts)
+
+
+def _lacks_words(cells: dict[str, Any]) -> bool:
+    """As the audit judges it. The columns of a clip that the user let in may be null."""
+    return not cells["audio_stamp"].endswith(LET_IN) and (cells[UNWRITTEN_S] or 0) > MOST_UNWRITTEN_S
 
 
 def _useful_columns(dataset: StoredDataset, schema: pa.Schema) -> list[str]:

@@ -5,6 +5,7 @@ It has the labels and measures that the dataset has, and:
 - ``row_index``, the row's place in stored order, and ``shard``, its shard's;
 - ``speech_s``, the duration without the silence at either end, and ``spoken_share``, that of it all without any pause;
 - ``is_clear``, whether the clip is long and clean enough to tell a voice by;
+- ``is_let_in``, where the dataset has word times: whether the user let in a clip that a rule had rejected;
 - ``letters_per_s``, which is NaN with no transcript, its logarithm ``log_rate``, and ``syllabic``;
 - under the names that ``charted`` gives, the steps' numbers and the number of frames in their arrays.
 """
@@ -21,6 +22,7 @@ import pyarrow.compute as pc
 from ttsray.core.arrays import elements
 from ttsray.core.columns import Column
 from ttsray.core.database import Database
+from ttsray.core.rows import LET_IN
 from ttsray.core.words import UNWRITTEN_S
 from ttsray.store.dataset import StoredDataset
 
@@ -127,6 +129,8 @@ def _audited_columns(dataset: StoredDataset) -> list[str]:
     for pair in ((SNR, BANDWIDTH), ("transcript_fault", "cer"), (UNWRITTEN_S,)):
         if made.issuperset(pair):
             names += pair
+    if UNWRITTEN_S in names and "audio_stamp" in dataset.schema().names:
+        names.append("audio_stamp")
     # This one is too costly to take twice, so a dataset that is made from another carries it on.
     is_carried = BACKGROUND in dataset.info.carried_columns and pa.types.is_floating(
         dataset.schema().field(BACKGROUND).type
@@ -142,6 +146,8 @@ def _measured(table: pa.Table) -> dict[str, Any]:
     for name in table.column_names:
         if name == "text":
             letters, syllabic = _count_letters(table[name].cast(pa.string()))
+        elif name == "audio_stamp":
+            columns["is_let_in"] = pc.ends_with(table[name], LET_IN)
         elif name in (*_LABELS, "transcript_fault"):
             columns[name] = table[name].cast(pa.string())
         else:

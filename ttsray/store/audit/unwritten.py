@@ -16,4 +16,5 @@ def check_unwritten(rows: AuditRows) -> Finding:
             f"The limit is {MOST_UNWRITTEN_S}."
         )
 
-    return find(UNWRITTEN_SPEECH, rows, unwritten_s > MOST_UNWRITTEN_S, unwritten_s, describe)
+    skipped = {"let in by a correction": rows["is_let_in"]} if "is_let_in" in rows else {}
+    return find(UNWRITTEN_SPEECH, rows, unwritten_s > MOST_UNWRITTEN_S, unwritten_s, describe, skipped)
