@@ -23,7 +23,7 @@ from ttsray.steps.step import Step
 # Seconds of audio in a batch. The least keeps a device's matrix products full. The most bounds a task's memory and
 # what a crash costs: about a minute of a core's work.
 _CPU_BATCH_S: tuple[float, float] = (20, 600)
-_GPU_BATCH_S: tuple[float, float] = (200, 1800)
+_GPU_BATCH_S: tuple[float, float] = (200, 3000)  # Ray Data takes up to 0.2 s to start a core's next batch
 _USUAL_RATE = 16_000  # a batch that carries more samples a second is that much shorter
 _MAX_STORED_BYTES = 38_000_000
 
