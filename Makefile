@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
-PYTEST := $(BIN)/pytest -q --numprocesses 2 --dist worksteal
+# One more process than cores: the tests on Ray spend much of their time waiting.
+PYTEST := $(BIN)/pytest -q --numprocesses 3 --dist worksteal
 TRAINERS := .venv-trainers
 PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 
