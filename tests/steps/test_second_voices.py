@@ -10,7 +10,7 @@ from tests.speech_models import sample_clips
 from ttsray.audio.decode import AudioRef, read_header
 from ttsray.core.model_files import ModelFinder
 from ttsray.steps.segmenters import people, scan
-from ttsray.steps.segmenters.pauses import FRAME_S, FrameSpan, Limits, find_runs
+from ttsray.steps.segmenters.pauses import FRAME_S, CutLimits, FrameSpan, find_runs
 from ttsray.steps.segmenters.scan import Scan
 from ttsray.steps.segmenters.spans import find_spans
 from ttsray.steps.segmenters.speech import Speech
@@ -37,7 +37,7 @@ def made_up(overlaps=(), changes=(), pause_db=-70.0, likeness=0.75):
 
 
 def spans_of(heard):
-    return find_spans(heard, FRAMES * FRAME_S, Limits(2, 20, 0.9))
+    return find_spans(heard, FRAMES * FRAME_S, CutLimits(2, 20, 0.9))
 
 
 def span_at(heard, frame):

@@ -15,11 +15,11 @@ from ttsray.audio.decode import AudioRef, read_header
 from ttsray.core.model_files import ModelFinder
 from ttsray.nets.silero import SileroNet
 from ttsray.steps.segmenters import scan
-from ttsray.steps.segmenters.pauses import FRAME_S, Limits, choose_spans, find_runs
+from ttsray.steps.segmenters.pauses import FRAME_S, CutLimits, choose_spans, find_runs
 from ttsray.steps.segmenters.speech import Speech
 
 SETTINGS = Speech(language="en")
-LIMITS = Limits(SETTINGS.min_duration_s, SETTINGS.max_duration_s, SETTINGS.sentence_pause_s)
+LIMITS = CutLimits(SETTINGS.min_duration_s, SETTINGS.max_duration_s, SETTINGS.sentence_pause_s)
 
 # In a process of its own: importing the package changes torch's threads.
 _STOCK_SILERO = """

@@ -12,7 +12,7 @@ from ttsray.core.words import MOST_UNWRITTEN_S, excerpt
 from ttsray.nets.whisper_layers import Encoder
 from ttsray.steps.recognition import Whisper
 from ttsray.steps.words import Words
-from ttsray.steps.words.timing import Piece, place_pieces
+from ttsray.steps.words.timing import WordPart, place_pieces
 from ttsray.steps.words.tokens import TokenCoder
 
 TINY = "openai/whisper-tiny"
@@ -109,7 +109,7 @@ def test_tokens_are_those_of_whispers_own_tokenizer():
 
 @pytest.mark.parametrize(("in_capitals", "fits"), [([], False), ([3], True), (range(7), False)])
 def test_a_short_word_may_last_a_second_only_if_its_capitals_stand_out(in_capitals, fits):
-    pieces = [Piece(1, 3, may_be_spelled=number in in_capitals) for number in range(7)]
+    pieces = [WordPart(1, 3, may_be_spelled=number in in_capitals) for number in range(7)]
     attention = np.eye(140)[[3, 18, 33, 48, 98, 113, 128]]
     unwritten = place_pieces(attention, pieces, np.array([[0, 0], [140, 140]])).unwritten
     assert (unwritten == 0) == fits
@@ -118,7 +118,7 @@ def test_a_short_word_may_last_a_second_only_if_its_capitals_stand_out(in_capita
 @pytest.mark.parametrize("seed", range(40))
 def test_no_edge_goes_back_and_no_word_begins_in_a_pause(seed):
     random = np.random.default_rng(seed)
-    pieces = [Piece(random.integers(1, 4), 5, random.random() < 0.2) for _ in range(random.integers(1, 30))]
+    pieces = [WordPart(random.integers(1, 4), 5, random.random() < 0.2) for _ in range(random.integers(1, 30))]
     inner = np.sort(random.choice(np.arange(1, 100), 2 * random.integers(1, 6), replace=False))
     pauses = np.array([0, *inner, 100]).reshape(-1, 2)
     attention = random.random((sum(piece.tokens for piece in pieces), 100)) ** 20

@@ -11,7 +11,7 @@ from tests.espeak import needs_espeak
 from tests.targets.clip_corpus import export, noted, prepared
 from tests.targets.clip_readers import READERS, split
 from tests.targets.timed_corpus import RATE, timed, with_words, words_in
-from ttsray.targets.clips.splitting import Words, split_words
+from ttsray.targets.clips.splitting import TimedWords, split_words
 
 STORY = (
     "The book was printed in 1455 at Mainz, and few are left. "
@@ -72,7 +72,7 @@ def test_pieces_hold_every_word_once_and_fit_wherever_pauses_allow(seed):
     count = draw.randint(1, 120)
     steps_s = [(draw.uniform(0.1, 0.6), draw.choice([0, 0, 0, 0.06, 0.3, 1.5])) for _ in range(count)]
     edges_s = [0.0, *itertools.accumulate(itertools.chain.from_iterable(steps_s))]
-    words = Words(draw.choices(["word", "word,", "word."], k=count), edges_s[:-1:2], edges_s[1::2])
+    words = TimedWords(draw.choices(["word", "word,", "word."], k=count), edges_s[:-1:2], edges_s[1::2])
     pieces = split_words(words, edges_s[-1], (0, 4), 0)
     assert [number for piece in pieces for number in range(piece.first, piece.stop)] == list(range(count))
     for piece in pieces:

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import numpy as np
 
 from ttsray.audio.ffmpeg_programs import MediaFile, TrackFormat, decoding, require_programs
-from ttsray.audio.tracks import Stretch, find_track
+from ttsray.audio.tracks import UnbrokenSound, find_track
 
 HEAD_BYTES = 1024
 
@@ -70,7 +70,7 @@ class FfmpegReader:
         stop = min(start + count, self.frames)
         if start >= stop:
             return
-        decoder = self._pass_to(next(self._parts(start, self.frames), Stretch(range(0), 0)).decoded_start)
+        decoder = self._pass_to(next(self._parts(start, self.frames), UnbrokenSound(range(0), 0)).decoded_start)
         for first in range(start, stop, size):
             block = np.zeros((min(size, stop - first), self.channels), np.float32)
             for played, decoded_start in self._parts(first, first + len(block)):
@@ -82,7 +82,7 @@ class FfmpegReader:
                     return
             yield block
 
-    def _parts(self, start: int, stop: int) -> Iterator[Stretch]:
+    def _parts(self, start: int, stop: int) -> Iterator[UnbrokenSound]:
         """What lies of the track's stretches between these frames."""
         earliest = bisect.bisect_right(self._stretches, start, key=lambda stretch: stretch.played.stop)
         for number in range(earliest, len(self._stretches)):
@@ -90,7 +90,7 @@ class FfmpegReader:
             if played.start >= stop:
                 return
             first = max(played.start, start)
-            yield Stretch(range(first, min(played.stop, stop)), decoded_start + first - played.start)
+            yield UnbrokenSound(range(first, min(played.stop, stop)), decoded_start + first - played.start)
 
     def _pass_to(self, frame: int) -> "_Pass":
         # A whole second, and an early one: the first frames after a seek are wrong.

@@ -31,7 +31,7 @@ _COUNTED = ("wv", "ape")  # their headers count the samples, and give no size
 _PACKET_FRAMES = {"aac": (1024, 2048), "alac": (4096,), "mp3": (576, 1152), "ac3": (1536,), "eac3": (1536,)}
 
 
-class Stretch(NamedTuple):
+class UnbrokenSound(NamedTuple):
     """Sound with no gap in it."""
 
     played: range
@@ -42,7 +42,7 @@ class Stretch(NamedTuple):
 
 class Track(NamedTuple):
     format: TrackFormat
-    stretches: Sequence[Stretch]
+    stretches: Sequence[UnbrokenSound]
     clock: Sequence[float]
     """The file's time at each whole second of decoded sound. A ``range`` if the two never differ."""
 
@@ -153,6 +153,6 @@ def _track(format: TrackFormat, frames: int, clock: np.ndarray, gaps: dict[int, 
     stretches = []
     for start, stop in zip([0, *gaps], [*gaps, frames], strict=True):
         silence += gaps.get(start, 0)
-        stretches.append(Stretch(range(start + silence, stop + silence), start))
+        stretches.append(UnbrokenSound(range(start + silence, stop + silence), start))
     is_even = len(clock) >= frames // rate and (np.abs(clock - np.arange(len(clock))) < _CLOCK_SLACK_S).all()
     return Track(format, stretches, range(len(clock)) if is_even else array("d", clock))

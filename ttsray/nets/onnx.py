@@ -10,7 +10,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
 
 
-class Session:
+class OnnxSession:
     def __init__(self, path: str, sizes: Mapping[str, Sequence[int]] | None = None) -> None:
         """``sizes`` take the place of the graph's constants of those names."""
         options = onnxruntime.SessionOptions()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ttsray.nets.onnx import Session
+from ttsray.nets.onnx import OnnxSession
 from ttsray.nets.shapes import RATE
 
 _WINDOW = 10 * RATE
@@ -11,7 +11,7 @@ _HOP, _FIRST_CENTRE = 270, 495
 
 class SegmentationNet:
     def __init__(self, path: str) -> None:
-        self._session = Session(path)
+        self._session = OnnxSession(path)
 
     def probabilities(self, by_frame: np.ndarray) -> np.ndarray:
         """From ``[frames, samples]`` to ``[frames, 7]``: of silence, of each person alone, and of each pair.

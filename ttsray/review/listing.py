@@ -30,7 +30,7 @@ class Filters(NamedTuple):
     sort: str = ""
 
 
-class Listing:
+class ClipListing:
     """It remembers the last search and the last order, which every page of a list asks for again."""
 
     def __init__(self, catalog: Catalog) -> None:

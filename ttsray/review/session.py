@@ -17,7 +17,7 @@ from ttsray.review.cards import card
 from ttsray.review.catalog import NO_LABEL, Catalog
 from ttsray.review.corrected import Corrected
 from ttsray.review.edits import Choice, Conflict, Edits, NewCells, Shown, one_line
-from ttsray.review.listing import Filters, Listing
+from ttsray.review.listing import ClipListing, Filters
 from ttsray.store.audit.findings import WRONG_FLAGS
 from ttsray.store.corrections.file import CORRECTIONS_NAME, CorrectionsFile, corrections_files, locked
 from ttsray.store.corrections.pending import named_file
@@ -41,7 +41,7 @@ class Session:
         self.file = CorrectionsFile(corrections_files(self._out, corrections and storage.absolute(corrections))[-1])
         self._files = self._layers(dataset)
         self._rows = Corrected(Catalog(dataset), [file.read() for file in self._files])
-        self._listing = Listing(self._rows.catalog)
+        self._listing = ClipListing(self._rows.catalog)
         self._changes: list[_Change] = []
         self._first_watched = 0
         self._lost: NewCells = {}
@@ -233,7 +233,7 @@ class Session:
             dataset = open_dataset(self._out)
             files = self._layers(dataset)
             self._rows = Corrected(Catalog(dataset), [file.read() for file in files])
-            self._listing = Listing(self._rows.catalog)
+            self._listing = ClipListing(self._rows.catalog)
             if [file.location for file in files] != [file.location for file in self._files]:
                 self._changes = [self._in_own_file(change) for change in self._changes]
             self._files, self._stats = files, stats

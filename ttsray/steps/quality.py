@@ -46,9 +46,9 @@ class Dnsmos(Step):
         return {"weights": finder.file(str(folder / "dnsmos_models" / "sig_bak_ovr.onnx"))}
 
     def load(self, files: Files, device: str) -> Run:
-        from ttsray.nets.onnx import Session
+        from ttsray.nets.onnx import OnnxSession
 
-        session = Session(str(files["weights"]), _FRAMING)
+        session = OnnxSession(str(files["weights"]), _FRAMING)
 
         def run(batch: Batch) -> Batch:
             raw = [session.run(_input(wave)[None])[0] for wave in batch["audio"]]

@@ -22,7 +22,7 @@ _ASIDE = re.compile(r"note-?ref|fnanchor|page-?(break|num)|(line|verse)-?num", r
 """In a class, a role or EPUB's type. Such a mark is often set right against a word, or inside one."""
 
 
-class _Page(HTMLParser):
+class _HtmlText(HTMLParser):
     def __init__(self, markup: str) -> None:
         super().__init__()
         self.pieces: list[str] = []
@@ -73,7 +73,7 @@ class _Page(HTMLParser):
 
 
 def read_page(markup: str) -> str:
-    return "".join(_Page(markup).pieces)
+    return "".join(_HtmlText(markup).pieces)
 
 
 class _Archive:

@@ -43,7 +43,7 @@ class TaggedText(NamedTuple):
         return "".join(f".{tag}" for tag in self.tags) + suffix_of(self.location)
 
 
-class Choice(NamedTuple):
+class ChosenText(NamedTuple):
     text: str | None
     remarks: tuple[str, ...] = ()
     """What the user should know. They are the same for the recordings of a folder that fare alike."""
@@ -71,12 +71,12 @@ def has_only_tags(text: TaggedText) -> bool:
     return bool(text.tags) and all(code_of(tag) or tag in _KINDS or _PARTIAL.match(tag) for tag in text.tags)
 
 
-def choose(texts: Sequence[TaggedText], language: str | None) -> Choice:
+def choose(texts: Sequence[TaggedText], language: str | None) -> ChosenText:
     """Among the texts of one recording. ``language`` is the one that the user gave."""
     place, wanted = posixpath.dirname(texts[0].location), code_of(language)
     whole = [text for text in texts if not any(map(_PARTIAL.search, text.tags))]
     if not whole:
-        return Choice(
+        return ChosenText(
             None, (f"{place} has {_endings(texts)} subtitles, which lack most of the speech, so are not used",)
         )
 
@@ -93,11 +93,11 @@ def choose(texts: Sequence[TaggedText], language: str | None) -> Choice:
     if not (fitting := next(filter(None, preferred), None)):
         named = ", ".join(languages[:6])
         if wanted:
-            return Choice(None, (f"{place} has texts in {named} for a recording in {wanted}, so none is used",))
+            return ChosenText(None, (f"{place} has texts in {named} for a recording in {wanted}, so none is used",))
         several = f"{place} has several texts for one recording ({named}), so none is used"
-        return Choice(None, (f"{several}. Give --language, or keep only one",))
+        return ChosenText(None, (f"{several}. Give --language, or keep only one",))
 
-    return Choice(_best(fitting, (language or "").lower()).location)
+    return ChosenText(_best(fitting, (language or "").lower()).location)
 
 
 def in_place_of(chosen: str | None, texts: Sequence[TaggedText]) -> list[str]:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ttsray.core import storage
 from ttsray.core.text_files import BOOKS, PLAIN_BOOKS, SUBTITLE_SUFFIXES, SUFFIXES, is_text
 from ttsray.sources.finding.text_names import (
-    Choice,
+    ChosenText,
     TaggedText,
     choose,
     has_only_tags,
@@ -84,7 +84,7 @@ class Texts:
         self._listed, self._folder = kept(_list), kept(self._look)
         self._spare, self._shared = kept(self._spare_texts), kept(self._share)
 
-    def of(self, audio: str, language: str | None = None) -> Choice:
+    def of(self, audio: str, language: str | None = None) -> ChosenText:
         """``language`` is the recording's own, which comes first."""
         folder = posixpath.dirname(audio)
         here, found, remarks = self._folder(folder), [], []
@@ -104,10 +104,10 @@ class Texts:
             choice = self._shared(folder)
         else:
             likely = [at for at in here.loose[:1] if not is_unspoken(stem_of(at))]
-            choice = Choice(None, tuple(map(_not_used, likely)))
-        return Choice(choice.text, (*choice.remarks, *remarks))
+            choice = ChosenText(None, tuple(map(_not_used, likely)))
+        return ChosenText(choice.text, (*choice.remarks, *remarks))
 
-    def _share(self, folder: str) -> Choice:
+    def _share(self, folder: str) -> ChosenText:
         """For the recordings of a folder that have no text of their name."""
         here = self._folder(folder)
         # 7.txt beside 5.txt and 5.mp3 is the text of a recording that is gone, and no book.
@@ -119,10 +119,10 @@ class Texts:
             groups = (group for pattern, group in self._spare(place).items() if pattern not in patterns)
             if spare := list(itertools.islice(itertools.chain.from_iterable(groups), _MOST_SPARE_TEXTS)):
                 text, remarks = self._choose_spare(spare, place or folder, is_alone)
-                return Choice(text, (*remarks, *(_not_read(at) for at in passed_over if _is_other_format(at))))
-        return Choice(None, tuple(map(_not_used, sorted(passed_over, key=_unlikeliness)[:1])))
+                return ChosenText(text, (*remarks, *(_not_read(at) for at in passed_over if _is_other_format(at))))
+        return ChosenText(None, tuple(map(_not_used, sorted(passed_over, key=_unlikeliness)[:1])))
 
-    def _choose_spare(self, spare: list[str], folder: str, is_alone: bool) -> Choice:
+    def _choose_spare(self, spare: list[str], folder: str, is_alone: bool) -> ChosenText:
         tagged = [named_by_tags(at) for at in spare if is_alone and at.lower().endswith(SUBTITLE_SUFFIXES)]
         if len(tagged) == len(spare) and all(map(has_only_tags, tagged)):
             best, remarks = choose(tagged, self._language)
@@ -130,7 +130,7 @@ class Texts:
         else:
             best, remarks = _the_one_text(spare, folder, is_alone)
         taken = [f"{best} is taken as the text of the recordings in {folder} that have none"] if best else []
-        return Choice(best, (*taken, *remarks))
+        return ChosenText(best, (*taken, *remarks))
 
     def _places(self, folder: str) -> Iterator[str]:
         """Those that were given, then each folder up to the root, as for a book beside CD1/ and CD2/."""
@@ -195,7 +195,7 @@ def _parted(name: str, stems: dict[str, str]) -> tuple[str | None, tuple[str, ..
     return None, ()
 
 
-def _the_one_text(spare: list[str], folder: str, is_alone: bool) -> Choice:
+def _the_one_text(spare: list[str], folder: str, is_alone: bool) -> ChosenText:
     """One text may be there in several formats, and a web page or an e-book beside a plain book is a copy or extra."""
     fitting = [at for at in spare if is_alone or _is_book(at)]
     plain = [at for at in fitting if at.lower().endswith(PLAIN_BOOKS) or not _is_book(at)]
@@ -203,9 +203,9 @@ def _the_one_text(spare: list[str], folder: str, is_alone: bool) -> Choice:
     if len({posixpath.splitext(at)[0] for at in fitting}) == 1:
         best = min(fitting, key=lambda at: SUFFIXES.index(suffix_of(at)))
         others = [at for at in spare if at != best]
-        return Choice(best, tuple(f"{at} is not used, as {posixpath.basename(best)} is" for at in others[:1]))
+        return ChosenText(best, tuple(f"{at} is not used, as {posixpath.basename(best)} is" for at in others[:1]))
     several = f"Texts such as {spare[0]} cannot be paired with the recordings in {folder}, so none is used"
-    return Choice(None, (f"{several}. Name each as its recording is named, or join a book's into one file",))
+    return ChosenText(None, (f"{several}. Name each as its recording is named, or join a book's into one file",))
 
 
 def _list(folder: str) -> _Listed:

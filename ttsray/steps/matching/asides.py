@@ -48,7 +48,7 @@ class Aside(NamedTuple):
     kind: int
 
 
-class Excerpt(NamedTuple):
+class ScriptExcerpt(NamedTuple):
     start: int
     """Its place in the script."""
     text: str

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ttsray.core.wordmatch import comparable
-from ttsray.steps.matching.asides import Aside, AsideKind, Excerpt, find_asides
+from ttsray.steps.matching.asides import Aside, AsideKind, ScriptExcerpt, find_asides
 from ttsray.steps.matching.script import LINE, PARAGRAPH, Joint, Script, Timed, joint, parted
 
 _PIECE = re.compile(rf"[^{PARAGRAPH}]{{1,20000}}(?:(?=[{PARAGRAPH}{LINE} ])|$)|[^{PARAGRAPH}]{{1,20000}}")
@@ -72,7 +72,7 @@ class WordIndex:
     def edges(self, words: range) -> tuple[Joint, Joint]:
         return self._joint(words.start), self._joint(words.stop)
 
-    def excerpt(self, words: range) -> Excerpt:
+    def excerpt(self, words: range) -> ScriptExcerpt:
         """The words with their own punctuation, and the asides among them, cut to fit.
 
         It takes in a label before them, which marks a turn, and a mark that is set between them and their comma.
@@ -87,7 +87,7 @@ class WordIndex:
         nearest = np.searchsorted(self._asides_reach, start, "right")
         near = self._asides[nearest : np.searchsorted(self._asides[:, 0], end)].tolist()
         asides = [Aside(max(at, start) - start, min(to, end) - start, kind) for at, to, kind in near if to > start]
-        return Excerpt(start, self._text[start:end], asides)
+        return ScriptExcerpt(start, self._text[start:end], asides)
 
     def cues(self, characters: range) -> Sequence[Timed]:
         first, stop = np.searchsorted(self._starts, np.array([characters.start, characters.stop], np.int32)).tolist()

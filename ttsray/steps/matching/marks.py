@@ -10,7 +10,7 @@ from rapidfuzz.distance import Levenshtein
 
 from ttsray.core.wordmatch import comparable, differences
 from ttsray.core.wordmatch.aligning import aligned, joined
-from ttsray.steps.matching.asides import Aside, AsideKind, Excerpt, is_short
+from ttsray.steps.matching.asides import Aside, AsideKind, ScriptExcerpt, is_short
 from ttsray.steps.matching.script import BROKEN, unwrapped
 
 _MISSING_WORD = re.compile(
@@ -45,7 +45,7 @@ class Wording(NamedTuple):
     """Of the longest remark in brackets that was dropped."""
 
 
-def as_heard(found: Excerpt, heard: str, language: str | None) -> Wording:
+def as_heard(found: ScriptExcerpt, heard: str, language: str | None) -> Wording:
     offset, excerpt, asides = found
     dropped = _unheard(excerpt, asides, heard, language)
     text, places = _without(excerpt, dropped, heard)

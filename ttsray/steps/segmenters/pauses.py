@@ -22,7 +22,7 @@ _COST_PER_SECOND_OF_SILENCE = 3
 _COST_OF_LENGTH = 1.5
 
 
-class Limits(NamedTuple):
+class CutLimits(NamedTuple):
     shortest_s: float
     longest_s: float
     sentence_pause_s: float
@@ -58,7 +58,7 @@ def join(runs: np.ndarray, least_pause: int) -> np.ndarray:
     return np.stack([runs[np.append(True, stays), 0], runs[np.append(stays, True), 1]], axis=1)
 
 
-def choose_spans(runs: np.ndarray, voices: np.ndarray, levels: np.ndarray, limits: Limits) -> Iterator[FrameSpan]:
+def choose_spans(runs: np.ndarray, voices: np.ndarray, levels: np.ndarray, limits: CutLimits) -> Iterator[FrameSpan]:
     """Every run is in one span. ``voices`` has a number for each run, or -1 where it has two; ``levels`` is by frame.
 
     The cheapest way through the runs favours long pauses, which are mostly the ends of sentences, and middling lengths.

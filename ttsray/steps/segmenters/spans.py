@@ -10,7 +10,7 @@ import itertools
 import numpy as np
 
 from ttsray.steps.segmenters.doubts import find_doubts
-from ttsray.steps.segmenters.pauses import FRAME_S, FrameSpan, Limits, choose_spans, find_runs, stretches
+from ttsray.steps.segmenters.pauses import FRAME_S, CutLimits, FrameSpan, choose_spans, find_runs, stretches
 from ttsray.steps.segmenters.scan import Scan
 from ttsray.steps.segmenters.voices import voices_of_runs, voices_of_windows
 
@@ -19,7 +19,7 @@ _COST_PER_FRAME_DB = 0.2  # a deeper dip is worth losing some speech for
 _LEAST_PIECE = 8  # frames
 
 
-def find_spans(heard: Scan, length_s: float, limits: Limits) -> list[FrameSpan]:
+def find_spans(heard: Scan, length_s: float, limits: CutLimits) -> list[FrameSpan]:
     """In order. Each frame of speech is in one span, which is a clip unless it has a fault."""
     runs = find_runs(heard.speech)
     if not len(runs) or not len(heard.windows):

@@ -25,7 +25,7 @@ from ttsray.steps.recognition.model import language_code
 from ttsray.steps.segmenter import DURATION, Clip, Cut, ModelSegmenter, Scanner, Sound, name_by_times
 from ttsray.steps.segmenters import scan
 from ttsray.steps.segmenters.channels import ByChannel
-from ttsray.steps.segmenters.pauses import FRAME_S, Limits
+from ttsray.steps.segmenters.pauses import FRAME_S, CutLimits
 from ttsray.steps.segmenters.people import mean_embeddings, people_of_spans
 from ttsray.steps.segmenters.spans import find_spans
 from ttsray.steps.segmenters.turns import second_voice
@@ -209,7 +209,7 @@ class _Scanner:
         settings, length_s = self._settings, header.duration_s
         parts = range(settings.count_parts(header))
         heard = scan.Scan.joined((scans or {}).get(part) or self.scan(ref, header, part) for part in parts)
-        limits = Limits(settings.min_duration_s, settings.max_duration_s, settings.sentence_pause_s)
+        limits = CutLimits(settings.min_duration_s, settings.max_duration_s, settings.sentence_pause_s)
         spans = find_spans(heard, length_s, limits)
         if not spans:
             nothing = f"no speech was found in its {length_s:.1f} s"

@@ -24,7 +24,7 @@ from ttsray.steps.words.numerals import numerals_of
 from ttsray.steps.words.pauses import FRAME_S, find_pauses
 from ttsray.steps.words.readings import choices
 from ttsray.steps.words.spoken import SpokenText
-from ttsray.steps.words.timing import Piece, place_pieces
+from ttsray.steps.words.timing import WordPart, place_pieces
 from ttsray.steps.words.tokens import TokenCoder
 
 _MOST_CHARS_PER_S, _SPARE_CHARS = 60, 500  # English is read at about 15
@@ -114,7 +114,7 @@ class Aligner:
 
         A pause may fall inside a written word, as in ``1455`` or ``well—no``, so its pieces are placed one by one.
         """
-        pieces: list[Piece] = []
+        pieces: list[WordPart] = []
         is_said: list[bool] = []
         spans = np.zeros((len(words), 2), int)
         for number, tokens in enumerate(words):
@@ -125,19 +125,19 @@ class Aligner:
         starts, ends, unwritten = place_pieces(attention[is_said], pieces, pauses)
         return np.stack([starts[spans[:, 0]], ends[spans[:, 1]]], 1), unwritten
 
-    def _pieces(self, tokens: list[int]) -> tuple[list[Piece], list[bool]]:
+    def _pieces(self, tokens: list[int]) -> tuple[list[WordPart], list[bool]]:
         """Also whether each token is said, as punctuation is not. A token may hold a part of a character."""
         texts = [self._coder.decode([token]) for token in tokens]
         is_said = [any(char.isalnum() or char == "\ufffd" for char in text) for text in texts]
         is_said[-1] |= not any(is_said)
         word = "".join(texts)
         is_filler, may_be_spelled = bool(_FILLER.fullmatch(word)), bool(_INITIALS.search(word))
-        pieces: list[Piece] = []
+        pieces: list[WordPart] = []
         begins = True
         for token, text, said in zip(tokens, texts, is_said, strict=True):
             begins = begins or bool(_BREAK.search(text))
             if said:
-                pieces += [Piece(is_filler=is_filler, may_be_spelled=may_be_spelled)] if begins else []
+                pieces += [WordPart(is_filler=is_filler, may_be_spelled=may_be_spelled)] if begins else []
                 pieces[-1].tokens += 1
                 pieces[-1].letters += self._coder.letters(token)
                 begins = False

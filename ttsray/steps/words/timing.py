@@ -18,7 +18,7 @@ _BEFORE_PAUSE = 12  # and a phrase's last word so much more again
 
 
 @dataclass
-class Piece:
+class WordPart:
     """A word, or a part of one that a pause may follow."""
 
     tokens: int = 0
@@ -35,7 +35,7 @@ class PieceFrames(NamedTuple):
     """The most speech in one place that the words do not account for."""
 
 
-def place_pieces(attention: np.ndarray, pieces: Sequence[Piece], pauses: np.ndarray) -> PieceFrames:
+def place_pieces(attention: np.ndarray, pieces: Sequence[WordPart], pauses: np.ndarray) -> PieceFrames:
     """``attention`` is ``[tokens, frames]``. It marks where a token begins, and tells little of where it ends."""
     is_speech = np.ones(attention.shape[1], bool)
     for start, end in pauses:
@@ -63,7 +63,7 @@ def place_pieces(attention: np.ndarray, pieces: Sequence[Piece], pauses: np.ndar
     return PieceFrames(starts, ends, int(max(between.max(), excess)))
 
 
-def _excess(lengths: np.ndarray, pieces: Sequence[Piece], ends_phrase: np.ndarray) -> float:
+def _excess(lengths: np.ndarray, pieces: Sequence[WordPart], ends_phrase: np.ndarray) -> float:
     """The most by which a word outlasts its letters at the clip's pace, if that is more than drawing it out."""
     sizes = np.array([piece.letters + 1 for piece in pieces])
     is_spelled = np.array([piece.may_be_spelled for piece in pieces])

@@ -9,7 +9,7 @@ from ttsray.core.errors import UsageError
 from ttsray.core.wording import printable
 from ttsray.core.words import excerpt
 from ttsray.targets.clips.rows import ClipList, ExportClip, audio_key, clips_in
-from ttsray.targets.clips.splitting import WORD_COLUMNS, Words, split_words
+from ttsray.targets.clips.splitting import WORD_COLUMNS, TimedWords, split_words
 from ttsray.targets.clips.texts import SPOKEN_TEXT, SPOKEN_WORDS, ClipTexts
 from ttsray.targets.export.request import ExportRequest
 from ttsray.targets.export.rows import with_stored
@@ -63,7 +63,7 @@ def _pieces_of(
     said, said_words = row.get(SPOKEN_TEXT) or row["text"], row.get(SPOKEN_WORDS) or words
     if not words or (said != row["text"] and not row.get(SPOKEN_WORDS)):
         return
-    pieces = split_words(Words(said_words, starts_s, ends_s), clip.source_duration_s, *limits)
+    pieces = split_words(TimedWords(said_words, starts_s, ends_s), clip.source_duration_s, *limits)
     for number, (first, stop, start_s, end_s) in enumerate(pieces, start=1):
         suffix = f"~{number}" if len(pieces) > 1 else ""  # no other name ends so, since an id's ~ is escaped
         text = texts.of_words(excerpt(row["text"], words, first, stop), excerpt(said, said_words, first, stop))

@@ -19,7 +19,7 @@ _CLAUSE_END = re.compile(r"[,;:—–，、；：،]\W*$")
 _LOSS_PER_S = 100  # so that any cut is better than losing a word
 
 
-class Words(NamedTuple):
+class TimedWords(NamedTuple):
     texts: Sequence[str]
     """As the trainer gets them."""
     starts_s: Sequence[float]
@@ -34,7 +34,7 @@ class Piece(NamedTuple):
     end_s: float
 
 
-def split_words(words: Words, duration_s: float, seconds: tuple[float, float], text_fill: float) -> list[Piece]:
+def split_words(words: TimedWords, duration_s: float, seconds: tuple[float, float], text_fill: float) -> list[Piece]:
     """Pieces that hold every word once. They are few, and end at punctuation and in clear pauses where they can.
 
     ``text_fill`` is the whole text's length over the trainer's limit. Where a stretch between two pauses does not fit,
