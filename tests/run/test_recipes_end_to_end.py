@@ -54,7 +54,8 @@ def assert_same_as_upstream(loop, corpus, texts, folder):
 def test_chatterbox_equals_the_upstream_loop(tmp_path, ray_session, chatterbox_models, monkeypatch):
     shapes = [(22_050, 1, 4), (16_000, 1, 0.3), (24_000, 2, 2.5), (44_100, 2, 3), (48_000, 1, 3.3), (22_050, 1, 35)]
     texts = write_corpus(tmp_path / "corpus", shapes)
-    ttsray.prepare(tmp_path / "corpus" / "metadata.csv", tmp_path / "out", models=chatterbox_models, pt="clips")
+    options = {"pt": "clips", "settings": "limits.speech_tokens=900"}  # or the longest clip would be left out
+    ttsray.prepare(tmp_path / "corpus" / "metadata.csv", tmp_path / "out", models=chatterbox_models, **options)
     assert_same_as_upstream(PerFileLoop(chatterbox_models), tmp_path / "corpus", texts, tmp_path / "out" / "pt")
 
     # The full-size model again, batched as on a GPU.
