@@ -286,8 +286,8 @@ def test_a_dataset_that_is_republished_meanwhile_is_read_again(tmp_path, monkeyp
 def test_a_large_export_runs_on_ray_and_gives_the_same_files(awkward, tmp_path, monkeypatch, ray_session):
     export(awkward, "xtts", tmp_path / "threads", "--loudness", -20)
     jobs, spread = [], ray_tasks.map_in_order
-    monkeypatch.setattr(tasks, "DRIVER_ROWS", 10)
-    monkeypatch.setattr(exporting, "_TASK_JOB_S", 5)
+    monkeypatch.setattr(tasks, "DRIVER_ROWS", 5)
+    monkeypatch.setattr(exporting, "_TASK_JOB_S", 3)
     monkeypatch.setattr(ray_tasks, "map_in_order", lambda f, items, at: jobs.extend(items) or spread(f, items, at))
     export(awkward, "xtts", tmp_path / "ray", "--loudness", -20)
     assert len(jobs) == 3 and contents(tmp_path / "ray") == contents(tmp_path / "threads")
