@@ -26,6 +26,9 @@ for _name in ("RAY_ADDRESS", "AWS_ENDPOINT_URL_S3", "TTSRAY_S3_RETRY_S"):
 # Each test process has a core to itself. Where a run takes more threads, a waiting one must sleep and not spin.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE")
 
+# Ray lowers its workers' priority, so they would wait for the other test processes.
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
+
 # Downloaded models are kept between runs; ttsray's own caches are not.
 os.environ.setdefault("HF_HOME", os.path.expanduser(os.environ.get("XDG_CACHE_HOME", "~/.cache") + "/huggingface"))
 os.environ["XDG_CACHE_HOME"] = _CACHE = tempfile.mkdtemp(prefix="ttsray-tests-")
@@ -46,12 +49,24 @@ def own_cache(tmp_path_factory, monkeypatch):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if "ray_session" in item.fixturenames:
             item.add_marker(pytest.mark.ray)
         if "turbo_folder" in item.fixturenames:
             item.add_marker(pytest.mark.download)
+    if processes := getattr(config, "workerinput", {}).get("workercount"):
+        items[:] = _slow_ones_first(items, processes)
+
+
+def _slow_ones_first(items, processes):
+    """Each process starts on a share of the list. Two begin with the tests on Ray, or the run would end on one core."""
+    on_ray = [item for item in items if item.get_closest_marker("ray")]
+    others = [item for item in items if not item.get_closest_marker("ray")]
+    first = [item for item in on_ray if item.nodeid < "tests/run/test_m"]  # about half of their time
+    share = max(len(items) // processes - len(first), 0)
+    second = [item for item in on_ray if item not in first]
+    return first + others[:share] + second + others[share:]
 
 
 @pytest.fixture(autouse=True)
@@ -59,6 +74,7 @@ def _only_what_is_marked(request, monkeypatch):
     """`make quick` leaves out the tests marked `ray` and `download`, so no other may need either."""
     if not request.node.get_closest_marker("ray"):
         monkeypatch.setattr(cluster, "connect", lambda *_: pytest.fail("the run started Ray"))
+        monkeypatch.setattr(cluster, "is_running", lambda: False)  # whatever tests came before in this process
 
 
 @pytest.fixture(scope="session")
