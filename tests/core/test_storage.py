@@ -147,6 +147,7 @@ def test_a_delete_asks_no_more_than_pyarrow_does(s3_proxy, folder):
 
 
 def test_python_ends_only_once_arrow_has_let_go_of_what_it_read(folder, monkeypatch):
+    monkeypatch.setattr(storage, "_LENT", type(storage._LENT)())  # earlier tests may still hold buffers
     storage.write_bytes(f"{folder}/a", DATA)
     with storage.open_file(f"{folder}/a") as file:
         held = [file.read_buffer(10), file.read_buffer(10)]
