@@ -6,6 +6,7 @@ import functools
 import io
 import itertools
 import os
+import posixpath
 import random
 import re
 import shutil
@@ -55,6 +56,16 @@ def is_remote(location: str) -> bool:
 def absolute(location: str | os.PathLike[str]) -> str:
     location = os.fspath(location)
     return location.rstrip("/") if is_remote(location) else os.path.abspath(os.path.expanduser(location))
+
+
+def real_location(location: str) -> str:
+    """With its links followed."""
+    return location if is_remote(location) else os.path.realpath(location)
+
+
+def suffix_of(location: str) -> str:
+    """With its dot, in lower case."""
+    return posixpath.splitext(location)[1].lower()
 
 
 def filesystem(location: str) -> tuple[pyarrow.fs.FileSystem, str]:

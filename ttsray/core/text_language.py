@@ -11,6 +11,9 @@ from ttsray.core.languages import code_of
 SAMPLE_TEXTS = 50
 """No more of a speaker's texts are read."""
 
+SAMPLE_SQL = f"min_by(text, md5(text), {SAMPLE_TEXTS})"
+"""For a query: such a sample of a group's ``text``, which is the same in any order of the rows."""
+
 _SAMPLE_CHARS = 400
 _ODDS_FOR_ONE, _ODDS_FOR_SEVERAL = 10, 3
 """How much likelier than any other a language must be."""

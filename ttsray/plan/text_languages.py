@@ -14,7 +14,7 @@ from ttsray.core.database import Database
 from ttsray.core.rows import LANGUAGE_CODE
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import is_null, with_columns
-from ttsray.core.text_language import SAMPLE_TEXTS, language_among, languages_of
+from ttsray.core.text_language import SAMPLE_SQL, language_among, languages_of
 
 _TEXTS = pa.schema(dict.fromkeys(("source", "speaker", "text"), pa.string()))
 _LEAST_TEXTS = 5  # of a speaker who is judged apart from the source
@@ -34,7 +34,7 @@ def find_group_languages(scratch: Scratch, blocks: Sequence[str], database: Data
             yield _with_speakers(clips.filter(_is_unlabelled(clips)))
 
     database.load("texts", _TEXTS, texts())
-    sample = f"min_by(text, md5(text), {SAMPLE_TEXTS}) AS sample"  # the same in any order of the rows
+    sample = f"{SAMPLE_SQL} AS sample"
     queries = [
         f"SELECT source, NULL AS speaker, {sample} FROM texts GROUP BY source",
         f"""SELECT source, speaker, {sample} FROM texts WHERE speaker IS NOT NULL

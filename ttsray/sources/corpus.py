@@ -1,7 +1,6 @@
 """Sources to rows."""
 
 import itertools
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -237,11 +236,8 @@ def _places(blocks: list[SourceBlock]) -> dict[str, str]:
 
 
 def _refuse_own_rows(listings: list[Listing], out: str | None) -> None:
-    def real(location: str) -> str:
-        return location if storage.is_remote(location) else os.path.realpath(location)
-
-    own = out and real(storage.absolute(out))
-    if any(each.format.startswith(DATASET_FORMAT) and real(each.source) == own for each in listings):
+    own = out and storage.real_location(storage.absolute(out))
+    if any(each.format.startswith(DATASET_FORMAT) and storage.real_location(each.source) == own for each in listings):
         raise UsageError(f"{out} cannot be made from itself. Give another --out.")
 
 

@@ -1,7 +1,6 @@
 """A text file's bytes to a book's text or to cues, by its format."""
 
 import codecs
-import posixpath
 import re
 from typing import NamedTuple
 
@@ -65,7 +64,7 @@ def encoding_in(stamp: str) -> str:
 
 def is_text(location: str) -> bool:
     """Unlike the JSON in which a recorder or a downloader notes what it knew, or a DVD's pictures in a ``.sub``."""
-    if (suffix := _suffix(location)) not in (".json", ".sub"):
+    if (suffix := storage.suffix_of(location)) not in (".json", ".sub"):
         return suffix in SUFFIXES
     try:
         with storage.open_file(location) as file:
@@ -79,7 +78,7 @@ def is_text(location: str) -> bool:
 
 def read_text_file(location: str, encoding: str) -> TextFile:
     """Raises a ``Rejection`` that names the file."""
-    suffix = _suffix(location)
+    suffix = storage.suffix_of(location)
     data = _read(location, _MAX_BULKY_MB if suffix in _BULKY else _MAX_MB)
     try:
         content = read_epub(data) if suffix == ".epub" else _parsed(_decoded(data, encoding), suffix)
@@ -96,10 +95,6 @@ def read_text_file(location: str, encoding: str) -> TextFile:
 def has_cues(location: str, text: str) -> bool:
     """Subtitles are also saved as ``.txt``."""
     return location.lower().endswith(_SRT_LIKE) or bool(TIMING.search(text, endpos=_HEAD))
-
-
-def _suffix(location: str) -> str:
-    return posixpath.splitext(location)[1].lower()
 
 
 def _read(location: str, max_mb: int) -> bytes:

@@ -40,17 +40,13 @@ class TaggedText(NamedTuple):
 
     @property
     def ending(self) -> str:
-        return "".join(f".{tag}" for tag in self.tags) + suffix_of(self.location)
+        return "".join(f".{tag}" for tag in self.tags) + storage.suffix_of(self.location)
 
 
 class ChosenText(NamedTuple):
     text: str | None
     remarks: tuple[str, ...] = ()
     """What the user should know. They are the same for the recordings of a folder that fare alike."""
-
-
-def suffix_of(location: str) -> str:
-    return posixpath.splitext(location)[1].lower()
 
 
 def is_unspoken(name: str) -> bool:
@@ -109,7 +105,8 @@ def in_place_of(chosen: str | None, texts: Sequence[TaggedText]) -> list[str]:
 
 def _best(texts: Sequence[TaggedText], language: str) -> TaggedText:
     def rank(text: TaggedText) -> tuple[bool, int, int, int]:
-        return language not in text.tags, len(text.tags), SUFFIXES.index(suffix_of(text.location)), len(text.ending)
+        format_rank = SUFFIXES.index(storage.suffix_of(text.location))
+        return language not in text.tags, len(text.tags), format_rank, len(text.ending)
 
     least = min(map(rank, texts))
     equal = [text for text in texts if rank(text) == least]

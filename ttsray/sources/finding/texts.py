@@ -22,7 +22,6 @@ from ttsray.sources.finding.text_names import (
     is_unspoken,
     named_by_tags,
     stem_of,
-    suffix_of,
 )
 from ttsray.sources.finding.walk import entries
 from ttsray.sources.names import clips_among, folded, is_hidden, is_media
@@ -201,7 +200,7 @@ def _the_one_text(spare: list[str], folder: str, is_alone: bool) -> ChosenText:
     plain = [at for at in fitting if at.lower().endswith(PLAIN_BOOKS) or not _is_book(at)]
     fitting = plain or fitting
     if len({posixpath.splitext(at)[0] for at in fitting}) == 1:
-        best = min(fitting, key=lambda at: SUFFIXES.index(suffix_of(at)))
+        best = min(fitting, key=lambda at: SUFFIXES.index(storage.suffix_of(at)))
         others = [at for at in spare if at != best]
         return ChosenText(best, tuple(f"{at} is not used, as {posixpath.basename(best)} is" for at in others[:1]))
     several = f"Texts such as {spare[0]} cannot be paired with the recordings in {folder}, so none is used"
@@ -238,7 +237,7 @@ def _unlikeliness(location: str) -> tuple[bool, bool]:
 
 
 def _not_read(location: str) -> str:
-    if suffix_of(location) == ".json":
+    if storage.suffix_of(location) == ".json":
         return f"{location} is not read: it holds no transcript"
     return f"{location} is not read. Save it as .txt or .srt to keep its wording"
 

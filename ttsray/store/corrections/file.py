@@ -44,11 +44,7 @@ class Origin(NamedTuple):
 def corrections_files(out: str, named: str | None) -> list[str]:
     """The dataset's own file, and the one that goes on top of it."""
     own = f"{out}/{CORRECTIONS_NAME}"
-    return [own, named] if named and real_location(named) != real_location(own) else [own]
-
-
-def real_location(location: str) -> str:
-    return location if storage.is_remote(location) else os.path.realpath(location)
+    return [own, named] if named and storage.real_location(named) != storage.real_location(own) else [own]
 
 
 def read_edits(files: Sequence[str]) -> dict[Edit, Origin]:
@@ -96,12 +92,12 @@ class CorrectionsFile:
         return (
             str(storage.cache_folder())
             if storage.is_remote(self.location)
-            else os.path.dirname(real_location(self.location))
+            else os.path.dirname(storage.real_location(self.location))
         )
 
     def save(self, changes: Changes) -> None:
         """Change what was last read, and write the file whole or not at all."""
-        target, self._data = real_location(self.location), None  # after a failure the sheet is read again
+        target, self._data = storage.real_location(self.location), None  # after a failure the sheet is read again
         self._sheet.change(changes)
         text = self._sheet.text()
         data = f"\ufeff{text}".encode(self._encoding)  # without the mark, Excel reads UTF-8 as a legacy encoding

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ttsray.core.database import Database
 from ttsray.core.errors import UsageError
-from ttsray.core.text_language import SAMPLE_TEXTS, language_of, likelihoods
+from ttsray.core.text_language import SAMPLE_SQL, language_of, likelihoods
 from ttsray.core.wording import counted, printable
 from ttsray.targets.export.spool import Spool, load_rows
 
@@ -16,7 +16,6 @@ _SURELY_HEARD_S = 5  # in a shorter clip, a recogniser often hears another langu
 _HAN_WEIGHT = 8  # a Chinese character says as much as a long word
 _TEXTS = pa.schema(dict.fromkeys(["id", "speaker", "script", "text"], pa.string()))
 _FOUND = pa.schema(dict.fromkeys(["id", "language"], pa.string()))
-_SAMPLE = f"min_by(text, md5(text), {SAMPLE_TEXTS})"  # the same in any order of the rows
 
 
 def fill_languages(database: Database, is_needed: bool) -> list[str]:
@@ -56,10 +55,10 @@ def _fill_by_text(database: Database) -> None:
     lacking = Spool(database, "SELECT id, speaker, text FROM clips WHERE language IS NULL AND text != ''")
     if not load_rows(database, "texts", _TEXTS, ((id, speaker, _script(text), text) for id, speaker, text in lacking)):
         return
-    by_script = Spool(database, f"SELECT script, {_SAMPLE} FROM texts GROUP BY script")
+    by_script = Spool(database, f"SELECT script, {SAMPLE_SQL} FROM texts GROUP BY script")
     of_all = {script: language_of(sample) or _plain_english(sample) for script, sample in by_script}
     usual = {}
-    for speaker, script, sample in Spool(database, f"SELECT speaker, script, {_SAMPLE} FROM texts GROUP BY ALL"):
+    for speaker, script, sample in Spool(database, f"SELECT speaker, script, {SAMPLE_SQL} FROM texts GROUP BY ALL"):
         usual[speaker, script] = language_of(sample) or _unless_contradicted(of_all[script], sample)
 
     def found() -> Iterator[tuple[str, str | None]]:
