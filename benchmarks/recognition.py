@@ -28,9 +28,9 @@ import numpy as np
 import soundfile
 
 from benchmarks.speech_clips import Clip, corpus_clips
-from ttsray.core.wordmatch import judge
 from ttsray.nets.shapes import RATE
 from ttsray.run.allocator import keep_freed_memory
+from ttsray.text.wordmatch import judge
 
 Recogniser = Callable[[list[np.ndarray]], list[str]]
 

@@ -12,8 +12,8 @@ import numpy as np
 import soundfile
 
 from ttsray.audio.resample import resample
-from ttsray.core.languages import LANGUAGES
 from ttsray.nets.shapes import RATE
+from ttsray.text.languages import LANGUAGES
 
 _PROMPT_LANGUAGES = ("en", "es", "fr", "it", "ru")
 _PROMPT_S = 2.0, 20.0  # as the clips of a TTS corpus

@@ -21,9 +21,9 @@ from rapidfuzz.distance import Levenshtein
 from benchmarks.speech_clips import Clip, corpus_clips, prompt_clips
 from ttsray.core.model_files import ModelFinder
 from ttsray.core.storage import cache_folder
-from ttsray.core.wordmatch import judge
 from ttsray.steps.recognition.plausible import Plausible
 from ttsray.steps.recognition.whisper import Whisper
+from ttsray.text.wordmatch import judge
 
 _KINDS = ("right", "swapped", "two lost", "two added", "one lost", "one added")
 _TARGETED = _KINDS[1:4]

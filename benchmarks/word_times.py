@@ -20,10 +20,10 @@ import numpy as np
 from benchmarks.speech_clips import Clip, corpus_clips, prompt_clips
 from ttsray.core.model_files import ModelFinder
 from ttsray.core.rows import LANGUAGE_CODE, SCRIPT
-from ttsray.core.words import MOST_UNWRITTEN_S
 from ttsray.nets.shapes import RATE
 from ttsray.steps.recognition import Whisper
 from ttsray.steps.words import Words
+from ttsray.text.words import MOST_UNWRITTEN_S
 
 LANGUAGES = ("en", "es", "fr", "it", "ru")
 CASUAL_CUTS_S = (0.8, 7.8, 18.0, 25.5)  # in its pauses, into clips as transcribe makes them

@@ -1,9 +1,9 @@
 """The step ``match``, called as the engine calls it."""
 
 from ttsray.core.rows import SCRIPT
-from ttsray.core.text_files import CLIP_START, TEXT_FILE, TEXT_STAMP, read_text_file
 from ttsray.steps import Rejection
 from ttsray.steps.matching.match import Match
+from ttsray.text.files import CLIP_START, TEXT_FILE, TEXT_STAMP, read_text_file
 
 
 def batch_for(path, heard, language="en", starts_s=None, encoding="utf-8"):

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ttsray.core.chinese import in_script, script_of, with_script
-from ttsray.core.languages import LANGUAGES
-from ttsray.core.words import word_spans
 from ttsray.steps.words.numerals import numerals_of
 from ttsray.steps.words.readings import choices
+from ttsray.text.chinese import in_script, script_of, with_script
+from ttsray.text.languages import LANGUAGES
+from ttsray.text.words import word_spans
 
 
 def parts_of(text, language):

@@ -8,12 +8,12 @@ from tests.speech_models import sample_clips
 from ttsray.core.errors import Rejection
 from ttsray.core.model_files import ModelFinder
 from ttsray.core.rows import LANGUAGE_CODE, SCRIPT
-from ttsray.core.words import MOST_UNWRITTEN_S, excerpt
 from ttsray.nets.whisper_layers import Encoder
 from ttsray.steps.recognition import Whisper
 from ttsray.steps.words import Words
 from ttsray.steps.words.timing import WordPart, place_pieces
 from ttsray.steps.words.tokens import TokenCoder
+from ttsray.text.words import MOST_UNWRITTEN_S, excerpt
 
 TINY = "openai/whisper-tiny"
 needs_model = pytest.mark.download

@@ -8,8 +8,8 @@ import pytest
 
 from tests.espeak import needs_espeak
 from tests.targets.clip_corpus import export, noted, prepared, tone
-from ttsray.core.languages import LANGUAGES
 from ttsray.targets.clips.voices import VOICES
+from ttsray.text.languages import LANGUAGES
 
 
 def arguments_of(printed, program):

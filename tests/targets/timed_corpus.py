@@ -9,8 +9,8 @@ import soundfile
 
 from tests.datasets import write_dataset
 from tests.targets.clip_corpus import prepared, tone
-from ttsray.core.words import word_spans
 from ttsray.store.dataset import open_dataset
+from ttsray.text.words import word_spans
 
 RATE, WORD_S = 8_000, 0.5
 SAID = {"1455": "fourteen fifty-five", "1455,": "fourteen fifty-five,"}

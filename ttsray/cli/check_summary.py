@@ -9,12 +9,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from ttsray.core.text_files import TEXT_FILE
 from ttsray.core.wording import printable
 from ttsray.sources import Corpus
 from ttsray.sources.finding.advice import missing_audio_advice
 from ttsray.sources.listing import shorten
 from ttsray.sources.recordings import long_rows_advice
+from ttsray.text.files import TEXT_FILE
 
 ROW_KEYS = ("id", "audio", "text", "speaker", "language", "line", "reason")
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}

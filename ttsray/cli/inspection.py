@@ -17,7 +17,6 @@ from ttsray.core.scratch import Scratch
 from ttsray.core.storage import is_remote
 from ttsray.core.tables import in_slices, with_columns
 from ttsray.core.tasks import Tasks
-from ttsray.core.text_files import TEXT_FILE
 from ttsray.plan.naming import Naming
 from ttsray.recipes.graph import Graph
 from ttsray.recipes.load import load_recipe
@@ -32,6 +31,7 @@ from ttsray.sources.corpus import Corpus, LocateBlock, with_transcripts
 from ttsray.sources.recordings import LONG_ROW_S
 from ttsray.steps.segmenter import Cut, Cutter, ModelSegmenter
 from ttsray.steps.step import Step
+from ttsray.text.files import TEXT_FILE
 
 _BATCH_ROWS = 4096
 _THREADS = 16

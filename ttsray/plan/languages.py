@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ttsray.core.chinese import script_of
-from ttsray.core.languages import codes_of
 from ttsray.core.rows import LANGUAGE_CODE, SCRIPT
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import with_columns, with_rejections
@@ -25,6 +23,8 @@ from ttsray.steps.recognition import Whisper
 from ttsray.steps.recognition.guesses import GUESSES
 from ttsray.steps.recognition.model import WhisperModel
 from ttsray.store import memos
+from ttsray.text.chinese import script_of
+from ttsray.text.languages import codes_of
 
 _MEMO = pa.schema(dict.fromkeys(("audio_stamp", "scope", GUESSES), pa.string()))
 

@@ -14,7 +14,7 @@ from ttsray.core.database import Database
 from ttsray.core.rows import LANGUAGE_CODE
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import is_null, with_columns
-from ttsray.core.text_language import SAMPLE_SQL, language_among, languages_of
+from ttsray.text.language_id import SAMPLE_SQL, language_among, languages_of
 
 _TEXTS = pa.schema(dict.fromkeys(("source", "speaker", "text"), pa.string()))
 _LEAST_TEXTS = 5  # of a speaker who is judged apart from the source

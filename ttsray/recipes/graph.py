@@ -15,7 +15,6 @@ from ttsray.core.digest import digest
 from ttsray.core.errors import UsageError
 from ttsray.core.model_files import ModelFinder
 from ttsray.core.rows import LABELS, LANGUAGE_CODE, correction_of
-from ttsray.core.text_files import TEXT_FILE
 from ttsray.recipes.node import Node
 from ttsray.recipes.recipe import Recipe
 from ttsray.recipes.section import MEASURES, SEGMENTER, Section, owner_of
@@ -24,6 +23,7 @@ from ttsray.steps.recognition.guesses import GUESSES
 from ttsray.steps.segmenter import ModelSegmenter, Segmenter
 from ttsray.steps.step import SourceAudio, Step
 from ttsray.steps.words import Words
+from ttsray.text.files import TEXT_FILE
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ import numpy as np
 
 from ttsray.core.rows import AUDIO_REF_COLUMNS, RESERVED_COLUMNS
 from ttsray.core.wording import counted, printable
-from ttsray.core.wordmatch import differences
 from ttsray.report.excerpts import Excerpt, Excerpts
 from ttsray.steps.speech.playback import players
 from ttsray.store.audit.findings import shorten
 from ttsray.store.audit.rows import BANDWIDTH, SNR
 from ttsray.store.blocks import fetch
 from ttsray.store.dataset import StoredDataset
+from ttsray.text.wordmatch import differences
 
 _VALUES_SHOWN = 12
 _TEXT_SHOWN = 600

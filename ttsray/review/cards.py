@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ttsray.core.rows import TEXT_RULES
-from ttsray.core.wordmatch import differences
-from ttsray.core.words import UNWRITTEN_SPEECH
 from ttsray.review.corrected import Corrected
 from ttsray.review.sound import LONGEST_PLAYED_S, MARGIN_S, has_sound
 from ttsray.review.tables import SCORES
 from ttsray.store.audit.findings import WRONG_FLAGS
+from ttsray.text.wordmatch import differences
+from ttsray.text.words import UNWRITTEN_SPEECH
 
 _LONGEST_MARKED = 5000
 _ABOUT_TEXT = (*TEXT_RULES, UNWRITTEN_SPEECH, "empty_text")

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ttsray.core.database import Database
-from ttsray.core.languages import LANGUAGES
 from ttsray.core.wording import counted, format_duration, format_size, printable
 from ttsray.plan.clips import READ_FAULT
 from ttsray.plan.plan import Plan
@@ -20,6 +19,7 @@ from ttsray.store.audit.findings import speaker_name
 from ttsray.store.dataset import Counts, StoredDataset
 from ttsray.store.query import Query, answer
 from ttsray.store.workspace import REJECTED_NAME
+from ttsray.text.languages import LANGUAGES
 
 _ACTIVITIES = {"decoding": "decoding", "models": "in models", "steps": "in CPU steps", "writing": "writing"}
 _LONG_WAIT_S = 30

@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 
 from ttsray.core.errors import UsageError
 from ttsray.core.rows import RESERVED_COLUMNS, ROW_SCHEMA
-from ttsray.core.text_files import TEXT_FILE
 from ttsray.sources.carried import carried_column, common_type, has_numbers, rank_and_item, valid, weight
 from ttsray.sources.listing import Listing, Row
 from ttsray.sources.names import TRANSCRIPT_SUFFIXES, clip_id
 from ttsray.sources.options import SourceOptions
 from ttsray.sources.readers.transcripts import follow_path, read_named_transcript
 from ttsray.sources.unspoken import drop_unspoken, may_hold_unspoken
+from ttsray.text.files import TEXT_FILE
 
 MAX_CARRIED_COLUMNS = 200
 STATED_ID = "_stated_id"

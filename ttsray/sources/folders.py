@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 
 from ttsray.core.errors import UsageError
 from ttsray.core.tasks import Tasks
-from ttsray.core.text_files import SUFFIXES
 from ttsray.core.threads import in_threads
 from ttsray.sources.finding.paths import PathFinder
 from ttsray.sources.finding.texts import Texts
@@ -22,6 +21,7 @@ from ttsray.sources.readers.audio_files import AudioFiles, Sidecars, list_audio
 from ttsray.sources.readers.known_corpus import KnownCorpus, known_corpora
 from ttsray.sources.recordings import text_advice, transcribe_advice, unread_text
 from ttsray.sources.tables.columns import is_prose, share
+from ttsray.text.files import SUFFIXES
 
 _PREFERRED = ("wav.scp", "validated.tsv", "content.txt", *(f"metadata.{e}" for e in ("csv", "jsonl", "parquet")))
 """A folder with one of these is read through it alone: other listings there are parts or copies of it."""

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
 from ttsray.core.tasks import Tasks
-from ttsray.core.text_files import SUBTITLE_SUFFIXES
 from ttsray.core.threads import in_threads
 from ttsray.sources.finding.texts import COMPANIONS, Texts
 from ttsray.sources.finding.walk import matches
@@ -24,6 +23,7 @@ from ttsray.sources.readers.audio_files import AudioFiles, Sidecars, list_audio
 from ttsray.sources.readers.dataset import dataset_at, open_as_source
 from ttsray.sources.recordings import text_advice, transcribe_advice, unread_text
 from ttsray.sources.sharing import each_with_tasks
+from ttsray.text.files import SUBTITLE_SUFFIXES
 
 Sources = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _SAMPLE_FILES = 20

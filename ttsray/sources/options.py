@@ -8,7 +8,7 @@ import webencodings
 
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
-from ttsray.core.text_files import codec
+from ttsray.text.files import codec
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ from ttsray.core import storage
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import READ_ERROR
 from ttsray.core.tables import with_columns, with_rejections
-from ttsray.core.text_files import BOOKS, TEXT_FILE, TEXT_STAMP, read_text_file
 from ttsray.core.threads import in_threads
 from ttsray.core.wording import counted
 from ttsray.sources.finding.texts import Texts
 from ttsray.sources.options import SourceOptions
+from ttsray.text.files import BOOKS, TEXT_FILE, TEXT_STAMP, read_text_file
 
 RECORDING_STAMP = "recording_stamp"
 COLUMNS = pa.schema(dict.fromkeys((TEXT_FILE, TEXT_STAMP, RECORDING_STAMP), pa.string()))

@@ -17,9 +17,9 @@ from ttsray.core.columns import Column
 from ttsray.core.database import Database
 from ttsray.core.digest import digest
 from ttsray.core.hashes import as_fractions, hashed
-from ttsray.core.languages import codes_of
 from ttsray.core.rows import LANGUAGE_CODE
 from ttsray.core.tables import Cells, with_columns
+from ttsray.text.languages import codes_of
 
 if TYPE_CHECKING:
     from ttsray.store.dataset import DatasetInfo, StoredDataset

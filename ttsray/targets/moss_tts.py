@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from ttsray.core.languages import LANGUAGES
 from ttsray.targets.clips.layout import ClipLayout
 from ttsray.targets.clips.lines import json_line
 from ttsray.targets.clips.references import draw_references, with_references
 from ttsray.targets.export.commands import checkout, command, options
 from ttsray.targets.export.layout import Content
+from ttsray.text.languages import LANGUAGES
 
 _LIST = "train.jsonl"
 _SCRIPTS = "moss_tts_local_v1.5/finetuning"

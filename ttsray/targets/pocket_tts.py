@@ -8,7 +8,6 @@ import yaml
 
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
-from ttsray.core.languages import LANGUAGES
 from ttsray.core.model_files import file_or_within
 from ttsray.steps.text.sentencepiece_file import SentencePiece
 from ttsray.steps.text.tokenize import TOKENS
@@ -20,6 +19,7 @@ from ttsray.targets.clips.word_times import TimedWord
 from ttsray.targets.export.commands import checkout, quoted
 from ttsray.targets.export.layout import Content
 from ttsray.targets.export.request import ExportRequest
+from ttsray.text.languages import LANGUAGES
 
 _LISTS = {"train": "train.jsonl", "valid": "valid.jsonl", "test": "test.jsonl"}
 _KIND = SentencePiece(vocab_size=None)

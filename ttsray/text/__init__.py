@@ -1,1 +1,1 @@
-"""Home of the public ``ttsray.text.stored``."""
+"""Text with no model: languages, words, word matching, books and subtitles. Also a dataset's stored tokenizer."""

@@ -5,11 +5,11 @@ from collections import Counter
 
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
-from ttsray.core.text_language import language_of
 from ttsray.steps.text import TOKENIZERS
 from ttsray.steps.text.cleaning import ESPEAK
 from ttsray.steps.text.tokenize import TextEncoder
 from ttsray.store.dataset import StoredDataset, open_dataset
+from ttsray.text.language_id import language_of
 
 
 def dataset_encoder(out: str | os.PathLike[str]) -> TextEncoder:

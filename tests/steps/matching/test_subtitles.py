@@ -4,9 +4,9 @@ import re
 import pytest
 
 from tests.matching import batch_for, matched, rows_of
-from ttsray.core.text_files import read_text_file
 from ttsray.steps import Rejection
 from ttsray.steps.matching.subtitles import parse_cues, read_subtitles
+from ttsray.text.files import read_text_file
 
 MISMATCH = "text_mismatch"
 HEARD = "the tide turns at noon we have 12 crates to load fish and chips first"

@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from ttsray.core.rows import DROPPED, LABELS, LET_IN, PROOFREAD, READ_ERROR, SOURCE_ROW, VOICE, correction_of
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import Cells, positions_in, take_or_null, with_columns
-from ttsray.core.words import SPOKEN_TEXT
 from ttsray.plan.clips import RECORDING_STAMP, clip_stamps
 from ttsray.plan.corrections.recordings import stretch_of
 from ttsray.plan.corrections.recut import Fix, PlacedCut, lets_in, moved_ends, recut
@@ -20,6 +19,7 @@ from ttsray.plan.stamps import stamp
 from ttsray.recipes.graph import Graph
 from ttsray.steps.segmenter import Segmenter
 from ttsray.store.corrections.published import Row
+from ttsray.text.words import SPOKEN_TEXT
 
 _DROPPED_BY = "_dropped_by"
 _SPEAKER = correction_of("speaker")

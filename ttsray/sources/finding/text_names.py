@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ttsray.core import storage
-from ttsray.core.languages import code_of
-from ttsray.core.text_files import SUFFIXES
 from ttsray.sources.names import folded
+from ttsray.text.files import SUFFIXES
+from ttsray.text.languages import code_of
 
 _NOT_SPOKEN = re.compile(
     r"(.*[\W_])?(read[\W_]?me|licen[cs]e|copying|copyright|(show[\W_]?)?notes?|info|credits|description|changelog"

@@ -12,7 +12,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ttsray.core import storage
-from ttsray.core.text_files import BOOKS, PLAIN_BOOKS, SUBTITLE_SUFFIXES, SUFFIXES, is_text
 from ttsray.sources.finding.text_names import (
     ChosenText,
     TaggedText,
@@ -25,6 +24,7 @@ from ttsray.sources.finding.text_names import (
 )
 from ttsray.sources.finding.walk import entries
 from ttsray.sources.names import clips_among, folded, is_hidden, is_media
+from ttsray.text.files import BOOKS, PLAIN_BOOKS, SUBTITLE_SUFFIXES, SUFFIXES, is_text
 
 _OTHER_FORMATS = (
     *(".pdf", ".docx", ".doc", ".odt", ".rtf", ".pages", ".mobi", ".azw3", ".fb2", ".djvu"),

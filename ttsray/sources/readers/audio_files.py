@@ -14,7 +14,6 @@ from typing import NamedTuple
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import READ_ERROR
-from ttsray.core.text_files import TEXT_FILE
 from ttsray.core.wording import counted
 from ttsray.sources.finding.texts import Texts
 from ttsray.sources.finding.walk import entries
@@ -23,6 +22,7 @@ from ttsray.sources.names import clips_among, is_audio, is_media, speaker_from_p
 from ttsray.sources.options import SourceOptions
 from ttsray.sources.readers.transcripts import parse_description, read_small, read_transcript
 from ttsray.sources.sharing import runs
+from ttsray.text.files import TEXT_FILE
 
 _SIDECARS = (".normalized.txt", ".txt", ".lab", ".original.txt", ".json")
 _JSON_SAMPLE = 3

@@ -11,12 +11,12 @@ import pyarrow as pa
 from ttsray.core import conventions, storage
 from ttsray.core.rows import AUDIO_REF_COLUMNS, LABELS, LET_IN, ROW_COLUMNS
 from ttsray.core.threads import in_threads
-from ttsray.core.words import MOST_UNWRITTEN_S, SPOKEN_TEXT, UNWRITTEN_S, UNWRITTEN_SPEECH
 from ttsray.sources.listing import Listing, Row
 from ttsray.sources.recordings import COLUMNS, RECORDING_STAMP, recording_stamp
 from ttsray.sources.sharing import runs
 from ttsray.store.corrections.pending import refuse_pending
 from ttsray.store.dataset import INFO_NAME, Shard, StoredDataset, open_dataset
+from ttsray.text.words import MOST_UNWRITTEN_S, SPOKEN_TEXT, UNWRITTEN_S, UNWRITTEN_SPEECH
 
 DATASET_FORMAT = "ttsray dataset"
 _OURS = re.compile(rb'\s*\{\s*"format"\s*:\s*"ttsray"')

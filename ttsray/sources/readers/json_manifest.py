@@ -4,7 +4,6 @@ import functools
 import itertools
 from collections.abc import Iterator
 
-from ttsray.core.text_files import TEXT_FILE
 from ttsray.sources.listing import Listing, NotAManifest, Request, Row
 from ttsray.sources.readers.json_records import json_kind, read_records, record_lines
 from ttsray.sources.readers.lhotse import is_lhotse, open_lhotse
@@ -12,6 +11,7 @@ from ttsray.sources.readers.transcripts import read_named_transcript
 from ttsray.sources.tables.fields import Fields, choices_by_name, span_choices
 from ttsray.sources.tables.lines import ByteSpan
 from ttsray.sources.tables.spans import any_line
+from ttsray.text.files import TEXT_FILE
 
 _SAMPLE_RECORDS = 200
 

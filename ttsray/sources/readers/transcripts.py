@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import READ_ERROR
-from ttsray.core.text_files import TEXT_FILE
 from ttsray.sources.listing import Listing, Row
 from ttsray.sources.names import is_absolute
 from ttsray.sources.options import SourceOptions
@@ -16,6 +15,7 @@ from ttsray.sources.readers.json_records import parse_object
 from ttsray.sources.tables.fields import Fields
 from ttsray.sources.tables.lines import MAX_LINE_CHARS, decode_small
 from ttsray.sources.unspoken import leading_stamp
+from ttsray.text.files import TEXT_FILE
 
 _TIMED_LABEL = re.compile(r"[\d.]+\s+[\d.]+\s+\S+")
 _SUBTITLE_TIMES = re.compile(r"[\d:.,]+ --> [\d:.,]+")

@@ -8,9 +8,9 @@ import webencodings
 
 from ttsray.core import storage
 from ttsray.core.errors import Rejection, UsageError
-from ttsray.core.text_files import not_decoded
 from ttsray.sources.options import SourceOptions
 from ttsray.sources.tables.gzipped import unpacked_chunks
+from ttsray.text.files import not_decoded
 
 MAX_LINE_CHARS = 1 << 20
 SAMPLE_LINES = 500

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from ttsray.core.wordmatch import Word, comparable, differences, judge
-from ttsray.core.wordmatch.aligning import aligned, joined
 from ttsray.steps.matching.index import WordIndex
 from ttsray.steps.matching.marks import Wording, as_heard, with_heard_punctuation
 from ttsray.steps.matching.script import Joint, unwrapped
 from ttsray.steps.matching.tracing import trace
+from ttsray.text.wordmatch import Word, comparable, differences, judge
+from ttsray.text.wordmatch.aligning import aligned, joined
 
 _MOST_SURPLUS, _MOST_SURPLUS_AT_A_MARK, _MOST_SURPLUS_AT_A_SPACE = 7, 4, 2
 _LEAST_SPELLED_ALIKE = 0.4

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ttsray.core.wordmatch import comparable
 from ttsray.steps.matching.asides import Aside, AsideKind, ScriptExcerpt, find_asides
 from ttsray.steps.matching.script import LINE, PARAGRAPH, Joint, Script, Timed, joint, parted
+from ttsray.text.wordmatch import comparable
 
 _PIECE = re.compile(rf"[^{PARAGRAPH}]{{1,20000}}(?:(?=[{PARAGRAPH}{LINE} ])|$)|[^{PARAGRAPH}]{{1,20000}}")
 _LEAST_KEY_BITS = 13

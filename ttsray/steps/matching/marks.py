@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
-from ttsray.core.wordmatch import comparable, differences
-from ttsray.core.wordmatch.aligning import aligned, joined
 from ttsray.steps.matching.asides import Aside, AsideKind, ScriptExcerpt, is_short
 from ttsray.steps.matching.script import BROKEN, unwrapped
+from ttsray.text.wordmatch import comparable, differences
+from ttsray.text.wordmatch.aligning import aligned, joined
 
 _MISSING_WORD = re.compile(
     r"[\[(<{] ?(?:_+|\?+|unk|(?:inaudible|unintelligible|indistinct|indiscernible|unclear|crosstalk|bleep|expletive"

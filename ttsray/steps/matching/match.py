@@ -6,16 +6,16 @@ from collections.abc import Callable
 
 from pydantic import Field
 
-from ttsray.core.chinese import in_script, with_script
 from ttsray.core.columns import Column
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import READ_ERROR, SCRIPT
-from ttsray.core.text_files import CLIP_START, TEXT_FILE, TEXT_STAMP, Cue, encoding_in, has_cues, read_text_file
 from ttsray.steps.matching.books import read_book
 from ttsray.steps.matching.finding import HeardClip, find
 from ttsray.steps.matching.index import WordIndex
 from ttsray.steps.matching.subtitles import parse_cues, read_subtitles
 from ttsray.steps.step import Batch, Files, Run, Step
+from ttsray.text.chinese import in_script, with_script
+from ttsray.text.files import CLIP_START, TEXT_FILE, TEXT_STAMP, Cue, encoding_in, has_cues, read_text_file
 
 _READS = ("asr_text", "asr_language", SCRIPT, CLIP_START, "duration_s", TEXT_FILE, TEXT_STAMP, "source_text")
 _COLUMNS = [

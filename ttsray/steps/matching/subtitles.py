@@ -5,9 +5,9 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from ttsray.core.text_files import TIMING, Cue
 from ttsray.steps.matching.script import LINE, Script, Timed, tidy
 from ttsray.steps.matching.turns import in_turns
+from ttsray.text.files import TIMING, Cue
 
 _OTHER_BLOCK = re.compile(r"\n\n(?:NOTE|STYLE|REGION)(?!\S).*?(?=\n\n|\Z)", re.DOTALL)
 _IDENTIFIER = re.compile(r"\n\n[^\n]+\n\Z")

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ttsray.core.wordmatch import Word
 from ttsray.steps.matching.index import WordIndex, letters_of
+from ttsray.text.wordmatch import Word
 
 _EDIT, _LOOSE_SWAP, _LOOSE_GAP, _UNREAD_NUMBER = 10, 4, 6, 2
 _EDGE = np.array([0, 6, 12, 18, 32, 60])  # by Joint

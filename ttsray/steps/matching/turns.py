@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ttsray.core.text_files import Cue
 from ttsray.steps.matching.script import STOPS, unwrapped
+from ttsray.text.files import Cue
 
 _LINE_START = re.compile(r"\n|(?<!>)(?=>>)|(?<=[.!?…\])]) (?=- ?[^\W\d])")
 _MARK = re.compile(r"(?:(?:>>+|[-–—](?![-\d])) *)+")

@@ -6,11 +6,11 @@ from collections import Counter
 from pydantic import Field
 
 from ttsray.core.columns import Column
-from ttsray.core.languages import code_or_label
 from ttsray.core.rows import LANGUAGE_CODE
-from ttsray.core.wordmatch import MOST_CER, judge
 from ttsray.steps.recognition.whisper import languages_in
 from ttsray.steps.step import Batch, Files, Run, Step
+from ttsray.text.languages import code_or_label
+from ttsray.text.wordmatch import MOST_CER, judge
 
 _READS = ("text", "asr_text", "asr_language", "duration_s")
 _TELLS_LANGUAGE_S = 3  # in a shorter clip, Whisper often mistakes the language

@@ -10,12 +10,12 @@ import numpy as np
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from ttsray.core.errors import UsageError
-from ttsray.core.languages import LANGUAGES, code_of
 from ttsray.core.model_files import MissingModelFile, ModelFile, ModelFinder, within
 from ttsray.nets.whisper_shapes import HEAD_WIDTH, whisper_shapes
 from ttsray.steps.checkpoints import Checkpoint
 from ttsray.steps.recognition.tokens import Generation
 from ttsray.steps.step import Files
+from ttsray.text.languages import LANGUAGES, code_of
 
 if TYPE_CHECKING:
     from torch import Tensor

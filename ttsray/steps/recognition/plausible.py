@@ -7,8 +7,8 @@ from pydantic import Field
 
 from ttsray.core.columns import Column
 from ttsray.core.errors import Rejection
-from ttsray.core.wordmatch import comparable
 from ttsray.steps.step import Batch, Files, Run, Step
+from ttsray.text.wordmatch import comparable
 
 _READS = ("asr_text", "asr_language", "asr_logprob", "asr_no_speech", "asr_ended", "duration_s")
 _SOUND_NOTE = re.compile(r"(\s*(\[[^\]]*\]|\([^)]*\)|（[^）]*）|\*[^*]*\*|♪[^♪]*♪)\W*)+")

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ttsray.core.languages import LANGUAGES
+from ttsray.text.languages import LANGUAGES
 
 _SURE = 0.9
 _SURE_S = 4

@@ -4,8 +4,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from ttsray.core.languages import code_of
 from ttsray.nets.whisper_shapes import Vocabulary
+from ttsray.text.languages import code_of
 
 _FIRST_MULTILINGUAL_SIZE = 51_865  # an English-only model has one token fewer, though it names the languages too
 

@@ -8,13 +8,13 @@ import numpy as np
 from pydantic import field_validator
 
 from ttsray.core.columns import Column
-from ttsray.core.languages import code_or_label
 from ttsray.core.model_files import ModelFinder
 from ttsray.core.rows import LANGUAGE_CODE
 from ttsray.nets.shapes import RATE
 from ttsray.nets.whisper_shapes import WINDOW
 from ttsray.steps.recognition.model import WhisperModel, find_whisper, language_code
 from ttsray.steps.step import Audio, Batch, Files, Run, Step
+from ttsray.text.languages import code_or_label
 
 if TYPE_CHECKING:
     from ttsray.nets.whisper import Decoded

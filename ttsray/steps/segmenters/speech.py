@@ -12,14 +12,12 @@ from pydantic import Field, field_validator, model_validator
 
 from ttsray.audio.decode import AudioRef, Header, decode
 from ttsray.audio.measure import check_sound
-from ttsray.core.chinese import script_of, with_script
 from ttsray.core.columns import Column
 from ttsray.core.errors import Rejection, UsageError
 from ttsray.core.model_files import ModelFinder
 from ttsray.core.packages import require
 from ttsray.core.rows import RECORDING_S, SOURCE_ROW
 from ttsray.core.tables import is_null, with_columns
-from ttsray.core.text_files import CLIP_START
 from ttsray.nets.shapes import EMBEDDING_WIDTH
 from ttsray.steps.recognition.model import language_code
 from ttsray.steps.segmenter import DURATION, Clip, Cut, ModelSegmenter, Scanner, Sound, name_by_times
@@ -34,6 +32,8 @@ from ttsray.steps.speaker.history import History, RecordingVoice
 from ttsray.steps.speaker.voice import Voice
 from ttsray.steps.step import Files
 from ttsray.steps.voice_detector import find_voice_detector
+from ttsray.text.chinese import script_of, with_script
+from ttsray.text.files import CLIP_START
 
 _NOTES = np.dtype(
     [("recording_s", "<f8"), ("voice", "<i4"), ("mean", "<f2", (EMBEDDING_WIDTH,)), ("second_voice", "<f4")]

@@ -11,10 +11,10 @@ from typing import Any
 import pyarrow as pa
 
 from ttsray.core.errors import Rejection, UsageError
-from ttsray.core.languages import code_or_label
 from ttsray.core.rows import LANGUAGE_CODE
-from ttsray.core.text_language import language_of
 from ttsray.steps.text import espeak
+from ttsray.text.language_id import language_of
+from ttsray.text.languages import code_or_label
 
 CORPUS_PINYIN = "corpus_pinyin"
 PINYIN_COLUMN = "pinyin"

@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Sequence
 
 from ttsray.core.errors import TtsrayError, UsageError
-from ttsray.core.languages import tag_of
+from ttsray.text.languages import tag_of
 
 _VOICES = {"en": "en-us", "zh": "cmn-latn-pinyin"}
 

@@ -8,13 +8,13 @@ from typing import Annotated, ClassVar
 from pydantic import BeforeValidator
 
 from ttsray.core.errors import Rejection, UsageError
-from ttsray.core.languages import code_of
 from ttsray.core.model_files import ModelFinder, file_or_within
 from ttsray.steps.step import Files
 from ttsray.steps.text import spelling
 from ttsray.steps.text.chatterbox import Chatterbox
 from ttsray.steps.text.json_tokenizer import JsonTokenizer
 from ttsray.steps.text.tokenize import Label, Rewrite, TextTokenizer
+from ttsray.text.languages import code_of
 
 _TAGS = "ar da de el en es fi fr he hi it ja ko ms nl no pl pt ru sv sw tr zh"
 _VOCABULARY = "grapheme_mtl_merged_expanded_v1.json"

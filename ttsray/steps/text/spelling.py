@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ttsray.core.errors import UsageError
-from ttsray.core.languages import LANGUAGES
+from ttsray.text.languages import LANGUAGES
 
 Respell = Callable[[str], str]
 

@@ -9,11 +9,7 @@ import numpy as np
 import torch
 from rapidfuzz.distance import Indel
 
-from ttsray.core.chinese import in_script
 from ttsray.core.errors import Rejection
-from ttsray.core.languages import code_of
-from ttsray.core.wordmatch import comparable
-from ttsray.core.words import UNSPACED, word_spans
 from ttsray.nets.device import float32_mode
 from ttsray.nets.shapes import RATE
 from ttsray.nets.whisper import WhisperNet
@@ -26,6 +22,10 @@ from ttsray.steps.words.readings import choices
 from ttsray.steps.words.spoken import SpokenText
 from ttsray.steps.words.timing import WordPart, place_pieces
 from ttsray.steps.words.tokens import TokenCoder
+from ttsray.text.chinese import in_script
+from ttsray.text.languages import code_of
+from ttsray.text.wordmatch import comparable
+from ttsray.text.words import UNSPACED, word_spans
 
 _MOST_CHARS_PER_S, _SPARE_CHARS = 60, 500  # English is read at about 15
 _UNSPACED = re.compile(rf"\W*[{UNSPACED}]")

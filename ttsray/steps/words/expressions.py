@@ -3,8 +3,8 @@
 import itertools
 import re
 
-from ttsray.core.words import UNSPACED
 from ttsray.steps.words.numerals import CURRENCIES, Numerals, distinct
+from ttsray.text.words import UNSPACED
 
 LETTER = rf"[^\W\d_{UNSPACED}]"
 AMOUNT = r"\d+(?:[,.\s]\d{3}(?!\d))*(?:[.,]\d+(?![.,]?\d))?"

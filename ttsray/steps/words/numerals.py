@@ -11,9 +11,9 @@ from babel import Locale, dates, lists, localedata, numbers, units
 from unicode_rbnf import RbnfEngine
 from unicode_rbnf.engine import RbnfError
 
-from ttsray.core.chinese import script_of
-from ttsray.core.languages import code_of
-from ttsray.core.words import UNSPACED
+from ttsray.text.chinese import script_of
+from ttsray.text.languages import code_of
+from ttsray.text.words import UNSPACED
 
 CURRENCIES = {"$": "USD", "£": "GBP", "€": "EUR", "¥": "JPY", "₹": "INR", "₽": "RUB", "₩": "KRW"}
 

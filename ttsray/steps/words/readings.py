@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from ttsray.core.wordmatch.splitting import roman_digits
 from ttsray.steps.words.expressions import AMOUNT, EXPRESSION, LETTER, SIGN, readings_of
 from ttsray.steps.words.numerals import Numerals, distinct
+from ttsray.text.wordmatch.splitting import roman_digits
 
 _LONGEST_ABBREVIATION = 4
 _SHORT_FORM_BIAS = 9.0  # in log-probability: Whisper has learnt to write "Mr." for the sound of "mister"

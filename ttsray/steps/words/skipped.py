@@ -1,10 +1,10 @@
 """Reject a clip of which the recogniser skipped a whole phrase. It reads stored columns, so its limit costs nothing."""
 
-from ttsray.core.chinese import in_script
 from ttsray.core.columns import Column
 from ttsray.core.errors import Rejection
-from ttsray.core.words import UNWRITTEN_S, UNWRITTEN_SPEECH
 from ttsray.steps.step import Files, Run, Step
+from ttsray.text.chinese import in_script
+from ttsray.text.words import UNWRITTEN_S, UNWRITTEN_SPEECH
 
 _READS = (UNWRITTEN_S, "duration_s", "text", "asr_text")
 

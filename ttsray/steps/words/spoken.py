@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ttsray.core.words import UNSPACED
 from ttsray.steps.words.readings import Choice
 from ttsray.steps.words.tokens import TokenCoder
+from ttsray.text.words import UNSPACED
 
 if TYPE_CHECKING:
     from ttsray.nets.whisper_forced import ForcedText

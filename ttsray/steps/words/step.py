@@ -6,17 +6,17 @@ from typing import Any
 
 from pydantic import Field
 
-from ttsray.core.chinese import with_script
 from ttsray.core.columns import Column
 from ttsray.core.errors import Rejection
 from ttsray.core.model_files import ModelFinder
 from ttsray.core.rows import LANGUAGE_CODE, SCRIPT
-from ttsray.core.words import SPOKEN_TEXT, UNWRITTEN_S
 from ttsray.nets.shapes import RATE
 from ttsray.steps.recognition.model import WhisperModel
 from ttsray.steps.recognition.whisper import Whisper, WhisperStep, languages_in
 from ttsray.steps.step import Audio, Batch, Files, Part, Run
 from ttsray.steps.voice_detector import find_voice_detector
+from ttsray.text.chinese import with_script
+from ttsray.text.words import SPOKEN_TEXT, UNWRITTEN_S
 
 _COLUMNS = [
     Column("words", "strings", role="measure"),

@@ -23,8 +23,8 @@ from ttsray.core.arrays import elements
 from ttsray.core.columns import Column
 from ttsray.core.database import Database
 from ttsray.core.rows import LET_IN
-from ttsray.core.words import UNWRITTEN_S
 from ttsray.store.dataset import StoredDataset
+from ttsray.text.words import UNWRITTEN_S
 
 SNR, BANDWIDTH = "estimated_snr_db", "estimated_bandwidth_hz"
 BACKGROUND = "background_quality"

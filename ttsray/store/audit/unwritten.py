@@ -1,8 +1,8 @@
 """The check for speech that no word of the text covers."""
 
-from ttsray.core.words import MOST_UNWRITTEN_S, UNWRITTEN_S, UNWRITTEN_SPEECH
 from ttsray.store.audit.findings import Finding, find, unchecked
 from ttsray.store.audit.rows import AuditRows
+from ttsray.text.words import MOST_UNWRITTEN_S, UNWRITTEN_S, UNWRITTEN_SPEECH
 
 
 def check_unwritten(rows: AuditRows) -> Finding:

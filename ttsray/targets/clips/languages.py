@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from ttsray.core.database import Database
 from ttsray.core.errors import UsageError
-from ttsray.core.text_language import SAMPLE_SQL, language_of, likelihoods
 from ttsray.core.wording import counted, printable
 from ttsray.targets.export.spool import Spool, load_rows
+from ttsray.text.language_id import SAMPLE_SQL, language_of, likelihoods
 
 _SURELY_HEARD_S = 5  # in a shorter clip, a recogniser often hears another language
 _HAN_WEIGHT = 8  # a Chinese character says as much as a long word

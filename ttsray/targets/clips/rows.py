@@ -12,7 +12,6 @@ from ttsray.audio.stored import StoredClip
 from ttsray.core.database import Database
 from ttsray.core.digest import digest
 from ttsray.core.errors import UsageError
-from ttsray.core.languages import code_or_label, tag_of
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.split import COPY, TEST, TRAIN, VALID, draw_sides
 from ttsray.targets.clips import cutting
@@ -22,6 +21,7 @@ from ttsray.targets.clips.texts import ClipTexts
 from ttsray.targets.export.request import ExportRequest
 from ttsray.targets.export.rows import read_selected
 from ttsray.targets.export.spool import Spool, load_rows, tuples
+from ttsray.text.languages import code_or_label, tag_of
 
 NO_SPEAKER = "speaker"
 """What lists call the speaker of a clip that has no label."""

@@ -11,11 +11,11 @@ from threadpoolctl import threadpool_limits
 
 from ttsray.core.database import Database
 from ttsray.core.errors import UsageError
-from ttsray.core.languages import tag_of
 from ttsray.core.system import usable_cores
 from ttsray.core.tasks import Tasks
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.select import Selected, Selection, select_rows
+from ttsray.text.languages import tag_of
 
 _RATES = (8_000, 192_000)
 _LOUDNESS = (-60, -5)

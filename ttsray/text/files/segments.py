@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from ttsray.core.text_files.cue import BadFormatError, Cue
+from ttsray.text.files.cue import BadFormatError, Cue
 
 _SEGMENT_LISTS = ("segments", "chunks", "transcription", "utterances", "events")
 

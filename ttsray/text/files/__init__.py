@@ -3,8 +3,8 @@
 Reading the sources vets and stamps it, so that a bad file is named before any recognition. ``match`` finds clips in it.
 """
 
-from ttsray.core.text_files.cue import TIMING, Cue
-from ttsray.core.text_files.reading import (
+from ttsray.text.files.cue import TIMING, Cue
+from ttsray.text.files.reading import (
     BOOKS,
     PLAIN_BOOKS,
     SUBTITLE_SUFFIXES,

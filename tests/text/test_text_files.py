@@ -9,7 +9,7 @@ import pytest
 from tests.matching import matched
 from tests.steps.matching.test_subtitles import FILES
 from ttsray.core.errors import Rejection
-from ttsray.core.text_files import read_text_file
+from ttsray.text.files import read_text_file
 
 FIRST = """<?xml version="1.0"?><html><head><title/><style>p { margin: 0 }</style></head><body>
 <h1>The Ferry</h1><p><span class="drop">O</span>n the 1<sup>st</sup> of

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from ttsray.core.wordmatch.word import DIGIT_NAMES, Word, digits_sound
+from ttsray.text.wordmatch.word import DIGIT_NAMES, Word, digits_sound
 
 
 def _listed(entries: str) -> dict[str, list[str]]:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ttsray.core.words import excerpt, word_spans
+from ttsray.text.words import excerpt, word_spans
 
 
 def words_of(text):

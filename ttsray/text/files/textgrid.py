@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ttsray.core.text_files.cue import BadFormatError, Cue
+from ttsray.text.files.cue import BadFormatError, Cue
 
 _VALUE = re.compile(r'"((?:[^"]|"")*+)"|(?<![^\s=])(-?\d+(?:[.,]\d*)?(?:e[-+]?\d+)?)(?!\S)|![^\n]*', re.IGNORECASE)
 _NOT_WORDS = re.compile(

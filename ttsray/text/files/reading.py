@@ -10,11 +10,11 @@ import xxhash
 from ttsray.core import storage
 from ttsray.core.errors import Rejection, UsageError
 from ttsray.core.rows import READ_ERROR
-from ttsray.core.text_files.cue import TIMING, BadFormatError, Cue
-from ttsray.core.text_files.pages import read_epub, read_page
-from ttsray.core.text_files.segments import read_segments
-from ttsray.core.text_files.subtitle_formats import FORMATS, format_by_first_line, read_subtitle_format
-from ttsray.core.text_files.textgrid import read_textgrid
+from ttsray.text.files.cue import TIMING, BadFormatError, Cue
+from ttsray.text.files.pages import read_epub, read_page
+from ttsray.text.files.segments import read_segments
+from ttsray.text.files.subtitle_formats import FORMATS, format_by_first_line, read_subtitle_format
+from ttsray.text.files.textgrid import read_textgrid
 
 UNREADABLE = "text_unreadable"
 

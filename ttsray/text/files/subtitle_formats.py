@@ -6,7 +6,7 @@ SRT and VTT do not come here: pysubs2 drops VTT's voices, and stops at the loose
 import re
 from xml.etree import ElementTree
 
-from ttsray.core.text_files.cue import BadFormatError, Cue
+from ttsray.text.files.cue import BadFormatError, Cue
 
 FORMATS = {".ass": "ass", ".ssa": "ssa", ".sub": "microdvd", ".mpl": "mpl2", ".smi": "sami", ".sami": "sami"}
 FORMATS |= {".ttml": "ttml", ".dfxp": "ttml"}

@@ -1,6 +1,6 @@
 import pytest
 
-from ttsray.core.text_language import language_of
+from ttsray.text.language_id import language_of
 
 GERMAN = ["Ja.", "Guten Morgen, wie geht es dir heute?", "Der Zug fährt um halb acht ab.", "Na gut."]
 ENGLISH = ["Did you water the tomatoes?", "The ferry leaves at a quarter past six."]

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import webencodings
 
-from ttsray.core.text_files.cue import BadFormatError
+from ttsray.text.files.cue import BadFormatError
 
 _MAX_UNPACKED_MB = 32
 _ENCRYPTION = "META-INF/encryption.xml"

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel, Levenshtein
 
-from ttsray.core.wordmatch.splitting import comparable
-from ttsray.core.wordmatch.word import Word
+from ttsray.text.wordmatch.splitting import comparable
+from ttsray.text.wordmatch.word import Word
 
 _MOST_WORDS = 40  # a longer stretch without one word in common is no matter of spelling
 _LETTERS_IN_ROOM = 12  # for each word that a number may stand for

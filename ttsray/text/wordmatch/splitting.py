@@ -5,10 +5,10 @@ import unicodedata
 from collections.abc import Iterator
 from functools import cache, lru_cache
 
-from ttsray.core.languages import code_of
-from ttsray.core.wordmatch import english
-from ttsray.core.wordmatch.word import Word, digits_sound
-from ttsray.core.words import HAN, KANA, UNSPACED
+from ttsray.text.languages import code_of
+from ttsray.text.wordmatch import english
+from ttsray.text.wordmatch.word import Word, digits_sound
+from ttsray.text.words import HAN, KANA, UNSPACED
 
 _SIGNS = "%$£€¥₽₹°"
 _ALL_SIGNS = f"{_SIGNS}&+=@"

@@ -4,7 +4,7 @@ import functools
 import re
 from typing import Any
 
-from ttsray.core.languages import code_of
+from ttsray.text.languages import code_of
 
 SIMPLIFIED, TRADITIONAL = "Hans", "Hant"
 

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from ttsray.core.languages import LANGUAGES, code_of
-from ttsray.core.wordmatch import comparable, differences, judge
+from ttsray.text.languages import LANGUAGES, code_of
+from ttsray.text.wordmatch import comparable, differences, judge
 
 SAME = [
     ("en", "Printed about fourteen fifty-five.", "printed about 1455"),

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
-from ttsray.core.wordmatch.aligning import aligned
+from ttsray.text.wordmatch.aligning import aligned
 
 MOST_CER = 0.3
 _FORGIVEN_EDITS = 2

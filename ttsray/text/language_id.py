@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ttsray.core.languages import code_of
+from ttsray.text.languages import code_of
 
 SAMPLE_TEXTS = 50
 """No more of a speaker's texts are read."""
