@@ -13,9 +13,10 @@ from pathlib import Path
 from benchmarks.speech_clips import Clip
 from benchmarks.transcripts import half
 from ttsray.core.model_files import ModelFinder
+from ttsray.core.rows import LANGUAGE_GUESSES
 from ttsray.nets.shapes import RATE
-from ttsray.steps.recognition.guesses import GUESSES, LanguageGuesses, read_guesses
-from ttsray.steps.recognition.spoken import GuessedClip, settle
+from ttsray.steps.recognition.guesses import LanguageGuesses
+from ttsray.steps.recognition.spoken import GuessedClip, read_guesses, settle
 
 _LENGTHS_S = (2, 2, 3, 5)
 
@@ -23,7 +24,7 @@ _LENGTHS_S = (2, 2, 3, 5)
 def guess(model: str, clips: list[Clip]) -> dict[Clip, GuessedClip]:
     step = LanguageGuesses(model=model)
     waves = [clip.wave()[: RATE * _LENGTHS_S[clip.draw("length") % len(_LENGTHS_S)]] for clip in clips]
-    guesses = step.load(step.find_files(ModelFinder()), "cpu")({"audio": waves})[GUESSES]
+    guesses = step.load(step.find_files(ModelFinder()), "cpu")({"audio": waves})[LANGUAGE_GUESSES]
     rows = zip(clips, waves, guesses, strict=True)
     return {clip: GuessedClip(len(wave) / RATE, read_guesses(own)) for clip, wave, own in rows}
 

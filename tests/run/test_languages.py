@@ -13,6 +13,7 @@ from tests.recordings import TEXTS, record
 from tests.speech_models import SAMPLE, sample_clips
 from tests.whisper_models import LANGUAGE_TOKENS, random_whisper
 from ttsray.nets.whisper import Decoded
+from ttsray.run import run
 from ttsray.steps.recognition.model import WhisperModel
 from ttsray.store.dataset import open_dataset
 
@@ -204,13 +205,25 @@ def test_a_clip_that_was_rejected_after_a_wrong_language_comes_back_on_the_next_
     mixed, model, whisper, monkeypatch
 ):
     with monkeypatch.context() as as_before:  # when no step guessed, and Whisper read the label alone
-        as_before.setattr("ttsray.recipes.graph._language_sections", lambda recipe: [])
+        as_before.setattr("ttsray.steps.recognition.Whisper.companions", lambda *_: {})
         as_before.setattr("ttsray.steps.recognition.whisper.LANGUAGE_CODE", "language")
         assert transcribe(mixed, model).rejected_by_reason == {"invented_text": 1}
     whisper.take_recognised()
     ttsray.update(mixed / "out", progress=False)
     assert column(mixed / "out", "language") == ["en", "en", "en", "zh", "zh"]
     assert whisper.take_recognised() == [("lj_4", "en")]
+
+
+@pytest.mark.download
+@pytest.mark.parametrize("settings", [[], ["asr.language=en"], ["audio.language=en"]])
+def test_a_rejected_clip_does_not_load_the_models_again(tmp_path, model, whisper, monkeypatch, settings):
+    record(tmp_path / "talks/talk.wav", "lj_3", "lj_4", "lj_6")
+    whisper.spoken["lj_4"] = "de"
+    rounds, encode = [], run.encode
+    monkeypatch.setattr(run, "encode", lambda *arguments: rounds.append(arguments) or encode(*arguments))
+    assert transcribe(tmp_path, model, *settings).rejected_by_reason == {"invented_text": 1}
+    assert ttsray.update(tmp_path / "out", progress=False).rejected_by_reason == {"invented_text": 1}
+    assert len(rounds) == 1
 
 
 @pytest.mark.download

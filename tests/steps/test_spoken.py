@@ -2,8 +2,7 @@ import random
 
 import pytest
 
-from ttsray.steps.recognition.guesses import read_guesses
-from ttsray.steps.recognition.spoken import GuessedClip, settle
+from ttsray.steps.recognition.spoken import GuessedClip, read_guesses, settle
 
 ENGLISH, MANDARIN = (12, "en:0.99"), (5, "zh:0.98")
 

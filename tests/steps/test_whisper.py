@@ -18,11 +18,13 @@ from tests.whisper_models import DE, END, NO_SPEECH, NO_TIMESTAMPS, START, TRANS
 from ttsray.core import model_files
 from ttsray.core.errors import Rejection, UsageError
 from ttsray.core.model_files import ModelFinder
+from ttsray.core.rows import LANGUAGE_GUESSES
 from ttsray.nets.device import Device
 from ttsray.nets.whisper_layers import Encoder
-from ttsray.steps.recognition.guesses import GUESSES, LanguageGuesses, read_guesses
+from ttsray.steps.recognition.guesses import LanguageGuesses
 from ttsray.steps.recognition.model import WhisperModel
 from ttsray.steps.recognition.plausible import Plausible
+from ttsray.steps.recognition.spoken import read_guesses
 from ttsray.steps.recognition.whisper import Whisper, windows
 
 TINY, RATE = "openai/whisper-tiny", 16_000
@@ -144,11 +146,11 @@ def test_half_precision_hears_the_same_words(precision):
 def test_the_guesses_at_a_language_come_from_the_pass_that_recognised_the_clip(monkeypatch, each_path):
     step, waves = LanguageGuesses(model=TINY), [sample_clips()["lj", "3"]]
     guess, recognise = step.load(step.find_files(ModelFinder()), "cpu"), loaded(model=TINY)
-    (alone,) = guess({"audio": waves})[GUESSES]
+    (alone,) = guess({"audio": waves})[LANGUAGE_GUESSES]
     assert read_guesses(alone)["en"] > 0.9
     hear(recognise, waves, ["de"])
     monkeypatch.setattr(Encoder, "__call__", lambda *_: pytest.fail("the clip was encoded again"))
-    assert guess({"audio": waves})[GUESSES] == [alone]
+    assert guess({"audio": waves})[LANGUAGE_GUESSES] == [alone]
 
 
 @pytest.mark.parametrize(("multilingual", "prompt"), [(True, [START, DE, TRANSCRIBE]), (False, [START])])

@@ -9,10 +9,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from ttsray.core.wording import printable
+from ttsray.core.wording import printable, shorten
 from ttsray.sources import Corpus
 from ttsray.sources.finding.advice import missing_audio_advice
-from ttsray.sources.listing import shorten
 from ttsray.sources.recordings import long_rows_advice
 from ttsray.text.files import TEXT_FILE
 

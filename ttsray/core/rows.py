@@ -34,6 +34,12 @@ LANGUAGE_CODE = "_language"
 """For the steps that read it: Whisper's code of a clip's language, as far as its label, its text or its recording tell.
 A label that has no such code stands as it is."""
 
+HEARD_LANGUAGE = "asr_language"
+"""The code of the language in which the recogniser wrote a clip down."""
+
+LANGUAGE_GUESSES = "asr_language_guesses"
+"""The languages that the recogniser takes a clip for, with their probabilities, as in ``zh:0.912 en:0.05``."""
+
 SCRIPT = "_script"
 """For the steps that read it: the script of Chinese that a clip's label asks for, ``Hans`` or ``Hant``, or null."""
 
@@ -67,9 +73,6 @@ DROPPED = "dropped"
 
 PASSING = (READ_ERROR, "audio_missing", OUT_OF_MEMORY)
 """Reasons that say nothing lasting about a row. They are never remembered for the next run."""
-
-LET_IN = "+"
-"""It ends the ``audio_stamp`` of a clip that the user lets in, so no remembered rejection meets that clip."""
 
 PROOFREAD = "_is_proofread"
 """In a block of clips, whether the user corrected the text of one that was kept. No rule about texts takes it out."""

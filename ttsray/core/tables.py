@@ -19,6 +19,22 @@ def is_null(column: Cells) -> np.ndarray:
     return column.is_null().to_numpy(zero_copy_only=False)
 
 
+def equals(column: Cells, value: object) -> np.ndarray:
+    """A null equals nothing."""
+    return pc.equal(column, value).fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def row_numbers(count: int) -> pa.Array:
+    return pa.array(np.arange(count, dtype=np.int32))
+
+
+def spread_over(table: pa.Table, rows: Cells, count: int) -> pa.Table:
+    """A table of ``count`` rows: those of ``table`` at the places ``rows``, and nulls elsewhere."""
+    positions = np.full(count, -1)
+    positions[rows.to_numpy()] = np.arange(len(table))
+    return table.take(pa.array(positions, mask=positions < 0))
+
+
 def take_or_null(column: Cells, positions: np.ndarray) -> Cells:
     return column.take(pa.array(positions, mask=positions < 0))
 
@@ -32,6 +48,12 @@ def with_columns(table: pa.Table, **columns: Cells) -> pa.Table:
         index = table.schema.get_field_index(name)
         table = table.append_column(name, column) if index < 0 else table.set_column(index, name, column)
     return table
+
+
+def with_null_columns(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Add those columns of the schema that the table lacks."""
+    lacking = [field for field in schema if field.name not in table.column_names]
+    return with_columns(table, **{field.name: pa.nulls(len(table), field.type) for field in lacking})
 
 
 def with_rejections(table: pa.Table, reasons: Cells, details: Cells) -> pa.Table:

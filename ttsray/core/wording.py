@@ -10,6 +10,11 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
+def shorten(value: object, length: int = 80) -> str:
+    text = str(value)
+    return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
 def format_size(size: int) -> str:
     unit, name = next((pair for pair in ((1e9, "GB"), (1e6, "MB")) if size >= pair[0]), (1e3, "kB"))
     return f"{size / unit:,.1f} {name}"

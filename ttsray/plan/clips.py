@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.digest import digest
-from ttsray.core.rows import LABELS
+from ttsray.core.rows import HEARD_LANGUAGE, LABELS, LANGUAGE_CODE
 from ttsray.core.scratch import Scratch
-from ttsray.core.tables import is_null, with_columns
+from ttsray.core.tables import is_null, row_numbers, with_columns
 from ttsray.plan.spec import Spec
 from ttsray.plan.stamps import stamp
 from ttsray.recipes.graph import Graph
@@ -41,11 +40,15 @@ class ClipTable:
     """Set if publishing these clips would lose a correction."""
 
 
+def with_block_and_row(rows: pa.Table, block: int) -> pa.Table:
+    """The two columns by which a query names a row of a block."""
+    return with_columns(rows, block=pa.repeat(block, len(rows)), row=row_numbers(len(rows)))
+
+
 def numbered_rows(scratch: Scratch, blocks: Sequence[str], columns: Sequence[str]) -> Iterator[pa.Table]:
     """These columns of the rows that are not rejected, with ``block`` and ``row``."""
     for number, name in enumerate(blocks):
-        rows = scratch.get(name, ["reason", *columns])
-        rows = with_columns(rows, block=pa.repeat(number, len(rows)), row=pa.array(np.arange(len(rows))))
+        rows = with_block_and_row(scratch.get(name, ["reason", *columns]), number)
         yield rows.filter(is_null(rows["reason"]))
 
 
@@ -55,7 +58,8 @@ def numbering(graph: Graph) -> Node | None:
 
 def clip_stamps(clips: pa.Table) -> pa.ChunkedArray:
     """For the clips of cut recordings. Those of separate channels may have the same times."""
-    clips, columns = with_columns(clips, audio_stamp=clips[RECORDING_STAMP]), ["audio_stamp", "_offset_s", "duration_s"]
+    clips = with_columns(clips, audio_stamp=clips[RECORDING_STAMP])
+    columns = ["audio_stamp", "_offset_s", "duration_s"]
     if clips["channel"].null_count == len(clips):
         return stamp(clips, columns)
     return pc.if_else(clips["channel"].is_null(), stamp(clips, columns), stamp(clips, [*columns, "channel"]))
@@ -63,16 +67,31 @@ def clip_stamps(clips: pa.Table) -> pa.ChunkedArray:
 
 def label_clips(clips: pa.Table, spec: Spec, numbered: list[str | None]) -> pa.Table:
     """Add the numbering step's column, if there is one, and the stamps of the row and of what steps read in it."""
-    stamped = ["id", *LABELS]
     if node := numbering(spec.graph):
         (label,), (column,) = node.reads, node.outputs
         numbers = pc.index_in(clips[label], pa.array(numbered, pa.string())).cast(column.type)
         clips = with_columns(clips, **{column.name: numbers})
-        stamped.insert(stamped.index(label) + 1, column.name)
-    stamped = [name for name in stamped if name in clips.column_names]
-    reads = {key: stamp(clips, columns) for key, columns in spec.reads.items()}
+    return _with_stamps(clips, spec)
+
+
+def in_heard_language(clips: pa.Table, spec: Spec) -> pa.Table:
+    """Of computed clips, those that the next plan will give a language, as they are if it gives the heard one."""
+    if not spec.graph.settles_languages or HEARD_LANGUAGE not in clips.column_names:
+        return clips.slice(0, 0)
+    is_open = is_null(clips[LANGUAGE_CODE]) | is_null(clips["language"])
+    clips = clips.filter(is_open & ~is_null(clips[HEARD_LANGUAGE]))
+    filled = {name: pc.coalesce(clips[name], clips[HEARD_LANGUAGE]) for name in (LANGUAGE_CODE, "language")}
+    return _with_stamps(with_columns(clips, **filled), spec)
+
+
+def _with_stamps(clips: pa.Table, spec: Spec) -> pa.Table:
+    """Datasets store ``row_stamp``, so the columns that it covers, and their order, must stay."""
+    labels = [label for label in LABELS if label not in spec.graph.made_labels]
+    if node := numbering(spec.graph):
+        labels.insert(labels.index(node.reads[0]) + 1, node.outputs[0].name)
     merges = {"_merges": pa.repeat(digest(spec.merges), len(clips))} if spec.merges else {}
-    row_stamps = stamp(with_columns(clips, **merges), ["audio_stamp", *stamped, *spec.planned, *merges])
+    row_stamps = stamp(with_columns(clips, **merges), ["audio_stamp", "id", *labels, *spec.planned, *merges])
+    reads = {key: stamp(clips, columns) for key, columns in spec.reads.items()}
     return with_columns(clips, row_stamp=row_stamps, **reads)
 
 

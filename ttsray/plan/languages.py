@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ttsray.core.rows import LANGUAGE_CODE, SCRIPT
+from ttsray.core.rows import LANGUAGE_CODE, LANGUAGE_GUESSES, SCRIPT
 from ttsray.core.scratch import Scratch
-from ttsray.core.tables import with_columns, with_rejections
+from ttsray.core.tables import with_columns, with_null_columns, with_rejections
 from ttsray.core.tasks import Tasks
 from ttsray.core.threads import in_threads
 from ttsray.plan import recording_languages as recordings
@@ -19,14 +19,14 @@ from ttsray.plan.inventory import Inventory
 from ttsray.plan.recording_languages import CLIP_GUESSES, GIVEN_CODE, GIVEN_LABEL, STORED_GUESSES, UNKNOWN_LANGUAGE
 from ttsray.plan.spec import Spec
 from ttsray.plan.stored_keys import KEY_ROWS_AT_ONCE, in_groups
-from ttsray.steps.recognition import Whisper
-from ttsray.steps.recognition.guesses import GUESSES
-from ttsray.steps.recognition.model import WhisperModel
+from ttsray.recipes.node import Node
+from ttsray.steps.recogniser import Recogniser, Settled
 from ttsray.store import memos
 from ttsray.text.chinese import script_of
 from ttsray.text.languages import codes_of
 
-_MEMO = pa.schema(dict.fromkeys(("audio_stamp", "scope", GUESSES), pa.string()))
+_MEMO = pa.schema(dict.fromkeys(("audio_stamp", "scope", LANGUAGE_GUESSES), pa.string()))
+_SETTLED = pa.struct(dict.fromkeys(Settled._fields, pa.string()))
 
 _Change = Callable[[pa.Table], pa.Table]
 
@@ -39,22 +39,21 @@ def with_given_languages(clips: pa.Table, spec: Spec) -> pa.Table:
         clips = with_columns(clips, **{SCRIPT: scripts.take(pc.index_in(clips["language"], labels))})
     if LANGUAGE_CODE not in spec.carried.names:
         return clips
-    codes, node = codes_of(clips["language"]), spec.graph.recogniser
+    codes = codes_of(clips["language"])
+    node = spec.graph.recogniser
     if node is None:
         return with_columns(clips, **{LANGUAGE_CODE: codes})
-    model, setting = WhisperModel(node.files), node.part(Whisper).language
-    codes = pc.coalesce(pa.scalar(setting, pa.string()), codes, pa.scalar(model.own_language, pa.string()))
-    clips = with_columns(clips, **{LANGUAGE_CODE: codes})
+    distinct = pc.unique(codes)
+    settled = node.part(Recogniser).given_languages(node.files, distinct.to_pylist())
+    given = pa.array(settled, _SETTLED).take(pc.index_in(codes, distinct))
+    given_codes, faults = given.flatten()
+    clips = with_columns(clips, **{LANGUAGE_CODE: given_codes})
     if not spec.graph.settles_languages:
         return clips
-    # Whisper would write such speech down in some other language, and that would become its text.
-    is_unknown = pc.and_(codes.is_valid(), pc.invert(pc.is_in(codes, pa.array(model.languages))))
-    advice = "Choose another --model, or name the language to hear it in with --set asr.language=CODE"
-    details = pc.binary_join_element_wise("this Whisper model knows no language '", codes, f"'. {advice}", "")
-    reasons = pc.if_else(is_unknown, UNKNOWN_LANGUAGE, None)
-    clips = with_rejections(clips, reasons, pc.if_else(is_unknown, details, None))
-    given = {GIVEN_LABEL: clips["language"], GIVEN_CODE: codes, CLIP_GUESSES: pa.nulls(len(clips), pa.string())}
-    return with_columns(clips, **given)
+    # The recogniser would write such speech down in some other language, and that would become its text.
+    clips = with_rejections(clips, pc.if_else(faults.is_valid(), UNKNOWN_LANGUAGE, None), faults)
+    no_guesses = pa.nulls(len(clips), pa.string())
+    return with_columns(clips, **{GIVEN_LABEL: clips["language"], GIVEN_CODE: given_codes, CLIP_GUESSES: no_guesses})
 
 
 class LanguageFinder:
@@ -82,14 +81,17 @@ class LanguageFinder:
         """The tables that are to become the memo, or None if it is right as it is."""
         if self._scope is None:
             return None
-        scratch, tables = self._tasks.scratch, [_MEMO.empty_table()]
-        for block in (block for block in blocks if block.tally.rejected):
-            clips = block.read(scratch, ["audio_stamp", CLIP_GUESSES])
+        tables = [_MEMO.empty_table()]
+        for block in blocks:
+            if not block.tally.rejected:
+                continue
+            clips = block.read(self._tasks.scratch, ["audio_stamp", CLIP_GUESSES])
             clips = clips.filter(pc.and_(clips["reason"].is_valid(), clips[CLIP_GUESSES].is_valid()))
             scopes = pa.repeat(self._scope, len(clips))
             tables.append(pa.table([clips["audio_stamp"], scopes, clips[CLIP_GUESSES]], schema=_MEMO))
         memo = pa.concat_tables(tables)
-        return None if memo == pa.concat_tables([_MEMO.empty_table(), *self._memo()]) else [scratch.put(memo)]
+        remembered = pa.concat_tables([_MEMO.empty_table(), *self._memo()])
+        return None if memo == remembered else [self._tasks.scratch.put(memo)]
 
     def _by_texts(self, spec: Spec, blocks: Sequence[str]) -> dict[int, str]:
         scratch = self._tasks.scratch
@@ -104,16 +106,18 @@ class LanguageFinder:
         return self._changed(spec, blocks, dict.fromkeys(lacking, change))
 
     def _by_guesses(self, spec: Spec, blocks: Sequence[str], is_first: bool) -> dict[int, str]:
-        scratch, self._scope = self._tasks.scratch, spec.fingerprints[spec.graph.makers[GUESSES]]
-        for memo in self._memo() if is_first else ():
-            memo = memo.filter(pc.equal(memo["scope"], self._scope))
-            self._stored.append(scratch.put(with_columns(memo, audio_hash=pa.nulls(len(memo), pa.string()))))
+        scratch = self._tasks.scratch
+        self._scope = spec.fingerprints[spec.graph.makers[LANGUAGE_GUESSES]]
+        if is_first:
+            for memo in self._memo():
+                memo = memo.filter(pc.equal(memo["scope"], self._scope))
+                self._stored.append(scratch.put(with_null_columns(memo, STORED_GUESSES)))
         self._read_new_shards()
         if not self._stored:
             return {}
         guesses = self._tasks.compare(functools.partial(recordings.find_guesses, scratch, blocks, self._stored))
         assert spec.graph.recogniser
-        settle = functools.partial(_settle, scratch, guesses.usual, spec.graph.recogniser.part(Whisper).check_language)
+        settle = functools.partial(_settle, scratch, spec.graph.recogniser, guesses.usual)
         changes = {number: functools.partial(settle, name) for number, name in guesses.tables.items()}
         changed = self._changed(spec, blocks, changes)
         scratch.drop(guesses.tables.values())
@@ -131,8 +135,7 @@ class LanguageFinder:
         self._shards_read = len(shards)
 
     def _memo(self) -> Iterator[pa.Table]:
-        tables = (memos.recall(self._out, name) for name in memos.names(self._out, memos.LANGUAGES))
-        return (table for table in tables if table.schema == _MEMO)
+        return memos.sound_tables(self._out, memos.names(self._out, memos.LANGUAGES), _MEMO)
 
     def _changed(self, spec: Spec, blocks: Sequence[str], changes: Mapping[int, _Change]) -> dict[int, str]:
         change = functools.partial(_change_block, self._tasks.scratch, spec, self._numbered)
@@ -140,8 +143,8 @@ class LanguageFinder:
         return dict(zip(changes, self._tasks.map(change, work), strict=True))
 
 
-def _settle(scratch: Scratch, usual: dict[str, str], check: bool, guesses: str, clips: pa.Table) -> pa.Table:
-    return recordings.with_settled_languages(clips, scratch.get(guesses), usual, check=check)
+def _settle(scratch: Scratch, recogniser: Node, usual: dict[str, str], guesses: str, clips: pa.Table) -> pa.Table:
+    return recordings.with_settled_languages(clips, scratch.get(guesses), usual, recogniser.part(Recogniser))
 
 
 def _change_block(scratch: Scratch, spec: Spec, numbered: list[str | None], work: tuple[str, _Change]) -> str:

@@ -65,7 +65,7 @@ def find_losses(
 ) -> Losses:
     """Takes the table ``leaving``: stored rows, with ``has_clip`` where some usable clip has their samples."""
     database.load("listed", _LISTED, (_listed(scratch, shifts, block) for block in blocks))
-    database.load("remembered", _GONE, _remembered(out, gone_files))
+    database.load("remembered", _GONE, memos.sound_tables(out, gone_files, _GONE))
     unverified, elsewhere = _taken_elsewhere(database, spec) if shifts else (0, None)
     unsettled = database.rows(
         """SELECT DISTINCT source FROM listed SEMI JOIN leaving USING (recording)
@@ -131,11 +131,6 @@ def _listed(scratch: Scratch, shifts: Mapping[str, Shift], block: PlannedBlock) 
         source=pc.if_else(former.is_valid(), clips["source"], None),
         audio=pc.if_else(former.is_valid(), clips["audio"], None),
     )
-
-
-def _remembered(out: str, files: Sequence[str]) -> Iterator[pa.Table]:
-    tables = (memos.recall(out, name) for name in files)
-    return (table for table in tables if table.schema == _GONE)
 
 
 def _stand_ins(database: Database) -> Iterator[tuple[int, pa.Table]]:

@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import pyarrow as pa
 
 from ttsray.core.database import Database
-from ttsray.core.rows import LET_IN
+from ttsray.core.let_in import IS_LET_IN_SQL
 from ttsray.core.scratch import Scratch
 from ttsray.plan.clips import KNOWN_HASH, numbered_rows
 from ttsray.plan.preference import Preference, has_column
@@ -107,4 +107,4 @@ def _look_up(database: Database, spec: Spec, sections: Iterable[str], clip_key: 
 def _has_values(spec: Spec, section: str, stored_key: str) -> str:
     """A row that the user let in may have passed a step unjudged, so it lends that step's values by its stamp alone."""
     may_be_unjudged = spec.graph.nodes[section].only_judges and stored_key != "audio_stamp"
-    return has_column(spec, section) + (f" AND NOT ends_with(audio_stamp, '{LET_IN}')" if may_be_unjudged else "")
+    return has_column(spec, section) + (f" AND NOT {IS_LET_IN_SQL}" if may_be_unjudged else "")

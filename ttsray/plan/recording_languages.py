@@ -14,12 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.database import Database
-from ttsray.core.rows import LANGUAGE_CODE, LET_IN, SOURCE_ROW, correction_of
+from ttsray.core.let_in import are_let_in
+from ttsray.core.rows import LANGUAGE_CODE, LANGUAGE_GUESSES, SOURCE_ROW, correction_of
 from ttsray.core.scratch import Scratch
-from ttsray.core.tables import is_null, positions_in, take_or_null, with_columns
-from ttsray.plan.clips import KNOWN_HASH
-from ttsray.steps.recognition.guesses import GUESSES, read_guesses
-from ttsray.steps.recognition.spoken import GuessedClip, Settled, settle
+from ttsray.core.tables import equals, is_null, spread_over, with_columns
+from ttsray.plan.clips import KNOWN_HASH, with_block_and_row
+from ttsray.steps.recogniser import Recogniser, Settled
 from ttsray.store.files import read_table
 
 OTHER_LANGUAGE, UNKNOWN_LANGUAGE = "other_language", "unknown_language"
@@ -27,7 +27,7 @@ OTHER_LANGUAGE, UNKNOWN_LANGUAGE = "other_language", "unknown_language"
 GIVEN_LABEL, GIVEN_CODE, CLIP_GUESSES = "_given_label", "_given_code", "_guesses"
 """Columns of the clip table: ``language`` and its code as they were before any guess, and the clip's guesses."""
 
-STORED_GUESSES = pa.schema(dict.fromkeys(("audio_stamp", "audio_hash", GUESSES), pa.string()))
+STORED_GUESSES = pa.schema(dict.fromkeys(("audio_stamp", "audio_hash", LANGUAGE_GUESSES), pa.string()))
 _CLIPS = pa.schema(
     {"block": pa.int32(), "row": pa.int32(), "duration_s": pa.float64()}
     | dict.fromkeys(("source", "audio_stamp", KNOWN_HASH), pa.string())
@@ -50,16 +50,13 @@ def read_stored_guesses(out: str, shard: str) -> pa.Table:
 
 def find_guesses(scratch: Scratch, blocks: Sequence[str], stored: Sequence[str], database: Database) -> Guesses:
     """By a clip's stamp or, if its file has moved, by its samples. ``stored`` are tables of ``STORED_GUESSES``."""
-
-    def clips() -> Iterator[pa.Table]:
-        for number, name in enumerate(blocks):
-            rows = scratch.get(name, _CLIPS.names[2:])
-            yield with_columns(rows, block=pa.repeat(number, len(rows)), row=pa.array(np.arange(len(rows))))
-
-    database.load("clips", _CLIPS, clips())
+    clips = (with_block_and_row(scratch.get(name, _CLIPS.names[2:]), number) for number, name in enumerate(blocks))
+    database.load("clips", _CLIPS, clips)
     database.load("stored", STORED_GUESSES, map(scratch.get, stored))
-    database.create("by_stamp", f"SELECT audio_stamp, min({GUESSES}) AS by_stamp FROM stored GROUP BY ALL")
-    database.create("by_hash", f"SELECT audio_hash AS {KNOWN_HASH}, min({GUESSES}) AS by_hash FROM stored GROUP BY ALL")
+    database.create("by_stamp", f"SELECT audio_stamp, min({LANGUAGE_GUESSES}) AS by_stamp FROM stored GROUP BY ALL")
+    database.create(
+        "by_hash", f"SELECT audio_hash AS {KNOWN_HASH}, min({LANGUAGE_GUESSES}) AS by_hash FROM stored GROUP BY ALL"
+    )
     database.create("clips", "FROM clips LEFT JOIN by_stamp USING (audio_stamp)")
     database.create(
         "guessed",
@@ -76,18 +73,19 @@ def find_guesses(scratch: Scratch, blocks: Sequence[str], stored: Sequence[str],
     return Guesses({block: scratch.put(rows) for block, rows in groups}, usual)
 
 
-def with_settled_languages(clips: pa.Table, found: pa.Table, usual: Mapping[str, str], *, check: bool) -> pa.Table:
-    """``found`` is the block's table of ``Guesses``. Without ``check``, a recording has one language throughout."""
-    places = positions_in(pa.array(np.arange(len(clips), dtype=np.int32)), found["row"])
-    clips = with_columns(clips, **{CLIP_GUESSES: take_or_null(found["guesses"], places)})
-    codes, faults = clips[GIVEN_CODE].to_pylist(), np.full(len(clips), None)
-    for row, settled in _settled(clips, usual, check):
+def with_settled_languages(
+    clips: pa.Table, found: pa.Table, usual: Mapping[str, str], recogniser: Recogniser
+) -> pa.Table:
+    """``found`` is the block's table of ``Guesses``."""
+    clips = with_columns(clips, **{CLIP_GUESSES: spread_over(found, found["row"], len(clips))["guesses"]})
+    codes = clips[GIVEN_CODE].to_pylist()
+    faults = np.full(len(clips), None)
+    for row, settled in _settled(clips, usual, recogniser):
         codes[row], faults[row] = settled
-    is_let_in = pc.ends_with(clips["audio_stamp"], LET_IN).fill_null(False).to_numpy()
-    faults[is_let_in] = None
+    faults[are_let_in(clips["audio_stamp"])] = None
 
     # What an earlier plan rejected is judged again, since more of the recording may be known now.
-    is_open = is_null(clips["reason"]) | pc.equal(clips["reason"], OTHER_LANGUAGE).fill_null(False).to_numpy()
+    is_open = is_null(clips["reason"]) | equals(clips["reason"], OTHER_LANGUAGE)
     details, code_cells = pa.array(faults, pa.string()), pa.array(codes, pa.string())
     return with_columns(
         clips,
@@ -98,12 +96,13 @@ def with_settled_languages(clips: pa.Table, found: pa.Table, usual: Mapping[str,
     )
 
 
-def _settled(clips: pa.Table, usual: Mapping[str, str], check: bool) -> Iterator[tuple[int, Settled]]:
+def _settled(clips: pa.Table, usual: Mapping[str, str], recogniser: Recogniser) -> Iterator[tuple[int, Settled]]:
     """For the clips that have guesses. A user's correction is never doubted."""
     rows = np.flatnonzero(~is_null(clips[CLIP_GUESSES]) & is_null(clips[correction_of("language")]))
     cells = clips.select([SOURCE_ROW, "source", GIVEN_CODE, "duration_s", CLIP_GUESSES]).take(rows)
-    by_recording = defaultdict[tuple[int, str, str | None], dict[int, GuessedClip]](dict)
+    by_recording: dict[tuple[int, str, str | None], dict[int, tuple[float, str]]] = defaultdict(dict)
     for row, recording, source, given, duration_s, guesses in zip(rows, *cells.to_pydict().values(), strict=True):
-        by_recording[recording, source, given][row] = GuessedClip(duration_s, read_guesses(guesses))
+        by_recording[recording, source, given][row] = duration_s, guesses
     for (_, source, given), own in by_recording.items():
-        yield from zip(own, settle(list(own.values()), given, usual[source], check=check), strict=True)
+        settled = recogniser.settle_languages(list(own.values()), given, usual[source])
+        yield from zip(own, settled, strict=True)

@@ -119,13 +119,12 @@ class Spec:
         That one has the language which the stored row was heard in, in the place of the one that was asked for. So a
         clip whose language was guessed is not recognised again when the plan comes to the same language.
         """
-        recogniser, keys = self.graph.recogniser, {}
-        for key, columns in self.reads.items() if recogniser else ():
-            others = (node for node in self.graph.nodes.values() if node is not recogniser)
-            is_read_by_others = any(LANGUAGE_CODE in node.reads and key in self.row_key(node.name) for node in others)
-            if LANGUAGE_CODE in columns and not is_read_by_others:
-                keys[key] = f"{key}_heard"
-        return keys
+        if not self.graph.recogniser:
+            return {}
+        others = self.graph.readers_beside_recogniser(LANGUAGE_CODE)
+        keys_of_others = {key for section in others for key in self.row_key(section)}
+        keys = [key for key, columns in self.reads.items() if LANGUAGE_CODE in columns]
+        return {key: f"{key}_heard" for key in keys if key not in keys_of_others}
 
     def row_key(self, section: str) -> tuple[str, ...]:
         """What must be equal, beside the audio, for a stored row to have this section's values for a clip."""
@@ -134,11 +133,10 @@ class Spec:
     @functools.cached_property
     def by_content(self) -> list[str]:
         """The sections whose values are found again by the audio's samples, wherever the file now lies."""
-        beside: set[str] = set()
-        for name, node in self.graph.nodes.items():
-            if any(isinstance(s, Sidecar) for s in node.signals) or beside.intersection(self.graph.parents(name)):
-                beside.add(name)
-        return [name for name in sorted(self.computed - beside) if "row_stamp" not in self.row_key(name)]
+        nodes = self.graph.nodes.values()
+        readers = [node.name for node in nodes if any(isinstance(signal, Sidecar) for signal in node.signals)]
+        sections = self.computed - self.graph.with_dependents(readers)
+        return [name for name in sorted(sections) if "row_stamp" not in self.row_key(name)]
 
     def made_by_models(self, stored: Mapping[str, str]) -> dict[str, str]:
         """Those of a shard's fingerprints whose columns cost more than decoding does."""

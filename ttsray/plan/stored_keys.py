@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ttsray.core import storage
-from ttsray.core.rows import LANGUAGE_CODE
+from ttsray.core.rows import HEARD_LANGUAGE, LANGUAGE_CODE
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import Cells, with_columns
 from ttsray.core.threads import in_threads
@@ -20,7 +20,6 @@ from ttsray.store.files import read_table
 
 KEY_ROWS_AT_ONCE = 65_536
 _FILES_AT_ONCE = 500
-_HEARD_LANGUAGE = "asr_language"
 
 
 def key_schema(spec: Spec) -> pa.Schema:
@@ -72,7 +71,7 @@ def in_groups(shards: Sequence[KnownShard], numbers: Iterable[int], rows: int) -
 def read_keys(out: str, spec: Spec, number: int, known: KnownShard) -> pa.Table:
     schema = key_schema(spec)
     inputs = {column for columns in spec.reads.values() for column in columns}
-    inputs |= {"language", _HEARD_LANGUAGE} if LANGUAGE_CODE in inputs else set()
+    inputs |= {"language", HEARD_LANGUAGE} if LANGUAGE_CODE in inputs else set()
     table = read_table(f"{out}/{known.shard.name}", sorted({*schema.names, *inputs}))
     if LANGUAGE_CODE in inputs:
         table = upgrade.with_language_codes(table, are_recordings=spec.graph.takes_recordings)
@@ -85,9 +84,9 @@ def read_keys(out: str, spec: Spec, number: int, known: KnownShard) -> pa.Table:
 
 
 def _as_heard(table: pa.Table) -> pa.Table:
-    if _HEARD_LANGUAGE not in table.column_names:
+    if HEARD_LANGUAGE not in table.column_names:
         return table
-    return with_columns(table, **{LANGUAGE_CODE: table[_HEARD_LANGUAGE]})
+    return with_columns(table, **{LANGUAGE_CODE: table[HEARD_LANGUAGE]})
 
 
 def _stamps(table: pa.Table, columns: Sequence[str]) -> Cells:

@@ -4,7 +4,7 @@ import functools
 import graphlib
 import itertools
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -14,15 +14,13 @@ from ttsray.core.columns import Column
 from ttsray.core.digest import digest
 from ttsray.core.errors import UsageError
 from ttsray.core.model_files import ModelFinder
-from ttsray.core.rows import LABELS, LANGUAGE_CODE, correction_of
+from ttsray.core.rows import LABELS, LANGUAGE_CODE, LANGUAGE_GUESSES, correction_of
 from ttsray.recipes.node import Node
 from ttsray.recipes.recipe import Recipe
 from ttsray.recipes.section import MEASURES, SEGMENTER, Section, owner_of
-from ttsray.steps.recognition import LanguageGuesses, Whisper
-from ttsray.steps.recognition.guesses import GUESSES
-from ttsray.steps.segmenter import ModelSegmenter, Segmenter
+from ttsray.steps.recogniser import Recogniser
+from ttsray.steps.segmenter import Segmenter
 from ttsray.steps.step import SourceAudio, Step
-from ttsray.steps.words import Words
 from ttsray.text.files import TEXT_FILE
 
 
@@ -38,8 +36,7 @@ class Graph:
     @classmethod
     def of(cls, recipe: Recipe) -> Self:
         """Refuses a recipe that cannot run on any corpus. No model file is looked for yet."""
-        sections = [Section(MEASURES, "measures"), *recipe.sections.values(), *_language_sections(recipe)]
-        sections += _skipped_speech_sections(recipe)
+        sections = [Section(MEASURES, "measures"), *recipe.sections.values(), *_companions(recipe)]
         nodes = {section.name: Node.of(section) for section in sections}
         makers = _makers(nodes.values())
         if "language" in makers:
@@ -69,12 +66,12 @@ class Graph:
     def recogniser(self) -> Node | None:
         """The step that listens in the language that the plan gives it."""
         readers = (node for node in self.nodes.values() if LANGUAGE_CODE in node.reads)
-        return next((node for node in readers if isinstance(node.section.part, Whisper)), None)
+        return next((node for node in readers if isinstance(node.section.part, Recogniser)), None)
 
     @property
     def settles_languages(self) -> bool:
         """Whether the clips of recordings get their languages from the recogniser's guesses."""
-        return GUESSES in self.makers and self.recogniser is not None
+        return LANGUAGE_GUESSES in self.makers and self.recogniser is not None
 
     @property
     def needs_text(self) -> bool:
@@ -121,6 +118,19 @@ class Graph:
 
     def parents(self, name: str) -> list[str]:
         return list(dict.fromkeys(self.makers[column] for column in self.nodes[name].reads if column in self.makers))
+
+    def with_dependents(self, sections: Iterable[str]) -> set[str]:
+        """These sections, and all that depend on one of them."""
+        found = set(sections)
+        for name in self.nodes:
+            if found.intersection(self.parents(name)):
+                found.add(name)
+        return found
+
+    def readers_beside_recogniser(self, *columns: str) -> set[str]:
+        """The sections that depend on any of these columns other than through the recogniser."""
+        others = [node for node in self.nodes.values() if node is not self.recogniser]
+        return self.with_dependents(node.name for node in others if set(columns).intersection(node.reads))
 
     def source_columns(self, name: str) -> tuple[str, ...]:
         """The columns known while planning that a step depends on, itself or through others."""
@@ -180,22 +190,11 @@ def find_files(node: Node, models: str | os.PathLike[str] | None, *, by_name: bo
     return node.with_files(files)
 
 
-def _language_sections(recipe: Recipe) -> list[Section]:
-    """Where recordings are recognised, the same model also guesses each clip's language."""
+def _companions(recipe: Recipe) -> Iterator[Section]:
     segmenter = recipe.sections[SEGMENTER].part
     for name, section in recipe.sections.items():
-        if isinstance(segmenter, ModelSegmenter) and isinstance(section.part, Whisper):
-            guesses = LanguageGuesses.beside(section.part, getattr(segmenter, "language", None))
-            return [Section(f"{name}.language", guesses.kind, guesses.model_dump(exclude={"kind"}))]
-    return []
-
-
-def _skipped_speech_sections(recipe: Recipe) -> list[Section]:
-    """Where recognised text is aligned, a quick step judges what it leaves out."""
-    for name, section in recipe.sections.items():
-        if isinstance(part := section.part, Words) and part.after_asr and part.max_unwritten_s:
-            return [Section(f"{name}.skipped", "skipped-speech", {"max_unwritten_s": part.max_unwritten_s})]
-    return []
+        for key, fields in section.part.companions(segmenter).items():
+            yield Section.of(f"{name}.{key}", fields)
 
 
 def _reading_made_language(node: Node) -> Node:

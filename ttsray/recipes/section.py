@@ -24,6 +24,9 @@ MEASURES = "audio.measures"
 ACOUSTICS = "acoustics"
 """The section, and kind, that a new dataset gets unless its recipe has one of that name."""
 
+_ADDED_BY_ITSELF = ("measures", "language-guesses", "skipped-speech")
+"""Kinds that are not offered to users: they come with the segmenter, or with another step."""
+
 _OUTSIDE = re.compile(r"(?P<module>[\w-]+(\.\w+)*?)(\.py)?:(?P<name>\w+)")
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _M = TypeVar("_M", bound=BaseModel)
@@ -53,7 +56,7 @@ class Section:
         elif section.kind not in (kinds := [k for k, part in KINDS.items() if issubclass(part, base)]):
             found = "is not set" if kind is None else f"cannot be {kind!r}"
             own = "" if base is Segmenter else ", or module:Class for a step of your own in the working directory"
-            choices = ", ".join(kind for kind in kinds if kind not in ("measures", "language-guesses"))
+            choices = ", ".join(kind for kind in kinds if kind not in _ADDED_BY_ITSELF)
             raise UsageError(f"{name}.kind {found}. Choose one of: {choices}{own}.")
         return section
 

@@ -17,8 +17,8 @@ from ttsray.audio.resample import resample
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import AUDIO_REF_COLUMNS
+from ttsray.core.wording import shorten
 from ttsray.steps.speech.playback import Player
-from ttsray.store.audit.findings import shorten
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.workspace import STATE
 

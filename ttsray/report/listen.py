@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from ttsray.core.rows import AUDIO_REF_COLUMNS, RESERVED_COLUMNS
-from ttsray.core.wording import counted, printable
+from ttsray.core.wording import counted, printable, shorten
 from ttsray.report.excerpts import Excerpt, Excerpts
 from ttsray.steps.speech.playback import players
-from ttsray.store.audit.findings import shorten
 from ttsray.store.audit.rows import BANDWIDTH, SNR
 from ttsray.store.blocks import fetch
 from ttsray.store.dataset import StoredDataset

@@ -8,13 +8,14 @@ import jinja2
 
 from ttsray.core.columns import Column
 from ttsray.core.database import Database
+from ttsray.core.wording import shorten
 from ttsray.report import charts, timelines
 from ttsray.report.excerpts import Excerpts, in_turn
 from ttsray.report.listen import decode_clips, load_clips
 from ttsray.report.next_steps import next_steps
 from ttsray.report.rejected import load_reasons
 from ttsray.store.audit import Audit
-from ttsray.store.audit.findings import FLAGS, TITLES, shorten, speaker_name
+from ttsray.store.audit.findings import FLAGS, TITLES, speaker_name
 from ttsray.store.audit.rows import BANDWIDTH, SNR, charted, codebooks
 from ttsray.store.audit.voices import MAX_COMPARED, MAX_SPEAKERS, voice_column
 from ttsray.store.dataset import StoredDataset

@@ -10,7 +10,8 @@ import pyarrow as pa
 from ttsray.audio.decode import AudioRef
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
-from ttsray.core.rows import AUDIO_REF_COLUMNS, LET_IN, READ_ERROR
+from ttsray.core.let_in import is_let_in
+from ttsray.core.rows import AUDIO_REF_COLUMNS, READ_ERROR
 from ttsray.plan.clips import READ_FAULT
 from ttsray.recipes.graph import Graph
 from ttsray.recipes.node import Node
@@ -79,7 +80,7 @@ class ClipReader:
             return self._read(row)
 
     def _read(self, row: int) -> tuple[dict[Signal, Any], dict[str, Any]]:
-        segmenter = self._segmenter.without_limits() if self._stamps[row].endswith(LET_IN) else self._segmenter
+        segmenter = self._segmenter.without_limits() if is_let_in(self._stamps[row]) else self._segmenter
         clip = segmenter.read(self._refs[row], self._cuts[row])
         by_rate: dict[int, Any] = {}
         signals: dict[Signal, Any] = {}

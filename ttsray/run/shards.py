@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.errors import Rejection
-from ttsray.core.rows import LABELS, LET_IN, correction_of, original_of
+from ttsray.core.let_in import is_let_in
+from ttsray.core.rows import LABELS, correction_of, original_of
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import Cells, is_null, with_columns
 from ttsray.core.threads import in_threads
@@ -143,4 +144,4 @@ def _over_limits(rows: pa.Table, spec: Spec) -> dict[int, Rejection]:
     if limits.reject_lost and "lost_chars" in spec.graph.makers:
         for row, lost in enumerate(rows["lost_chars"].to_pylist()):
             faults |= {row: Rejection("unknown_characters", "".join(dict.fromkeys(lost)))} if lost else {}
-    return {row: fault for row, fault in faults.items() if not rows["audio_stamp"][row].as_py().endswith(LET_IN)}
+    return {row: fault for row, fault in faults.items() if not is_let_in(rows["audio_stamp"][row].as_py())}

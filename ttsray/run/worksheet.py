@@ -11,7 +11,8 @@ import pyarrow as pa
 from ttsray.core.arrays import to_column, to_rows
 from ttsray.core.columns import Column, WrongValue
 from ttsray.core.errors import Rejection, TtsrayError
-from ttsray.core.rows import LET_IN, OUT_OF_MEMORY, PASSING, PROOFREAD, TEXT_RULES, correction_of
+from ttsray.core.let_in import is_let_in
+from ttsray.core.rows import OUT_OF_MEMORY, PASSING, PROOFREAD, TEXT_RULES, correction_of
 from ttsray.core.tables import with_columns
 from ttsray.core.wording import counted, printable
 from ttsray.plan.spec import Spec
@@ -134,7 +135,7 @@ class Worksheet:
         lacks_text = (
             any(column.name == "text" for column in node.outputs) and not self.column(correction_of("text"))[row]
         )
-        return self.column("audio_stamp")[row].endswith(LET_IN) and not lacks_text
+        return is_let_in(self.column("audio_stamp")[row]) and not lacks_text
 
     def _as_lists(self, node: Node, count: int, outputs: Any) -> dict[str, Sequence[Any]]:
         names = [column.name for column in node.outputs]

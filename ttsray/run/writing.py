@@ -12,9 +12,12 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from ttsray.core.errors import Rejection
+from ttsray.core.rows import LANGUAGE_CODE
 from ttsray.core.threads import in_threads
 from ttsray.plan.batches import COPIED_BYTES, put_hashes
+from ttsray.plan.clips import in_heard_language
 from ttsray.plan.schedule import Schedule
+from ttsray.plan.spec import Spec
 from ttsray.run import shards
 from ttsray.run.batch_table import DETAIL, REASON, SECTION, STAGE, BatchTable, split_by_need
 from ttsray.run.crashes import CrashGuard
@@ -112,7 +115,7 @@ def _write(batches: Sequence[BatchTable], config: StageConfig) -> Result:
                 set_aside, faulty = rows.filter(is_set_aside), rows.filter(pc.invert(is_set_aside))
                 result.hashes += put_hashes(config.scratch, set_aside, set_aside[DETAIL])
                 result.commits += _store_unfinished(faulty, batch.need, config)
-                verdicts += _verdicts(faulty, config)
+                verdicts += _verdicts(faulty, config) + _verdicts(_once_settled(faulty, spec), config)
         tables = [shards.with_stored(out, spec, batch.kept, batch.need) for batch in batches]
         result.commits.append(shards.store(out, spec, tables, verdicts, are_new=True))
     for batch in batches:
@@ -131,6 +134,12 @@ def _verdicts(rejected: pa.Table, config: StageConfig) -> list[Verdict]:
         rejection = Rejection(fault[REASON], fault[DETAIL])
         verdicts.append(config.spec.verdict(rejected.slice(row, 1), rejection, fault[SECTION]))
     return verdicts
+
+
+def _once_settled(rejected: pa.Table, spec: Spec) -> pa.Table:
+    """Settling a clip's language changes its stamps. Without a verdict for those, the models would load again."""
+    judged_by_label = pa.array(spec.graph.readers_beside_recogniser(LANGUAGE_CODE, "language"), pa.string())
+    return in_heard_language(rejected.filter(pc.invert(pc.is_in(rejected[SECTION], judged_by_label))), spec)
 
 
 def _store_unfinished(rejected: pa.Table, need: Sequence[str], config: StageConfig) -> list[Commit]:

@@ -94,7 +94,3 @@ class Listing:
         """Once, however many rows give cause."""
         if text not in self.notes and len(self.notes) < _MAX_NOTES:
             self.notes.append(text)
-
-
-def shorten(text: str, length: int = 80) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"

@@ -2,7 +2,8 @@
 
 import re
 
-from ttsray.sources.listing import Listing, Row, shorten
+from ttsray.core.wording import shorten
+from ttsray.sources.listing import Listing, Row
 
 _CLOCK = r"\d{1,2}(?::\d\d){1,2}(?:[.,]\d+)?"
 _TIME = rf"(?:{_CLOCK}|\d+(?:\.\d+)?s?)"

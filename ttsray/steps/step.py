@@ -94,6 +94,10 @@ class Part(Config):
         """Values for the settings that the user left to the recipe's other parts."""
         return {}
 
+    def companions(self, segmenter: "Part") -> dict[str, dict[str, Any]]:
+        """The steps that come with this one, each as a recipe would write it. ``key`` runs as ``<section>.key``."""
+        return {}
+
     def model_files(self) -> Mapping[str, str]:
         """A path, ``hf://owner/repo/file`` or URL for each file that ``load`` needs, by role."""
         return {}

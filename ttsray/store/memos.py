@@ -1,6 +1,7 @@
 """Tables that runs leave for later runs. Any task may add a file to a memo; only the driver deletes one."""
 
 import uuid
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 
@@ -27,6 +28,14 @@ def recall(out: str, name: str) -> pa.Table:
         return read_table(f"{out}/{name}")
     except (pa.ArrowInvalid, OSError):
         return pa.table({})
+
+
+def sound_tables(out: str, files: Iterable[str], schema: pa.Schema) -> Iterator[pa.Table]:
+    """Passes over the files that are damaged, or that another release wrote with other columns."""
+    for name in files:
+        table = recall(out, name)
+        if table.schema == schema:
+            yield table
 
 
 def note(out: str, memo: str, table: pa.Table) -> None:

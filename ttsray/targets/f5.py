@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
+from ttsray.core.batching import batched
 from ttsray.core.errors import UsageError
 from ttsray.targets.clips.layout import ClipLayout
 from ttsray.targets.clips.lines import one_line
@@ -16,7 +17,6 @@ from ttsray.targets.clips.rows import ExportClip
 from ttsray.targets.export.commands import command, options, quoted
 from ttsray.targets.export.layout import Content
 from ttsray.targets.export.request import ExportRequest
-from ttsray.targets.export.spool import batched
 
 _SCHEMA = pa.schema({"audio_path": pa.string(), "text": pa.list_(pa.string()), "duration": pa.float64()})
 _BATCH_ROWS = 1000

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ttsray.core.rows import DROPPED, LABELS, LET_IN, PROOFREAD, READ_ERROR, SOURCE_ROW, VOICE, correction_of
+from ttsray.core.let_in import let_in_stamps
+from ttsray.core.rows import DROPPED, LABELS, PROOFREAD, READ_ERROR, SOURCE_ROW, VOICE, correction_of
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import Cells, positions_in, take_or_null, with_columns
 from ttsray.plan.clips import RECORDING_STAMP, clip_stamps
@@ -182,9 +183,7 @@ def _as_table(clips: pa.Table, rows: list[Row], splits: bool) -> pa.Table:
     changed = with_columns(changed, **{name: column(name, clips[name].type) for name in _READ})
     new_stamps = clip_stamps(changed) if splits else stamp(changed, ["audio_stamp", "start_s", "end_s"])
     stamps = pc.if_else(column(_RECUT, pa.bool_()).fill_null(False), new_stamps, changed["audio_stamp"])
-    # A step that rejects a let-in clip for want of a text is asked again once it has one.
-    has_text = pc.if_else(changed[correction_of("text")].is_valid(), "t", "")
-    marked = pc.binary_join_element_wise(stamps, has_text, LET_IN, "")
+    marked = let_in_stamps(stamps, changed[correction_of("text")].is_valid())
     return with_columns(changed, audio_stamp=pc.if_else(column(_LETS_IN, pa.bool_()).fill_null(False), marked, stamps))
 
 

@@ -9,7 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from ttsray.core import conventions, storage
-from ttsray.core.rows import AUDIO_REF_COLUMNS, LABELS, LET_IN, ROW_COLUMNS
+from ttsray.core.let_in import is_let_in
+from ttsray.core.rows import AUDIO_REF_COLUMNS, LABELS, ROW_COLUMNS
 from ttsray.core.threads import in_threads
 from ttsray.sources.listing import Listing, Row
 from ttsray.sources.recordings import COLUMNS, RECORDING_STAMP, recording_stamp
@@ -72,7 +73,7 @@ def open_as_source(location: str) -> Listing:
 
 def _lacks_words(cells: dict[str, Any]) -> bool:
     """As the audit judges it. The columns of a clip that the user let in may be null."""
-    return not cells["audio_stamp"].endswith(LET_IN) and (cells[UNWRITTEN_S] or 0) > MOST_UNWRITTEN_S
+    return not is_let_in(cells["audio_stamp"]) and (cells[UNWRITTEN_S] or 0) > MOST_UNWRITTEN_S
 
 
 def _useful_columns(dataset: StoredDataset, schema: pa.Schema) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ttsray.core.errors import UsageError
-from ttsray.sources.listing import shorten
+from ttsray.core.wording import shorten
 from ttsray.sources.options import SourceOptions
 from ttsray.sources.tables.lines import MAX_LINE_CHARS, ByteSpan, read_lines, text_chunks
 from ttsray.sources.tables.spans import Boundary, any_line

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
-from ttsray.sources.listing import Listing, NotAManifest, Request, Row, shorten
+from ttsray.core.wording import shorten
+from ttsray.sources.listing import Listing, NotAManifest, Request, Row
 from ttsray.sources.readers.lookup import Lookup
 from ttsray.sources.tables.fields import set_span
 from ttsray.sources.tables.lines import read_lines

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
-from ttsray.sources.listing import Listing, NotAManifest, Request, Row, shorten
+from ttsray.core.wording import shorten
+from ttsray.sources.listing import Listing, NotAManifest, Request, Row
 from ttsray.sources.readers.json_records import read_records, record_boundary, record_lines
 from ttsray.sources.readers.lookup import Lookup
 from ttsray.sources.tables.fields import Fields, seconds, set_span

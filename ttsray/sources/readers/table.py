@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from ttsray.core.errors import UsageError
-from ttsray.sources.listing import Listing, NotAManifest, Request, Row, shorten
+from ttsray.core.wording import shorten
+from ttsray.sources.listing import Listing, NotAManifest, Request, Row
 from ttsray.sources.names import is_audio, libritts_speaker
 from ttsray.sources.tables.cells import Dialect
 from ttsray.sources.tables.column_orders import (

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from ttsray.core.errors import UsageError
-from ttsray.sources.listing import NotAManifest, Request, shorten
+from ttsray.core.wording import shorten
+from ttsray.sources.listing import NotAManifest, Request
 from ttsray.sources.names import is_media
 from ttsray.sources.tables.columns import NUMBER, Column, is_prose, same_sentence, share
 from ttsray.sources.tables.spare_columns import why_no_speaker, why_no_text

@@ -2,7 +2,8 @@
 
 import itertools
 
-from ttsray.sources.listing import NotAManifest, Request, shorten
+from ttsray.core.wording import shorten
+from ttsray.sources.listing import NotAManifest, Request
 from ttsray.sources.names import is_audio, is_media
 from ttsray.sources.tables.cells import Dialect
 from ttsray.sources.tables.columns import is_prose

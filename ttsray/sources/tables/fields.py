@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ttsray.core.errors import Rejection, UsageError
-from ttsray.sources.listing import NotAManifest, Request, Row, shorten
+from ttsray.core.wording import shorten
+from ttsray.sources.listing import NotAManifest, Request, Row
 from ttsray.sources.recordings import transcribe_advice
 
 ROLES = {

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ttsray.steps.recogniser import Settled
 from ttsray.text.languages import LANGUAGES
 
 _SURE = 0.9
@@ -48,10 +49,10 @@ class GuessedClip(NamedTuple):
         return is_unlikely and (code in _WELL_KNOWN or self.is_sure)
 
 
-class Settled(NamedTuple):
-    code: str
-    fault: str | None = None
-    """Why the clip is rejected."""
+def read_guesses(guesses: str) -> dict[str, float]:
+    """From a cell of ``LANGUAGE_GUESSES``."""
+    pairs = (guess.split(":") for guess in guesses.split())
+    return {code: float(probability) for code, probability in pairs}
 
 
 def settle(clips: Sequence[GuessedClip], given: str | None, usual: str, *, check: bool = True) -> list[Settled]:

@@ -9,11 +9,14 @@ from pydantic import field_validator
 
 from ttsray.core.columns import Column
 from ttsray.core.model_files import ModelFinder
-from ttsray.core.rows import LANGUAGE_CODE
+from ttsray.core.rows import HEARD_LANGUAGE, LANGUAGE_CODE
 from ttsray.nets.shapes import RATE
 from ttsray.nets.whisper_shapes import WINDOW
+from ttsray.steps.recogniser import Recogniser, Settled
 from ttsray.steps.recognition.model import WhisperModel, find_whisper, language_code
-from ttsray.steps.step import Audio, Batch, Files, Run, Step
+from ttsray.steps.recognition.spoken import GuessedClip, read_guesses, settle
+from ttsray.steps.segmenter import ModelSegmenter
+from ttsray.steps.step import Audio, Batch, Files, Part, Run, Step
 from ttsray.text.languages import code_or_label
 
 if TYPE_CHECKING:
@@ -24,7 +27,7 @@ CPU_MODEL = "openai/whisper-small"
 
 _COLUMNS = [
     Column("asr_text", "string", role="measure"),
-    Column("asr_language", "string", role="measure"),
+    Column(HEARD_LANGUAGE, "string", role="measure"),
     Column("asr_logprob", "float32", role="measure"),
     Column("asr_no_speech", "float32", role="measure"),
     Column("asr_ended", "bool", role="measure"),
@@ -63,7 +66,7 @@ class WhisperStep(Step):
         return find_whisper(CPU_MODEL if self.model == "auto" else self.model, finder, self.language)
 
 
-class Whisper(WhisperStep):
+class Whisper(WhisperStep, Recogniser):
     kind: str = "whisper"
     check_language: bool = True
     """Whether a clip of a recording may be taken for another language than the recording's."""
@@ -83,6 +86,29 @@ class Whisper(WhisperStep):
 
     def load(self, files: Files, device: str) -> Run:
         return _Recogniser(self, WhisperModel(files), device)
+
+    def companions(self, segmenter: Part) -> dict[str, dict[str, Any]]:
+        """Where recordings are recognised, the same model also guesses each clip's language."""
+        if not isinstance(segmenter, ModelSegmenter):
+            return {}
+        shared = self.model_dump(include={"model", "padding", "precision"})
+        language = self.language or getattr(segmenter, "language", None)  # the model must know it
+        return {"language": {"kind": "language-guesses", "language": language, **shared}}
+
+    def given_languages(self, files: Files, codes: Sequence[str | None]) -> list[Settled]:
+        model = WhisperModel(files)
+        advice = "Choose another --model, or name the language to hear it in with --set asr.language=CODE"
+        languages = []
+        for labelled in codes:
+            code = self.language or labelled or model.own_language
+            is_known = code is None or code in model.languages
+            fault = f"this Whisper model knows no language '{code}'. {advice}"
+            languages.append(Settled(code, None if is_known else fault))
+        return languages
+
+    def settle_languages(self, clips: Sequence[tuple[float, str]], given: str | None, usual: str) -> list[Settled]:
+        guessed = [GuessedClip(duration_s, read_guesses(guesses)) for duration_s, guesses in clips]
+        return settle(guessed, given, usual, check=self.check_language)
 
 
 def languages_in(batch: Batch) -> Sequence[str | None]:

@@ -47,6 +47,12 @@ class Words(WhisperStep):
         unset = {"padding", "precision"} - self.model_fields_set
         return recogniser.model_dump(include={"model", *unset})
 
+    def companions(self, segmenter: Part) -> dict[str, dict[str, Any]]:
+        """Where recognised text is aligned, a quick step judges what it leaves out."""
+        if not (self.after_asr and self.max_unwritten_s):
+            return {}
+        return {"skipped": {"kind": "skipped-speech", "max_unwritten_s": self.max_unwritten_s}}
+
     def inputs(self) -> list[Audio | str]:
         return [Audio(RATE), "text", "asr_language" if self.after_asr else LANGUAGE_CODE, SCRIPT]
 

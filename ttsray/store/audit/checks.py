@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from ttsray.core.database import Database
 from ttsray.core.tables import is_null
-from ttsray.store.audit.findings import Finding, find, shorten, unchecked
+from ttsray.core.wording import shorten
+from ttsray.store.audit.findings import Finding, find, unchecked
 from ttsray.store.audit.rows import (
     BACKGROUND,
     BANDWIDTH,

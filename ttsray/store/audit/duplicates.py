@@ -7,8 +7,9 @@ from dataclasses import replace
 import pyarrow as pa
 
 from ttsray.core.database import Database
+from ttsray.core.wording import shorten
 from ttsray.store.audit.checks import UNMEASURED
-from ttsray.store.audit.findings import Finding, find, shorten, unchecked
+from ttsray.store.audit.findings import Finding, find, unchecked
 from ttsray.store.audit.rows import AuditRows, stream_rows
 from ttsray.store.dataset import StoredDataset
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from ttsray.core.wording import shorten
 from ttsray.store.audit.rows import AuditRows
 from ttsray.store.dataset import StoredDataset
 
@@ -109,11 +110,6 @@ def unchecked(flag: str, rows: AuditRows, why: str, first: Mapping[str, np.ndarr
     """No row can be judged: for one of the ``first`` reasons, or else for this one."""
     everyone = np.ones(len(rows), bool)
     return find(flag, rows, everyone, everyone, str, {**(first or {}), why: everyone})
-
-
-def shorten(text: object, limit: int = 80) -> str:
-    whole = str(text)
-    return whole if len(whole) <= limit else f"{whole[: limit - 1]}…"
 
 
 def speaker_name(label: str | None) -> str:

@@ -22,7 +22,7 @@ import pyarrow.compute as pc
 from ttsray.core.arrays import elements
 from ttsray.core.columns import Column
 from ttsray.core.database import Database
-from ttsray.core.rows import LET_IN
+from ttsray.core.let_in import are_let_in
 from ttsray.store.dataset import StoredDataset
 from ttsray.text.words import UNWRITTEN_S
 
@@ -147,7 +147,7 @@ def _measured(table: pa.Table) -> dict[str, Any]:
         if name == "text":
             letters, syllabic = _count_letters(table[name].cast(pa.string()))
         elif name == "audio_stamp":
-            columns["is_let_in"] = pc.ends_with(table[name], LET_IN)
+            columns["is_let_in"] = are_let_in(table[name])
         elif name in (*_LABELS, "transcript_fault"):
             columns[name] = table[name].cast(pa.string())
         else:

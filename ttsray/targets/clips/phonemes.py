@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
+from ttsray.core.batching import batched
 from ttsray.core.digest import digest
 from ttsray.steps.text import espeak
 from ttsray.targets.clips.layout import ClipLayout
@@ -15,7 +16,7 @@ from ttsray.targets.clips.lines import HAN
 from ttsray.targets.clips.rows import ClipList, ExportClip
 from ttsray.targets.export.memo import Memo
 from ttsray.targets.export.request import ExportRequest
-from ttsray.targets.export.spool import Spool, batched, load_rows
+from ttsray.targets.export.spool import Spool, load_rows
 
 _MEMO_NAME = ".ttsray_phonemes"
 _PHONEMES = pa.schema({"phonemes": pa.string()})

@@ -18,6 +18,7 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
+from ttsray.core.batching import batched
 from ttsray.core.database import Database
 from ttsray.core.errors import UsageError
 from ttsray.core.wording import counted, printable
@@ -30,7 +31,7 @@ from ttsray.targets.export.layout import Content
 from ttsray.targets.export.memo import Memo
 from ttsray.targets.export.origin import check_origin, read_origin, write_origin
 from ttsray.targets.export.record import RecordFields, recorded_names, write_record
-from ttsray.targets.export.spool import Spool, batched, load_rows, tuples
+from ttsray.targets.export.spool import Spool, load_rows, tuples
 from ttsray.targets.export.staging import Staged, StagedBatches, Written, remove_temporary_files, stage
 
 _MEMO_NAME = ".ttsray_written"

@@ -1,18 +1,17 @@
 """Between rows in Python and tables in the database, a few rows at a time."""
 
-import itertools
 import os
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
+from ttsray.core.batching import batched
 from ttsray.core.database import Database
 
 _ROWS_AT_ONCE = 2048
-_T = TypeVar("_T")
 
 
 class Spool:
@@ -52,9 +51,3 @@ def load_rows(database: Database, name: str, schema: pa.Schema, rows: Iterable[S
     """Make a table of some tuples. Returns their number."""
     tables = (pa.table(list(zip(*some, strict=True)), schema=schema) for some in batched(rows, _ROWS_AT_ONCE))
     return database.load(name, schema, tables)
-
-
-def batched(items: Iterable[_T], size: int) -> Iterator[list[_T]]:
-    remaining = iter(items)
-    while some := list(itertools.islice(remaining, size)):
-        yield some
