@@ -177,7 +177,8 @@ class LoopbackConfig(ray.train.torch.TorchConfig):
         return LoopbackBackend
 
 
-def train(args: argparse.Namespace) -> ray.train.Result:
+def worker_config(args: argparse.Namespace) -> dict[str, Any]:
+    """The arguments and the columns to read. Data that cannot be trained on is refused before Ray starts."""
     ids = SpeechDataset(args.out, columns=["id"], cache_gb=args.cache_gb)
     stored = ids.stored_columns
     if "text_tokens" not in stored or speech_column(stored) not in stored:
@@ -185,8 +186,12 @@ def train(args: argparse.Namespace) -> ray.train.Result:
             f"{args.out} needs text_tokens, and speech_tokens or speech_codes. Use a recipe that makes them."
         )
     SpeechLoader(ids, args.max_tokens)  # refuses a budget that is too small
-    del ids  # or its cache would stay beside the workers'
     columns = [name for name in ("id", "text_tokens", speech_column(stored), "speaker_emb") if name in stored]
+    return vars(args) | {"columns": columns}
+
+
+def train(args: argparse.Namespace) -> ray.train.Result:
+    config = worker_config(args)
     parent, _, name = args.run.rpartition("/")
     with connect():
         local = ipaddress.ip_address(ray.util.get_node_ip_address()).is_loopback
@@ -198,7 +203,7 @@ def train(args: argparse.Namespace) -> ray.train.Result:
             raise UsageError(f"{workers} workers need a {unit} each, and this machine has {available}.")
         trainer = ray.train.torch.TorchTrainer(
             train_worker,
-            train_loop_config=vars(args) | {"columns": columns},
+            train_loop_config=config,
             torch_config=(LoopbackConfig if local else ray.train.torch.TorchConfig)(backend="nccl" if gpu else "gloo"),
             scaling_config=ray.train.ScalingConfig(num_workers=workers, use_gpu=gpu),
             run_config=ray.train.RunConfig(

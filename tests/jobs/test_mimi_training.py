@@ -2,13 +2,14 @@
 
 import json
 import runpy
-from pathlib import Path
+import shutil
 from statistics import mean
 
 import numpy as np
 import pytest
 import soundfile
 import torch
+import torch.distributed as dist
 import torchaudio
 from torch.utils.data import DataLoader
 
@@ -75,8 +76,22 @@ def test_padding_does_not_change_the_examples_loss(out, example):
     torch.testing.assert_close(model(data.collate(items)), sum(model(data.collate([item])) for item in items))
 
 
-def test_the_example_learns_the_codes(out, example, ray_session, tmp_path):
-    arguments = [str(out), "--run", str(tmp_path / "run"), "--workers", "1", "--epochs", "30"]
-    result = example["train"](example["parse_arguments"](arguments))
-    (steps,) = json.loads(Path(result.checkpoint.path, "steps.json").read_text())
+@pytest.fixture
+def checkpoint(tmp_path, monkeypatch):
+    """This process as the example's only worker. test_train_example.py runs it under Ray Train."""
+    folder = tmp_path / "checkpoint"
+    monkeypatch.setattr("ray.train.get_checkpoint", lambda: None)
+    monkeypatch.setattr("ray.train.report", lambda _, saved: shutil.copytree(saved.path, folder))
+    monkeypatch.setattr("ray.train.torch.get_device", lambda: torch.device("cpu"))
+    monkeypatch.setattr("ray.train.torch.prepare_model", lambda model: model)
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    yield folder
+    dist.destroy_process_group()
+
+
+def test_the_example_learns_the_codes(out, example, checkpoint):
+    arguments = example["parse_arguments"]([str(out), "--run", "run", "--epochs", "30"])
+    example["train_worker"](example["worker_config"](arguments))
+    (steps,) = json.loads((checkpoint / "steps.json").read_text())
     assert mean(step["loss"] for step in steps[-3:]) < 0.7 * steps[0]["loss"]
