@@ -136,8 +136,10 @@ def test_a_disk_that_really_fills(tmp_path):
         subprocess.run(["umount", "--lazy", project.out], check=True)
 
 
+@pytest.mark.ray
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_driver_keeps_its_work_and_frees_its_lock(project, stop):
+def test_a_stopped_driver_keeps_its_work_and_frees_its_lock(quick_project, stop):
+    project = quick_project
     project.prepare()
     before = project.published()
     added = [project.add() for _ in range(6)]

@@ -92,11 +92,11 @@ def test_turbo_equals_the_upstream_loop_and_exports_the_same_files(tmp_path, sma
         assert exported == {name: (out / "pt" / name).read_bytes() for name in names}
 
 
-def test_a_corpus_with_nothing_to_fit_on_has_no_usable_row(tmp_path, ray_session):
+def test_a_corpus_with_nothing_to_fit_on_has_no_usable_row(tmp_path):
     soundfile.write(tmp_path / "a.wav", np.zeros(16_000), 16_000)
     (tmp_path / "list.txt").write_text("a.wav|Hush.")
     with pytest.raises(ttsray.TtsrayError, match="No row is usable"):
-        ttsray.prepare(tmp_path / "list.txt", tmp_path / "out", "units")
+        ttsray.prepare(tmp_path / "list.txt", tmp_path / "out", "units", in_process=True)
     assert list(pd.read_parquet(tmp_path / "out" / "rejected.parquet")["reason"]) == ["silent"]
 
 

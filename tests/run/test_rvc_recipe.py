@@ -23,9 +23,9 @@ def write(path, samples):
     soundfile.write(path, samples, RATE)
 
 
-def prepare(corpus, out, model):
+def prepare(corpus, out, model, **options):
     settings = [f"speech.model={model}", "energy.kind=rms"]
-    return ttsray.prepare([str(corpus)], str(out), recipe="rvc", settings=settings)
+    return ttsray.prepare([str(corpus)], str(out), recipe="rvc", settings=settings, **options)
 
 
 def clips(dataset):
@@ -95,6 +95,6 @@ def test_a_rerun_encodes_only_the_new_recording_and_speakers_keep_their_ids(fold
     assert open_dataset(folder / "out").info.speakers == ["mia", "tom"]
     out = shutil.copytree(folder / "out", tmp_path / "out")
     write(folder / "corpus/abe/new.wav", recording((0, 2), RATE))  # sorts before the others
-    assert prepare(folder / "corpus", out, model).rows_encoded == 1
+    assert prepare(folder / "corpus", out, model, in_process=True).rows_encoded == 1
     ids = {(clip["speaker"], clip["speaker_id"]) for clip in clips(open_dataset(out))}
     assert ids == {("mia", 0), ("tom", 1), ("abe", 2)}
