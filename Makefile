@@ -2,9 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 # One more process than cores: the tests on Ray spend much of their time waiting.
-PYTEST := $(BIN)/pytest -q --numprocesses 3 --dist worksteal
+PYTEST := $(BIN)/pytest -q --numprocesses 3
+BY_FILE := --dist loadgroup --no-loadscope-reorder
 TRAINERS := .venv-trainers
 PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
+
+# With no bytecode, each test process and each of Ray's workers would compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo lint quick test trainers
 
@@ -19,16 +23,14 @@ lint: .venv/installed-dev
 
 # With no hub and none of its cache, a test that lacks its download mark fails here.
 quick: lint
-	HF_HUB_OFFLINE=1 HF_HOME=.venv/no-models $(PYTEST) -m 'not ray and not download'
+	HF_HUB_OFFLINE=1 HF_HOME=.venv/no-models $(PYTEST) $(BY_FILE) -m 'not ray and not download'
 
-# Where Python is told to write no bytecode, each of Ray's workers would compile the package anew.
 test: lint
-	$(BIN)/python -m compileall -q ttsray tests
-	$(PYTEST)
+	$(PYTEST) $(BY_FILE)
 
 # Other projects' trainers, each for a few steps on an export. `make trainers ONLY=piper` runs some of them.
 trainers: $(TRAINERS)/installed
-	HF_HUB_DISABLE_TELEMETRY=1 $(PYTEST) -rfp -k '$(ONLY)' tests/trainers/checks.py
+	HF_HUB_DISABLE_TELEMETRY=1 $(PYTEST) --dist worksteal -rfp -k '$(ONLY)' tests/trainers/checks.py
 
 # Only a weights file is read from Resemblyzer, so its own requirements, which need a compiler, are left out.
 .venv/installed: pyproject.toml constraints.txt

@@ -10,7 +10,7 @@ from tests.ports import free_port
 from ttsray.core import storage
 from ttsray.run.ray import cluster
 
-pytest_plugins = ["tests.standin_models"]
+pytest_plugins = ["tests.shared_ray", "tests.scheduling", "tests.standin_models"]
 
 # Before anything imports Ray or makes an S3 client: both call outside addresses by default.
 os.environ.update(cluster.LOOPBACK_ENV)
@@ -46,41 +46,6 @@ os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{_S3_PORT}"
 @pytest.fixture
 def own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(config, items):
-    for item in items:
-        if "ray_session" in item.fixturenames:
-            item.add_marker(pytest.mark.ray)
-        if "turbo_folder" in item.fixturenames:
-            item.add_marker(pytest.mark.download)
-    if processes := getattr(config, "workerinput", {}).get("workercount"):
-        items[:] = _slow_ones_first(items, processes)
-
-
-def _slow_ones_first(items, processes):
-    """Each process starts on a share of the list. Two begin with the tests on Ray, or the run would end on one core."""
-    on_ray = [item for item in items if item.get_closest_marker("ray")]
-    others = [item for item in items if not item.get_closest_marker("ray")]
-    first = [item for item in on_ray if item.nodeid < "tests/run/test_m"]  # about half of their time
-    share = max(len(items) // processes - len(first), 0)
-    second = [item for item in on_ray if item not in first]
-    return first + others[:share] + second + others[share:]
-
-
-@pytest.fixture(autouse=True)
-def _only_what_is_marked(request, monkeypatch):
-    """`make quick` leaves out the tests marked `ray` and `download`, so no other may need either."""
-    if not request.node.get_closest_marker("ray"):
-        monkeypatch.setattr(cluster, "connect", lambda *_: pytest.fail("the run started Ray"))
-        monkeypatch.setattr(cluster, "is_running", lambda: False)  # whatever tests came before in this process
-
-
-@pytest.fixture(scope="session")
-def ray_session():
-    with cluster.connect(num_cpus=2, num_gpus=0):
-        yield
 
 
 @pytest.fixture(scope="session")

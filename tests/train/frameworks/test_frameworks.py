@@ -1,6 +1,5 @@
 """`runs.py` trains on one process, then on two under torchrun, then on one again. These tests read what it saved."""
 
-import fcntl
 import json
 import os
 import subprocess
@@ -27,15 +26,10 @@ def launch(folder):
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory, worker_id):
-    """Made once, whichever test processes ask for it."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base if worker_id == "master" else base.parent) / "frameworks"
-    with folder.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not folder.exists():
-            write_tokens(folder / "data", ROWS, shard_rows=3)
-            launch(folder)
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("frameworks")
+    write_tokens(folder / "data", ROWS, shard_rows=3)
+    launch(folder)
     return folder
 
 
