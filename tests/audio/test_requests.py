@@ -1,16 +1,17 @@
-"""What a clip on S3 costs. pyarrow cannot open an object without a HEAD."""
+"""What a clip on S3 costs."""
 
 import io
 import tarfile
 import uuid
 
+import botocore.exceptions
 import numpy as np
 import pytest
 import soundfile
 
 from ttsray.audio import containers
 from ttsray.audio.decode import AudioRef, decode
-from ttsray.core import storage
+from ttsray.core import s3_ranges, storage
 from ttsray.core.errors import Rejection
 
 RATE = 24_000
@@ -39,7 +40,7 @@ def test_a_whole_clip_takes_one_get(s3_bucket, s3_proxy, format, seconds):
     storage.write_bytes(location := f"{s3_bucket}/{uuid.uuid4().hex}", data)
     s3_proxy.reset()
     np.testing.assert_allclose(decode(AudioRef(location))[0], samples, atol=1e-6)
-    assert s3_proxy.requests == {"HEAD": 1, "GET": 1}
+    assert s3_proxy.requests == {"GET": 1}
 
 
 def test_the_members_of_a_tar_share_its_head(s3_bucket, s3_proxy, monkeypatch):
@@ -55,3 +56,39 @@ def test_the_members_of_a_tar_share_its_head(s3_bucket, s3_proxy, monkeypatch):
     storage.delete(location)
     with pytest.raises(Rejection, match="audio_missing"):
         decode(refs[0])
+
+
+def test_a_span_of_a_long_recording_is_read_by_ranges(s3_bucket, s3_proxy, monkeypatch):
+    data, samples = clip(60)
+    storage.write_bytes(location := f"{s3_bucket}/{uuid.uuid4().hex}.wav", data)
+    counts, get = [], s3_ranges._get
+    monkeypatch.setattr(s3_ranges, "_get", lambda *asked: (counts.append(asked[2]), get(*asked))[1])
+    s3_proxy.reset()
+    np.testing.assert_array_equal(decode(AudioRef(location, None, 30, 32))[0], samples[30 * RATE : 32 * RATE])
+    assert s3_proxy.requests == {"GET": 2}
+    assert sum(counts) < len(data) / 10
+
+
+@pytest.mark.parametrize("answer", [(503, "SlowDown"), (500, "InternalError")])
+def test_a_refused_get_is_made_again(s3_bucket, s3_proxy, answer):
+    data, samples = clip(1)
+    storage.write_bytes(location := f"{s3_bucket}/{uuid.uuid4().hex}", data)
+    s3_proxy.answer, s3_proxy.refuses = answer, lambda *_: not s3_proxy.refused.total()
+    np.testing.assert_array_equal(decode(AudioRef(location))[0], samples)
+    assert s3_proxy.refused == {"GET": 1}
+
+
+def test_a_store_that_only_pyarrow_can_reach_is_read(s3_bucket, s3_proxy, monkeypatch):
+    data, samples = clip(1)
+    storage.write_bytes(location := f"{s3_bucket}/{uuid.uuid4().hex}", data)
+    tries = []
+
+    def client(*_):
+        tries.append(1)
+        raise botocore.exceptions.SSLError(endpoint_url=location, error="an unknown authority")
+
+    monkeypatch.setattr(s3_ranges, "_client", client)
+    monkeypatch.setattr(s3_ranges, "_RESTS_UNTIL", {})
+    for _ in range(3):
+        np.testing.assert_array_equal(decode(AudioRef(location))[0], samples)
+    assert len(tries) == 1

@@ -13,20 +13,28 @@ import pyarrow.parquet as pq
 
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
+from ttsray.core.s3_ranges import RangedObject
 
 RATE_COLUMNS = ("sampling_rate", "sample_rate", "sr")
 """Where an array of samples has its rate: in its own struct, or in a column beside it."""
 
+ONE_READ_BYTES = 8 << 20
+"""The most that one request fetches ahead."""
+
 _MAX_CHANNELS = 32
 _MEMBER = re.compile(r"(.*)@(\d+)(?:\+(\d+))?", re.DOTALL)
 _FIRST_READ_BYTES = 64 << 10
-_LARGEST_READ_BYTES = 8 << 20
 _TAR_OPEN_S = 30
 
 
 def tar_member(name: str, offset: int, size: int) -> str:
     """The ``audio_member`` of a file in a tar. With the offset in it, a read needs no search."""
     return f"{name}@{offset}+{size}"
+
+
+def tar_member_bytes(member: str) -> int | None:
+    match = _MEMBER.fullmatch(member)
+    return int(match[3]) if match and match[3] else None
 
 
 def parquet_member(column: str, row: int) -> str:
@@ -42,10 +50,10 @@ class ByteRange:
     """
 
     def __init__(
-        self, file: pa.NativeFile, offset: int, size: int, *, whole: bool = False, shared: bool = False
+        self, file: pa.NativeFile | RangedObject, offset: int, size: int, *, whole: bool = False, shared: bool = False
     ) -> None:
         self.size = size
-        self._least_read = size if whole and size <= _LARGEST_READ_BYTES else _FIRST_READ_BYTES
+        self._least_read = size if whole and size <= ONE_READ_BYTES else _FIRST_READ_BYTES
         self._shared = shared
         self._file, self._offset = file, offset
         self._position = self._buffer_start = 0
@@ -65,7 +73,7 @@ class ByteRange:
             return b""
         skip = self._position - self._buffer_start
         if skip < 0 or skip + count > len(self._buffer):
-            ahead = min(4 * len(self._buffer), _LARGEST_READ_BYTES) if 0 <= skip <= len(self._buffer) else 0
+            ahead = min(4 * len(self._buffer), ONE_READ_BYTES) if 0 <= skip <= len(self._buffer) else 0
             wanted = min(max(count, ahead, self._least_read), self.size - self._position)
             try:
                 self._buffer = self._file.read_at(wanted, self._offset + self._position)
@@ -87,10 +95,10 @@ class ByteRange:
 
 
 def open_bytes(location: str, member: str | None, *, whole: bool = False) -> ByteRange:
-    """Raises ``OSError``, or ``Rejection`` for a container that does not hold the member."""
+    """Of an object on S3, or of a member. Raises ``OSError``, or ``Rejection`` for a container that lacks it."""
     if member is None:
-        file = storage.open_file(location)
-        return ByteRange(file, 0, file.size(), whole=whole)
+        remote = RangedObject(location, ONE_READ_BYTES if whole else _FIRST_READ_BYTES)
+        return ByteRange(remote, 0, remote.size(), whole=whole)
     match = _MEMBER.fullmatch(member)
     if not match:
         raise Rejection("audio_unreadable", f"{member!r} names no place inside {location}")

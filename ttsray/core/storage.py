@@ -88,8 +88,7 @@ def _s3(bucket: str, in_parts: bool = False, process: int = 0) -> pyarrow.fs.Fil
     # The client asks the cloud's metadata address for credentials unless told not to. Only cluster nodes may.
     if "RAY_ADDRESS" not in os.environ and "RAY_JOB_ID" not in os.environ:
         os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
-    # pyarrow reads the endpoint from the environment only when it builds a file system from a URI.
-    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    endpoint = s3_endpoint()
     named = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
     return pyarrow.fs.S3FileSystem(
         region=(named or "us-east-1") if endpoint else _region(bucket, named),
@@ -98,6 +97,11 @@ def _s3(bucket: str, in_parts: bool = False, process: int = 0) -> pyarrow.fs.Fil
         # 1.6 s of quick retries for each request, or a call that makes many (a long listing) would never get through.
         retry_strategy=pyarrow.fs.AwsDefaultS3RetryStrategy(max_attempts=6),
     )
+
+
+def s3_endpoint() -> str | None:
+    """pyarrow reads it from the environment only when it builds a file system from a URI."""
+    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or None
 
 
 def _region(bucket: str, named: str | None) -> str:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from ttsray.core.storage import is_remote
 
-_THREADS = 16
+THREADS = 16
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 
@@ -15,5 +15,5 @@ def in_threads(function: Callable[[_In], _Out], items: Sequence[_In], location: 
     """The results in order. ``location`` is where the work goes: on a disk, threads would only cost."""
     if len(items) < 2 or not is_remote(location):
         return list(map(function, items))
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPoolExecutor(THREADS) as pool:
         return list(pool.map(function, items))
