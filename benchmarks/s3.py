@@ -1,6 +1,6 @@
 """A corpus and its dataset on a mock S3, with free encoders: requests for each clip, and what a delay costs.
 
-python -m benchmarks.s3 CORPUS [--clips 4000] [--rounds 3]
+python -m benchmarks.s3 CORPUS [--clips 4000] [--rounds 3] [--in-process]
 
 The mock runs on the same cores, and takes more of them than the run does.
 """
@@ -29,6 +29,7 @@ def main() -> None:
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--clips", type=int, default=4000)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--in-process", action="store_true", help="start no Ray")
     args = parser.parse_args()
     endpoint = f"http://127.0.0.1:{(port := free_port())}"
     os.environ.pop("AWS_ENDPOINT_URL_S3", None)
@@ -47,7 +48,7 @@ def main() -> None:
             paths: list[str] = []
             proxy.reset()
             proxy.refuses = lambda _, path: paths.append(path) or time.sleep(delay_s)
-            options = {"recipe": "units", "settings": free_steps.SETTINGS}
+            options = {"recipe": "units", "settings": free_steps.SETTINGS, "in_process": args.in_process}
             figures = race("prepare", source="s3://bucket/corpus/metadata.csv", out=f"s3://bucket/{out}", **options)
             places = Counter(re.sub(r"/\d+\b", "/N", re.sub(f"/{out}.*", "/DATASET", path)) for path in paths)
             print(f"{name}: {len(paths) / args.clips:.3f} requests a clip, {dict(proxy.requests)}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,9 @@ class Header(NamedTuple):
         return self.frames / self.sample_rate
 
 
+_HELD: ContextVar[tuple[AudioRef, Opened] | None] = ContextVar("held", default=None)
+
+
 def read_header(ref: AudioRef) -> Header:
     with headers_of(ref) as header:
         return header(ref)
@@ -54,13 +58,19 @@ def read_header(ref: AudioRef) -> Header:
 @contextmanager
 def headers_of(file: AudioRef) -> Iterator[Callable[[AudioRef], Header]]:
     """Open a file once, for the headers of any of its spans."""
-
-    def header(ref: AudioRef) -> Header:
-        reader, span = opened.reader, _span(ref, opened)
-        return Header(reader.sample_rate, reader.channels, len(span), reader.revision(span))
-
     with _open(file) as opened:
-        yield header
+        yield lambda ref: _header(ref, opened)
+
+
+@contextmanager
+def holding(ref: AudioRef) -> Iterator[Header]:
+    """Fetch a short file once, for its header and for whatever decodes it within the block."""
+    with _open(ref, all_of_it=True) as opened:
+        token = _HELD.set((ref, opened))
+        try:
+            yield _header(ref, opened)
+        finally:
+            _HELD.reset(token)
 
 
 def decode(ref: AudioRef, start: int = 0, frames: int | None = None) -> tuple[np.ndarray, int]:
@@ -94,6 +104,11 @@ def _name(ref: AudioRef) -> str:
     return f"{ref.location} ({ref.member})" if ref.member else ref.location
 
 
+def _header(ref: AudioRef, opened: Opened) -> Header:
+    reader, span = opened.reader, _span(ref, opened)
+    return Header(reader.sample_rate, reader.channels, len(span), reader.revision(span))
+
+
 def _span(ref: AudioRef, opened: Opened) -> range:
     reader = opened.reader
     check_rate(reader.sample_rate, _name(ref))
@@ -122,9 +137,13 @@ def _mono_blocks(ref: AudioRef, reader: AudioReader, span: range, size: int) -> 
 
 @contextmanager
 def _open(ref: AudioRef, all_of_it: bool = False) -> Iterator[Opened]:
+    held = _HELD.get()
     try:
-        with reader_of(ref.location, ref.member, _name(ref), all_of_it) as opened:
-            yield opened
+        if held and held[0] == ref:
+            yield held[1]
+        else:
+            with reader_of(ref.location, ref.member, _name(ref), all_of_it) as opened:
+                yield opened
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
         raise Rejection("audio_missing", f"no file at {ref.location}") from error
     except OSError as error:

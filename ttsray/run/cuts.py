@@ -48,10 +48,12 @@ class _Uncut(NamedTuple):
 class Cuts:
     """``tables`` has, for each block, the cuts of its usable rows. ``cutting_s`` is the time that new ones took."""
 
-    def __init__(self, graph: Graph, blocks: list[str], count: int, workspace: Workspace, tasks: Tasks) -> None:
-        self._workspace, self._tasks = workspace, tasks
-        settings = graph.segmenter.settings_digest(leave_out=graph.segmenter.part(Segmenter).not_in_cuts)
-        self._scope = digest(settings, REVISION)
+    def __init__(
+        self, graph: Graph, blocks: list[str], count: int, workspace: Workspace, tasks: Tasks, *, spread: bool = False
+    ) -> None:
+        """With ``spread`` even a few files are opened on Ray, where one that crashes its decoder is singled out."""
+        self._workspace, self._tasks, self._spread = workspace, tasks, spread
+        self._scope = memo_scope(graph)
         files = memos.names(workspace.out, memos.CUTS)
         recalled, uncut = tasks.compare(
             functools.partial(_recall, tasks.scratch, workspace.out, self._scope, files, blocks, graph.splits, count)
@@ -83,13 +85,19 @@ class Cuts:
         out = self._workspace.out if self._workspace.writable else None
         cut = functools.partial(_cut, scratch, graph, self._scope, out, self._checks_channels)
         is_worth_ray = sum(rows.share_of_ray for rows in uncut) > 1
-        results = self._tasks.map(cut, zip(tables, scans, strict=True), spread=is_worth_ray)
+        results = self._tasks.map(cut, zip(tables, scans, strict=True), spread=self._spread or is_worth_ray)
         for rows, (table, clips, crashed) in zip(uncut, results, strict=True):
             self.tables[rows.block].append(table)
             self.clips += clips
             self._is_untidy |= crashed  # a crash is remembered only by a run that passes its guards
         scratch.drop(tables)
         scratch.drop(name for own in scans for parts in own.values() for name in parts.values())
+
+
+def memo_scope(graph: Graph) -> str:
+    """The memo's cuts hold for as long as this stays the same."""
+    settings = graph.segmenter.settings_digest(leave_out=graph.segmenter.part(Segmenter).not_in_cuts)
+    return digest(settings, REVISION)
 
 
 def read_cuts(scratch: Scratch, tables: Sequence[str]) -> pa.Table:

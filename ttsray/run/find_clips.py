@@ -22,7 +22,7 @@ from ttsray.plan.languages import with_given_languages
 from ttsray.plan.spec import Spec
 from ttsray.plan.stamps import stamp
 from ttsray.recipes.section import SEGMENTER
-from ttsray.run.cuts import Cuts, read_cuts
+from ttsray.run.cuts import read_cuts
 from ttsray.run.probes import probe
 from ttsray.run.reading import sidecars
 from ttsray.sources.corpus import Corpus, LocateBlock
@@ -43,11 +43,17 @@ class _Finished(NamedTuple):
     """Those to number."""
 
 
-def find_clips(
+class LocatedRows(NamedTuple):
+    """The sources' rows, with their audio files found and stamped."""
+
+    blocks: list[str]
+    likely_clips: int
+    has_namesakes: bool
+
+
+def locate_rows(
     corpus: Corpus, spec: Spec, corrections: Corrections, workspace: Workspace, tasks: Tasks
-) -> tuple[ClipTable, Cuts]:
-    """Adds ``recording``, ``duration_s``, ``audio_stamp`` and the stamps of ``label_clips``; ``_offset_s`` within the
-    recording, and the columns that ``plan.clips`` names."""
+) -> LocatedRows:
     scratch, graph, weight = tasks.scratch, spec.graph, _CLIPS_PER_RECORDING if spec.graph.splits else 1
     locate = corpus.locator(tasks, before=corrections.before_locating)
     locate_and_stamp = functools.partial(_locate_and_stamp, scratch, spec, locate, max(tasks.block_rows // weight, 1))
@@ -57,13 +63,23 @@ def find_clips(
     any_suffix = False
     if any(may_share for _, may_share in located) or (workspace.last and workspace.last.has_namesakes):
         rows, any_suffix = keep_ids(rows, workspace.out, workspace.last, targets, tasks)
-    cuts = Cuts(graph, rows, corpus.count * weight, workspace, tasks)
-    tasks.expect(cuts.clips)
+    return LocatedRows(rows, corpus.count * weight, any_suffix)
+
+
+def find_clips(
+    rows: LocatedRows, cuts: list[list[str]], spec: Spec, corrections: Corrections, workspace: Workspace, tasks: Tasks
+) -> ClipTable:
+    """Takes each block's tables of cuts, and uses the blocks up.
+
+    Adds ``recording``, ``duration_s``, ``audio_stamp`` and the stamps of ``label_clips``; ``_offset_s`` within the
+    recording, and the columns that ``plan.clips`` names.
+    """
+    scratch, graph = tasks.scratch, spec.graph
 
     def expand(then: Callable[[pa.Table], _T]) -> tuple[list[_T], int]:
         each = functools.partial(_expand_block, scratch, spec, tasks.block_rows, then)
-        found = list(tasks.map(each, zip(rows, cuts.tables, strict=True)))
-        scratch.drop(rows)
+        found = list(tasks.map(each, zip(rows.blocks, cuts, strict=True)))
+        scratch.drop(rows.blocks)
         return [one for own, _ in found for one in own], sum(clips for _, clips in found)
 
     corrected = CorrectedClips([], 0, [], False, [], None)
@@ -96,10 +112,10 @@ def find_clips(
         numbered = node.part(NumberingStep).number(pa.chunked_array([labels], pa.string()), numbered)
         blocks = list(tasks.map(functools.partial(_label_block, scratch, spec, numbered), blocks))
         scratch.drop(one.block for one in finished)
-    any_suffix |= corrected.has_new_ids
+    any_suffix = rows.has_namesakes or corrected.has_new_ids
     return ClipTable(
         blocks, count, numbered, assets, corrected.bindings, any_suffix, corrected.notes, corrected.refusal
-    ), cuts
+    )
 
 
 def _with_block(scratch: Scratch, then: Callable[[pa.Table], _T], block: str) -> _T:

@@ -39,6 +39,7 @@ class Encoded:
     rows: int = 0
     notes: dict[str, None] = field(default_factory=dict)
     hashes: list[tuple[int, str]] = field(default_factory=list)
+    headers: list[str] = field(default_factory=list)
     spent_s: Counter[str] = field(default_factory=Counter)
 
 
@@ -73,6 +74,7 @@ def encode(
             encoded.rows += result.encoded
             encoded.notes |= dict.fromkeys(result.notes)
             encoded.hashes += result.hashes
+            encoded.headers += result.headers
             encoded.spent_s.update(result.spent_s)
     return encoded
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ttsray.audio.decode import AudioRef
+from ttsray.audio.decode import AudioRef, holding
 from ttsray.core import storage
 from ttsray.core.errors import Rejection
 from ttsray.core.let_in import is_let_in
@@ -16,8 +16,15 @@ from ttsray.plan.clips import READ_FAULT
 from ttsray.recipes.graph import Graph
 from ttsray.recipes.node import Node
 from ttsray.recipes.section import SEGMENTER
+from ttsray.run import loaded
 from ttsray.steps.segmenter import Cut, Segmenter
 from ttsray.steps.step import Audio, Sidecar, Signal
+
+SET_ASIDE = "set aside"
+"""In place of a rejection's reason. No fault: the next plan sees to the clip. The detail is its hash, if known."""
+
+HEADER_S = "_header_s"
+"""The column with a clip's length by its header, where decoding read that."""
 
 
 def audio_refs(rows: pa.Table) -> list[AudioRef]:
@@ -80,8 +87,11 @@ class ClipReader:
             return self._read(row)
 
     def _read(self, row: int) -> tuple[dict[Signal, Any], dict[str, Any]]:
+        return self._signals(row, self._cuts[row])
+
+    def _signals(self, row: int, cut: Cut) -> tuple[dict[Signal, Any], dict[str, Any]]:
         segmenter = self._segmenter.without_limits() if is_let_in(self._stamps[row]) else self._segmenter
-        clip = segmenter.read(self._refs[row], self._cuts[row])
+        clip = segmenter.read(self._refs[row], cut)
         by_rate: dict[int, Any] = {}
         signals: dict[Signal, Any] = {}
         for signal, section in self._takers.items():
@@ -97,6 +107,30 @@ class ClipReader:
             else:
                 signals[signal] = clip.source
         return signals, clip.values
+
+
+class HeaderAndClipReader(ClipReader):
+    """For whole files whose lengths are guesses. It sets aside each clip whose header would change the plan."""
+
+    def __init__(self, graph: Graph, rows: pa.Table, steps: Sequence[Node]) -> None:
+        super().__init__(graph, rows, steps)
+        self._cutter = loaded.load(graph.segmenter)
+        self.lengths_s: list[float | None] = [None] * len(rows)
+
+    def _read(self, row: int) -> tuple[dict[Signal, Any], dict[str, Any]]:
+        ref, guess_s = self._refs[row], self._cuts[row].duration_s
+        with contextlib.ExitStack() as stack:
+            try:
+                header = stack.enter_context(holding(ref))
+                cuts = self._cutter(ref, header)
+            except Rejection:
+                raise Rejection(SET_ASIDE, "") from None
+            whole = Cut(0.0, header.duration_s)
+            outgrows_batch = whole.duration_s > 2 * guess_s + 1  # the guesses bound a task's memory
+            if cuts != [whole] or header.revision or outgrows_batch:
+                raise Rejection(SET_ASIDE, "")
+            self.lengths_s[row] = whole.duration_s
+            return self._signals(row, whole)
 
 
 def _read_beside(location: str) -> bytes:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -22,11 +22,12 @@ from ttsray.plan.tally import Need
 from ttsray.recipes.graph import Graph
 from ttsray.report import REPORT_NAME, has_current_report, write_report
 from ttsray.report.coverage import coverage_lines
-from ttsray.run import fit, guards, pt_files, summary
+from ttsray.run import fit, guards, pt_files, read_once, summary
 from ttsray.run.changes import count_changes
 from ttsray.run.command import Command
+from ttsray.run.cuts import Cuts
 from ttsray.run.dataset_info import describe, write_rejected
-from ttsray.run.find_clips import find_clips
+from ttsray.run.find_clips import LocatedRows, find_clips, locate_rows
 from ttsray.run.noise import no_native_noise
 from ttsray.run.pipeline import Encoded, encode
 from ttsray.run.pool import PoolRequest
@@ -77,13 +78,18 @@ class Run:
         self._spec = Spec.of(
             fit.with_fitted_files(graph, workspace), naming, workers.scratch.folder, corrections.merges
         )
-        self._clips, self._cuts = find_clips(corpus, self._spec, corrections, workspace, workers)
+        rows = locate_rows(corpus, self._spec, corrections, workspace, workers)
         self._notes = suspects(workspace.out)
         self._suspects = {name for names in self._notes.values() for name in names}
         self._inventory = Inventory(workspace, workers.scratch, self._suspects)
         self._places = Places(workspace, corpus.places, options.command.audio_root)
+        self._encoded = Encoded()
+        ahead_s = self._encode_ahead(rows, corrections)
+        self._cuts = Cuts(self._spec.graph, rows.blocks, rows.likely_clips, workspace, workers, spread=ahead_s > 0)
+        workers.expect(self._cuts.clips)
+        self._clips = find_clips(rows, self._cuts.tables, self._spec, corrections, workspace, workers)
         self._planner = Planner(self._clips, self._inventory, self._places.shifts, workspace, workers)
-        self._encoded, self._reading_s = Encoded(), self._elapsed_s() - self._cuts.cutting_s
+        self._reading_s = self._elapsed_s() - self._cuts.cutting_s - ahead_s
         self._transcribe_advice = corpus.transcribe_advice
 
     def dry(self) -> summary.Summary:
@@ -161,17 +167,42 @@ class Run:
             plan = self._check(self._planner.plan(self._spec))
         return plan
 
+    def _encode_ahead(self, rows: LocatedRows, corrections: Corrections) -> float:
+        """As ``read_once`` tells. Returns the seconds that encoding took."""
+        workspace, workers, graph = self._workspace, self._workers, self._spec.graph
+        # The guards on stored rows, corrections and the sample for a fit all need the true lengths first.
+        needs_headers = workspace.last or self._inventory.shards or corrections.edits or fit.unfitted(graph)
+        if needs_headers or graph.splits or not workers.writes:
+            return 0
+        blocks, cuts = read_once.guess_cuts(graph, rows.blocks, workspace, workers)
+        if not blocks:
+            return 0
+        clips = find_clips(rows._replace(blocks=blocks), cuts, self._spec, corrections, workspace, workers)
+        plan = Planner(clips, self._inventory, {}, workspace, workers).plan(self._spec)
+        if not plan.count(self._is_costly):
+            return 0
+        self._places.remember(but=())
+        began_s = self._elapsed_s()
+        encoded = self._compute(plan, replace(self._stage_config(), reads_headers=True), self._options.request)
+        read_once.note_headers(graph, encoded.headers, len(blocks), workspace.out, workers)
+        workers.scratch.drop([*plan.tables, *(block.clips for block in plan.blocks), *(table for (table,) in cuts)])
+        self._progress.status("Looking at the audio files")
+        return self._elapsed_s() - began_s
+
     def _encode(self, plan: Plan, *, hash_only: bool) -> Plan:
-        # Beside so much work the other stages' tasks cost little, and the driver stays small.
-        self._workers.is_large |= plan.count(self._is_costly) > self._workers.block_rows
-        request = None if hash_only else self._options.request
-        encoded = encode(self._stage_config(), plan, self._inventory, request, self._workers, self._progress)
-        self._encoded.rows += encoded.rows
-        self._encoded.notes |= encoded.notes
-        self._encoded.spent_s.update(encoded.spent_s)
+        encoded = self._compute(plan, self._stage_config(), None if hash_only else self._options.request)
         self._progress.status("Comparing with what is stored")
         self._planner.learn_hashes(encoded.hashes)
         return self._planner.plan(self._spec)
+
+    def _compute(self, plan: Plan, config: StageConfig, request: PoolRequest | None) -> Encoded:
+        # Beside so much work the other stages' tasks cost little, and the driver stays small.
+        self._workers.is_large |= plan.count(self._is_costly) > self._workers.block_rows
+        encoded = encode(config, plan, self._inventory, request, self._workers, self._progress)
+        self._encoded.rows += encoded.rows
+        self._encoded.notes |= encoded.notes
+        self._encoded.spent_s.update(encoded.spent_s)
+        return encoded
 
     def _rewrite(self, plan: Plan) -> tuple[Plan, list[int]]:
         """Also returns the numbers of the shards that make the dataset."""

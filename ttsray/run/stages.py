@@ -30,13 +30,10 @@ from ttsray.run import gpu, loaded, shards
 from ttsray.run.batch_table import WAITING, BatchTable, split_by_need
 from ttsray.run.crashes import CrashGuard, counting_deaths, read_once, retrying
 from ttsray.run.pool import Pool
-from ttsray.run.reading import ClipReader, rejected_by
-from ttsray.run.waves import Waves, read_waves, without_waves
+from ttsray.run.reading import HEADER_S, SET_ASIDE, ClipReader, HeaderAndClipReader, rejected_by
+from ttsray.run.waves import JoinedWaves, Waves, read_waves, without_waves
 from ttsray.run.worksheet import Signals, Worksheet
 from ttsray.steps.step import Signal, Step
-
-SET_ASIDE = "set aside"
-"""In place of a rejection's reason. No fault: the plan may find this clip's values by its hash, which is the detail."""
 
 LATE_STEPS = "steps"
 """The stage, and the activity, of the CPU steps that follow the models."""
@@ -59,6 +56,8 @@ class StageConfig:
     """So many of the first are written at once, for an early result."""
     known_audio: str | None = None
     hash_only: bool = False
+    reads_headers: bool = False
+    """Whether the clips' lengths are guesses, so that decoding has to read their headers too."""
 
 
 def io_fault(error: OSError) -> str:
@@ -134,9 +133,10 @@ def _decode(batch: BatchTable, config: StageConfig) -> None:
     spec, graph = config.spec, config.spec.graph
     schedule = Schedule.of(graph, batch.need)
     durations_s, place = batch.kept["duration_s"].to_numpy(), batch.kept["audio"][0].as_py()
-    reader = ClipReader(graph, batch.kept, [*schedule.before, *schedule.pool])
+    reader_type, waves_type = (HeaderAndClipReader, JoinedWaves) if config.reads_headers else (ClipReader, Waves)
+    reader = reader_type(graph, batch.kept, [*schedule.before, *schedule.pool])
     sent = {node.audio.rate: node.audio for node in schedule.pool if node.audio}
-    waves = {audio: Waves(durations_s, rate) for rate, audio in sent.items()}
+    waves = {audio: waves_type(durations_s, rate) for rate, audio in sent.items()}
     batch.kept = shards.with_stored(config.out, spec, batch.kept, batch.need, inputs_only=True)
     measures = [node for node in schedule.before if node.name == MEASURES]
     steps = [node for node in schedule.before if node.name != MEASURES]
@@ -194,6 +194,8 @@ def _decode(batch: BatchTable, config: StageConfig) -> None:
                     _run(sheet, schedule.before, rows, {}, batch)
         for slots in waves.values():
             sheet.rows = with_columns(sheet.rows, **slots.columns())
+        if isinstance(reader, HeaderAndClipReader):
+            sheet.rows = with_columns(sheet.rows, **{HEADER_S: pa.array(reader.lengths_s, pa.float64())})
 
 
 @contextlib.contextmanager

@@ -32,6 +32,23 @@ class Waves:
         return dict(zip(_names(self._rate), (slots, pa.array(self._lengths)), strict=True))
 
 
+class JoinedWaves(Waves):
+    """For clips whose lengths are guesses. The slots are laid out once the clips are there."""
+
+    def __init__(self, durations_s: np.ndarray, rate: int) -> None:
+        self._rate = rate
+        self._waves = [np.empty(0, np.float32)] * len(durations_s)
+
+    def keep(self, row: int, wave: np.ndarray) -> None:
+        self._waves[row] = wave
+
+    def columns(self) -> dict[str, pa.Array]:
+        self._lengths = np.array([len(wave) for wave in self._waves])
+        self._offsets = np.append(0, np.cumsum(self._lengths))
+        self._samples = np.concatenate(self._waves, dtype=np.float32)
+        return super().columns()
+
+
 def read_waves(rows: pa.Table, rate: int) -> list[np.ndarray]:
     slots, lengths = (rows[name] for name in _names(rate))
     return [slot.values.to_numpy()[:length] for slot, length in zip(slots, lengths.to_pylist(), strict=True)]

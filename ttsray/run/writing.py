@@ -21,7 +21,8 @@ from ttsray.plan.spec import Spec
 from ttsray.run import shards
 from ttsray.run.batch_table import DETAIL, REASON, SECTION, STAGE, BatchTable, split_by_need
 from ttsray.run.crashes import CrashGuard
-from ttsray.run.stages import LATE_STEPS, SET_ASIDE, StageConfig, run_late_steps
+from ttsray.run.reading import HEADER_S, SET_ASIDE
+from ttsray.run.stages import LATE_STEPS, StageConfig, run_late_steps
 from ttsray.store.files import parquet_bytes
 from ttsray.store.journal import Commit, Verdict
 
@@ -43,6 +44,8 @@ class Result(BaseModel):
     notes: list[str] = []
     hashes: list[tuple[int, str]] = []
     """Where the planner finds those of the clips that were set aside."""
+    headers: list[str] = []
+    """Tables in the scratch space, with the lengths of the clips whose headers were read as they were decoded."""
 
 
 def finish(table: pa.Table, config: StageConfig) -> pa.Table:
@@ -118,6 +121,10 @@ def _write(batches: Sequence[BatchTable], config: StageConfig) -> Result:
                 verdicts += _verdicts(faulty, config) + _verdicts(_once_settled(faulty, spec), config)
         tables = [shards.with_stored(out, spec, batch.kept, batch.need) for batch in batches]
         result.commits.append(shards.store(out, spec, tables, verdicts, are_new=True))
+        if config.reads_headers:
+            parts = [part for batch in batches for part in (batch.kept, *batch.rejected)]
+            headers = pa.concat_tables(part.select(["audio_stamp", HEADER_S]) for part in parts)
+            result.headers.append(config.scratch.put(headers.drop_null()))
     for batch in batches:
         result.clips += batch.clips
         result.audio_s += batch.total("duration_s")
