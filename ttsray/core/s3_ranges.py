@@ -27,14 +27,14 @@ class RangedObject:
 
     def __init__(self, location: str, first_bytes: int) -> None:
         self._location = location
-        self._start, self._size = _get(location, 0, first_bytes) or (b"", self._file.size())
+        self._start, self._size = _get(location, 0, first_bytes) or (b"", int(self._file.size()))
 
     @functools.cached_property
     def _file(self) -> pa.NativeFile:
         return storage.open_file(self._location)
 
     def size(self) -> int:
-        return int(self._size)
+        return self._size
 
     def read_at(self, count: int, offset: int) -> bytes:
         if offset + count <= len(self._start):
