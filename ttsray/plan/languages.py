@@ -101,7 +101,7 @@ class LanguageFinder:
         lacking = {number: blocks[number] for number, is_lacking in enumerate(lacks) if is_lacking}
         if not lacking:
             return {}
-        find = functools.partial(texts.find_group_languages, scratch, list(lacking.values()))
+        find = functools.partial(texts.find_text_languages, scratch, list(lacking.values()))
         change = functools.partial(texts.with_text_languages, languages=self._tasks.compare(find))
         return self._changed(spec, blocks, dict.fromkeys(lacking, change))
 

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ttsray.core import storage
+from ttsray.core.batching import runs
 from ttsray.core.rows import HEARD_LANGUAGE, LANGUAGE_CODE
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import Cells, with_columns
@@ -55,17 +56,8 @@ class StoredKeys:
 
 
 def in_groups(shards: Sequence[KnownShard], numbers: Iterable[int], rows: int) -> Iterator[list[int]]:
-    """The numbers, in groups whose shards have about so many rows."""
-    group: list[int] = []
-    group_rows = 0
-    for number in numbers:
-        group.append(number)
-        group_rows += shards[number].shard.rows
-        if len(group) == _FILES_AT_ONCE or group_rows >= rows:
-            yield group
-            group, group_rows = [], 0
-    if group:
-        yield group
+    """The numbers, in groups whose shards have up to so many rows. A larger shard stands alone."""
+    return runs(numbers, lambda number: max(shards[number].shard.rows, rows / _FILES_AT_ONCE), rows)
 
 
 def read_keys(out: str, spec: Spec, number: int, known: KnownShard) -> pa.Table:

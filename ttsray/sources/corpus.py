@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core import storage
+from ttsray.core.batching import runs
 from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.core.rows import ROW_SCHEMA
 from ttsray.core.scratch import Scratch
@@ -26,7 +27,7 @@ from ttsray.sources.prefixes import find_by_listing
 from ttsray.sources.readers.dataset import DATASET_FORMAT
 from ttsray.sources.reading import read_listings
 from ttsray.sources.recordings import COLUMNS, remarks_on_texts, transcribe_advice, with_stamps
-from ttsray.sources.sharing import alone, runs
+from ttsray.sources.sharing import alone
 
 ChangeRows = Callable[[pa.Table], pa.Table]
 _ROWS_WITH_REMARKS = 1000
@@ -208,9 +209,11 @@ def _note_unused_texts(
 
 
 def _joined(blocks: list[SourceBlock], block_rows: int) -> dict[str, list[SourceBlock]]:
-    blocks = [block for block in blocks if block.kept_rows]
-    weights = [max(block.rows, block.nbytes / BLOCK_BYTES * block_rows) for block in blocks]
-    return {neighbours[0].name: neighbours for neighbours in runs(blocks, weights, block_rows)}
+    def weight(block: SourceBlock) -> float:
+        return max(block.rows, block.nbytes / BLOCK_BYTES * block_rows)
+
+    filled = [block for block in blocks if block.kept_rows]
+    return {neighbours[0].name: neighbours for neighbours in runs(filled, weight, block_rows)}
 
 
 def _readings(listings: list[Listing], blocks: list[SourceBlock]) -> list[Reading]:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ttsray.core.batching import runs
 from ttsray.core.database import Database
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import Cells
@@ -16,7 +17,6 @@ from ttsray.sources.blocks import LISTING, ROW_KEY, SourceBlock, names_a_file, p
 from ttsray.sources.finding.paths import PathFinder, PathRule
 from ttsray.sources.listing import Listing
 from ttsray.sources.options import SourceOptions
-from ttsray.sources.sharing import runs
 
 _SAMPLE_ROWS = 48
 _READS_PER_TASK = 256
@@ -32,6 +32,11 @@ class _Question(NamedTuple):
 
     refused: set[int]
     """The numbers of leading folders that cannot be dropped."""
+
+    @property
+    def reads(self) -> int:
+        """About how many blocks and folders it takes to answer it."""
+        return min(len(self.places), _SAMPLE_ROWS) + 1
 
 
 def choose_rules(tasks: Tasks, blocks: list[SourceBlock], listings: Sequence[Listing], options: SourceOptions) -> None:
@@ -75,8 +80,7 @@ def mark_exact_spellings(database: Database, scratch: Scratch, blocks: list[Sour
 
 def _choose_all(tasks: Tasks, options: SourceOptions, questions: list[_Question]) -> list[PathRule]:
     """On the driver, unless the manifests are many."""
-    reads = [min(len(question.places), _SAMPLE_ROWS) + 1 for question in questions]
-    batches = runs(questions, reads, _READS_PER_TASK)
+    batches = list(runs(questions, lambda question: question.reads, _READS_PER_TASK))
     choose = functools.partial(_choose, tasks.scratch, options)
     chosen = tasks.map(choose, batches) if len(batches) > _DRIVER_BATCHES else map(choose, batches)
     return [rule for rules in chosen for rule in rules]

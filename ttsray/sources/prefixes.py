@@ -4,12 +4,12 @@ Nothing tells a prefix's size before it is listed, and a listing cannot be broke
 """
 
 import functools
-from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core import storage
+from ttsray.core.batching import runs
 from ttsray.core.database import Database
 from ttsray.core.scratch import Scratch
 from ttsray.core.tasks import Tasks
@@ -59,7 +59,7 @@ def _find_all(scratch: Scratch, blocks: list[SourceBlock], database: Database) -
     worth_listing = (rows for rows in by_prefix if pc.count_distinct(rows["audio"]).as_py() >= least_files)
 
     locator = Locator({source: rule for block in blocks for source, rule in block.locator.rules.items()})
-    answers = [scratch.put(_find(locator, batch)) for batch in _batches(worth_listing)]
+    answers = [scratch.put(_find(locator, batch)) for batch in runs(worth_listing, len, _BATCH_ROWS)]
     database.load("answers", _ANSWERS, map(scratch.get, answers))
     scratch.drop(answers)
     return save_by_block(database, scratch, "FROM answers")
@@ -71,19 +71,6 @@ def _remote_rows(scratch: Scratch, block: SourceBlock) -> pa.Table:
     prefixes = pa.array((file.rpartition("/")[0] for file in likeliest_files(block, rows)), pa.string())
     keyed = block.keyed(rows, prefix=prefixes, **{name: rows[name] for name in ASKED})
     return keyed.filter(pc.starts_with(prefixes, "s3://"))
-
-
-def _batches(prefixes: Iterable[pa.Table]) -> Iterator[list[pa.Table]]:
-    batch: list[pa.Table] = []
-    count = 0
-    for rows in prefixes:
-        if batch and count + len(rows) > _BATCH_ROWS:
-            yield batch
-            batch, count = [], 0
-        batch.append(rows)
-        count += len(rows)
-    if batch:
-        yield batch
 
 
 def _find(locator: Locator, prefixes: list[pa.Table]) -> pa.Table:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ttsray.core.batching import runs
 from ttsray.core.errors import UsageError
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import in_slices
@@ -20,7 +21,6 @@ from ttsray.sources.batches import CarriedTypes, settle_types, tables
 from ttsray.sources.blocks import BLOCK_BYTES, Share, SourceBlock, filled_columns, names_a_file, plain_spelling
 from ttsray.sources.listing import Listing
 from ttsray.sources.options import SourceOptions
-from ttsray.sources.sharing import runs
 from ttsray.sources.tables.lines import ByteSpan
 from ttsray.sources.tables.spans import Boundary, can_split, count_lines, spans
 
@@ -133,11 +133,9 @@ def _by_listing(results: list[_Result], count: int) -> list[_Observed]:
 
 def _batches(pieces: list[_Piece], block_rows: int) -> list[list[_Piece]]:
     """The parts of a listing share a task with no other listing."""
-    batches = []
+    batches: list[list[_Piece]] = []
     for _, alike in itertools.groupby(pieces, lambda piece: -1 if piece.part is None else piece.number):
-        run = list(alike)
-        weights = [max(piece.rows, block_rows / _FILES_PER_TASK) for piece in run]
-        batches += runs(run, weights, block_rows)
+        batches += runs(alike, lambda piece: max(piece.rows, block_rows / _FILES_PER_TASK), block_rows)
     return batches
 
 

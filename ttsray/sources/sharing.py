@@ -2,33 +2,15 @@
 
 import functools
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+from ttsray.core.batching import batched
 from ttsray.core.tasks import Tasks
 
 _MANY = 64
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
-
-
-def runs(items: Iterable[_In], weights: Iterable[float], limit: float) -> list[list[_In]]:
-    """Neighbours that together weigh no more than the limit. A heavier item stands alone."""
-    found: list[list[_In]] = []
-    total = 0.0
-    for item, weight in zip(items, weights, strict=True):
-        if not found or total + weight > limit:
-            found.append([])
-            total = 0
-        found[-1].append(item)
-        total += weight
-    return found
-
-
-def map_runs(tasks: Tasks, function: Callable[[_In], _Out], batches: Iterable[list[_In]]) -> Iterator[_Out]:
-    """A task for each batch, and a result for each item."""
-    for results in tasks.map(functools.partial(_each, function), batches):
-        yield from results
 
 
 def _each(function: Callable[[_In], _Out], items: list[_In]) -> list[_Out]:
@@ -47,7 +29,8 @@ def each_with_tasks(tasks: Tasks, function: Callable[[Tasks, _In], _Out], items:
     for done, item in enumerate(items):
         if tasks.is_large and len(items) - done > _MANY:
             size = min((len(items) - done) // _MANY, _MANY)
-            batches = [list(items[start : start + size]) for start in range(done, len(items), size)]
-            yield from map_runs(tasks, functools.partial(function, alone(tasks)), batches)
+            each = functools.partial(_each, functools.partial(function, alone(tasks)))
+            for results in tasks.map(each, batched(items[done:], size)):
+                yield from results
             return
         yield function(tasks, item)

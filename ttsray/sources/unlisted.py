@@ -1,12 +1,12 @@
 """The audio in a folder that none of its listings names."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 import xxhash
 
+from ttsray.core.batching import batched
 from ttsray.core.database import GROUP_ROWS, Database
 from ttsray.core.scratch import Scratch
 from ttsray.core.wording import counted
@@ -53,8 +53,7 @@ def _listed(scratch: Scratch, block: SourceBlock, folder_of: np.ndarray) -> pa.T
 
 
 def _file_tables(folders: Sequence[str]) -> Iterator[pa.Table]:
-    files = _files(folders)
-    while some := list(itertools.islice(files, GROUP_ROWS)):
+    for some in batched(_files(folders), GROUP_ROWS):
         yield pa.table(list(zip(*some, strict=True)), schema=_FILES)
 
 

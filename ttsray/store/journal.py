@@ -1,12 +1,12 @@
 """The driver's commits since the last publishing: which staged shards count, and which rows were rejected."""
 
-import itertools
 import uuid
 from collections.abc import Callable, Iterator
 
 from pydantic import BaseModel, ValidationError
 
 from ttsray.core import storage
+from ttsray.core.batching import batched
 from ttsray.core.threads import in_threads
 from ttsray.store.dataset import Shard
 
@@ -48,11 +48,14 @@ class Journal:
             self._page_name, self._page = uuid.uuid4().hex, []
 
     def __iter__(self) -> Iterator[Commit]:
-        names = set(storage.list_names(folder := f"{self._out}/{FOLDER}"))
-        loose = (name for name in names if name.endswith(".json") and f"{name.partition('-')[0]}.jsonl" not in names)
-        files = (f"{folder}/{name}" for name in sorted([*loose, *(name for name in names if name.endswith(".jsonl"))]))
-        while some := list(itertools.islice(files, _FILES_AT_ONCE)):
-            for line in (line for data in in_threads(storage.read_bytes, some, folder) for line in data.split(b"\n")):
+        folder = f"{self._out}/{FOLDER}"
+        names = set(storage.list_names(folder))
+        pages = {name for name in names if name.endswith(".jsonl")}
+        commits = (name for name in names if name.endswith(".json"))
+        on_no_page = {name for name in commits if f"{name.partition('-')[0]}.jsonl" not in pages}
+        for some in batched(sorted(pages | on_no_page), _FILES_AT_ONCE):
+            contents = in_threads(storage.read_bytes, [f"{folder}/{name}" for name in some], folder)
+            for line in b"\n".join(contents).split(b"\n"):
                 try:
                     yield Commit.model_validate_json(line)
                 except ValidationError:

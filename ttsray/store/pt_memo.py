@@ -8,7 +8,6 @@
 An entry counts only while the file has its size and time, or its checksum, so an outdated one misleads nobody.
 """
 
-import itertools
 import os
 import stat
 from collections.abc import Iterator
@@ -18,7 +17,10 @@ import pyarrow as pa
 import xxhash
 
 from ttsray.core import storage
+from ttsray.core.batching import batched
 from ttsray.core.database import GROUP_ROWS
+from ttsray.core.tables import with_null_columns
+from ttsray.store import upgrade
 from ttsray.store.dataset import Shard
 from ttsray.store.file_diff import FOUND
 from ttsray.store.files import parquet_bytes, read_table
@@ -33,8 +35,6 @@ SCHEMA = pa.schema(
 Look = tuple[int, int] | tuple[None, None]
 """A file's size and time, if there is one."""
 
-_FIRST_RELEASE = ["name", "stamp"]
-
 
 def memo_name(shard: Shard) -> str:
     return PurePosixPath(shard.name).stem
@@ -46,8 +46,8 @@ def read(location: str) -> pa.Table | None:
         table = read_table(location)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError, UnicodeDecodeError):
         return None
-    if table.column_names == _FIRST_RELEASE:
-        return pa.table([table["name"], *(pa.nulls(len(table), type) for type in SCHEMA.types[1:])], schema=SCHEMA)
+    if table.column_names == upgrade.FIRST_PT_MEMO:
+        return with_null_columns(table.select(["name"]), SCHEMA).cast(SCHEMA)
     return table if table.schema == SCHEMA else None
 
 
@@ -83,9 +83,12 @@ def _look_on_disk(path: str, folder: int | None) -> Look:
 
 def listing(folder: str) -> Iterator[pa.Table]:
     """The files in a folder, as tables of ``FOUND``."""
-    files = _list_remote(folder) if storage.is_remote(folder) else _list_on_disk(folder)
-    while some := list(itertools.islice(files, GROUP_ROWS)):
+    for some in batched(_list_files(folder), GROUP_ROWS):
         yield pa.table(list(zip(*some, strict=True)), schema=FOUND)
+
+
+def _list_files(folder: str) -> Iterator[tuple[str, int, int]]:
+    return _list_remote(folder) if storage.is_remote(folder) else _list_on_disk(folder)
 
 
 def _list_remote(folder: str) -> Iterator[tuple[str, int, int]]:
@@ -110,8 +113,7 @@ def _list_on_disk(folder: str) -> Iterator[tuple[str, int, int]]:
 
 def looks(folder: str) -> dict[str, Look]:
     """For a folder that has a file for each shard."""
-    files = _list_remote(folder) if storage.is_remote(folder) else _list_on_disk(folder)
-    return {name: (size, time) for name, size, time in files}
+    return {name: (size, time) for name, size, time in _list_files(folder)}
 
 
 def _in_seconds(size: int, time_ns: int) -> tuple[int, int]:

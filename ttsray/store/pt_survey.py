@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core import storage
+from ttsray.core.batching import batched
 from ttsray.core.database import Database
 from ttsray.core.threads import in_threads
 from ttsray.store import pt, pt_memo
@@ -40,8 +41,7 @@ def survey_pt(
 
 def read_shards(dataset: StoredDataset, shards: Sequence[Shard], columns: list[str]) -> Iterator[pa.Table]:
     """Some light columns, a table for each shard. The waits for an object store overlap."""
-    for start in range(0, len(shards), _READ_TOGETHER):
-        some = shards[start : start + _READ_TOGETHER]
+    for some in batched(shards, _READ_TOGETHER):
         yield from in_threads(lambda shard: dataset.read_shard(shard, columns), some, dataset.location)
 
 
@@ -60,8 +60,7 @@ def _load_memo(database: Database, out: str, shards: Sequence[Shard]) -> bool:
     damaged: list[str] = []
 
     def entries() -> Iterator[pa.Table]:
-        for start in range(0, len(names), _READ_TOGETHER):
-            some = names[start : start + _READ_TOGETHER]
+        for some in batched(names, _READ_TOGETHER):
             tables = in_threads(pt_memo.read, [f"{out}/{pt_memo.CLIPS}/{name}" for name in some], out)
             for name, table in zip(some, tables, strict=True):
                 number = numbers.get(name)

@@ -30,6 +30,9 @@ FIRST_AUDIO_SECTIONS = ("audio", "speaker", "speech", "pitch", "energy")
 FIRST_RETRIED = ("audio_unreadable",)
 """Its rejections for these reasons are forgotten, since later decoders read more."""
 
+FIRST_PT_MEMO = ["name", "stamp"]
+"""The columns of its memo of ``.pt`` files. Such a memo says only which files are ours."""
+
 _FIRST_MEASURES = "630fa650f359e8d2bf2767fc"
 """The measures' own fingerprint in the first release, which stored them under the segmenter's."""
 

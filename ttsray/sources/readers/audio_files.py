@@ -1,7 +1,6 @@
 """Audio or video files with no manifest: each is a clip, and its transcript is a file of the same name."""
 
 import functools
-import itertools
 import pickle
 import posixpath
 import re
@@ -12,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ttsray.core import storage
+from ttsray.core.batching import batched, runs
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import READ_ERROR
 from ttsray.core.wording import counted
@@ -21,7 +21,6 @@ from ttsray.sources.listing import Listing, Request, Row
 from ttsray.sources.names import clips_among, is_audio, is_media, speaker_from_path, split_among
 from ttsray.sources.options import SourceOptions
 from ttsray.sources.readers.transcripts import parse_description, read_small, read_transcript
-from ttsray.sources.sharing import runs
 from ttsray.text.files import TEXT_FILE
 
 _SIDECARS = (".normalized.txt", ".txt", ".lab", ".original.txt", ".json")
@@ -126,8 +125,9 @@ class AudioFiles:
         self._open += [(path, 1) for path in self._choose(paths, "")]
 
     def pack(self, part_rows: int) -> None:
-        for run in runs(self._open, [count for _, count in self._open], part_rows):
-            self.parts.append((zlib.compress(pickle.dumps([item for item, _ in run]), 1), sum(n for _, n in run)))
+        for run in runs(self._open, lambda entry: entry[1], part_rows):
+            items, counts = zip(*run, strict=True)
+            self.parts.append((zlib.compress(pickle.dumps(items), 1), sum(counts)))
         self._open = []
 
     def extend(self, other: "AudioFiles") -> None:
@@ -191,7 +191,7 @@ def list_audio(
             yield from map(row_for, pairs)
             return
         with ThreadPoolExecutor(16) as pool:
-            while chunk := list(itertools.islice(pairs, 1024)):
+            for chunk in batched(pairs, 1024):
                 yield from pool.map(row_for, chunk)
 
     def text_of(finder: Texts, audio: str) -> str | None:

@@ -4,26 +4,26 @@ import functools
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import pyarrow as pa
 
 from ttsray.core import conventions, storage
-from ttsray.core.let_in import is_let_in
+from ttsray.core.batching import runs
 from ttsray.core.rows import AUDIO_REF_COLUMNS, LABELS, ROW_COLUMNS
 from ttsray.core.threads import in_threads
 from ttsray.sources.listing import Listing, Row
 from ttsray.sources.recordings import COLUMNS, RECORDING_STAMP, recording_stamp
-from ttsray.sources.sharing import runs
+from ttsray.store.audit.checks import can_have_wrong_texts, wrong_texts
+from ttsray.store.audit.rows import audited_columns
+from ttsray.store.blocks import count_rows
 from ttsray.store.corrections.pending import refuse_pending
 from ttsray.store.dataset import INFO_NAME, Shard, StoredDataset, open_dataset
-from ttsray.text.words import MOST_UNWRITTEN_S, SPOKEN_TEXT, UNWRITTEN_S, UNWRITTEN_SPEECH
+from ttsray.text.words import SPOKEN_TEXT
 
 DATASET_FORMAT = "ttsray dataset"
 _OURS = re.compile(rb'\s*\{\s*"format"\s*:\s*"ttsray"')
 _FIELDS = ("id", *AUDIO_REF_COLUMNS, *LABELS)
 _LEFT_OUT = {*ROW_COLUMNS, *conventions.MEASURES, *conventions.PT_ORDER, *COLUMNS.names} - {"recording"}
-_FAULT = "transcript_fault"
 _COSTLY_MEASURES = {SPOKEN_TEXT, "cer", "asr_text", "quality", "background_quality"}
 _WORKING = {"recording_s", "cue_speaker"}
 
@@ -40,40 +40,45 @@ def dataset_at(location: str, is_folder: bool) -> str | None:
 def open_as_source(location: str) -> Listing:
     dataset = open_dataset(location)
     refuse_pending(dataset)
-    schema, shards = dataset.schema(), dataset.info.shards
-    fields, carried = [name for name in _FIELDS if name in schema.names], _useful_columns(dataset, schema)
-    read = fields + carried + [RECORDING_STAMP] * (RECORDING_STAMP in schema.names)
-    read += [name for name in (_FAULT, UNWRITTEN_S) if dataset.info.section_of(name)]
-    has_word_times = dataset.info.section_of(UNWRITTEN_S) is not None
-    read += ["audio_stamp"] if has_word_times else []
-    advice = f"Correct it in {location}, with ttsray review"
+    schema = dataset.schema()
+    fields = [name for name in _FIELDS if name in schema.names]
+    carried = _useful_columns(dataset, schema)
+    audited = audited_columns(dataset) if can_have_wrong_texts(dataset) else []
 
-    def rows(part: Sequence[Shard] = shards) -> Iterator[Row]:
-        stamp_now = functools.lru_cache(maxsize=1 << 16)(_stamp_now)
-        for table in (table for shard in part for table in dataset.read_in_parts(shard, read)):
-            if RECORDING_STAMP in read:
-                files = table["audio"].unique().to_pylist()
-                in_threads(stamp_now, files, files[0])
-            for cells in table.to_pylist():
-                row = Row(None, **{name: cells[name] for name in fields}, carried={n: cells[n] for n in carried})
-                if (then := cells.get(RECORDING_STAMP)) and stamp_now(row.audio) not in (then, None):
-                    row.reject("audio_changed", f"{row.audio} changed after {location} was made. Update that first")
-                elif fault := cells.get(_FAULT):  # the new dataset would not know, and would give it to a trainer
-                    row.reject("wrong_transcript", f"{fault}. {advice}")
-                elif has_word_times and _lacks_words(cells):
-                    row.reject(UNWRITTEN_SPEECH, f"no word covers {cells[UNWRITTEN_S]:.1f} s of speech. {advice}")
-                yield row
+    def rows(part: Sequence[Shard] = dataset.info.shards) -> Iterator[Row]:
+        return _rows(dataset, part, fields, carried, audited)
 
     def parts(rows: int) -> list[tuple[list[Shard], int]]:
-        return [(run, sum(shard.rows for shard in run)) for run in runs(shards, [s.rows for s in shards], rows)]
+        return [(run, count_rows(run)) for run in runs(dataset.info.shards, lambda shard: shard.rows, rows)]
 
-    kind, count = f"{DATASET_FORMAT} ({dataset.info.recipe['name']})", dataset.info.counts.rows_kept
+    kind = f"{DATASET_FORMAT} ({dataset.info.recipe['name']})"
+    count = dataset.info.counts.rows_kept
     return Listing(location, kind, ", ".join(fields + carried), rows, least_rows=count, parts=parts)
 
 
-def _lacks_words(cells: dict[str, Any]) -> bool:
-    """As the audit judges it. The columns of a clip that the user let in may be null."""
-    return not is_let_in(cells["audio_stamp"]) and (cells[UNWRITTEN_S] or 0) > MOST_UNWRITTEN_S
+def _rows(
+    dataset: StoredDataset, shards: Sequence[Shard], fields: list[str], carried: list[str], audited: list[str]
+) -> Iterator[Row]:
+    """A row with a wrong text is rejected: the new dataset would not know, and would give it to a trainer."""
+    location = dataset.location
+    stamps = [RECORDING_STAMP] if RECORDING_STAMP in dataset.schema().names else []
+    columns = list(dict.fromkeys([*fields, *carried, *stamps, *audited]))
+    stamp_now = functools.lru_cache(maxsize=1 << 16)(_stamp_now)
+    for table in (table for shard in shards for table in dataset.read_in_parts(shard, columns)):
+        if stamps:
+            files = table["audio"].unique().to_pylist()
+            in_threads(stamp_now, files, files[0])  # fills the cache
+        wrong = wrong_texts(dataset, table.select(audited)) if audited else {}
+        for number, cells in enumerate(table.to_pylist()):
+            row = Row(None, **{name: cells[name] for name in fields})
+            row.carried = {name: cells[name] for name in carried}
+            stamp_then = cells.get(RECORDING_STAMP)
+            if stamp_then and stamp_now(row.audio) not in (stamp_then, None):
+                row.reject("audio_changed", f"{row.audio} changed after {location} was made. Update that first")
+            elif number in wrong:
+                flag, why = wrong[number]
+                row.reject(flag, f"{why} Correct it in {location}, with ttsray review")
+            yield row
 
 
 def _useful_columns(dataset: StoredDataset, schema: pa.Schema) -> list[str]:

@@ -7,10 +7,10 @@ import pyarrow.parquet as pq
 
 from ttsray.audio.containers import storage_schema, storage_table
 from ttsray.core import storage
+from ttsray.core.batching import runs
 from ttsray.core.errors import UsageError
 from ttsray.sources.listing import Listing, NotAManifest, Request, Row
 from ttsray.sources.readers.typed_columns import TypedColumns
-from ttsray.sources.sharing import runs
 
 MAX_ROW_GROUP_BYTES = 2 << 30
 """A worker holds the audio of one row group."""
@@ -32,7 +32,8 @@ def open_parquet(request: Request) -> Listing:
     counts = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
 
     def parts(rows: int) -> list[tuple[list[int], int]]:
-        return [(run, sum(counts[group] for group in run)) for run in runs(range(len(counts)), counts, rows)]
+        neighbours = runs(range(len(counts)), counts.__getitem__, rows)
+        return [(groups, sum(counts[group] for group in groups)) for groups in neighbours]
 
     def rows(groups: Sequence[int] = range(len(counts))) -> Iterator[Row]:
         try:

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.database import Database
 from ttsray.core.tables import is_null
 from ttsray.core.wording import shorten
-from ttsray.store.audit.findings import Finding, find, unchecked
+from ttsray.store.audit.findings import WRONG_FLAGS, Finding, find, unchecked
 from ttsray.store.audit.rows import (
     BACKGROUND,
     BANDWIDTH,
@@ -18,6 +19,7 @@ from ttsray.store.audit.rows import (
     SNR,
     AuditRows,
     charted,
+    measured,
     stream_rows,
 )
 from ttsray.store.audit.unwritten import check_unwritten
@@ -38,11 +40,31 @@ TOO_SHORT = f"under {MIN_SPEECH_S:g} s of sound"
 
 def check_rows(dataset: StoredDataset, database: Database) -> Iterator[Finding]:
     for rows in stream_rows(database, "FROM clips"):
-        yield _wrong_transcript(dataset, rows)
-        yield check_unwritten(rows)
+        yield from _check_texts(dataset, rows)
         for check in (clipping, _noisy, _background, low_bandwidth, _low_level, _long_silence, _unknown_chars):
             yield check(rows)
         yield _over_limit(dataset, rows)
+
+
+def can_have_wrong_texts(dataset: StoredDataset) -> bool:
+    return any(WRONG_FLAGS[flag](dataset) for flag in ("wrong_transcript", "unwritten_speech"))
+
+
+def wrong_texts(dataset: StoredDataset, table: pa.Table) -> dict[int, tuple[str, str]]:
+    """For stored rows with the ``audited_columns``: the gravest flag of each whose text is not what is said, and why.
+
+    The other wrong flags are about one trainer's tokens, and say nothing about the row as such.
+    """
+    found: dict[int, tuple[str, str]] = {}
+    for finding in _check_texts(dataset, AuditRows(pa.table(measured(table)))):
+        for row in np.flatnonzero(finding.flagged).tolist():
+            found.setdefault(row, (finding.flag, finding.describe(row)))
+    return found
+
+
+def _check_texts(dataset: StoredDataset, rows: AuditRows) -> Iterator[Finding]:
+    yield _wrong_transcript(dataset, rows)
+    yield check_unwritten(rows)
 
 
 def _wrong_transcript(dataset: StoredDataset, rows: AuditRows) -> Finding:

@@ -75,7 +75,7 @@ def stream_rows(database: Database, query: str) -> Iterator[AuditRows]:
 def load_clips_table(dataset: StoredDataset, database: Database) -> np.ndarray:
     """Make the table in one pass over the shards. Returns how often each id occurs in the length column."""
     charts = charted(dataset)
-    audited = _audited_columns(dataset)
+    audited = audited_columns(dataset)
     wanted = list(dict.fromkeys([*audited, *(column.name for column in charts.values())]))
     length = dataset.length_column
     codes = length if length and length.holds_integers and length in charts.values() else None
@@ -88,7 +88,7 @@ def load_clips_table(dataset: StoredDataset, database: Database) -> np.ndarray:
             for table in dataset.read_in_parts(shard, wanted):
                 if codes:
                     code_counts = _with_counts(code_counts, codes, table[codes.name])
-                columns = _measured(table.select(audited))
+                columns = measured(table.select(audited))
                 columns["row_index"] = np.arange(start, start + len(table))
                 columns["shard"] = np.full(len(table), number, np.int32)
                 for name, column in charts.items():
@@ -122,7 +122,7 @@ def charted(dataset: StoredDataset) -> dict[str, Column]:
     return {f"chart_{number}": column for number, column in enumerate(columns)}
 
 
-def _audited_columns(dataset: StoredDataset) -> list[str]:
+def audited_columns(dataset: StoredDataset) -> list[str]:
     names = [name for name in dataset.schema().names if name in (*_MEASURES, *_LABELS, "text", "sample_rate")]
     # A source, or a step of the user's, may have these names too. Only a step's measure means what we take it to.
     made = {name for name, column in dataset.columns.items() if column.role == "measure" and not column.shape}
@@ -138,7 +138,7 @@ def _audited_columns(dataset: StoredDataset) -> list[str]:
     return [*names, BACKGROUND] if BACKGROUND in made or is_carried else names
 
 
-def _measured(table: pa.Table) -> dict[str, Any]:
+def measured(table: pa.Table) -> dict[str, Any]:
     no_labels = pa.nulls(len(table), pa.string())
     columns: dict[str, Any] = {"speaker": no_labels, "language": no_labels}
     letters = np.full(len(table), np.nan, np.float32)

@@ -2,7 +2,6 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
 
 import pyarrow as pa
 
@@ -10,11 +9,11 @@ from ttsray.core.database import Database
 from ttsray.core.errors import UsageError
 from ttsray.core.wording import counted, printable
 from ttsray.targets.export.spool import Spool, load_rows
-from ttsray.text.language_id import SAMPLE_SQL, language_of, likelihoods
+from ttsray.text.language_id import GROUPED_TEXTS, TextLanguages
 
 _SURELY_HEARD_S = 5  # in a shorter clip, a recogniser often hears another language
 _HAN_WEIGHT = 8  # a Chinese character says as much as a long word
-_TEXTS = pa.schema(dict.fromkeys(["id", "speaker", "script", "text"], pa.string()))
+_TEXTS = pa.schema([("id", pa.string()), *GROUPED_TEXTS])
 _FOUND = pa.schema(dict.fromkeys(["id", "language"], pa.string()))
 
 
@@ -51,37 +50,18 @@ def _fill_by_hearing(database: Database) -> None:
 
 
 def _fill_by_text(database: Database) -> None:
-    """A clear text speaks for itself. Any other goes with its speaker's texts in that script, or else with all."""
+    """A dataset does not keep its rows' sources, so the texts in one script make a group."""
     lacking = Spool(database, "SELECT id, speaker, text FROM clips WHERE language IS NULL AND text != ''")
-    if not load_rows(database, "texts", _TEXTS, ((id, speaker, _script(text), text) for id, speaker, text in lacking)):
+    if not load_rows(database, "texts", _TEXTS, ((id, _script(text), speaker, text) for id, speaker, text in lacking)):
         return
-    by_script = Spool(database, f"SELECT script, {SAMPLE_SQL} FROM texts GROUP BY script")
-    of_all = {script: language_of(sample) or _plain_english(sample) for script, sample in by_script}
-    usual = {}
-    for speaker, script, sample in Spool(database, f"SELECT speaker, script, {SAMPLE_SQL} FROM texts GROUP BY ALL"):
-        usual[speaker, script] = language_of(sample) or _unless_contradicted(of_all[script], sample)
-
-    def found() -> Iterator[tuple[str, str | None]]:
-        for id, speaker, script, text in Spool(database, "FROM texts"):
-            yield id, language_of([text]) or usual[speaker, script]
-
-    load_rows(database, "found_languages", _FOUND, found())
+    languages = TextLanguages(database, assume_english=True)
+    found = ((id, languages.of(script, speaker, text)) for id, script, speaker, text in Spool(database, "FROM texts"))
+    load_rows(database, "found_languages", _FOUND, found)
     database.create(
         "clips",
         """SELECT clips.* REPLACE (coalesce(clips.language, found_languages.language) AS language)
         FROM clips LEFT JOIN found_languages USING (id)""",
     )
-
-
-def _plain_english(texts: list[str]) -> str | None:
-    """A few words are enough where they have no letter that English lacks, and no text points elsewhere."""
-    joined = " ".join(texts)
-    is_likeliest = joined.isascii() and next(iter(likelihoods(joined))) == "en"
-    return _unless_contradicted("en", texts) if is_likeliest else None
-
-
-def _unless_contradicted(language: str | None, texts: list[str]) -> str | None:
-    return language if all(language_of([text]) in (None, language) for text in texts) else None
 
 
 def _script(text: str) -> str:
