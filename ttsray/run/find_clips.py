@@ -85,7 +85,7 @@ def find_clips(
     corrected = CorrectedClips([], 0, [], False, [], None)
     if corrections.edits:
         uncorrected, _ = expand(scratch.put)
-        corrected = corrections.lay_over(uncorrected, graph, workspace, functools.partial(probe, graph, tasks), tasks)
+        corrected = corrections.apply(uncorrected, graph, workspace, functools.partial(probe, graph, tasks), tasks)
 
     def each_block(then: Callable[[pa.Table], _T]) -> tuple[list[_T], int]:
         if not corrections.edits:

@@ -14,7 +14,7 @@ from ttsray.core.errors import Rejection
 from ttsray.core.rows import PASSING
 from ttsray.core.scratch import Scratch
 from ttsray.core.tasks import Tasks
-from ttsray.plan.corrections.follow import Probed, Question
+from ttsray.plan.corrections.search import Probed, Question
 from ttsray.recipes.graph import Graph
 from ttsray.run.crashes import CrashGuard, read_each
 from ttsray.run.reading import as_stamped, sidecars

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from ttsray.core.let_in import let_in_stamps
 from ttsray.core.rows import DROPPED, LABELS, PROOFREAD, READ_ERROR, SOURCE_ROW, VOICE, correction_of
 from ttsray.core.scratch import Scratch
-from ttsray.core.tables import Cells, positions_in, take_or_null, with_columns
+from ttsray.core.tables import Cells, positions_in, row_numbers, take_or_null, with_columns, with_null_columns
 from ttsray.plan.clips import RECORDING_STAMP, clip_stamps
-from ttsray.plan.corrections.recordings import stretch_of
+from ttsray.plan.corrections.recordings import span_of
 from ttsray.plan.corrections.recut import Fix, PlacedCut, lets_in, moved_ends, recut
 from ttsray.plan.ids import LACKS_TEXT
 from ttsray.plan.stamps import stamp
@@ -31,6 +31,7 @@ _READ = [
 ]
 _LENGTH_LIMITS = ("too_short", "too_long")
 _RECUT, _LETS_IN = "_is_recut", "_lets_in"
+"""Keys of a corrected row, which say that its stamp must change."""
 
 Reached = dict[int, list[tuple[str, str | None]]]
 """By the number of a correction: the id of each clip that it holds for, and the label that the source gave that."""
@@ -46,17 +47,23 @@ class BlockFixes(NamedTuple):
     """Those whose audio has changed, and could not be compared just now."""
 
 
-def apply(scratch: Scratch, graph: Graph, merges: Mapping[str, Fix], work: BlockFixes) -> tuple[str, int, Reached]:
-    """``merges`` are by the source's label. Returns the new block and its number of clips."""
-    clips, segmenter = _with_empty_corrections(scratch.get(work.block)), graph.segmenter.part(Segmenter)
-    is_touched = np.isin(clips[SOURCE_ROW], [*work.fixes, *work.new_ids])
-    by_recording = defaultdict(list)
-    for position, row in zip(
-        np.flatnonzero(is_touched), clips.select(_READ).filter(is_touched).to_pylist(), strict=True
-    ):
-        by_recording[row[SOURCE_ROW]].append(row | {"position": position})
+class CorrectedBlock(NamedTuple):
+    block: str
+    clips: int
+    reached: Reached
 
-    rows, holding = [], []
+
+def correct_block(scratch: Scratch, graph: Graph, merges: Mapping[str, Fix], work: BlockFixes) -> CorrectedBlock:
+    """``merges`` are by the source's label. Only the clips of corrected recordings become Python objects."""
+    segmenter = graph.segmenter.part(Segmenter)
+    clips = with_null_columns(scratch.get(work.block), _ADDED)
+    is_touched = np.isin(clips[SOURCE_ROW], [*work.fixes, *work.new_ids])
+    touched = with_columns(clips.select(_READ), position=row_numbers(len(clips))).filter(is_touched)
+    by_recording = defaultdict(list)
+    for row in touched.to_pylist():
+        by_recording[row[SOURCE_ROW]].append(row)
+
+    rows, fixes_by_row = [], []
     for number, own in by_recording.items():
         for row, fixes in _corrected(own, work.fixes.get(number, []), segmenter):
             if number in work.unread and not row["reason"]:
@@ -64,17 +71,13 @@ def apply(scratch: Scratch, graph: Graph, merges: Mapping[str, Fix], work: Block
             if new_id := work.new_ids.get(number):
                 row |= {"id": new_id + row["id"].removeprefix(row["recording"]), "recording": new_id}
             rows.append(row)
-            holding.append(fixes)
+            fixes_by_row.append(fixes)
 
     changed = _as_table(clips, rows, segmenter.splits)
-    reached: Reached = defaultdict(list)
-    given = changed.select([label for label in LABELS if label in clips.column_names]).to_pylist()
-    for row, labels, fixes in zip(rows, given, holding, strict=True):
-        for fix in fixes:
-            reached[fix.number].append((row["id"], labels.get(fix.edit.field)))
-    clips = pa.concat_tables([clips.filter(~is_touched), changed])
-    clips = _with_merges(clips.take(np.argsort(clips[SOURCE_ROW].to_numpy(), kind="stable")), merges, reached)
-    return scratch.put(_without_textless(clips)), len(clips), reached
+    reached = _reached(changed, fixes_by_row)
+    clips = pa.concat_tables([clips.filter(~is_touched), changed]).sort_by(SOURCE_ROW)
+    clips = _without_textless(_with_merges(clips, merges, reached))
+    return CorrectedBlock(scratch.put(clips), len(clips), reached)
 
 
 def with_corrections(clips: pa.Table, made: Collection[str], voice_names: Mapping[str, str]) -> pa.Table:
@@ -82,18 +85,17 @@ def with_corrections(clips: pa.Table, made: Collection[str], voice_names: Mappin
 
     ``made`` are the labels that steps make. Those are replaced when a row is stored.
     """
-    clips = _with_empty_corrections(clips)
+    clips = with_null_columns(clips, _ADDED)
     if voice_names:
         clips = with_columns(clips, **{_SPEAKER: pc.coalesce(clips[_SPEAKER], merged(clips[VOICE], voice_names))})
     given = {label: pc.coalesce(clips[correction_of(label)], clips[label]) for label in LABELS if label not in made}
     if SPOKEN_TEXT in clips.column_names:  # a source's, which was for the text before its correction
         given[SPOKEN_TEXT] = pc.if_else(clips[correction_of("text")].is_valid(), None, clips[SPOKEN_TEXT])
-    is_dropped = clips[_DROPPED_BY].is_valid()
-    reason, detail = pc.if_else(is_dropped, DROPPED, clips["reason"]), pc.coalesce(clips[_DROPPED_BY], clips["detail"])
+    reason = pc.if_else(clips[_DROPPED_BY].is_valid(), DROPPED, clips["reason"])
+    detail = pc.coalesce(clips[_DROPPED_BY], clips["detail"])
     clips = with_columns(clips, **given, reason=reason, detail=detail)
-    return clips.drop_columns(
-        [name for name in (_DROPPED_BY, LACKS_TEXT, RECORDING_STAMP) if name in clips.column_names]
-    )
+    used_up = [name for name in (_DROPPED_BY, LACKS_TEXT, RECORDING_STAMP) if name in clips.column_names]
+    return clips.drop_columns(used_up)
 
 
 def merged(speakers: Cells, merges: Mapping[str, str]) -> Cells:
@@ -102,15 +104,19 @@ def merged(speakers: Cells, merges: Mapping[str, str]) -> Cells:
     return take_or_null(pa.array(merges.values(), pa.string()), found)
 
 
-def _with_empty_corrections(clips: pa.Table) -> pa.Table:
-    lacking = [field for field in _ADDED if field.name not in clips.column_names]
-    return with_columns(clips, **{field.name: pa.nulls(len(clips), field.type) for field in lacking})
+def _reached(clips: pa.Table, fixes_by_row: list[list[Fix]]) -> Reached:
+    reached: Reached = defaultdict(list)
+    labels = [label for label in LABELS if label in clips.column_names]
+    for clip, fixes in zip(clips.select(["id", *labels]).to_pylist(), fixes_by_row, strict=True):
+        for fix in fixes:
+            reached[fix.number].append((clip["id"], clip.get(fix.edit.field)))
+    return reached
 
 
 def _corrected(rows: list[Row], fixes: list[Fix], segmenter: Segmenter) -> list[tuple[Row, list[Fix]]]:
     """One recording's clips, each with the fixes that hold for it."""
     of_recording = [fix for fix in fixes if not fix.target.cut]
-    if not stretch_of(rows[0]):
+    if not span_of(rows[0]):
         (row,) = rows
         if not segmenter.splits:
             _move_or_let_in(row, of_recording)
@@ -118,19 +124,20 @@ def _corrected(rows: list[Row], fixes: list[Fix], segmenter: Segmenter) -> list[
 
     cuts = []
     for number, row in enumerate(rows):
-        name, stretch = row["id"].removeprefix(f"{row['recording']}_"), stretch_of(row)
-        assert stretch
-        cuts.append(PlacedCut(number, stretch, name, row["reason"], row["detail"], row["_notes"]))
+        name = row["id"].removeprefix(f"{row['recording']}_")
+        span = span_of(row)
+        assert span
+        cuts.append(PlacedCut(number, span, name, row["reason"], row["detail"], row["_notes"]))
     corrected = []
     for piece in recut(cuts, fixes, segmenter):
-        parent, stretch = rows[piece.parent], piece.stretch
+        parent, span = rows[piece.parent], piece.span
         row = parent | {"id": f"{parent['recording']}_{piece.name}", "reason": piece.reason, "detail": piece.detail}
-        if stretch != cuts[piece.parent].stretch:
-            offset_s = stretch.start_s - (row["start_s"] or 0.0)
-            row |= {"_offset_s": offset_s, "duration_s": stretch.duration_s, "channel": stretch.channel, _RECUT: True}
+        if span != cuts[piece.parent].span:
+            offset_s = span.start_s - (row["start_s"] or 0.0)
+            row |= {"_offset_s": offset_s, "duration_s": span.duration_s, "channel": span.channel, _RECUT: True}
         if lets_in(piece.fixes):
             row |= {"reason": None, "detail": None, _LETS_IN: True}
-        _check_order(row, stretch.start_s, stretch.end_s)
+        _check_order(row, span.start_s, span.end_s)
         corrected.append((_labelled(row, of_recording, piece.fixes), [*of_recording, *piece.fixes]))
     return corrected
 
@@ -140,9 +147,11 @@ def _move_or_let_in(row: Row, fixes: list[Fix]) -> None:
     length_s = fixes[0].target.length_s if fixes else None
     if length_s is None or row["reason"] not in (None, *_LENGTH_LIMITS):
         return
-    seen = row["start_s"] or 0.0, (row["start_s"] or 0.0) + length_s
-    start_s, end_s = moved_ends(*seen, fixes)
-    is_moved, is_let_in = (start_s, end_s) != seen, lets_in(fixes)
+    given_start_s = row["start_s"] or 0.0
+    given_ends_s = given_start_s, given_start_s + length_s
+    start_s, end_s = moved_ends(*given_ends_s, fixes)
+    is_moved = (start_s, end_s) != given_ends_s
+    is_let_in = lets_in(fixes)
     if is_moved or is_let_in:
         row |= {"reason": None, "detail": None, "_offset_s": 0.0, "duration_s": end_s - start_s, _LETS_IN: is_let_in}
     if is_moved:
@@ -179,12 +188,14 @@ def _as_table(clips: pa.Table, rows: list[Row], splits: bool) -> pa.Table:
     def column(name: str, type: pa.DataType) -> Any:
         return pa.array([row.get(name) for row in rows], type)
 
+    is_recut = column(_RECUT, pa.bool_()).fill_null(False)
+    is_let_in = column(_LETS_IN, pa.bool_()).fill_null(False)
     changed = clips.take(column("position", pa.int64()))
     changed = with_columns(changed, **{name: column(name, clips[name].type) for name in _READ})
     new_stamps = clip_stamps(changed) if splits else stamp(changed, ["audio_stamp", "start_s", "end_s"])
-    stamps = pc.if_else(column(_RECUT, pa.bool_()).fill_null(False), new_stamps, changed["audio_stamp"])
+    stamps = pc.if_else(is_recut, new_stamps, changed["audio_stamp"])
     marked = let_in_stamps(stamps, changed[correction_of("text")].is_valid())
-    return with_columns(changed, audio_stamp=pc.if_else(column(_LETS_IN, pa.bool_()).fill_null(False), marked, stamps))
+    return with_columns(changed, audio_stamp=pc.if_else(is_let_in, marked, stamps))
 
 
 def _with_merges(clips: pa.Table, merges: Mapping[str, Fix], reached: Reached) -> pa.Table:

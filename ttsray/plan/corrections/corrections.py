@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -13,15 +13,16 @@ from ttsray.core.errors import UsageError
 from ttsray.core.nearest import nearest
 from ttsray.core.rows import AUDIO_REF_COLUMNS, VOICE
 from ttsray.core.scratch import Scratch
-from ttsray.core.tables import with_columns
+from ttsray.core.tables import equals, with_columns
 from ttsray.core.tasks import Tasks
 from ttsray.core.wording import counted
-from ttsray.plan.corrections.apply import BlockFixes, Reached, apply
+from ttsray.plan.corrections.apply import BlockFixes, Reached, correct_block
 from ttsray.plan.corrections.binding import bind
-from ttsray.plan.corrections.follow import Followed, Follower, Probe
+from ttsray.plan.corrections.follow import follow
 from ttsray.plan.corrections.merges import implied_merges
-from ttsray.plan.corrections.recordings import Recording
+from ttsray.plan.corrections.recordings import Recording, Recordings
 from ttsray.plan.corrections.recut import Fix
+from ttsray.plan.corrections.search import Followed, Probe, Search
 from ttsray.plan.ids import LACKS_TEXT, with_suffix
 from ttsray.recipes.graph import Graph
 from ttsray.sources.corpus import ChangeRows
@@ -32,6 +33,9 @@ from ttsray.store.corrections.sheet import NEW_AUDIO, TIMES
 from ttsray.store.workspace import Workspace
 
 _LISTED = 10
+
+_NewIds = dict[tuple[int, int], str]
+"""By the place of a recording."""
 
 
 class CorrectedClips(NamedTuple):
@@ -74,42 +78,56 @@ class Corrections:
             self._implied = implied_merges(self.edits, self._earlier, workspace.out, workspace.last)
         return [binding.target for binding in self._bindings if binding.target]
 
-    def lay_over(
+    def apply(
         self, blocks: list[str], graph: Graph, workspace: Workspace, probe: Probe, tasks: Tasks
     ) -> CorrectedClips:
-        follower = Follower(blocks, graph.splits, workspace.out, workspace.last, probe, tasks)
-        followed = follower.follow(self._bindings)
-        taken = {id for one in followed if one.binding.target for id in (one.target.named, one.target.recording)}
-        new_ids = {recording.place: _new_id(recording, taken) for recording in follower.free_ids(followed)}
-        work = [BlockFixes(block, defaultdict(list), {}, set()) for block in blocks]
-        for (block, number), new_id in new_ids.items():
-            work[block].new_ids[number] = new_id
-        merges = {}
-        for number, one in enumerate(followed):
-            edit = one.binding.edit
-            if edit.merged_label and "speaker" not in graph.made_labels:
-                merges[edit.merged_label] = self._fix(number, edit, Target("", ""))
-            elif one.recording:
-                block, row = one.recording.place
-                work[block].fixes[row].append(self._fix(number, edit, one.target))
-                work[block].unread.update([row] if one.binding.state == "unread" else [])
-
-        each = functools.partial(apply, tasks.scratch, graph, merges)
-        results = list(tasks.map(each, work))
+        """The corrected blocks take the place of the given ones."""
+        search = Search(Recordings(blocks, workspace.out, workspace.last, tasks), graph.splits, probe)
+        followed, to_rename = follow(self._bindings, search)
+        new_ids = _new_ids(to_rename, followed)
+        merges = {} if "speaker" in graph.made_labels else self._merges_of_labels(followed)
+        correct = functools.partial(correct_block, tasks.scratch, graph, merges)
+        results = list(tasks.map(correct, self._by_block(blocks, followed, new_ids)))
         tasks.scratch.drop(blocks)
+        corrected = [result.block for result in results]
+
         reached: Reached = defaultdict(list)
-        for _, _, own in results:
-            for number, clips in own.items():
+        for result in results:
+            for number, clips in result.reached.items():
                 reached[number] += clips
         earlier = {binding.edit: binding for binding in self._earlier}
-        bindings = [_to_store(one, reached[number], new_ids, earlier) for number, one in enumerate(followed)]
+        bindings = [_to_store(each, reached[number], new_ids, earlier) for number, each in enumerate(followed)]
 
-        blocks = [block for block, _, _ in results]
-        unknown = [one.binding.edit for one in followed if not (one.binding.target or one.binding.edit.merged_label)]
+        unknown = [each.edit for each in followed if not (each.has_target or each.edit.merged_label)]
         unknown += [fix.edit for fix in merges.values() if not reached[fix.number]]
-        notes = [*self._unknown_lines(unknown, blocks, tasks), *self._unapplied_lines(followed, graph.splits)]
-        count = sum(clips for _, clips, _ in results)
-        return CorrectedClips(blocks, count, bindings + self._implied, bool(new_ids), notes, self._refusal(followed))
+        return CorrectedClips(
+            blocks=corrected,
+            clips=sum(result.clips for result in results),
+            bindings=bindings + self._implied,
+            has_new_ids=bool(new_ids),
+            notes=[*self._unknown_lines(unknown, corrected, tasks), *self._unapplied_lines(followed, graph.splits)],
+            refusal=self._refusal(followed),
+        )
+
+    def _merges_of_labels(self, followed: Sequence[Followed]) -> dict[str, Fix]:
+        """By the speaker that is merged into another."""
+        merges = {}
+        for number, correction in enumerate(followed):
+            if label := correction.edit.merged_label:
+                merges[label] = self._fix(number, correction.edit, Target("", ""))
+        return merges
+
+    def _by_block(self, blocks: list[str], followed: Sequence[Followed], new_ids: _NewIds) -> list[BlockFixes]:
+        work = [BlockFixes(block, defaultdict(list), {}, set()) for block in blocks]
+        for (block, row), new_id in new_ids.items():
+            work[block].new_ids[row] = new_id
+        for number, correction in enumerate(followed):
+            if correction.recording:
+                block, row = correction.recording.place
+                work[block].fixes[row].append(self._fix(number, correction.edit, correction.target))
+                if correction.state == "unread":
+                    work[block].unread.add(row)
+        return work
 
     def _fix(self, number: int, edit: Edit, target: Target) -> Fix:
         file = self.edits[edit].file
@@ -127,10 +145,10 @@ class Corrections:
         return self._listed("Warning: no row has {ids} of {file}:", edits, hints)
 
     def _unapplied_lines(self, followed: Sequence[Followed], splits: bool) -> list[str]:
-        bound = [one for one in followed if one.binding.target and not one.would_be_lost]
-        replaced = [one.binding.edit for one in bound if one.binding.state == "replaced"]
-        absent = [one.binding.edit for one in bound if one.binding.state == "absent" and not one.recording]
-        uncut = [one.binding.edit for one in bound if splits and one.binding.edit.field in TIMES and not one.target.cut]
+        bound = [each for each in followed if each.has_target and not each.would_be_lost]
+        replaced = [each.edit for each in bound if each.state == "replaced"]
+        absent = [each.edit for each in bound if each.state == "absent" and not each.recording]
+        uncut = [each.edit for each in bound if splits and each.edit.field in TIMES and not each.target.cut]
         return [
             *self._listed(
                 "Warning: set aside the corrections of {ids} in {file}, since they were made for audio that has been "
@@ -142,7 +160,9 @@ class Corrections:
         ]
 
     def _refusal(self, followed: Sequence[Followed]) -> str | None:
-        lost = [one.binding.edit for one in followed if one.would_be_lost]
+        lost = [each.edit for each in followed if each.would_be_lost]
+        if not lost:
+            return None
         heading = (
             "The corrections of {ids} in {file} would be lost, since their audio has been trimmed, edited or renamed:"
         )
@@ -151,8 +171,8 @@ class Corrections:
             f"If a line is right for the new audio, give it the new clip's id or, if the id is the same, write yes "
             f"in a column {NEW_AUDIO}."
         )
-        hints = {one.binding.edit.id: f" (now in {one.suspect[:80]!r})" for one in followed if one.suspect}
-        return "\n".join([*self._listed(heading, lost, hints), advice]) if lost else None
+        hints = {each.edit.id: f" (now in {each.suspect[:80]!r})" for each in followed if each.suspect}
+        return "\n".join([*self._listed(heading, lost, hints), advice])
 
     def _listed(self, heading: str, edits: Sequence[Edit], hints: dict[str, str] | None = None) -> list[str]:
         by_file: dict[str, dict[str, int]] = defaultdict(dict)
@@ -168,30 +188,35 @@ class Corrections:
 
 
 def _with_textless(rows: pa.Table) -> pa.Table:
-    is_textless = pc.equal(rows["reason"], "empty_text").fill_null(False)
+    is_textless = equals(rows["reason"], "empty_text")
     cleared = {name: pc.if_else(is_textless, None, rows[name]) for name in ("reason", "detail")}
     return with_columns(rows, **cleared, **{LACKS_TEXT: pc.if_else(is_textless, rows["detail"].fill_null(""), None)})
 
 
-def _new_id(recording: Recording, taken: Collection[str]) -> str:
-    place = {name: [cell] for name, cell in zip(AUDIO_REF_COLUMNS, recording.ref, strict=True)}
-    new_id = recording.id
-    while new_id in taken:
-        new_id = with_suffix(pa.table(place | {"id": [new_id]}))[0].as_py()
-    return new_id
+def _new_ids(recordings: Sequence[Recording], followed: Sequence[Followed]) -> _NewIds:
+    """Ids by which no correction names a sound."""
+    taken = set()
+    for correction in followed:
+        if correction.has_target:
+            taken |= {correction.target.named, correction.target.recording}
+    new_ids = {}
+    for recording in recordings:
+        place = {name: [cell] for name, cell in zip(AUDIO_REF_COLUMNS, recording.ref, strict=True)}
+        new_id = recording.id
+        while new_id in taken:
+            new_id = with_suffix(pa.table(place | {"id": [new_id]}))[0].as_py()
+        new_ids[recording.place] = new_id
+    return new_ids
 
 
 def _to_store(
-    one: Followed,
-    reached: list[tuple[str, str | None]],
-    new_ids: dict[tuple[int, int], str],
-    earlier: dict[Edit, Binding],
+    correction: Followed, reached: list[tuple[str, str | None]], new_ids: _NewIds, earlier: dict[Edit, Binding]
 ) -> Binding:
-    binding = one.binding
+    binding = correction.binding
     if binding.state == "unread":  # the published rows stay, with the corrections that they have
         return earlier.get(binding.edit, binding)
-    if one.recording and one.recording.place in new_ids:
-        binding = binding._replace(target=one.target._replace(recording=new_ids[one.recording.place]))
+    if correction.recording and correction.recording.place in new_ids:
+        binding = binding._replace(target=correction.target._replace(recording=new_ids[correction.recording.place]))
     return binding._replace(clips=tuple(id for id, _ in reached), originals=tuple(label for _, label in reached))
 
 

@@ -11,7 +11,7 @@ from ttsray.store.dataset import DatasetInfo
 
 
 def implied_merges(edits: Collection[Edit], earlier: Sequence[Binding], out: str, info: DatasetInfo) -> list[Binding]:
-    """One holds for as long as any of the lines that it came from does, and no line merges that voice otherwise."""
+    """Such a merge lasts while any line that implied it is unchanged, and no line merges that voice itself."""
     speakers = {edit.id: edit.value for edit in edits if edit.field == "speaker"}
     merges = {binding.edit.merged_label: binding for binding in earlier if binding.is_implied_by(speakers)}
     seen = {binding.edit for binding in earlier}
@@ -31,4 +31,5 @@ def _named_voices(speakers: dict[str, str], out: str, info: DatasetInfo) -> dict
             names[voice].add(speakers.get(id))
             if id in speakers:
                 clips[voice].append(id)
-    return {voice: (speakers[own[0]], own) for voice, own in clips.items() if voice and len(names[voice]) == 1}
+    named_alike = [voice for voice in clips if voice and len(names[voice]) == 1]
+    return {voice: (speakers[clips[voice][0]], clips[voice]) for voice in named_alike}

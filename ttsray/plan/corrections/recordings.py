@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from ttsray.core.tables import with_columns
 from ttsray.core.tasks import Tasks
 from ttsray.plan.stamps import stamp
 from ttsray.store.corrections.bindings import Target, TimeSpan
-from ttsray.store.corrections.published import Row, are_named, read_published
+from ttsray.store.corrections.published import NamedRows, Row, are_named, published_rows, read_published
 from ttsray.store.dataset import DatasetInfo
 
 _COLUMNS = [
@@ -46,13 +47,13 @@ class Recording(NamedTuple):
 
     @property
     def last_end_s(self) -> float:
-        return max((stretch.end_s for stretch in map(stretch_of, self.clips) if stretch), default=0.0)
+        return max((span.end_s for span in map(span_of, self.clips) if span), default=0.0)
 
     def has_stamp(self, stamp: str | None) -> bool:
         return stamp is not None and (stamp == self.stamp or any(clip["audio_stamp"] == stamp for clip in self.clips))
 
 
-def stretch_of(clip: Row) -> TimeSpan | None:
+def span_of(clip: Row) -> TimeSpan | None:
     """Where a clip of the clip table lies, if its recording was cut."""
     if clip["_offset_s"] is None or clip["id"] == clip["recording"]:
         return None
@@ -63,36 +64,46 @@ def length_slack_s(target: Target) -> float:
     return _AS_DECODED_S if target.sketch is None else _SAME_LENGTH_S
 
 
-def named_recordings(blocks: Sequence[str], ids: Collection[str], tasks: Tasks) -> list[Recording]:
-    """Those that these ids may name, or name a clip of."""
-    find = functools.partial(_named, tasks.scratch, pa.array(ids, pa.string()))
-    return list(itertools.chain.from_iterable(tasks.map(find, enumerate(blocks))))
-
-
 class Unpublished(NamedTuple):
     recordings: list[Recording]
-    """Those that are not published under their present ids and stamps."""
-    twins: set[tuple[str, str]]
-    """Each published recording that has a wanted hash, with that hash."""
+    copies: set[tuple[str, str]]
+    """The id of each published recording that has a wanted hash, with that hash."""
 
 
-def unpublished_recordings(
-    blocks: Sequence[str], out: str, info: DatasetInfo | None, wanted: Sequence[Target], any_length: bool, tasks: Tasks
-) -> Unpublished:
-    """Where the wanted sounds may be now."""
-    find = functools.partial(_unpublished, tasks.scratch, blocks, out, info, wanted, any_length, _SAME_STAMP)
-    return tasks.compare(find)
+@dataclass(frozen=True)
+class Recordings:
+    """Those of this run, beside the dataset as it was last published."""
 
+    blocks: Sequence[str]
+    out: str
+    info: DatasetInfo | None
+    tasks: Tasks
 
-def other_recordings(blocks: Sequence[str], out: str, info: DatasetInfo | None, tasks: Tasks) -> list[Recording]:
-    """Those with no clip that is published under its id and with its length. A file that is only touched has one."""
-    find = functools.partial(_unpublished, tasks.scratch, blocks, out, info, [], True, _SAME_CLIP)
-    return tasks.compare(find).recordings
+    def named(self, ids: Collection[str]) -> list[Recording]:
+        """Those that these ids may name, or name a clip of."""
+        find = functools.partial(_named, self.tasks.scratch, pa.array(ids, pa.string()))
+        return list(itertools.chain.from_iterable(self.tasks.map(find, enumerate(self.blocks))))
+
+    def unpublished(self, wanted: Sequence[Target] = (), *, as_long_as_wanted: bool = False) -> Unpublished:
+        """Those that are not published under their present ids and stamps. The wanted sounds may be there now."""
+        return self._without_match(_SAME_STAMP, wanted, as_long_as_wanted)
+
+    def new_or_of_other_length(self) -> list[Recording]:
+        """Those with no clip that is published under its id and with its length. A file that is touched has one."""
+        return self._without_match(_SAME_CLIP, (), False).recordings
+
+    def published_rows(self, ids: Collection[str]) -> NamedRows:
+        return published_rows(self.out, self.info, ids, self.tasks)
+
+    def _without_match(self, match: str, wanted: Sequence[Target], as_long_as_wanted: bool) -> Unpublished:
+        places = self.tasks.scratch, self.blocks, self.out, self.info
+        return self.tasks.compare(functools.partial(_unpublished, *places, match, wanted, as_long_as_wanted))
 
 
 def _named(scratch: Scratch, ids: pa.Array, work: tuple[int, str]) -> list[Recording]:
-    clips = scratch.get(work[1], _COLUMNS)
-    return _recordings(work[0], clips.filter(are_named(clips, ids)))
+    block, name = work
+    clips = scratch.get(name, _COLUMNS)
+    return _recordings(block, clips.filter(are_named(clips, ids)))
 
 
 def _recordings(block: int, clips: pa.Table) -> list[Recording]:
@@ -111,16 +122,16 @@ def _unpublished(
     blocks: Sequence[str],
     out: str,
     info: DatasetInfo | None,
+    match: str,
     wanted: Sequence[Target],
-    any_length: bool,
-    is_published: str,
+    as_long_as_wanted: bool,
     database: Database,
 ) -> Unpublished:
     def listed() -> Iterator[pa.Table]:
         for block, name in enumerate(blocks):
             clips = scratch.get(name, [*_CLIP, "file_stamp", SOURCE_ROW])
             clips = clips.filter(pc.and_(clips["file_stamp"].is_valid(), clips["duration_s"].is_valid()))
-            if not any_length:
+            if as_long_as_wanted:
                 clips = clips.filter(_has_wanted_length(clips["duration_s"].to_numpy(), wanted))
             yield with_columns(clips, block=pa.repeat(block, len(clips)), number=clips[SOURCE_ROW])
 
@@ -128,18 +139,19 @@ def _unpublished(
     database.load("published", _STAMPS, (read_published(out, shard, _STAMPS.names) for shard in shards))
     database.load("listed", _LISTED, listed())
     database.add("wanted", pa.table({"audio_hash": pa.array([target.audio_hash for target in wanted], pa.string())}))
-    database.create("known", f"SELECT block, number FROM listed SEMI JOIN published {is_published}")
+    database.create("known", f"SELECT block, number FROM listed SEMI JOIN published {match}")
     database.create("unknown", "SELECT DISTINCT block, number FROM listed ANTI JOIN known USING (block, number)")
     recordings = []
     for block, unknown in database.groups("block", "FROM unknown ORDER BY block"):
         clips = scratch.get(blocks[block])
         clips = clips.select([name for name in (*_COLUMNS, "text") if name in clips.column_names])
         recordings += _recordings(block, clips.filter(np.isin(clips[SOURCE_ROW], unknown["number"])))
-    twins = database.rows("SELECT recording, audio_hash FROM published SEMI JOIN wanted USING (audio_hash)")
-    return Unpublished(recordings, set(twins))
+    copies = database.rows("SELECT recording, audio_hash FROM published SEMI JOIN wanted USING (audio_hash)")
+    return Unpublished(recordings, set(copies))
 
 
 def _has_wanted_length(lengths_s: np.ndarray, wanted: Sequence[Target]) -> np.ndarray:
+    """A length lies in some wanted range if more of the ranges start before it than end before it."""
     known = [(target.length_s, length_slack_s(target)) for target in wanted if target.length_s is not None]
     starts = np.sort([length_s - slack_s for length_s, slack_s in known])
     ends = np.sort([length_s + slack_s for length_s, slack_s in known])

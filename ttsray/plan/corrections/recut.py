@@ -1,12 +1,13 @@
 """Fit a recording's cuts to its corrections, where the segmenter now cuts elsewhere than the user saw.
 
 A clip with a corrected text, drop or end keeps its cut, and the segmenter's clips give way to it. A corrected speaker
-or language covers its stretch of time, and no clip reaches across the edge of one.
+or language covers its span of time, and no clip reaches across the edge of one.
 """
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -18,16 +19,18 @@ from ttsray.store.corrections.pending import SAME_TIME_S
 from ttsray.store.corrections.sheet import TIMES
 
 _COVERING = ("speaker", "language")
+"""The fields that hold for a span of time, however it is cut."""
 _ABOUT_LENGTH = ("too_short", "too_long", "no_pause")
 _PADDING_S = 0.3  # a shorter remainder of a clip is the pause beside it
-_TOUCH_S = 0.1
-_MIX = -1
+_TOUCH_S = 0.1  # spans that overlap less only touch
+_MIX = -1  # in the place of a channel
 
 
 class Fix(NamedTuple):
     """A correction that applies to this recording."""
 
     number: int
+    """Its place among all corrections."""
     edit: Edit
     target: Target
     file: str
@@ -40,7 +43,7 @@ class PlacedCut(NamedTuple):
 
     parent: int
     """The segmenter's cut that it comes from, as a row of the clip table."""
-    stretch: TimeSpan
+    span: TimeSpan
     name: str
     reason: str | None
     detail: str | None
@@ -48,67 +51,101 @@ class PlacedCut(NamedTuple):
     fixes: tuple[Fix, ...] = ()
 
 
-class _Stretches:
+class _Spans:
     """Many, to compare one with at a time. A long recording may have thousands of corrected clips."""
 
-    def __init__(self, stretches: Sequence[TimeSpan]) -> None:
-        self._starts_s = np.array([stretch.start_s for stretch in stretches])
-        self._ends_s = np.array([stretch.end_s for stretch in stretches])
-        self._channels = np.array([_MIX if stretch.channel is None else stretch.channel for stretch in stretches])
+    def __init__(self, spans: Sequence[TimeSpan]) -> None:
+        self._starts_s = np.array([span.start_s for span in spans])
+        self._ends_s = np.array([span.end_s for span in spans])
+        self._channels = np.array(list(map(_channel_of, spans)))
 
-    def find(self, stretch: TimeSpan) -> int | None:
-        distances_s = np.maximum(abs(self._starts_s - stretch.start_s), abs(self._ends_s - stretch.end_s))
-        is_same = (distances_s <= SAME_TIME_S) & (
-            self._channels == (_MIX if stretch.channel is None else stretch.channel)
-        )
+    def find(self, span: TimeSpan) -> int | None:
+        distances_s = np.maximum(abs(self._starts_s - span.start_s), abs(self._ends_s - span.end_s))
+        is_same = (distances_s <= SAME_TIME_S) & (self._channels == _channel_of(span))
         return int(is_same.argmax()) if is_same.any() else None
 
-    def overlaps_s(self, stretch: TimeSpan) -> np.ndarray:
+    def overlaps_s(self, span: TimeSpan) -> np.ndarray:
         """Negative for a gap."""
-        overlaps_s = np.minimum(self._ends_s, stretch.end_s) - np.maximum(self._starts_s, stretch.start_s)
-        return np.where(self._share_channel(stretch), overlaps_s, -np.inf)
+        overlaps_s = np.minimum(self._ends_s, span.end_s) - np.maximum(self._starts_s, span.start_s)
+        return np.where(self._share_channel(span), overlaps_s, -np.inf)
 
-    def edges_in(self, stretch: TimeSpan) -> list[float]:
-        sharing = self._share_channel(stretch)
+    def edges_in(self, span: TimeSpan) -> list[float]:
+        sharing = self._share_channel(span)
         edges = np.concatenate([self._starts_s[sharing], self._ends_s[sharing]])
-        is_inside = (edges > stretch.start_s + SAME_TIME_S) & (edges < stretch.end_s - SAME_TIME_S)
+        is_inside = (edges > span.start_s + SAME_TIME_S) & (edges < span.end_s - SAME_TIME_S)
         return list(np.unique(edges[is_inside]).tolist())
 
-    def _share_channel(self, stretch: TimeSpan) -> np.ndarray:
-        return np.asarray((self._channels == _MIX) | (self._channels == stretch.channel) | (stretch.channel is None))
+    def _share_channel(self, span: TimeSpan) -> np.ndarray:
+        return np.asarray((self._channels == _MIX) | (self._channels == span.channel) | (span.channel is None))
+
+
+def _channel_of(span: TimeSpan) -> int:
+    return _MIX if span.channel is None else span.channel
+
+
+@dataclass
+class _Layout:
+    """A recording's clips while the corrections are fitted in."""
+
+    free: dict[int, PlacedCut]
+    """The segmenter's cuts that may still have to give way, by number."""
+    kept: list[PlacedCut] = field(default_factory=list)
+    claimed: list[TimeSpan] = field(default_factory=list)
+    """Spans that belong to a corrected clip which the segmenter did not cut."""
+    covers: list[tuple[TimeSpan, Fix]] = field(default_factory=list)
+    """The fixes that hold for whichever clips lie in a span."""
+
+    def cover(self, span: TimeSpan, fixes: Sequence[Fix]) -> None:
+        self.covers += [(span, fix) for fix in fixes if fix.edit.field in _COVERING]
 
 
 def recut(cuts: Sequence[PlacedCut], fixes: Sequence[Fix], segmenter: Segmenter) -> list[PlacedCut]:
     """The clips in order of time, each with the fixes that hold for it."""
-    cut_stretches = _Stretches([cut.stretch for cut in cuts])
-    free, kept, claimed, covers = dict(enumerate(cuts)), [], [], []
-    for stretch, own in _by_stretch(fixes).items():
-        number = cut_stretches.find(stretch)
-        is_still_cut = number in free
-        moved, name = _moved(stretch, own), own[-1].target.cut_name or ""
-        if number is not None and is_still_cut and moved == stretch:
-            free[number] = free[number]._replace(name=name, fixes=tuple(own))
-            if any(map(_keeps_cut, own)):  # else it gives way, as any cut does, to what was corrected inside it
-                kept.append(free.pop(number))
-        elif any(map(_keeps_cut, own)):
-            piece = _keep(cuts, cut_stretches.overlaps_s(moved), moved, own, segmenter)
-            kept.append(piece._replace(name=name))
-            free.pop(-1 if number is None else number, None)
-            claimed += [moved] if is_still_cut else [moved, stretch]
-        else:
-            covers += [(stretch, fix) for fix in own if fix.edit.field in _COVERING]
+    layout = _place_corrected(cuts, fixes, segmenter)
+    _place_others(layout, {fix.target.cut_name for fix in fixes}, segmenter.shortest_s)
+    pieces = sorted(_covered(layout.kept, layout.covers), key=lambda piece: (piece.span.start_s, piece.parent))
+    return _with_distinct_names(pieces)
 
-    edges, taken = _Stretches([*claimed, *_joined(covers, segmenter.shortest_s)]), _Stretches(claimed)
-    names = {fix.target.cut_name for fix in fixes}
-    for cut in free.values():
-        inner = edges.edges_in(cut.stretch)
+
+def _place_corrected(cuts: Sequence[PlacedCut], fixes: Sequence[Fix], segmenter: Segmenter) -> _Layout:
+    cut_spans = _Spans([cut.span for cut in cuts])
+    layout = _Layout(dict(enumerate(cuts)))
+    for span, own in _by_span(fixes).items():
+        number = cut_spans.find(span)
+        same_cut = None if number is None else layout.free.get(number)
+        name = own[-1].target.cut_name or ""
+        moved = _moved(span, own)
+        keeps_cut = any(map(_keeps_cut, own))
+        if same_cut and moved == span:
+            layout.free[same_cut.parent] = same_cut._replace(name=name, fixes=tuple(own))
+            if keeps_cut:  # else it gives way, as any cut does, to what was corrected inside it
+                layout.kept.append(layout.free.pop(same_cut.parent))
+        elif keeps_cut:
+            piece = _as_corrected(cuts, cut_spans.overlaps_s(moved), moved, own, segmenter)
+            layout.kept.append(piece._replace(name=name))
+            layout.claimed.append(moved)
+            if same_cut:
+                del layout.free[same_cut.parent]
+            else:
+                layout.claimed.append(span)
+        else:
+            layout.cover(span, own)
+    return layout
+
+
+def _place_others(layout: _Layout, corrected_names: Collection[str | None], shortest_s: float) -> None:
+    """Split the free cuts at the edges of what is claimed or covered, and keep the pieces that are not claimed."""
+    edges = _Spans([*layout.claimed, *_joined(layout.covers, shortest_s)])
+    claimed = _Spans(layout.claimed)
+    for cut in layout.free.values():
+        inner = edges.edges_in(cut.span)
         if inner:
-            covers += [(cut.stretch, fix) for fix in cut.fixes if fix.edit.field in _COVERING]
-        for piece in _split(cut, inner, segmenter.shortest_s):
-            if not (taken.overlaps_s(piece.stretch) > piece.stretch.duration_s / 2).any():
-                is_misnamed = piece.name in names and not piece.fixes
-                kept.append(piece._replace(name=_name(piece.stretch)) if is_misnamed else piece)
-    return _with_distinct_names(sorted(_covered(kept, covers), key=lambda piece: (piece.stretch.start_s, piece.parent)))
+            layout.cover(cut.span, cut.fixes)
+        for piece in _split(cut, inner, shortest_s):
+            if (claimed.overlaps_s(piece.span) > piece.span.duration_s / 2).any():
+                continue
+            has_anothers_name = piece.name in corrected_names and not piece.fixes
+            layout.kept.append(piece._replace(name=_name(piece.span)) if has_anothers_name else piece)
 
 
 def lets_in(fixes: Sequence[Fix]) -> bool:
@@ -119,36 +156,37 @@ def lets_in(fixes: Sequence[Fix]) -> bool:
 
 
 def moved_ends(start_s: float, end_s: float, fixes: Sequence[Fix]) -> tuple[float, float]:
+    """A time that differs only by a spreadsheet's rounding moves nothing."""
     ends = {"start_s": start_s, "end_s": end_s}
     typed = {fix.edit.field: float(fix.edit.value) for fix in fixes if fix.edit.field in TIMES}
-    ends |= {field: seconds for field, seconds in typed.items() if abs(seconds - ends[field]) > SAME_TIME_S}
+    ends |= {end: seconds for end, seconds in typed.items() if abs(seconds - ends[end]) > SAME_TIME_S}
     return ends["start_s"], ends["end_s"]
 
 
 def _keeps_cut(fix: Fix) -> bool:
-    is_idle = fix.edit.value == "no" and fix.edit.field == "drop" and not lets_in([fix])
-    return fix.edit.field not in _COVERING and not is_idle
+    changes_nothing = (fix.edit.field, fix.edit.value) == ("drop", "no") and not lets_in([fix])
+    return fix.edit.field not in _COVERING and not changes_nothing
 
 
-def _moved(stretch: TimeSpan, fixes: Sequence[Fix]) -> TimeSpan:
-    start_s, end_s = moved_ends(stretch.start_s, stretch.end_s, fixes)
-    if (start_s, end_s) == (stretch.start_s, stretch.end_s):
-        return stretch
-    return TimeSpan(start_s, round(end_s - start_s, 6), stretch.channel)
+def _moved(span: TimeSpan, fixes: Sequence[Fix]) -> TimeSpan:
+    start_s, end_s = moved_ends(span.start_s, span.end_s, fixes)
+    if (start_s, end_s) == (span.start_s, span.end_s):
+        return span
+    return TimeSpan(start_s, round(end_s - start_s, 6), span.channel)
 
 
-def _by_stretch(fixes: Sequence[Fix]) -> dict[TimeSpan, list[Fix]]:
+def _by_span(fixes: Sequence[Fix]) -> dict[TimeSpan, list[Fix]]:
     """Two runs may have noted one clip's times with different rounding."""
     cut_fixes = [(fix.target.cut, fix) for fix in fixes if fix.target.cut]
-    stretches = _Stretches([stretch for stretch, _ in cut_fixes])
-    by_stretch = defaultdict(list)
-    for stretch, fix in cut_fixes:
-        first, _ = cut_fixes[stretches.find(stretch) or 0]
-        by_stretch[first].append(fix)
-    return by_stretch
+    spans = _Spans([span for span, _ in cut_fixes])
+    by_span = defaultdict(list)
+    for span, fix in cut_fixes:
+        first, _ = cut_fixes[spans.find(span) or 0]
+        by_span[first].append(fix)
+    return by_span
 
 
-def _keep(
+def _as_corrected(
     cuts: Sequence[PlacedCut], overlaps_s: np.ndarray, moved: TimeSpan, fixes: list[Fix], segmenter: Segmenter
 ) -> PlacedCut:
     """The segmenter did not judge this very clip, so what it found wrong in any part of it counts."""
@@ -164,45 +202,45 @@ def _keep(
 
 
 def _joined(covers: Sequence[tuple[TimeSpan, Fix]], gap_s: float) -> Iterator[TimeSpan]:
-    """Neighbouring clips that were given the same speaker make one stretch."""
+    """Neighbouring clips that were given the same speaker make one span."""
     alike = defaultdict(list)
-    for stretch, fix in covers:
-        alike[fix.edit.field, fix.edit.value, stretch.channel].append(stretch)
-    for stretches in alike.values():
-        current, *later = sorted(stretches, key=lambda stretch: stretch.start_s)
-        for stretch in later:
-            if stretch.start_s - current.end_s < gap_s:
-                current = current._replace(duration_s=max(stretch.end_s, current.end_s) - current.start_s)
+    for span, fix in covers:
+        alike[fix.edit.field, fix.edit.value, span.channel].append(span)
+    for spans in alike.values():
+        current, *later = sorted(spans, key=lambda span: span.start_s)
+        for span in later:
+            if span.start_s - current.end_s < gap_s:
+                current = current._replace(duration_s=max(span.end_s, current.end_s) - current.start_s)
             else:
                 yield current
-                current = stretch
+                current = span
         yield current
 
 
 def _split(cut: PlacedCut, inner: list[float], shortest_s: float) -> Iterator[PlacedCut]:
-    whole = cut.stretch
+    whole = cut.span
     if not inner:
         yield cut
         return
     for start_s, end_s in itertools.pairwise([whole.start_s, *inner, whole.end_s]):
-        stretch = TimeSpan(round(start_s, 6), round(end_s - start_s, 6), whole.channel)
-        piece = cut._replace(stretch=stretch, name=_name(stretch), fixes=())
-        if stretch.duration_s < shortest_s and not cut.reason:
-            detail = f"at {start_s:.1f} s: {stretch.duration_s:.1f} s that are left beside a corrected clip"
+        span = TimeSpan(round(start_s, 6), round(end_s - start_s, 6), whole.channel)
+        piece = cut._replace(span=span, name=_name(span), fixes=())
+        if span.duration_s < shortest_s and not cut.reason:
+            detail = f"at {start_s:.1f} s: {span.duration_s:.1f} s that are left beside a corrected clip"
             piece = piece._replace(reason="too_short", detail=detail)
-        if stretch.duration_s >= _PADDING_S:
+        if span.duration_s >= _PADDING_S:
             yield piece
 
 
 def _covered(pieces: Sequence[PlacedCut], covers: Sequence[tuple[TimeSpan, Fix]]) -> Iterator[PlacedCut]:
-    """The fix that covers most of a clip comes last, and so wins. Of equals, that with the shorter stretch does."""
-    stretches = _Stretches([stretch for stretch, _ in covers])
+    """The fix that covers most of a clip comes last, and so wins. Of equals, that with the shorter span does."""
+    spans = _Spans([span for span, _ in covers])
     for piece in pieces:
-        shares_s = stretches.overlaps_s(piece.stretch).round(2)
-        ranked = sorted(
-            (shares_s[n], -covers[n][0].duration_s, n) for n in np.flatnonzero(shares_s > _TOUCH_S).tolist()
-        )
-        yield piece._replace(fixes=(*(covers[number][1] for *_, number in ranked), *piece.fixes))
+        shares_s = spans.overlaps_s(piece.span).round(2)
+        overlapping = np.flatnonzero(shares_s > _TOUCH_S).tolist()
+        ranked = sorted((shares_s[number], -covers[number][0].duration_s, number) for number in overlapping)
+        covering = [covers[number][1] for *_, number in ranked]
+        yield piece._replace(fixes=(*covering, *piece.fixes))
 
 
 def _with_distinct_names(pieces: list[PlacedCut]) -> list[PlacedCut]:
@@ -215,5 +253,5 @@ def _with_distinct_names(pieces: list[PlacedCut]) -> list[PlacedCut]:
     return pieces
 
 
-def _name(stretch: TimeSpan) -> str:
-    return name_by_times(stretch.start_s, stretch.end_s) + ("" if stretch.channel is None else f"_ch{stretch.channel}")
+def _name(span: TimeSpan) -> str:
+    return name_by_times(span.start_s, span.end_s) + ("" if span.channel is None else f"_ch{span.channel}")

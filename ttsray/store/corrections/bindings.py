@@ -74,13 +74,13 @@ class Binding(NamedTuple):
         return self.state == "implied" and any(speakers.get(id) == self.edit.value for id in self.clips)
 
 
-_STRETCH = pa.struct({"start_s": pa.float64(), "duration_s": pa.float64(), "channel": pa.int32()})
+_SPAN = pa.struct({"start_s": pa.float64(), "duration_s": pa.float64(), "channel": pa.int32()})
 _TARGET_TYPES = {
     "last_end_s": pa.float64(),
     "length_s": pa.float64(),
     "was_kept": pa.bool_(),
-    "cut": _STRETCH,
-    "probe": _STRETCH,
+    "cut": _SPAN,
+    "probe": _SPAN,
     "sketch": pa.binary(),
 }
 _SCHEMA = pa.schema(
@@ -106,8 +106,8 @@ def read_bindings(out: str, info: DatasetInfo | None) -> list[Binding]:
     bindings = []
     for row in read_table(f"{out}/{info.bindings.name}").to_pylist():
         if target := row["target"]:
-            stretches = {name: TimeSpan(**target[name]) for name in ("cut", "probe") if target[name]}
-            target = Target(**target | stretches)
+            spans = {name: TimeSpan(**target[name]) for name in ("cut", "probe") if target[name]}
+            target = Target(**target | spans)
         reached = tuple(row["clips"]), tuple(row["originals"])
         bindings.append(Binding(Edit(**row["edit"]), target, row["state"], row["replaced_by"], *reached))
     return bindings

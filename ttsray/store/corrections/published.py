@@ -66,9 +66,9 @@ class NamedRows:
         return self.by_recording[fits[0]] if len(fits) == 1 and fits[0].endswith(typed) else []
 
 
-def published_rows(out: str, info: DatasetInfo, typed: Collection[str], tasks: Tasks) -> NamedRows:
+def published_rows(out: str, info: DatasetInfo | None, typed: Collection[str], tasks: Tasks) -> NamedRows:
     """With all the rows of their recordings. The kept rows come first."""
-    if not typed:
+    if not (info and typed):
         return NamedRows([])
 
     def rows_of(ids: Collection[str]) -> list[Row]:
