@@ -25,8 +25,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))
 
 NOT_RUN = {
-    r"^(make|pip|\.) ": "sets up the environment that the tests run in",
-    r"^ray |s3://|--address|--device cuda": "needs a cluster, a bucket or a GPU",
+    r"^(make|pip|python3 -m venv) ": "sets up the environment that the tests run in",
+    r"^(ray|aws) |s3://|--address|--device cuda": "needs a cluster, a bucket or a GPU",
     r"^ttsray review": "serves a page until it is stopped",
     r"^python (-m )?benchmarks": "takes minutes",
     r"^python jobs/train_example": "test_train_example.py runs these lines, on data whose loss it can predict",
@@ -89,12 +89,13 @@ def _run(block, page):
         if block.language == "python":
             exec(compile("\n" * block.line + block.text, ROOT / page, "exec"), {"__name__": "__main__"})
         for words in commands(block):
-            run_command(words)
+            smallest_whisper = ["--set", "asr.model=tiny"] if "--check-transcripts" in words else []
+            run_command([*words, *smallest_whisper])
     return printed.getvalue()
 
 
 def run_command(words):
-    """In this process, which has the shared Ray."""
+    """In this process, on the shared Ray if the test has one."""
     if _NEEDS_STAND_INS.search(" ".join(words)) and "--models" not in words:
         words = [*words, "--models", "MODELS"]
     if words[:2] == ["ttsray", "transcribe"] and "--model" not in words:

@@ -15,7 +15,7 @@ from ttsray.train import LUTConditioner, SpeechDataset, SpeechLoader
 
 EXAMPLE = ROOT / "jobs" / "train_example.py"
 ROWS = [token_row(number) for number in range(101)]
-START, RESUME = next(b.text for b in blocks("docs/training.md") if "train_example.py" in b.text).splitlines()
+START, RESUME = next(b.text for b in blocks("docs/own-model.md") if "train_example.py" in b.text).splitlines()
 
 
 @pytest.fixture(scope="module")
@@ -26,8 +26,8 @@ def example():
 
 @pytest.fixture
 def out(tmp_path):
-    write_tokens(tmp_path / "ttsray-demo", ROWS, recipe={"text": {"kind": "test"}}, shard_rows=10)
-    return tmp_path / "ttsray-demo"
+    write_tokens(tmp_path / "mimi-data", ROWS, recipe={"text": {"kind": "test"}}, shard_rows=10)
+    return tmp_path / "mimi-data"
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import difflib
 import json
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -28,6 +29,14 @@ from ttsray.train import SpeechDataset
 
 pytestmark = pytest.mark.usefixtures("own_cache")
 
+TASKS = {
+    "README.md": "piper-data/wavs/*.wav",
+    "docs/audiobook.md": "piper-data/wavs/*.wav",
+    "docs/podcast.md": "for-xtts/wavs/*.wav",
+    "docs/chatterbox.md": "chatterbox-data/pt/*.pt",
+    "docs/own-model.md": "mimi-data/data/*.parquet",
+}
+
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory, ray_session):
@@ -37,42 +46,63 @@ def demo(tmp_path_factory, ray_session):
 
 
 @pytest.fixture(scope="module")
-def after_readme(tmp_path_factory, ray_session, small_chatterbox_models):
-    """A folder with the corpora and the models that the manual speaks of, in which the README has been followed."""
-    folder = tmp_path_factory.mktemp("readme")
+def inputs(tmp_path_factory, small_chatterbox_models):
+    """A folder with the corpora and the models that the manual speaks of. `corpus` has the demo's clips."""
+    folder = tmp_path_factory.mktemp("inputs")
     listed = (SAMPLE / "metadata.csv").read_text().replace("\naudio/", f"\n{SAMPLE}/audio/")
     listed = listed.replace("oranges", "crêpes")  # a letter to extend a tokenizer with
-    write(folder, {"corpus/metadata.csv": listed, "recordings/lj.flac": (SAMPLE / "audio/lj_8.flac").read_bytes()})
+    lines = listed.splitlines(keepends=True)
+    write(folder, {"corpus/metadata.csv": listed, "ljspeech/metadata.csv": "".join(lines[:3])})
+    recording = (SAMPLE / "audio/lj_8.flac").read_bytes()
+    write(folder, {f"{name}/lj.flac": recording for name in ("recordings", "audiobook", "podcast")})
+    write(folder, {"audiobook/book.txt": lines[8].split("|")[1]})
     characters = random.Random(0).choices([chr(0x4E00 + 37 * number) for number in range(500)], k=2000)
     for number in range(25):  # so that no text is over the limit
         write(folder, {f"mandarin/{number}.wav": 1, f"mandarin/{number}.txt": "".join(characters[number::25])})
         torch.save([[number, 7]], folder / f"mandarin/{number}.wav.melvq.pth")
     shutil.copytree(small_chatterbox_models, folder / "MODELS", ignore=shutil.ignore_patterns("turbo"))
     write_content_model(folder / "MODELS/lengyue233/content-vec-best")
-    manual.follow("README.md", folder)
     return folder
 
 
 @pytest.fixture
-def follow(tmp_path, after_readme, demo):
-    """Each page has a folder of its own. `corpus` has the demo's clips and `data` is a copy, to encode none twice."""
+def follow(tmp_path, inputs, monkeypatch):
+    """Each page has a folder of its own, and runs with no Ray. Copies of the demo spare it the encoding."""
+    run_in_process(monkeypatch)
 
-    def run(page):
-        folder = shutil.copytree(after_readme, tmp_path / page)
-        for name in ("ttsray-demo", "data"):
-            shutil.copytree(demo, folder / name)
+    def run(page, demo=None):
+        folder = shutil.copytree(inputs, tmp_path / page)
+        if demo:
+            shutil.copytree(demo, folder / "ttsray-demo")
+            shutil.copytree(demo, folder / "data")
         manual.follow(page, folder)
         return folder
 
     return run
 
 
-def test_the_pages_run_as_written(follow, monkeypatch):
-    """One test, so that two test processes do not each prepare the demo. It and the README were made on Ray."""
-    run_in_process(monkeypatch, report=True)
+@pytest.mark.download
+@pytest.mark.parametrize(("page", "result"), TASKS.items())
+def test_a_task_ends_with_a_trainers_files(follow, page, result):
+    assert list(follow(page).glob(result))
+
+
+def test_the_other_pages_run_as_written(demo, follow):
+    """One test, so that two test processes do not each prepare the demo."""
     for page in manual.PAGES:
-        if page != "docs/extending.md":  # the next test follows it
-            follow(page)
+        if page not in TASKS and page != "docs/extending.md":
+            follow(page, demo)
+
+
+@pytest.mark.parametrize("page", ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", *manual.PAGES])
+def test_links_lead_to_a_file_and_its_heading(page):
+    path = manual.ROOT / page
+    for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", path.read_text("utf-8")):
+        target = path.parent / name if name else path
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
 
 
 def test_a_users_columns_work_everywhere_and_readers_never_import_the_step(follow, monkeypatch):
