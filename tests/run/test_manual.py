@@ -40,6 +40,7 @@ TASKS = {
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory, ray_session):
+    """On Ray, as a new user runs it."""
     out = tmp_path_factory.mktemp("demo") / "out"
     manual.run_command(["ttsray", "demo", str(out)])
     return out
@@ -87,11 +88,9 @@ def test_a_task_ends_with_a_trainers_files(follow, page, result):
     assert list(follow(page).glob(result))
 
 
-def test_the_other_pages_run_as_written(demo, follow):
-    """One test, so that two test processes do not each prepare the demo."""
-    for page in manual.PAGES:
-        if page not in TASKS and page != "docs/extending.md":
-            follow(page, demo)
+@pytest.mark.parametrize("page", sorted({*manual.PAGES} - {*TASKS, "docs/extending.md"}))
+def test_the_other_pages_run_as_written(demo, follow, page):
+    follow(page, demo)
 
 
 @pytest.mark.parametrize("page", ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", *manual.PAGES])
