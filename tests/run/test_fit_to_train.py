@@ -1,6 +1,7 @@
 """Wrong rows, and a source's dev and test rows, reach no trainer unless the user asks."""
 
 import json
+import re
 import warnings
 
 import numpy as np
@@ -95,7 +96,7 @@ def test_most_of_a_corpus_or_a_language_is_left_out_only_if_asked(tmp_path, text
     with pytest.raises(UsageError, match=said):
         SpeechDataset(out)
     assert len(SpeechDataset(out, keep_flagged=True)) == 10 + sound
-    export(out, "nemo", to, "--without-flags", "wrong_transcript,over_limit")
+    export(out, "nemo", to, "--without-flags", "wrong")
     assert len(exported(to)) == sound
 
 
@@ -106,12 +107,35 @@ def test_most_of_a_corpus_or_a_language_is_left_out_only_if_asked(tmp_path, text
         (["--split", "valid", "--valid-fraction", 0], ["copy", "dev"]),
         (["--where", "split=dev,"], ["also", "copy", "dev", "fine"]),
         (["--where", "id=dev,test"], ["dev", "test"]),
+        (["--split", "all"], ["also", "copy", "dev", "fine", "test"]),
     ],
 )
 def test_one_list_has_the_sources_dev_and_test_rows_only_if_asked(data, tmp_path, options, expected):
     printed = export(data, "f5", tmp_path, *options)
     assert exported(tmp_path) == expected
     assert ("Left out 3 clips that the source holds back" in printed) == (not options)
+
+
+@pytest.mark.filterwarnings("ignore:.*flagged clips")
+@pytest.mark.parametrize("cache_gb", [None, 1])
+def test_a_dataset_has_the_sources_dev_and_test_rows_only_if_asked(data, cache_gb):
+    def ids(**options):
+        return [item["id"] for item in SpeechDataset(data, columns=["id"], cache_gb=cache_gb, **options)]
+
+    with pytest.warns(UserWarning, match='3 clips that the source holds back as dev or test.*split="all"'):
+        assert ids() == ["also", "fine"]
+    assert ids(split="all") == ["also", "copy", "dev", "fine", "test"]
+    assert ids(where="split=test") == ["test"]
+
+
+def test_the_printed_advice_keeps_the_clips_whose_tokens_lack_only_punctuation(tmp_path):
+    out = judged(tmp_path, [{"text": "to Москва"}] * 10 + [{"id": "dash", "text": "so — “yes”"}])
+    refusal = export(out, "nemo", tmp_path / "to", status=2)
+    write_report(open_dataset(out))
+    for number, advice in enumerate([refusal, (out / "report.html").read_text()]):
+        flags = re.search(r"--without-flags ([\w,]+)", advice)[1]
+        export(out, "nemo", tmp_path / f"to{number}", "--without-flags", flags)
+        assert exported(tmp_path / f"to{number}") == ["dash"]
 
 
 @pytest.mark.parametrize("cache_gb", [None, 1])
@@ -136,10 +160,10 @@ def test_a_dataset_leaves_them_out_whatever_became_of_its_flags(tmp_path, cache_
 
 
 @pytest.mark.filterwarnings("ignore:.*Left out")
-def test_a_state_that_was_saved_with_the_wrong_rows_says_how_to_load_it(data):
-    whole = SpeechDataset(data, keep_flagged=True)
+def test_a_state_that_was_saved_with_all_rows_says_how_to_load_it(data):
+    whole = SpeechDataset(data, keep_flagged=True, split="all")
     state = BucketSampler(whole.lengths, batch_size=2).state_dict(steps_done=1)
-    with pytest.raises(UsageError, match="keep_flagged=True"):
+    with pytest.raises(UsageError, match='keep_flagged=True and split="all"'):
         SpeechLoader(SpeechDataset(data), batch_size=2).load_state_dict(state)
     loader = SpeechLoader(whole, batch_size=2)
     loader.load_state_dict(state)

@@ -104,7 +104,7 @@ def test_filters_on_cells_as_people_type_them(tmp_path, where, expected):
         ({"where": "mos>3"}, "mos holds '3,5'"),
         ({"where": "speaker=nobody"}, "'speaker=nobody' leaves none of 10 .* such as 's0'"),
         ({"without_flags": "loud"}, "no flag 'loud'.*clipping"),
-        ({"split": "test"}, "Choose train or valid"),
+        ({"split": "test"}, "Choose train, valid or all"),
         ({"split_by": "book"}, "Choose clip or speaker"),
         ({"valid_fraction": 5}, "from 0 to 1"),
         ({"split": "valid", "valid_fraction": 0}, "Raise the valid fraction"),

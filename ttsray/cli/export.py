@@ -25,7 +25,9 @@ def export(
     ] = None,
     without_flags: Annotated[
         list[str] | None,
-        typer.Option(metavar="FLAG|all", help="Leave out rows that the audit flagged.", rich_help_panel=_SELECTING),
+        typer.Option(
+            metavar="FLAG|wrong|all", help="Leave out rows that the audit flagged.", rich_help_panel=_SELECTING
+        ),
     ] = None,
     keep_flagged: Annotated[
         bool,
@@ -34,7 +36,10 @@ def export(
         ),
     ] = False,
     split: Annotated[
-        str | None, typer.Option(metavar="train|valid", help="One side of the split.", rich_help_panel=_SELECTING)
+        str | None,
+        typer.Option(
+            metavar="train|valid|all", help="One side of the split, or every row.", rich_help_panel=_SELECTING
+        ),
     ] = None,
     valid_fraction: Annotated[float, typer.Option(help="The valid side's share.", rich_help_panel=_SELECTING)] = 0.02,
     split_by: Annotated[

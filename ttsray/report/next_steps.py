@@ -15,7 +15,9 @@ from ttsray.report.rejected import rejected_batches
 from ttsray.sources.recordings import LONG_ROW_S
 from ttsray.store.audit import Audit
 from ttsray.store.audit.checks import NOT_RECOGNISED, UNMEASURED
+from ttsray.store.audit.findings import FLAGS, WRONG_FLAGS
 from ttsray.store.dataset import StoredDataset
+from ttsray.store.select import WRONG
 
 _READING = ("format", "columns", "audio_root", "replace_prefix", "encoding")
 _MISREAD = {"malformed_row", "empty_text", "duplicate_id", "audio_missing"}
@@ -46,7 +48,7 @@ def next_steps(dataset: StoredDataset, audit: Audit, flagged_rows: int) -> list[
     if UNMEASURED in audit.skipped["noisy"]:
         purpose = "Check for noise and low bandwidth. This reads the audio again, and runs no model:"
         steps.append(NextStep(purpose, _update(out, "acoustics.kind=acoustics")))
-    steps += _for_training(dataset, 0 < flagged_rows < dataset.info.counts.rows_kept)
+    steps += _for_training(dataset, _flags_to_leave_out(dataset, audit))
     return [step for step in steps if len(step.command) <= _LONGEST_COMMAND]
 
 
@@ -116,17 +118,29 @@ def _rejected_rows(dataset: StoredDataset) -> Iterator[pa.Table]:
         yield table if is_timed else with_columns(table, duration_s=pa.nulls(len(table)))
 
 
-def _for_training(dataset: StoredDataset, leave_out: bool) -> Iterator[NextStep]:
-    out, clips = dataset.location, "the clips with no flag" if leave_out else "the clips"
+def _flags_to_leave_out(dataset: StoredDataset, audit: Audit) -> list[str]:
+    """Never ``all`` or ``unknown_chars``, which would also lose the clips whose tokens lack only punctuation."""
+    found = [flag for flag in FLAGS if audit.counts[flag]]
+    wrong = [WRONG] if WRONG_FLAGS.keys() & found else []
+    query = "SELECT count(DISTINCT row_index) FROM findings WHERE flag != $flag"
+    leaves_no_clip = audit.database.value(query, flag=FLAGS.index("unknown_chars")) == dataset.info.counts.rows_kept
+    return wrong if leaves_no_clip else wrong + [flag for flag in found if flag not in WRONG_FLAGS]
+
+
+def _for_training(dataset: StoredDataset, flags: list[str]) -> Iterator[NextStep]:
+    out = dataset.location
+    clips = "the good clips" if flags else "the clips"
     if dataset.length_column:
-        arguments = f"{out!r}, without_flags='all'" if leave_out else repr(out)
+        arguments = f"{out!r}, without_flags={flags!r}" if flags else repr(out)
         code = f"from ttsray.train import SpeechDataset\ndata = SpeechDataset({arguments})"
         yield NextStep(f"Load {clips} in Python:", code, "python")
     elif dataset.info.section_of("text"):
         command = shlex.join(["ttsray", "prepare", out, "--out", f"{out}-mimi", "--recipe", "mimi"])
         yield NextStep("Make tokens of the clips, as a new dataset. Other recipes serve other models:", command)
     to = f"{out.rsplit('/', 1)[-1] if storage.is_remote(out) else out}-wavs"
-    words = ["ttsray", "export", out, "--layout", "audiofolder", "--to", to, *["--without-flags", "all"] * leave_out]
+    words = ["ttsray", "export", out, "--layout", "audiofolder", "--to", to]
+    if flags:
+        words += ["--without-flags", ",".join(flags)]
     yield NextStep(f"Write {clips} as WAV files. Other layouts give a trainer's own files:", shlex.join(words))
 
 

@@ -22,6 +22,11 @@ from ttsray.store.flags import flagged_hashes
 from ttsray.store.split import SIDES, draw_sides, given_column, held_out
 from ttsray.store.where import Condition, parse_condition
 
+ALL_ROWS = "all"
+"""As a split: both sides, and the source's test rows."""
+WRONG = "wrong"
+"""Among the flags: the rows that are left out by default, however many they are."""
+
 _EXAMPLES = 5
 _HELD_OUT = "held_out"
 _MANY_ROWS = 10
@@ -32,7 +37,8 @@ _SPOKEN = r"[\p{Lu}\p{Ll}\p{Lo}\pN\p{Mc}]"  # letters, digits and vowel signs, b
 class Selection:
     """A row is selected if it meets every filter, has none of the flags and lies in the split.
 
-    Rows with one of the ``WRONG_FLAGS`` are selected only with ``keep_flagged``.
+    Rows with one of the ``WRONG_FLAGS`` are selected only with ``keep_flagged``, and the source's dev and test rows
+    only if the split or a filter names them.
     """
 
     where: Sequence[str] = ()
@@ -49,10 +55,10 @@ class Selection:
         flags = tuple(filter(None, flags))
         object.__setattr__(self, "without_flags", flags)
         for flag in flags:
-            if flag not in (*FLAGS, "all"):
-                raise UsageError(f"There is no flag {flag!r}. Choose from: all, {', '.join(FLAGS)}.")
-        if self.split not in (None, *SIDES):
-            raise UsageError(f"There is no split {self.split!r}. Choose train or valid.")
+            if flag not in (*FLAGS, WRONG, "all"):
+                raise UsageError(f"There is no flag {flag!r}. Choose from: all, {WRONG}, {', '.join(FLAGS)}.")
+        if self.split not in (None, ALL_ROWS, *SIDES):
+            raise UsageError(f"There is no split {self.split!r}. Choose train, valid or all.")
         if self.split_by not in ("clip", "speaker"):
             raise UsageError(f"A dataset cannot be split by {self.split_by!r}. Choose clip or speaker.")
         if not isinstance(self.valid_fraction, Real) or not 0 <= self.valid_fraction <= 1:
@@ -68,8 +74,8 @@ class Selected(NamedTuple):
     """Set where so many are flagged that the check may be at fault, which only someone who listens can tell."""
 
 
-def select_rows(dataset: StoredDataset, selection: Selection, *, one_list: bool = False) -> Selected:
-    """``one_list`` is for a trainer that trains on all that it gets. A selection that leaves no row is an error."""
+def select_rows(dataset: StoredDataset, selection: Selection) -> Selected:
+    """A selection that leaves no row is an error."""
     conditions = [parse_condition(text, dataset) for text in selection.where]
     keep = np.ones(count_rows(dataset.info.shards), bool)
 
@@ -86,11 +92,11 @@ def select_rows(dataset: StoredDataset, selection: Selection, *, one_list: bool 
         narrow(holds, f"the filter {condition.text!r}", advice)
         if mistyped:  # no error: a list of ids to leave out may well outlive its rows
             warnings.warn(f"The filter {condition.text[:80]!r} may be mistyped. {mistyped}", stacklevel=1)
-    if selection.without_flags:
-        cause = f"leaving out the flags {', '.join(selection.without_flags)}"
-        unflagged = _unflagged(dataset, selection.without_flags)
+    if flags := [flag for flag in selection.without_flags if flag != WRONG]:
+        cause = f"leaving out the flags {', '.join(flags)}"
+        unflagged = _unflagged(dataset, flags)
         narrow(unflagged, cause, "Its report.html shows the rows of each flag; name fewer flags.")
-    if selection.split:
+    if selection.split in SIDES:
         sides = draw_sides(dataset, selection.valid_fraction, selection.split_by, keep, selection.keep_flagged)
         change = "Raise" if selection.split == "valid" else "Lower"
         advice = f"{change} the valid fraction, which is {selection.valid_fraction:g} of the {selection.split_by}s."
@@ -99,15 +105,15 @@ def select_rows(dataset: StoredDataset, selection: Selection, *, one_list: bool 
         narrow(sides == SIDES[selection.split], f"the {selection.split} split", advice)
 
     names_sides = any(each.column == given_column(dataset) and each.operator in ("=", "==") for each in conditions)
-    hold_out = one_list and not selection.split and not names_sides
-    fit = fit_to_train_on(dataset, keep, keep_flagged=selection.keep_flagged, hold_out=hold_out)
+    hold_out = not selection.split and not names_sides
+    names_wrong = WRONG in selection.without_flags
+    fit = fit_to_train_on(dataset, keep, keep_flagged=selection.keep_flagged and not names_wrong, hold_out=hold_out)
     advice = "Correct them with ttsray review, or keep them with --keep-flagged (keep_flagged=True in Python)."
     narrow(fit.keep, f"leaving out the rows flagged {' or '.join(fit.left_out)}", advice)
-    if fit.doubt:
-        flags = ",".join(flag for flag in fit.left_out if flag != _HELD_OUT)
+    if fit.doubt and not names_wrong:
         raise UsageError(
             f"{dataset.location}: {fit.doubt} Look at some in its report.html. If they are sound, give "
-            f"--keep-flagged (keep_flagged=True in Python). If not, correct them, or give --without-flags {flags}."
+            f"--keep-flagged (keep_flagged=True in Python). If not, correct them, or give --without-flags {WRONG}."
         )
     return fit
 
@@ -164,15 +170,15 @@ def _doubt(dataset: StoredDataset, judged: np.ndarray, wrong: np.ndarray) -> str
     return None
 
 
-def describe_left_out(left_out: Mapping[str, int], how_to_keep: str = "") -> list[str]:
+def describe_left_out(left_out: Mapping[str, int], to_keep_flagged: str = "", to_keep_held_out: str = "") -> list[str]:
     """A sentence on the wrong rows and one on the source's dev and test rows, where there are any."""
     lines = []
     if wrong := {flag: count for flag, count in left_out.items() if flag != _HELD_OUT}:
         flags = ", ".join(f"{count:,} {flag}" for flag, count in wrong.items())
-        lines.append(f"Left out {counted(sum(wrong.values()), 'flagged clip')} ({flags}). {how_to_keep}".rstrip())
+        lines.append(f"Left out {counted(sum(wrong.values()), 'flagged clip')} ({flags}). {to_keep_flagged}")
     if held := left_out.get(_HELD_OUT):
-        lines.append(f"Left out {counted(held, 'clip')} that the source holds back as dev or test.")
-    return lines
+        lines.append(f"Left out {counted(held, 'clip')} that the source holds back as dev or test. {to_keep_held_out}")
+    return [line.rstrip() for line in lines]
 
 
 def _entries(entries: Sequence[str] | None, noun: str, example: str) -> tuple[str, ...]:

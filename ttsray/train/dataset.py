@@ -40,7 +40,8 @@ class SpeechDataset(Dataset[dict[str, Any]]):
     An item is a dict. Arrays are tensors (integers as int64); the rest are plain Python values.
 
     ``columns`` narrows an item. ``where``, ``without_flags`` and ``split`` select rows, as ``ttsray export`` does.
-    Rows that are flagged as wrong are left out, with a warning, unless ``keep_flagged`` is set.
+    Rows that are flagged as wrong are left out, with a warning, unless ``keep_flagged`` is set. So are the source's dev
+    and test rows, unless ``split`` or a filter names them: ``split="all"`` gives every side.
     A dataset whose corrections no update has applied is refused, unless ``as_published`` is set.
     With ``prompt="other"``, the prompt and the embedding come from another selected clip of the same speaker, drawn
     from ``seed`` and the epoch. A clip with no such partner keeps its own. Clips with no speaker label have no
@@ -63,7 +64,7 @@ class SpeechDataset(Dataset[dict[str, Any]]):
         without_flags: str | Sequence[str] = (),
         keep_flagged: bool = False,
         as_published: bool = False,
-        split: Literal["train", "valid"] | None = None,
+        split: Literal["train", "valid", "all"] | None = None,
         valid_fraction: float = 0.02,
         split_by: Literal["clip", "speaker"] = "clip",
         cache_dir: str | os.PathLike[str] | None = None,
@@ -99,7 +100,8 @@ class SpeechDataset(Dataset[dict[str, Any]]):
             except DatasetChanged:
                 if not attempts_left:
                     raise
-        for line in describe_left_out(self._rows.left_out, "To train on them too, pass keep_flagged=True."):
+        to_keep = "To train on them too, pass"
+        for line in describe_left_out(self._rows.left_out, f"{to_keep} keep_flagged=True.", f'{to_keep} split="all".'):
             warnings.warn(f"{stored.location}: {line}", stacklevel=2)
         declared = {name: column for name, column in stored.columns.items() if name in self.columns}
         self._arrays = {name: column for name, column in declared.items() if column.shape}

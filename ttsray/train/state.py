@@ -113,11 +113,14 @@ def read_state(state: Mapping[str, Any], data: DataKey) -> Position:
     lengths_hash, _, groups_hash = saved.lengths_hash.partition("+")
     if (saved.items, lengths_hash) != (data.items, data.lengths_hash):
         difference = "their lengths differ" if saved.items == data.items else f"not {data.items:,}"
-        flagged = " If it was saved with the flagged rows, as by release 0.1.0, pass keep_flagged=True to the dataset."
+        with_more_rows = (
+            " Release 0.1.0 also gave the flagged rows and, with no split, the source's dev and test rows. "
+            'For those, pass keep_flagged=True and split="all" to the dataset.'
+        )
         raise UsageError(
             f"The sampler state was saved for other data ({saved.items:,} items, {difference}). "
             "Use the same rows and filters, or leave the state out and start a new epoch with set_epoch."
-            f"{flagged if saved.items > data.items else ''}"
+            f"{with_more_rows if saved.items > data.items else ''}"
         )
     if groups_hash != data.groups_hash:
         raise UsageError(

@@ -16,6 +16,7 @@ import pyarrow as pa
 from ttsray.core import storage
 from ttsray.core.errors import Rejection, TtsrayError, UsageError
 from ttsray.core.wording import counted, printable
+from ttsray.store.select import ALL_ROWS
 from ttsray.targets.clips import cutting
 from ttsray.targets.clips.languages import fill_languages
 from ttsray.targets.clips.lines import BREAKS
@@ -326,7 +327,7 @@ class ClipLayout(ExportLayout):
     def _fill_valid_side(self) -> None:
         """Loaders fail on an empty list, and a small dataset often draws no clip for validation."""
         selection, database = self.request.selection, self.database
-        may_move = not selection.split and selection.valid_fraction and selection.split_by == "clip"
+        may_move = selection.split == ALL_ROWS and selection.valid_fraction and selection.split_by == "clip"
         if not may_move or database.value("SELECT bool_or(side = 'valid') FROM clips"):
             return
         if not database.value("SELECT min(audio_hash) != max(audio_hash) FROM clips WHERE side = 'train'"):

@@ -43,8 +43,6 @@ class ExportRequest:
     loudness: float | None = None
     trim: bool = False
     language: str | None = None
-    one_list: bool = False
-    """Whether the trainer trains on every row that it is given."""
 
     def __post_init__(self) -> None:
         if self.sample_rate is not None and not _RATES[0] <= self.sample_rate <= _RATES[1]:
@@ -56,7 +54,7 @@ class ExportRequest:
 
     @functools.cached_property
     def selected(self) -> Selected:
-        return select_rows(self.dataset, self.selection, one_list=self.one_list)
+        return select_rows(self.dataset, self.selection)
 
     @property
     def shapes_audio(self) -> bool:

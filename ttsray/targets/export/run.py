@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ttsray.core.errors import UsageError
 from ttsray.store.corrections.pending import refuse_pending
-from ttsray.store.select import describe_left_out
+from ttsray.store.select import ALL_ROWS, describe_left_out
 from ttsray.targets.export.folder import ExportFolder
 from ttsray.targets.export.guards import alone_in, check_destination
 from ttsray.targets.export.layout import ExportLayout
@@ -17,7 +17,8 @@ def export(kind: type[ExportLayout], request: ExportRequest) -> list[str]:
     if not dataset.info.shards:
         raise UsageError(f"{dataset.location} has no rows. Its rejected.parquet says why.")
     refuse_pending(dataset)
-    request = replace(request, one_list=not kind.has_sides)
+    if kind.has_sides and not request.selection.split:  # the source's dev and test rows get lists of their own
+        request = replace(request, selection=replace(request.selection, split=ALL_ROWS))
     layout = kind(request)
     check_destination(request.to, dataset)
     with alone_in(request.to):
@@ -33,5 +34,8 @@ def export(kind: type[ExportLayout], request: ExportRequest) -> list[str]:
             folder.write_lists(layout.lists())
         folder.finish(layout.record())
         headline, *advice = layout.report()
-        left_out = describe_left_out(layout.request.selected.left_out, "To export them too, add --keep-flagged.")
+        to_keep = "To export them too, add"
+        left_out = describe_left_out(
+            layout.request.selected.left_out, f"{to_keep} --keep-flagged.", f"{to_keep} --split all."
+        )
         return [headline, *folder.summary(), *left_out, *advice]

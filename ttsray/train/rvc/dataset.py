@@ -43,7 +43,7 @@ class RVCDataset(Dataset[tuple[Tensor, ...]]):
         without_flags: str | Sequence[str] = (),
         keep_flagged: bool = False,
         as_published: bool = False,
-        split: Literal["train", "valid"] | None = None,
+        split: Literal["train", "valid", "all"] | None = None,
         valid_fraction: float = 0.02,
         split_by: Literal["clip", "speaker"] = "clip",
         cache_dir: str | os.PathLike[str] | None = None,
@@ -53,7 +53,7 @@ class RVCDataset(Dataset[tuple[Tensor, ...]]):
         sample_rate = None if sample_rate is None else whole_number("sample_rate", sample_rate, 1)
         self._rows: Filelist | SpeechDataset
         if filelist := _find_filelist(location):
-            if where or without_flags or split:
+            if where or without_flags or split not in (None, "all"):
                 raise UsageError(f"{filelist} is a file list. where, without_flags and split need a prepared dataset.")
             self._rows = Filelist(filelist, sample_rate)
             self._tracks = _choose_tracks(self._rows.tracks, pitch, energy, str(filelist))
