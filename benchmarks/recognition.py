@@ -1,10 +1,10 @@
 """The speed of recognition. Run it on an idle machine. Contenders take turns, and the figures are medians.
 
 python -m benchmarks.recognition alone CORPORA [--clips 32]       beside faster-whisper, on one core, after loading
-python -m benchmarks.recognition process CORPORA [--minutes 60]   ttsray transcribe beside a plain script, on all cores
+python -m benchmarks.recognition process CORPORA [--minutes 60]   ttsray transcribe beside Silero and faster-whisper
 
-With --release CHECKOUT, process races that checkout of another release in place of the plain script.
-CORPORA is laid out as benchmarks/speech_clips.py reads it. For alone: pip install faster-whisper.
+With --release CHECKOUT, process races that checkout of another release in their place.
+CORPORA is laid out as benchmarks/speech_clips.py reads it. First: pip install faster-whisper.
 """
 
 import argparse
@@ -27,14 +27,18 @@ from typing import Any
 import numpy as np
 import soundfile
 
+from benchmarks.contenders import CORES
 from benchmarks.speech_clips import Clip, corpus_clips
 from ttsray.nets.shapes import RATE
 from ttsray.run.allocator import keep_freed_memory
+from ttsray.steps.recognition.whisper import CPU_MODEL
 from ttsray.text.wordmatch import judge
 
 Recogniser = Callable[[list[np.ndarray]], list[str]]
+Loaders = dict[str, Callable[[], Recogniser]]
 
 _GAP_S = 0.6
+_TRIAL_CLIPS = 4
 _loaded: dict[str, Recogniser] = {}  # in a contender's own process
 
 
@@ -47,7 +51,7 @@ def _ttsray(model: str, padding: Any) -> Recogniser:
     return lambda waves: list(run({"audio": waves})["asr_text"])
 
 
-def _faster_whisper(folder: Path, precision: str, batch: int, **variables: str) -> Recogniser:
+def _faster_whisper(folder: Path, precision: str, **variables: str) -> Recogniser:
     """As little work as it allows: greedy, no timestamps, no second tries, and clips of one length together."""
     os.environ.update(variables)
     from faster_whisper import BatchedInferencePipeline, WhisperModel
@@ -60,7 +64,7 @@ def _faster_whisper(folder: Path, precision: str, batch: int, **variables: str) 
         segments, _ = pipeline.transcribe(
             np.concatenate([waves[at] for at in order]),
             clip_timestamps=[{"start": start, "end": end} for start, end in itertools.pairwise(edges_s)],
-            **{"language": "en", "beam_size": 1, "temperature": 0, "without_timestamps": True, "batch_size": batch},
+            **{"language": "en", "beam_size": 1, "temperature": 0, "without_timestamps": True, "batch_size": 16},
         )
         return [text for _, text in sorted(zip(order, (segment.text for segment in segments), strict=True))]
 
@@ -83,22 +87,29 @@ def _turn(name: str, load: Callable[[], Recogniser], waves: list[np.ndarray]) ->
     return time.perf_counter() - clock, time.process_time() - processor, texts
 
 
-def _own_process() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+def _own_process(count: int = 1) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
+
+
+def _faster_whispers(model: str, scratch: Path) -> Loaders:
+    with _own_process() as process:
+        process.submit(_convert, model, scratch / "converted").result()
+    load = partial(partial, _faster_whisper, scratch / "converted")
+    return {
+        "faster-whisper, float32": load("float32"),
+        "faster-whisper, float32, MKL": load("float32", CT2_USE_MKL="1"),
+        "faster-whisper, int8": load("int8"),
+        "faster-whisper, int8, MKL": load("int8", CT2_USE_MKL="1"),
+    }
 
 
 def alone(clips: list[Clip], model: str, rounds: int, scratch: Path) -> None:
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-    waves, theirs = [clip.wave() for clip in clips], partial(partial, _faster_whisper, scratch / "converted")
-    with _own_process() as process:
-        process.submit(_convert, model, scratch / "converted").result()
+    waves, theirs = [clip.wave() for clip in clips], _faster_whispers(model, scratch)
     contenders = {
         "ttsray": partial(_ttsray, model, "thin"),
         "ttsray, `padding=full`": partial(_ttsray, model, "full"),
-        "faster-whisper, float32, clip by clip": theirs("float32", 1),
-        "faster-whisper, float32, batches of 16": theirs("float32", 16),
-        "faster-whisper, float32, batches of 16, MKL": theirs("float32", 16, CT2_USE_MKL="1"),
-        "faster-whisper, int8, batches of 16": theirs("int8", 16),
+        **theirs,
     }
     with contextlib.ExitStack() as stack:
         processes = {name: stack.enter_context(_own_process()) for name in contenders}
@@ -110,9 +121,9 @@ def alone(clips: list[Clip], model: str, rounds: int, scratch: Path) -> None:
     wall_s, cpu_s = (
         {name: statistics.median(turn[name][at] for turn in turns) for name in contenders} for at in (0, 1)
     )
-    best_s = min(seconds for name, seconds in wall_s.items() if "float32" in name)
+    best_s = min(wall_s[name] for name in theirs)
     print(f"{model}, {len(clips)} clips, {audio_s:.0f} s, one thread, {rounds} rounds.\n")
-    print("| | Seconds | Processor seconds | Times real time | Beside the best float32 | CER |\n" + "|---" * 6 + "|")
+    print("| | Seconds | Processor seconds | Times real time | Beside the best of theirs | CER |\n" + "|---" * 6 + "|")
     for name, seconds in wall_s.items():
         heard = zip(clips, turns[0][name][2], strict=True)
         cer = statistics.mean(judge(clip.text, text, clip.language).cer for clip, text in heard)
@@ -130,23 +141,39 @@ def _write_audiobook(clips: list[Clip], minutes: float, path: Path) -> None:
             file.write(wave + rng.normal(0, 3e-4, len(wave)))
 
 
-def _plain(path: Path, model: str) -> float:
-    """Stock Silero, neighbours joined up to 20 s, then transformers on each clip. Returns the seconds kept."""
-    import torch
-
-    threads = torch.get_num_threads()  # importing Silero leaves one, which suits it and not Whisper
-    from silero_vad import get_speech_timestamps, load_silero_vad
-    from transformers import pipeline
+def _stock_clips(path: Path) -> list[np.ndarray]:
+    """Stock Silero, as faster-whisper ships it, with neighbours joined up to 20 s."""
+    from faster_whisper.vad import get_speech_timestamps
 
     sound, spans = soundfile.read(path, dtype="float32")[0], []
-    for found in get_speech_timestamps(torch.from_numpy(sound), load_silero_vad(), max_speech_duration_s=20):
+    options = {"max_speech_duration_s": 20, "min_silence_duration_ms": 100, "speech_pad_ms": 30}  # Silero's own
+    for found in get_speech_timestamps(sound, **options):
         if spans and found["start"] - spans[-1].stop < 0.5 * RATE and found["end"] - spans[-1].start <= 20 * RATE:
             found["start"] = spans.pop().start
         spans.append(slice(found["start"], found["end"]))
-    torch.set_num_threads(threads)
-    whisper = pipeline("automatic-speech-recognition", model, device="cpu", dtype=torch.float32)
-    clips, greedy = [sound[span] for span in spans], {"task": "transcribe", "language": "en", "num_beams": 1}
-    return sum(len(clip) / RATE for clip in clips if len(clip) >= 2 * RATE and whisper(clip, generate_kwargs=greedy))
+    return [sound[span] for span in spans if span.stop - span.start >= 2 * RATE]
+
+
+def _recognise(load: Callable[[], Recogniser], waves: list[np.ndarray]) -> list[str]:
+    keep_freed_memory()
+    return load()(waves)
+
+
+def _plain(path: Path, load: Callable[[], Recogniser]) -> float:
+    """A process for each core recognises a share of the clips. Returns the seconds kept."""
+    clips = _stock_clips(path)
+    with _own_process(CORES) as processes:
+        list(processes.map(partial(_recognise, load), [clips[first::CORES] for first in range(CORES)]))
+    return sum(map(len, clips)) / RATE
+
+
+def _fastest(contenders: Loaders, waves: list[np.ndarray]) -> str:
+    seconds = {}
+    for name, load in contenders.items():
+        with _own_process() as own:
+            seconds[name] = own.submit(_turn, name, load, waves).result()[1]
+        print(f"{name}: {seconds[name]:.1f} s on a trial", file=sys.stderr)
+    return min(seconds, key=seconds.get)
 
 
 def process(clips: list[Clip], model: str, rounds: int, scratch: Path, minutes: float, release: Path | None) -> None:
@@ -163,16 +190,14 @@ def process(clips: list[Clip], model: str, rounds: int, scratch: Path, minutes: 
         subprocess.run(command, check=True, stdout=sys.stderr, cwd=checkout, env=environment)
         return sum(open_dataset(out).read(["duration_s"])["duration_s"].to_pylist())
 
-    def plain() -> float:
-        with _own_process() as own:
-            return own.submit(_plain, book, model).result()
-
     contenders = {"`ttsray transcribe`": ours}
     if release:
         contenders["The same with no word times"] = partial(ours, "--set", "words=null")
         contenders["That release"] = partial(ours, checkout=release)
     else:
-        contenders["Silero, then transformers clip by clip"] = plain
+        theirs = _faster_whispers(model, scratch)
+        best = _fastest(theirs, [clip.wave() for clip in clips[:_TRIAL_CLIPS]])
+        contenders[f"Silero, then {best}"] = partial(_plain, book, theirs[best])
     times, kept_s = {name: [] for name in contenders}, {}
     for _, (name, run) in itertools.product(range(rounds), contenders.items()):
         shutil.rmtree(out, ignore_errors=True)
@@ -190,7 +215,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("measure", choices=("alone", "process"))
     parser.add_argument("corpora", type=Path)
-    parser.add_argument("--model", default="openai/whisper-base")
+    parser.add_argument("--model", default=CPU_MODEL)
     parser.add_argument("--clips", type=int, default=32)
     parser.add_argument("--minutes", type=float, default=60)
     parser.add_argument("--rounds", type=int, default=3)

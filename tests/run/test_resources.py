@@ -62,11 +62,21 @@ def test_batches_cover_every_clip_and_end_together(seed):
     assert busy_s.max() - busy_s.min() <= 40
 
 
-def test_decoding_runs_in_tasks_and_both_models_in_the_same_actors(project):
+def processes_by_step(project, **options):
     project.on_device = True
-    project.prepare()
-    pids = {step: {pid for _, pid, _ in entries} for step, entries in project.log().items()}
-    assert pids["speech"] == pids["voice"] and not pids["decode"] & pids["speech"]
+    project.prepare(**options)
+    return {step: {pid for _, pid, _ in entries} for step, entries in project.log().items()}
+
+
+def test_tasks_decode_for_actors_that_leave_a_core_free(project):
+    pids = processes_by_step(project, actors=1)
+    assert pids["speech"] == pids["voice"]
+    assert not pids["decode"] & pids["speech"]
+
+
+def test_actors_that_fill_the_cores_decode_for_themselves(project):
+    pids = processes_by_step(project)
+    assert pids["decode"] == pids["speech"] == pids["voice"]
 
 
 def test_without_actors_every_core_decodes(project):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ttsray.core import storage
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import with_columns
 from ttsray.plan.blocks import BLOCK, ROW, PlannedBlock, by_need, is_unhashed, shard_column, with_files
@@ -82,6 +83,14 @@ def make_batches(plan: Plan, spec: Spec, sizes: BatchSizes, scratch: Scratch, *,
                 number += len(rows)
         before_s += _work_s(block, spec, hash_only)
     return batches
+
+
+def starts_remote(plan: Plan, batches: Sequence[Batch], scratch: Scratch) -> bool:
+    """Whether the first clip's audio lies in an object store."""
+    if not batches:
+        return False
+    locations = plan.blocks[batches[0].block].read(scratch, ["audio"])["audio"]
+    return storage.is_remote(locations[batches[0].rows[0]].as_py())
 
 
 def split(durations_s: np.ndarray, sizes: BatchSizes, before_s: float = 0, after_s: float = 0) -> Iterator[slice]:

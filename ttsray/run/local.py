@@ -27,7 +27,7 @@ class LocalExecutor:
         if problem and request.device == "cuda":
             raise UsageError(f"--device cuda was given, and torch cannot use a GPU. {problem}")
         use_gpu = request.device != "cpu" and not problem
-        return Pool(1, 1, gpus=int(use_gpu), in_process=True)
+        return Pool(1, 1, gpus=int(use_gpu), in_process=True, runs_all_stages=True)
 
     def run(self, work: Work) -> Generator[writing.Result]:
         config, queue = work.config, writing.ShardQueue()

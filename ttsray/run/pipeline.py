@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from ttsray.plan.batches import BatchReader, BatchSizes, audio_to_decode_s, make_batches
+from ttsray.plan.batches import BatchReader, BatchSizes, audio_to_decode_s, make_batches, starts_remote
 from ttsray.plan.inventory import Inventory
 from ttsray.plan.plan import Plan
 from ttsray.plan.schedule import Schedule
@@ -100,6 +100,13 @@ def _divide(config: StageConfig, plan: Plan, request: PoolRequest | None, execut
     sizes = BatchSizes(pool.size, least_s, most_s)
     batches = make_batches(plan, spec, sizes, config.scratch, hash_only=config.hash_only)
 
+    pool = replace(pool, size=min(pool.size, len(batches)), max_size=min(pool.max_size, len(batches)))
+    # Tasks beside such actors would only take turns with them, in further processes that import for seconds.
+    # But tasks fetch remote audio while the models run.
+    fills_the_cores = not pool.gpus and pool.size >= min(pool.cpus, len(batches))
+    if fills_the_cores and not starts_remote(plan, batches, config.scratch):
+        pool = replace(pool, runs_all_stages=True)
+
     clips = [batch.clips for batch in batches]
     return Work(
         config=replace(config, clips=sum(clips), early_clips=sum(clips[: 2 * pool.size])),
@@ -107,7 +114,7 @@ def _divide(config: StageConfig, plan: Plan, request: PoolRequest | None, execut
         reader=BatchReader(plan, spec, config.scratch),
         schedules=schedules,
         sections=list(pooled),
-        pool=replace(pool, size=min(pool.size, len(batches)), max_size=min(pool.max_size, len(batches))),
+        pool=pool,
         batch_s=most_s,
         batch_bytes=max(round(most_s * samples_per_s * 4), _MAX_STORED_BYTES),
     )

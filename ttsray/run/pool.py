@@ -57,6 +57,8 @@ class Pool:
     """Of the whole cluster, which decode for it."""
     in_process: bool = False
     """Its one actor is the caller's process, whose threads stay as they are."""
+    runs_all_stages: bool = False
+    """Each actor also decodes and writes its batches, so it never waits for input."""
 
     def describe(self) -> str:
         if self.in_process:

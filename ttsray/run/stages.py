@@ -77,7 +77,7 @@ class Encode:
 
     def __init__(self, config: StageConfig, sections: Sequence[str], pool: Pool) -> None:
         self._config, self._idle_since = config, math.inf
-        self._counts_waits = not pool.in_process  # there, the time between batches is that of the other stages
+        self._counts_waits = not pool.runs_all_stages
         self._on_a_fault = contextlib.nullcontext if pool.in_process else gpu.dying_of_faults
         self._markers = _actor_markers(config.scratch.folder)
         nodes = [config.spec.graph.nodes[name] for name in sections]

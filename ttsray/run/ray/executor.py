@@ -18,7 +18,7 @@ from ray.data.exceptions import ExecutionTimeoutError
 from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.plan.batches import Batch, BatchReader
 from ttsray.run import stages, writing
-from ttsray.run.allocator import keep_freed_memory
+from ttsray.run.allocator import keep_freed_memory, loading_for_good
 from ttsray.run.noise import no_native_noise
 from ttsray.run.pool import ACTOR_CPUS, Pool, PoolRequest
 from ttsray.run.ray.pool import choose_pool
@@ -132,19 +132,20 @@ def _configure(context: ray.data.DataContext, work: Work) -> None:
 
 
 def _dataset(work: Work) -> ray.data.Dataset:
-    """Neighbouring stages that ask for the same CPUs run in one task."""
+    """Ray Data runs a stage in the process of the next one, if both ask for the same resources."""
     config, pool = work.config, work.pool
-    late = any(schedule.after for schedule in work.schedules)
-    dataset = ray.data.read_datasource(_BatchSource(work), override_num_blocks=len(work.batches), num_cpus=TASK_CPUS)
-    dataset = dataset.map_batches(
-        _decode, fn_args=[config], num_cpus=TASK_CPUS, batch_size=None, batch_format="pyarrow"
-    )
-    finish = {"fn_args": [config], "batch_size": None, "batch_format": "pyarrow"}
+    tables: dict[str, Any] = {"fn_args": [config], "batch_size": None, "batch_format": "pyarrow"}
+    for_task = {"num_cpus": TASK_CPUS}
+    for_actor = {"num_cpus": ACTOR_CPUS, "num_gpus": pool.gpus or None, "memory": pool.memory_bytes or None}
+    for_decoding = for_actor if work.sections and pool.runs_all_stages else for_task
+    dataset = ray.data.read_datasource(_BatchSource(work), override_num_blocks=len(work.batches), **for_decoding)
+    dataset = dataset.map_batches(_decode, **for_decoding, **tables)
     if not work.sections:
-        return dataset.map_batches(_finish, num_cpus=TASK_CPUS, **finish)
+        return dataset.map_batches(_finish, **for_task, **tables)
 
     # A task for each batch costs more than the writing itself. Only a GPU is too dear to wait for a disk.
-    actors_finish = not (pool.gpus or late)
+    has_late_steps = any(schedule.after for schedule in work.schedules)
+    actors_finish = pool.runs_all_stages or not (pool.gpus or has_late_steps)
     dataset = dataset.map_batches(
         _EncodeActor,
         fn_constructor_args=[config, work.sections, pool, actors_finish],
@@ -154,18 +155,16 @@ def _dataset(work: Work) -> ray.data.Dataset:
             max_size=pool.max_size,
             max_tasks_in_flight_per_actor=_ACTOR_QUEUE,
         ),
-        num_cpus=ACTOR_CPUS,
-        num_gpus=pool.gpus or None,
-        memory=pool.memory_bytes or None,
         batch_size=_actor_batch_size(work),
         batch_format="pyarrow",
+        **for_actor,
     )
     if actors_finish:
         return dataset
-    if late:
-        return dataset.map_batches(_finish, num_cpus=TASK_CPUS, **finish)
+    if has_late_steps:
+        return dataset.map_batches(_finish, **for_task, **tables)
     writers = ray.data.TaskPoolStrategy(size=pool.max_size)
-    return dataset.map_batches(_finish, num_cpus=_LIGHT_WRITER_CPUS, compute=writers, **finish)
+    return dataset.map_batches(_finish, num_cpus=_LIGHT_WRITER_CPUS, compute=writers, **tables)
 
 
 def _actor_batch_size(work: Work) -> int | None:
@@ -229,7 +228,8 @@ class _EncodeActor:
         self._config, self._finishes = config, finishes
         self._failed: pa.Table | None = None
         try:
-            self._encode = stages.Encode(config, sections, pool)
+            with loading_for_good():
+                self._encode = stages.Encode(config, sections, pool)
         except (TtsrayError, OSError) as error:
             self._failed = _as_block(error)
 
