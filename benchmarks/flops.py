@@ -1,12 +1,14 @@
-"""The arithmetic that Chatterbox's two encoders need, counting a multiply-add as two operations.
+"""The arithmetic that Chatterbox's two encoders and Mimi's need, counting a multiply-add as two operations.
 
-python -m benchmarks.flops    sets the count for the speech tokenizer beside torch's own
+python -m benchmarks.flops    sets the counts for the speech tokenizer and Mimi beside torch's own
 """
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
 
+from ttsray.nets.shapes import MIMI_FRAME, MIMI_STRIDES, MimiSize
 from ttsray.nets.voice import count_windows, trim
 
 RATE = 16_000
@@ -31,14 +33,40 @@ def chatterbox_flops(waves: Iterable[np.ndarray], prompt_s: float = 3.0) -> int:
     return sum(s3_flops(len(wave)) + s3_flops(int(prompt_s * RATE)) + voice_flops(len(trim(wave))) for wave in waves)
 
 
-if __name__ == "__main__":
+def mimi_flops(samples: int, codebooks: int = 8, window: int = 250) -> int:
+    """For a clip at 24 kHz, as the model defines it. ttsray's strided convolutions save an eighth of this."""
+    size, frames = MimiSize(), math.ceil(samples / MIMI_FRAME)
+    rows, channels = frames * MIMI_FRAME, size.filters
+    total = rows * 7 * channels
+    for stride in MIMI_STRIDES:
+        residual, strided = 2 * channels**2, 4 * channels**2  # for each row that enters the stage
+        total += rows * (residual + strided)
+        rows, channels = rows // stride, 2 * channels
+    total += rows * 3 * channels * size.width
+    attended = sum(min(row + 1, window) for row in range(rows))
+    total += size.depth * size.width * (rows * (4 * size.width + 2 * size.inner) + 2 * attended)
+    total += frames * (4 * size.width**2 + size.entry_width * (2 * size.width + codebooks * size.entries))
+    return 2 * total
+
+
+def _compare_with_torch() -> None:
     import torch
+    import transformers
     from torch.utils.flop_counter import FlopCounterMode
 
     from tests.answers.upstream import blank_speech_tokenizer
 
-    model = blank_speech_tokenizer()
-    mel = model.log_mel_spectrogram(torch.randn(100_000))[None]
-    with FlopCounterMode(display=False) as counter:
-        model.quantize(mel, torch.tensor([mel.shape[2]]))
-    print(f"counted here: {s3_flops(100_000):,}; by torch: {counter.get_total_flops():,}")
+    samples = 52 * MIMI_FRAME
+    tokenizer, mimi = blank_speech_tokenizer(), transformers.MimiModel(transformers.MimiConfig())
+    mel = tokenizer.log_mel_spectrogram(torch.randn(samples))[None]
+    with torch.no_grad(), FlopCounterMode(display=False) as counter:
+        tokenizer.quantize(mel, torch.tensor([mel.shape[2]]))
+    print(f"S3, counted here: {s3_flops(samples):,}; by torch: {counter.get_total_flops():,}")
+    with torch.no_grad(), FlopCounterMode(display=False) as counter:
+        mimi.encode(torch.randn(1, 1, samples), num_quantizers=8)
+    by_torch = f"by torch, which misses attention and the codebooks: {counter.get_total_flops():,}"
+    print(f"Mimi, counted here: {mimi_flops(samples):,}; {by_torch}")
+
+
+if __name__ == "__main__":
+    _compare_with_torch()

@@ -24,6 +24,10 @@ from tests import free_steps
 
 Row = tuple[str, str, str, float]
 MEASURES = ("chatterbox", "tokens", "feed", "startup", "units", "mimi", "rvc", "memory")
+_PRODUCTS = {
+    "torch's default library": lambda: race("matrix_product", library="default"),
+    "oneDNN": lambda: race("matrix_product", library="onednn"),
+}
 
 
 class Bench:
@@ -68,17 +72,13 @@ class Bench:
         ours, loop, *products = self.take_turns(
             self.ours("chatterbox", pt="clips"),
             lambda: race("chatterbox_loop", corpus=self.corpus, models=self.models, out=self.out),
-            lambda: race("matrix_product", library="default"),
-            lambda: race("matrix_product", library="onednn"),
+            *_PRODUCTS.values(),
         )
         yield _speeds("`chatterbox`, steady state", ours, loop, "the per-file loop")
         ratio = loop["process_s"] / ours["process_s"]
         yield "`chatterbox`, whole process", f"{ours['process_s']:.1f} s", f"the same: {loop['process_s']:.1f} s", ratio
         flops = chatterbox_flops(read_audio(path).numpy() for path, _ in rows_of(str(self.corpus)))
-        rate = flops / ours["audio_s"] * ours["speed"]
-        for product, library in zip(products, ("torch's default library", "oneDNN"), strict=True):
-            beside = f"a matrix product in {library}: {product['speed'] / 1e9:.0f}"
-            yield "Model arithmetic", f"{rate / 1e9:.0f} GFLOP/s", beside, rate / product["speed"]
+        yield from _arithmetic("Model arithmetic", flops, ours, products)
 
     def tokens(self) -> Iterator[Row]:
         theirs = functools.partial(race, "s3tokenizer_batches", corpus=self.corpus, models=self.models)
@@ -144,10 +144,17 @@ class Bench:
         yield _speeds("`units`, steady state", *results, "a plain loop")
 
     def mimi(self) -> Iterator[Row]:
+        from benchmarks.flops import mimi_flops
+        from ttsray.nets.shapes import MIMI_RATE
+
         loop = functools.partial(race, "mimi_loop", corpus=self.corpus, out=self.out)
         yield _speeds("`mimi`, steady state", *self.take_turns(self.ours("mimi"), loop), "a per-file transformers loop")
         ours = self.ours("mimi", settings=["speaker=null", "text=null"])
-        yield _speeds("Mimi's codes alone", *self.take_turns(ours, lambda: loop(codes_alone=True)), "the same loop")
+        ours, alone, *products = self.take_turns(ours, lambda: loop(codes_alone=True), *_PRODUCTS.values())
+        yield _speeds("Mimi's codes alone", ours, alone, "the same loop")
+        durations_s = [soundfile.info(path).duration for path, _ in rows_of(str(self.corpus))]
+        flops = sum(mimi_flops(round(seconds * MIMI_RATE)) for seconds in durations_s)
+        yield from _arithmetic("Mimi's arithmetic", flops, ours, products)
 
     def rvc(self) -> Iterator[Row]:
         folder, rows = self.scratch / "recordings", rows_of(str(self.corpus))
@@ -169,6 +176,14 @@ class Bench:
         runs = self.take_turns(*(self.ours("chatterbox", c, models=small, watch_memory=True) for c in corpora))
         once, tenfold = (run["peak_bytes"] / 1e9 for run in runs)
         yield "Peak memory at ten times the corpus", f"{tenfold:.2f} GB", f"the corpus: {once:.2f} GB", tenfold / once
+
+
+def _arithmetic(measure: str, flops: int, ours: dict, products: list[dict]) -> Iterator[Row]:
+    """``flops`` are those of the whole corpus."""
+    rate = flops / ours["audio_s"] * ours["speed"]
+    for product, library in zip(products, _PRODUCTS, strict=True):
+        beside = f"a matrix product in {library}: {product['speed'] / 1e9:.0f}"
+        yield measure, f"{rate / 1e9:.0f} GFLOP/s", beside, rate / product["speed"]
 
 
 def _speeds(measure: str, ours: dict, theirs: dict, name: str) -> Row:

@@ -15,3 +15,7 @@ def test_either_library_gives_the_layers_values(monkeypatch, onednn):
     expected = rows.double() @ weight.double().T + bias
     torch.testing.assert_close(layer(rows), expected.float())
     torch.testing.assert_close(layer(rows, gelu=True), F.gelu(expected).float())
+
+    by_column, total = layers.Linear(weight.T.contiguous().T, None, torch.device("cpu")), torch.ones(38, 6)
+    by_column.add_to(total[::2], rows[1::2])
+    torch.testing.assert_close(total[::2], (1 + expected[1::2] - bias).float())

@@ -46,12 +46,14 @@ class Linear:
     ) -> None:
         self._dtype = dtype
         self._onednn = _has_onednn(device, dtype)
-        self._weight = weight.to(device, dtype).contiguous()
+        self._weight = (weight.contiguous() if self._onednn else weight).to(device, dtype)
         self._bias = None if bias is None else bias.to(device, dtype)
 
     @classmethod
     def named(cls, weights: Weights, name: str, device: torch.device, dtype: torch.dtype = torch.float32) -> "Linear":
-        return cls(weights[f"{name}.weight"], weights.get(f"{name}.bias"), device, dtype)
+        """A 1-D convolution becomes a layer over rows that hold its taps side by side."""
+        weight = weights[f"{name}.weight"]
+        return cls(weight.movedim(1, -1).flatten(1), weights.get(f"{name}.bias"), device, dtype)
 
     def __call__(self, rows: Tensor, gelu: bool = False) -> Tensor:
         rows = rows.to(self._dtype)
@@ -60,6 +62,12 @@ class Linear:
             return torch.ops.mkldnn._linear_pointwise(rows, self._weight, self._bias, activation, [], "none")
         result = F.linear(rows, self._weight, self._bias)
         return torch.ops.aten.gelu_(result) if gelu else result
+
+    def add_to(self, total: Tensor, rows: Tensor) -> Tensor:
+        """``total += self(rows)``, within the matrix product where the library can."""
+        if self._onednn or self._bias is not None:
+            return total.add_(self(rows))
+        return total.addmm_(rows, self._weight.T)
 
 
 class LayerNorm:

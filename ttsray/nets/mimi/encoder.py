@@ -16,7 +16,7 @@ from torch import Tensor
 from ttsray.nets.device import Device, Tape
 from ttsray.nets.layers import Linear, Weights
 from ttsray.nets.mimi.transformer import Transformer
-from ttsray.nets.packing import as_image_kernel, common_size, convolve_rows, gather, positions, spans, taps
+from ttsray.nets.packing import gather, positions, spans, taps
 from ttsray.nets.shapes import MIMI_FRAME, MIMI_STRIDES, MimiSize, mimi_codebook
 
 _LEAD = 1400  # the samples before a frame that reach its last strided convolution
@@ -30,31 +30,55 @@ def entries(weights: Weights, codebook: int) -> Tensor:
 
 
 def _elu(x: Tensor) -> Tensor:
-    """On a CPU, torch's own takes twice as long as these five passes, and ``exp`` twice as long as ``exp2``."""
+    """The median of ``x``, 0 and ``exp(x) - 1``. On a CPU, torch's own ELU takes twice as long, as does ``exp``."""
     if not x.is_cpu:
         return F.elu(x)
-    low = x.clamp(max=0).mul_(math.log2(math.e)).exp2_().sub_(1)
-    return torch.maximum(x, low, out=low)
+    curve = (x * math.log2(math.e)).exp2_().sub_(1)
+    return torch.clamp(x.new_zeros(()), min=x, max=curve, out=curve)
+
+
+def _taps(weights: Weights, name: str, count: int) -> list[Tensor]:
+    """A kernel as ``count`` matrices, earliest first. They lie column by column, which MKL multiplies faster."""
+    return [tap.T for tap in weights[f"{name}.weight"].permute(2, 1, 0).contiguous().flatten(0, 1).chunk(count)]
 
 
 class _Convolution:
-    """Over ``[time, channels]``, with no padding. On a CPU the weights are put in oneDNN's order only once."""
+    """Three taps over ``[time, channels]``, with no padding.
 
-    def __init__(self, weights: Weights, name: str, device: Device, stride: int = 1) -> None:
-        self._weight = as_image_kernel(weights[f"{name}.conv.weight"]).to(device.where)
-        self._bias = weights[f"{name}.conv.bias"].to(device.where)
-        self._stride = stride
-        self._layout = ([0, 0], [1, stride], [1, 1], 1)
-        if not device.wide and torch.backends.mkldnn.is_available():
-            typical = [1, self._weight.shape[1], 1, 128 * stride]
-            self._weight = torch.ops.mkldnn._reorder_convolution_weight(self._weight, *self._layout, typical)
+    The convolutions are matrix products because oneDNN's rearrange their weights for every short input, which takes
+    several times as long as encoding it, and cuDNN's make a plan for each new length.
+    """
+
+    def __init__(self, weights: Weights, name: str, device: torch.device) -> None:
+        first, *others = _taps(weights, name, 3)
+        self._first = Linear(first, weights[f"{name}.bias"], device)
+        self._second, self._third = (Linear(tap, None, device) for tap in others)
 
     def __call__(self, rows: Tensor) -> Tensor:
-        if not self._weight.is_mkldnn:
-            return convolve_rows(rows, self._weight, self._bias, self._stride)
-        image = rows[None, None].permute(0, 3, 1, 2)
-        result = torch.ops.mkldnn._convolution_pointwise(image, self._weight, self._bias, *self._layout, "none", [], "")
-        return result[0, :, 0].T
+        result = self._first(rows[:-2])
+        self._second.add_to(result, rows[1:-1])
+        return self._third.add_to(result, rows[2:])
+
+
+class _StridedConvolution:
+    """Its kernel spans two blocks of ``stride`` rows, and two neighbouring outputs share the block between them.
+
+    So a pair of outputs takes three matrix products instead of four (Winograd's F(2, 2)).
+    """
+
+    def __init__(self, weights: Weights, name: str, device: torch.device) -> None:
+        earlier, later = _taps(weights, name, 2)
+        self._block = earlier.shape[1]
+        self._earlier, self._later = Linear(earlier, None, device), Linear(later, None, device)
+        self._both = Linear(earlier + later, weights[f"{name}.bias"], device)
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        blocks = rows.view(-1, self._block)
+        before, shared, after = blocks[:-1:2], blocks[1::2], blocks[2::2]
+        result = self._both(shared).repeat_interleave(2, dim=0)[: len(blocks) - 1]
+        self._earlier.add_to(result[::2], before - shared)
+        self._later.add_to(result[1::2], after - shared[: len(after)])
+        return result
 
 
 class _Starts(NamedTuple):
@@ -82,11 +106,11 @@ class _Stage:
 
     def __init__(self, weights: Weights, number: int, channels: int, device: Device) -> None:
         self.stride = MIMI_STRIDES[number]
-        self._first = None if number else _Convolution(weights, "encoder.layers.0", device)
-        self._narrow = _Convolution(weights, f"encoder.layers.{3 * number + 1}.block.1", device)
-        widen = f"encoder.layers.{3 * number + 1}.block.3.conv"
-        self._widen = Linear(weights[f"{widen}.weight"][..., 0], weights[f"{widen}.bias"], device.where)
-        self._down = _Convolution(weights, f"encoder.layers.{3 * number + 3}", device, self.stride)
+        where, block = device.where, f"encoder.layers.{3 * number + 1}.block"
+        self._first = None if number else Linear.named(weights, "encoder.layers.0.conv", where)
+        self._narrow = _Convolution(weights, f"{block}.1.conv", where)
+        self._widen = Linear.named(weights, f"{block}.3.conv", where)
+        self._down = _StridedConvolution(weights, f"encoder.layers.{3 * number + 3}.conv", where)
         self._lead = self.stride + 2 + (0 if number else 6)
         # The later stages' weights outweigh their input, and are best read once.
         self._tile = None if device.wide or number > 1 else _CPU_TILE // channels // self.stride * self.stride
@@ -101,7 +125,7 @@ class _Stage:
 
     def _forward(self, x: Tensor, starts: _Starts) -> Tensor:
         if self._first:
-            x, starts = self._first(x), starts.at(1, -6)
+            x, starts = self._first(x[:, 0].unfold(0, 7, 1)), starts.at(1, -6)
         starts.clear(x, 2)
         x = self._widen(_elu(self._narrow(_elu(x)))).add_(x[2:])
         return self._down(starts.at(1, -2).clear(_elu(x), self.stride))
@@ -112,13 +136,11 @@ class MimiEncoder:
         where = device.where
         self._device = device
         self._stages = [_Stage(weights, number, size.filters << number, device) for number in range(4)]
-        self._last, self._halve = (
-            Linear(weights[f"{name}.weight"].transpose(1, 2).flatten(1), weights.get(f"{name}.bias"), where)
-            for name in ("encoder.layers.14.conv", "downsample.conv")
-        )
+        self._last = Linear.named(weights, "encoder.layers.14.conv", where)
+        self._halve = Linear.named(weights, "downsample.conv", where)
         self._transformer = Transformer(weights, "encoder_transformer", size, window, where)
         self._projections = [
-            Linear(weights[f"quantizer.{kind}_residual_vector_quantizer.input_proj.weight"][..., 0], None, where)
+            Linear.named(weights, f"quantizer.{kind}_residual_vector_quantizer.input_proj", where)
             for kind in ("semantic", "acoustic")
         ]
         self._entries = [entries(weights, number).to(where) for number in range(codebooks)]
@@ -137,7 +159,6 @@ class MimiEncoder:
         frames = np.array([-(-len(wave) // MIMI_FRAME) for wave in waves])
         starts = np.cumsum(frames + 1) - frames - 1
         total = int(starts[-1] + frames[-1])
-        total = common_size(total) if self._device.wide else total
         lengths = 2 * frames
         firsts = np.repeat(np.cumsum(lengths) - lengths, frames)[:, None]
         batch = self._device.upload(
