@@ -28,6 +28,7 @@ COPIED_BYTES = "_copied_bytes"
 """The column with about what a clip's other columns take, which are copied from stored shards."""
 
 _MAX_CLIPS = 2000
+_GROWING_WAVES = 9  # a wave is a batch for each actor, three times as long as the last
 
 
 class Batch(NamedTuple):
@@ -64,7 +65,8 @@ def make_batches(plan: Plan, spec: Spec, sizes: BatchSizes, scratch: Scratch, *,
     row_bytes = [known.shard.bytes / max(known.shard.rows, 1) for known in plan.shards]
     bytes_by_shard = np.array([*row_bytes, 0])  # the last is for a clip that no shard has
     batches: list[Batch] = []
-    number, before_s, after_s = 0, 0.0, audio_to_decode_s(plan, spec, hash_only=hash_only)
+    number, before_s = 0, 0.0
+    after_s = audio_to_decode_s(plan, spec, hash_only=hash_only)
     for index, block in enumerate(plan.blocks):
         if not _has_work(block, spec, hash_only):
             continue
@@ -72,7 +74,8 @@ def make_batches(plan: Plan, spec: Spec, sizes: BatchSizes, scratch: Scratch, *,
         durations_s = clips["duration_s"].fill_null(0).to_numpy()
         copied_bytes = bytes_by_shard[clips[shard_column(SEGMENTER)].to_numpy()]
         after_s -= _work_s(block, spec, hash_only)
-        for need, chosen in [(HASH_ONLY, is_unhashed(clips))] if hash_only else by_need(clips, spec):
+        needs = [(HASH_ONLY, is_unhashed(clips))] if hash_only else by_need(clips, spec)
+        for need, chosen in needs:
             if spec.is_quick(need):
                 continue
             positions = np.flatnonzero(chosen)
@@ -99,13 +102,18 @@ def split(durations_s: np.ndarray, sizes: BatchSizes, before_s: float = 0, after
     ``before_s`` and ``after_s`` are the work in the other blocks.
     """
     actors, least_s, most_s = sizes
-    ends_s, start = np.cumsum(durations_s), 0
-    for number in itertools.count(0 if before_s < actors * least_s else 9 * actors):
+    ends_s = np.cumsum(durations_s)
+    is_early = before_s < actors * least_s
+    start = 0
+    for number in itertools.count(0 if is_early else _GROWING_WAVES * actors):
         if start == len(ends_s):
             return
+        wave = number // actors
         done_s = ends_s[start] - durations_s[start]
-        wave, left_s = number // actors, ends_s[-1] - done_s + after_s
-        size_s = min(most_s, least_s * 3 ** min(wave, 9), max(least_s, left_s / (3 * actors)))
+        left_s = ends_s[-1] - done_s + after_s
+        grown_s = least_s * 3 ** min(wave, _GROWING_WAVES)
+        shrunk_s = max(least_s, left_s / (3 * actors))
+        size_s = min(most_s, grown_s, shrunk_s)
         end = int(np.searchsorted(ends_s, done_s + size_s, side="right")) if wave else 0
         end = min(max(end, start + 1), start + _MAX_CLIPS)
         yield slice(start, end)

@@ -12,7 +12,15 @@ import pyarrow.compute as pc
 from ttsray.core.database import Database
 from ttsray.core.rows import DROPPED, LANGUAGE_CODE, RECORDING_S, REJECTED_COLUMNS, SOURCE_ROW, correction_of
 from ttsray.core.scratch import Scratch
-from ttsray.core.tables import Cells, is_null, take_or_null, with_columns, with_rejections
+from ttsray.core.tables import (
+    Cells,
+    equals,
+    is_null,
+    row_numbers,
+    spread_over,
+    with_columns,
+    with_rejections,
+)
 from ttsray.plan.blocks import (
     BLOCK,
     HASH_KNOWN,
@@ -63,17 +71,15 @@ def plan_blocks(
 def _plan(
     clips: pa.Table, block: int, matches: pa.Table | None, spec: Spec, preference: Preference
 ) -> dict[str, Cells]:
-    positions = np.full(len(clips), -1)
-    if matches:
-        positions[matches["row"].to_numpy()] = np.arange(len(matches))
+    aligned = spread_over(matches, matches["row"], len(clips)) if matches else None
 
     def found(name: str, type: pa.DataType) -> Cells:
-        return take_or_null(matches[name], positions).cast(type) if matches else pa.nulls(len(clips), type)
+        return aligned[name].cast(type) if aligned else pa.nulls(len(clips), type)
 
     clips = with_rejections(clips, found("reason", pa.string()), found("detail", pa.string()))
     plan = {
         BLOCK: pa.array(np.full(len(clips), block, np.int32)),
-        ROW: pa.array(np.arange(len(clips), dtype=np.int32)),
+        ROW: row_numbers(len(clips)),
         "reason": clips["reason"],
         "detail": clips["detail"],
         IS_CURRENT: found("is_current", pa.bool_()).fill_null(False),
@@ -86,53 +92,65 @@ def _plan(
 
 
 def _tally(clips: pa.Table, spec: Spec) -> Tally:
-    usable, current, unhashed = is_null(clips["reason"]), clips[IS_CURRENT].to_numpy(), is_unhashed(clips)
-    durations_s, recordings = clips["duration_s"].fill_null(0).to_numpy(), clips[SOURCE_ROW].to_numpy()
+    usable = is_null(clips["reason"])
+    unhashed = is_unhashed(clips)
+    durations_s = clips["duration_s"].fill_null(0).to_numpy()
+    recordings = clips[SOURCE_ROW].to_numpy()
     tally = Tally(
         clips=len(clips),
         kept=int(usable.sum()),
         recordings=len(np.unique(recordings)),
         recordings_kept=len(np.unique(recordings[usable])),
         audio_s=float(durations_s[usable].sum()),
-        current=int(current.sum()),
+        current=int(clips[IS_CURRENT].to_numpy().sum()),
         unhashed=int(unhashed.sum()),
         unhashed_s=float(durations_s[unhashed].sum()),
     )
     if RECORDING_S in clips.column_names:
-        lengths_s = pc.coalesce(clips[RECORDING_S], clips["duration_s"])  # of a recording that was rejected whole
-        channels = np.stack([recordings, clips["channel"].fill_null(0).to_numpy()])
-        firsts = np.unique(channels, axis=1, return_index=True)[1]
-        tally.recorded_s = pc.sum(lengths_s.take(firsts), min_count=0).as_py()
-        tally.recordings_by_channel = int(np.count_nonzero(np.bincount(recordings[firsts]) > 1))
+        _count_recordings(tally, clips)
     if LANGUAGE_CODE in clips.column_names:
         for code in pc.unique(clips[LANGUAGE_CODE].filter(usable).drop_null()).to_pylist():
-            is_in_it = pc.equal(clips[LANGUAGE_CODE], code).fill_null(False).to_numpy()
-            tally.languages_s[code] = durations_s[usable & is_in_it].sum().item()
-
+            tally.languages_s[code] = durations_s[usable & equals(clips[LANGUAGE_CODE], code)].sum().item()
     for reason in pc.unique(clips["reason"].drop_null()).to_pylist():
-        which = pc.equal(clips["reason"], reason).fill_null(False).to_numpy()
+        which = equals(clips["reason"], reason)
         tally.rejected[reason] = int(which.sum())
         tally.rejected_s[reason] = durations_s[which].sum().item()
         tally.examples[reason] = _first(clips, which)
-    noted = {"long": usable & (durations_s > LONG_ROW_S), "stand_ins": usable & ~is_null(clips[READ_FAULT])}
-    if _NEW_TEXT in clips.column_names:
-        is_faulty = pc.not_equal(clips["reason"], DROPPED).fill_null(False).to_numpy()
-        noted["corrected_in_vain"] = is_faulty & ~is_null(clips[_NEW_TEXT])
-    for name, which in noted.items():
-        if which.any():
-            setattr(tally, name, int(which.sum()))
-            tally.examples[name] = _first(clips, which)
-
     for need, which in by_need(clips, spec):
         tally.needs[need] = int(which.sum())
         tally.needs_s[need] = durations_s[which].sum().item()
+
+    def counted_with_example(name: str, which: np.ndarray) -> int:
+        if which.any():
+            tally.examples[name] = _first(clips, which)
+        return int(which.sum())
+
+    tally.long = counted_with_example("long", usable & (durations_s > LONG_ROW_S))
+    tally.stand_ins = counted_with_example("stand_ins", usable & ~is_null(clips[READ_FAULT]))
+    if _NEW_TEXT in clips.column_names:
+        is_faulty = ~usable & ~equals(clips["reason"], DROPPED)
+        tally.corrected_in_vain = counted_with_example("corrected_in_vain", is_faulty & ~is_null(clips[_NEW_TEXT]))
+    _count_shards(tally, clips, spec)
+    return tally
+
+
+def _count_recordings(tally: Tally, clips: pa.Table) -> None:
+    recordings = clips[SOURCE_ROW].to_numpy()
+    lengths_s = pc.coalesce(clips[RECORDING_S], clips["duration_s"])  # of a recording that was rejected whole
+    channels = np.stack([recordings, clips["channel"].fill_null(0).to_numpy()])
+    _, first_of_channel = np.unique(channels, axis=1, return_index=True)
+    tally.recorded_s = pc.sum(lengths_s.take(first_of_channel), min_count=0).as_py()
+    tally.recordings_by_channel = int(np.count_nonzero(np.bincount(recordings[first_of_channel]) > 1))
+
+
+def _count_shards(tally: Tally, clips: pa.Table, spec: Spec) -> None:
+    usable = is_null(clips["reason"])
     main_shards = clips[shard_column(SEGMENTER)].to_numpy()
-    tally.current_by_shard = _counted(main_shards[current])
+    tally.current_by_shard = _counted(main_shards[clips[IS_CURRENT].to_numpy()])
     tally.clips_by_shard = _counted(main_shards[usable & (main_shards >= 0)])
     for section in spec.computed:
         shards = clips[shard_column(section)].to_numpy()
         tally.shared_shards.update(np.unique(shards[usable & (shards != main_shards) & (shards >= 0)]).tolist())
-    return tally
 
 
 def _first(clips: pa.Table, which: np.ndarray) -> dict[str, Any]:

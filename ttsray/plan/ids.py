@@ -4,15 +4,15 @@ import functools
 import itertools
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.database import Database
 from ttsray.core.rows import AUDIO_REF_COLUMNS, PASSING
 from ttsray.core.scratch import Scratch
-from ttsray.core.tables import Cells, positions_in, take_or_null, with_columns
+from ttsray.core.tables import Cells, spread_over, with_columns, with_null_columns
 from ttsray.core.tasks import Tasks
+from ttsray.plan.clips import with_block_and_row
 from ttsray.plan.stamps import stamp
 from ttsray.store.corrections.bindings import Target
 from ttsray.store.corrections.published import read_published
@@ -70,7 +70,11 @@ def keep_ids(
 def _settle(
     scratch: Scratch, blocks: list[str], out: str, info: DatasetInfo | None, corrected: pa.Table, database: Database
 ) -> tuple[dict[int, str], bool]:
-    """By block, a table of ``row`` and its ``new_id``, which is null where the row needs a new suffix."""
+    """By block, a table of ``row`` and its ``new_id``, which is null where the row needs a new suffix.
+
+    A row's ``name`` is its id without any suffix. ``claims`` are the ids that are published or corrected, each with
+    the place of its audio. Rows of a ``shared`` name move from ``others`` to ``kept`` as their claims are found.
+    """
     database.load("listed", _LISTED, _listed(scratch, blocks))
     database.load("claims", _PLACE, map(_as_place, itertools.chain(_published(out, info), [corrected])))
     database.create("shared", "SELECT name FROM listed GROUP BY name HAVING count(*) > 1 OR bool_or(id <> name)")
@@ -119,20 +123,15 @@ def _match_claims(database: Database, key: Sequence[str]) -> None:
 def _listed(scratch: Scratch, blocks: list[str]) -> Iterator[pa.Table]:
     """The rows that were looked for. The others are rejected whatever their ids."""
     for number, name in enumerate(blocks):
-        rows = scratch.get(name)
-        rows = with_columns(
-            rows,
-            name=_names(rows["id"]),
-            block=pa.repeat(number, len(rows)),
-            row=pa.array(np.arange(len(rows))),
-            lacks_text=_lacks_text(rows).is_valid(),
-        )
+        rows = with_block_and_row(scratch.get(name), number)
+        rows = with_columns(rows, name=_names(rows["id"]), lacks_text=_lacks_text(rows).is_valid())
         was_looked_for = pc.or_(rows["file_stamp"].is_valid(), pc.is_in(rows["reason"], pa.array(PASSING)))
         yield rows.filter(was_looked_for)
 
 
 def _published(out: str, info: DatasetInfo | None) -> Iterator[pa.Table]:
-    for file in (*info.shards, info.rejected) if info else ():
+    files = [*info.shards, info.rejected] if info else []
+    for file in files:
         rows = read_published(out, file, [*_PLACE.names[2:], "reason"])
         rows = rows.filter(pc.invert(pc.is_in(rows["reason"], pa.array(_WITHOUT_OWN_ID))))
         is_whole = pc.equal(rows["id"], rows["recording"])
@@ -140,15 +139,14 @@ def _published(out: str, info: DatasetInfo | None) -> Iterator[pa.Table]:
 
 
 def _as_place(rows: pa.Table) -> pa.Table:
-    lacking = {field.name: pa.nulls(len(rows), field.type) for field in _PLACE if field.name not in rows.column_names}
-    return with_columns(rows, **lacking | {"name": _names(rows["id"])})
+    return with_columns(with_null_columns(rows, _PLACE), name=_names(rows["id"]))
 
 
 def _renamed(scratch: Scratch, work: tuple[str, str]) -> str:
     rows, changes = map(scratch.get, work)
-    found = positions_in(pa.array(np.arange(len(rows), dtype=np.int32)), changes["row"])
-    new_ids = pc.coalesce(take_or_null(changes["new_id"].cast(pa.string()), found), with_suffix(rows))
-    return scratch.put(with_columns(rows, id=pc.if_else(pa.array(found >= 0), new_ids, rows["id"])))
+    changes = spread_over(changes, changes["row"], len(rows))
+    new_ids = pc.coalesce(changes["new_id"].cast(pa.string()), with_suffix(rows))
+    return scratch.put(with_columns(rows, id=pc.if_else(changes["row"].is_valid(), new_ids, rows["id"])))
 
 
 def _lacks_text(rows: pa.Table) -> Cells:

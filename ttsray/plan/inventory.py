@@ -49,29 +49,27 @@ class Inventory:
         self._new_verdicts: list[Verdict] = []
         self._verdict_tables: list[str] = []
 
-        found: dict[str, KnownShard] = {}
-        for commit in workspace.interrupted():
-            found |= {shard.name: KnownShard(shard, commit.fingerprints, "staged") for shard in commit.shards}
-            # If crashes kept a run from publishing, the machine is likelier at fault than the clips.
-            self._add_verdicts([verdict for verdict in commit.verdicts if verdict.reason != WORKER_CRASH])
-        kept = attic.contents(workspace.out)
-        stored = [*(workspace.last.shards if workspace.last else ()), *(file for file, _ in kept)]
-        info_stat = storage.stat(f"{workspace.out}/{INFO_NAME}")
-        is_large = sum(file.bytes for file in stored) > ALWAYS_CHECKSUM_BYTES
+        out, last = workspace.out, workspace.last
+        in_attic = attic.contents(out)
+        info_stat = storage.stat(f"{out}/{INFO_NAME}")
+        stored_bytes = sum(kept.file.bytes for kept in in_attic)
+        stored_bytes += sum(shard.bytes for shard in last.shards) if last else 0
 
-        def trusted(file: StoredFile) -> int:
-            return info_stat.mtime_ns if info_stat and is_large and file.name not in suspects else 0
+        def trusted_before_ns(file: StoredFile) -> int:
+            is_trusted = stored_bytes > ALWAYS_CHECKSUM_BYTES and file.name not in suspects
+            return info_stat.mtime_ns if info_stat and is_trusted else 0
 
-        if info := workspace.last:
-            prints = {name: part.fingerprint for name, part in info.parts.items()} | {
-                SCHEMA_KEY: info.layout_fingerprint
-            }
-            found |= {shard.name: KnownShard(shard, prints, "published", trusted(shard)) for shard in info.shards}
-        unlisted = [name for name in unlisted_shards(workspace.out) if name not in found] if not info_stat else []
+        found = self._take_up_interrupted_runs()
+        if last:
+            fingerprints = {name: part.fingerprint for name, part in last.parts.items()}
+            fingerprints[SCHEMA_KEY] = last.layout_fingerprint
+            for shard in last.shards:
+                found[shard.name] = KnownShard(shard, fingerprints, "published", trusted_before_ns(shard))
+        unlisted = [] if info_stat else [name for name in unlisted_shards(out) if name not in found]
         self.shards = [
             *found.values(),
-            *in_threads(self._unlisted, unlisted, workspace.out),
-            *in_threads(lambda one: self._in_attic(one, trusted(one.file)), kept, workspace.out),
+            *in_threads(self._unlisted, unlisted, out),
+            *in_threads(lambda kept: self._in_attic(kept, trusted_before_ns(kept.file)), in_attic, out),
         ]
 
     @property
@@ -95,6 +93,16 @@ class Inventory:
         self._add_verdicts([], at_least=1)
         return list(self._verdict_tables)
 
+    def _take_up_interrupted_runs(self) -> dict[str, KnownShard]:
+        """Returns their shards, by name."""
+        staged = {}
+        for commit in self._workspace.interrupted():
+            for shard in commit.shards:
+                staged[shard.name] = KnownShard(shard, commit.fingerprints, "staged")
+            # If crashes kept a run from publishing, the machine is likelier at fault than the clips.
+            self._add_verdicts([verdict for verdict in commit.verdicts if verdict.reason != WORKER_CRASH])
+        return staged
+
     def _add_verdicts(self, verdicts: list[Verdict], at_least: int = _VERDICTS_PER_TABLE) -> None:
         self._new_verdicts += verdicts
         if len(self._new_verdicts) >= at_least:
@@ -103,7 +111,8 @@ class Inventory:
             self._new_verdicts = []
 
     def _unlisted(self, name: str) -> KnownShard:
-        stat = storage.stat(location := f"{self._workspace.out}/{name}")
+        location = f"{self._workspace.out}/{name}"
+        stat = storage.stat(location)
         rows, fingerprints = read_footer(location)
         shard = Shard(name=name, bytes=stat.size if stat else 0, sha256="", rows=rows, audio_s=0)
         return KnownShard(shard, fingerprints, "unlisted")

@@ -19,9 +19,9 @@ from ttsray.store import attic
 from ttsray.store.files import read_stored
 
 
-class _Leaver(NamedTuple):
+class _LeavingShard(NamedTuple):
     known: KnownShard
-    lone_rows: str | None
+    unique_rows: str | None
     """A table of the rows whose audio and inputs no row of the new dataset has."""
 
 
@@ -32,19 +32,19 @@ def fill_attic(
     costly = [number for number in sorted(leaving) if spec.made_by_models(shards[number].fingerprints)]
     if not costly:
         return []
-    lone_rows = tasks.compare(
-        functools.partial(_find_lone_rows, tasks.scratch, out, spec, shards, sorted(kept), costly)
-    )
-    to_copy = [number for number in costly if number in lone_rows or _has_other_columns(shards[number], spec)]
-    groups = in_groups(shards, to_copy, 1 if spec.is_heavy else tasks.block_rows)
-    work = [[_Leaver(shards[number], lone_rows.get(number)) for number in group] for group in groups]
+    find = functools.partial(_find_unique_rows, tasks.scratch, out, spec, shards, sorted(kept), costly)
+    unique_rows = tasks.compare(find)
+    to_copy = [number for number in costly if number in unique_rows or _has_other_columns(shards[number], spec)]
+    work = []
+    for group in in_groups(shards, to_copy, 1 if spec.is_heavy else tasks.block_rows):
+        work.append([_LeavingShard(shards[number], unique_rows.get(number)) for number in group])
     copy = functools.partial(_copy_to_attic, tasks.scratch, out, spec, int(time.time()))
     written = {name for names in tasks.map(copy, work) for name in names}
     from_attic = [shards[number].shard.name for number in costly if shards[number].place == "attic"]
     return [name for name in from_attic if name not in written]
 
 
-def _find_lone_rows(
+def _find_unique_rows(
     scratch: Scratch,
     out: str,
     spec: Spec,
@@ -61,8 +61,8 @@ def _find_lone_rows(
     schema = pa.schema(map(key_schema(spec).field, ["shard", "row", *key]))
     database.load("kept", schema, keys(kept))
     database.load("leaving", schema, keys(leaving))
-    database.create("lone", f"SELECT shard, row FROM leaving ANTI JOIN kept USING ({', '.join(key)})")
-    return {shard: scratch.put(rows) for shard, rows in database.groups("shard", "FROM lone ORDER BY shard")}
+    database.create("unique_rows", f"SELECT shard, row FROM leaving ANTI JOIN kept USING ({', '.join(key)})")
+    return {shard: scratch.put(rows) for shard, rows in database.groups("shard", "FROM unique_rows ORDER BY shard")}
 
 
 def _has_other_columns(known: KnownShard, spec: Spec) -> bool:
@@ -70,19 +70,19 @@ def _has_other_columns(known: KnownShard, spec: Spec) -> bool:
     return not set(spec.made_by_models(known.fingerprints).values()) <= set(spec.fingerprints.values())
 
 
-def _copy_to_attic(scratch: Scratch, out: str, spec: Spec, now_s: int, leavers: list[_Leaver]) -> list[str]:
+def _copy_to_attic(scratch: Scratch, out: str, spec: Spec, now_s: int, shards: list[_LeavingShard]) -> list[str]:
     """Of a row that the new dataset has, only the columns that it lacks are kept."""
     written = []
-    for known, lone_rows in leavers:
+    for known, unique_rows in shards:
         table, since_s = read_stored(out, known.shard.name), known.since_s or now_s
-        is_lone = np.zeros(len(table), bool)
-        if lone_rows:
-            is_lone[scratch.get(lone_rows)["row"].to_numpy()] = True
-            written.append(attic.put(out, table.filter(is_lone), known.fingerprints, since_s))
-        if _has_other_columns(known, spec) and not is_lone.all():
+        is_unique = np.zeros(len(table), bool)
+        if unique_rows:
+            is_unique[scratch.get(unique_rows)["row"].to_numpy()] = True
+            written.append(attic.put(out, table.filter(is_unique), known.fingerprints, since_s))
+        if _has_other_columns(known, spec) and not is_unique.all():
             same = spec.computed - spec.missing(known.fingerprints)
             copied = {name for name, section in spec.graph.makers.items() if section in same}
-            table = table.drop_columns(sorted(copied - {"duration_s", "audio_hash"})).filter(~is_lone)
+            table = table.drop_columns(sorted(copied - {"duration_s", "audio_hash"})).filter(~is_unique)
             current = set(spec.fingerprints.values())
             others = {section: value for section, value in known.fingerprints.items() if value not in current}
             written.append(attic.put(out, table, others, since_s))

@@ -1,24 +1,27 @@
-"""What becomes of stored rows whose audio file no usable clip has: they are lost, stand in, or show a wrong folder."""
+"""Stored rows whose audio file is no longer among the usable clips.
+
+Such a row is lost, unless it was only moved or dropped. If its file cannot be read just now, it stays: it stands in for
+the clip. And if its id now leads to other audio in another folder, a disk may not be mounted.
+"""
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.database import Database
-from ttsray.core.rows import CHANNELS_CANCEL, CUT_SHORT, DROPPED, OUT_OF_MEMORY, PASSING, READ_ERROR
+from ttsray.core.rows import DROPPED, OUT_OF_MEMORY, PASSING, READ_ERROR
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import with_columns
 from ttsray.plan.blocks import HASH_KNOWN, PlannedBlock, shard_column
-from ttsray.plan.clips import READ_FAULT
+from ttsray.plan.clips import READ_FAULT, with_block_and_row
 from ttsray.plan.places import Shift, former_paths
 from ttsray.plan.preference import has_column
 from ttsray.plan.spec import Spec
 from ttsray.recipes.section import SEGMENTER
-from ttsray.store import memos
+from ttsray.store import memos, upgrade
 
 _GONE = pa.schema({"recording": pa.string()})
 _LISTED = pa.schema(
@@ -100,11 +103,11 @@ def find_losses(
         "SELECT recording FROM still_gone UNION ALL SELECT recording FROM lost WHERE is_missing ORDER BY recording"
     )
     return Losses(
-        lost,
-        gone_before,
-        unverified,
-        elsewhere,
-        gone_changed,
+        lost=lost,
+        gone_before=gone_before,
+        unverified=unverified,
+        elsewhere=elsewhere,
+        gone_changed=gone_changed,
         gone=tuple(scratch.put(table.cast(_GONE)) for table in gone),
         stand_ins=tuple((block, scratch.put(rows)) for block, rows in _stand_ins(database)),
         unsettled=frozenset(source for (source,) in unsettled),
@@ -113,15 +116,11 @@ def find_losses(
 
 def _listed(scratch: Scratch, shifts: Mapping[str, Shift], block: PlannedBlock) -> pa.Table:
     clips = block.read(scratch, ["recording", "id", "source", "audio", "audio_stamp", "duration_s", READ_FAULT])
-    was_misread = pc.or_kleene(
-        pc.equal(clips["reason"], CHANNELS_CANCEL), pc.match_substring(clips["detail"], CUT_SHORT)
-    )
+    was_misread = upgrade.was_wrongly_kept(clips["reason"], clips["detail"])
     may_pass = pc.is_in(clips["reason"], pa.array([READ_ERROR, OUT_OF_MEMORY]))
     former = former_paths(clips, shifts)
     return with_columns(
-        clips,
-        block=pa.repeat(block.number, len(clips)),
-        row=pa.array(np.arange(len(clips))),
+        with_block_and_row(clips, block.number),
         hash_known=clips[HASH_KNOWN],
         is_stored=pc.greater_equal(clips[shard_column(SEGMENTER)], 0),
         has_passing_fault=pc.and_(may_pass, clips[READ_FAULT].is_null()),

@@ -97,7 +97,7 @@ def _look_up(database: Database, spec: Spec, sections: Iterable[str], clip_key: 
         best = ", ".join(f"min(rank) FILTER ({has}) AS best_{rank}" for rank, has in ranks.items())
         stored_keys = ", ".join([f"{stored_key} AS {clip_key}", *row_key])
         rows = "FROM stored"
-        for key in set(row_key).intersection(spec.heard_keys):
+        for key in spec.heard_keys.keys() & row_key:  # a stored row counts under both of its stamps
             rows = f"FROM (FROM stored UNION ALL SELECT * REPLACE ({spec.heard_keys[key]} AS {key}) FROM stored)"
         database.create("best", f"SELECT {stored_keys}, {best} {rows} GROUP BY ALL")
         filled = ", ".join(f"coalesce({rank}, best_{rank}) AS {rank}" for rank in ranks)
@@ -105,6 +105,6 @@ def _look_up(database: Database, spec: Spec, sections: Iterable[str], clip_key: 
 
 
 def _has_values(spec: Spec, section: str, stored_key: str) -> str:
-    """A row that the user let in may have passed a step unjudged, so it lends that step's values by its stamp alone."""
+    """A row that the user let in may have passed a step unjudged, so those values hold for no other clip."""
     may_be_unjudged = spec.graph.nodes[section].only_judges and stored_key != "audio_stamp"
     return has_column(spec, section) + (f" AND NOT {IS_LET_IN_SQL}" if may_be_unjudged else "")

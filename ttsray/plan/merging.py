@@ -35,12 +35,14 @@ class MergePlan:
 
     @classmethod
     def of(cls, plan: Plan, shard_bytes: int) -> "MergePlan":
-        tally, numbers = plan.tally, range(len(plan.shards))
+        tally = plan.tally
+        numbers = range(len(plan.shards))
         rows = np.array([known.shard.rows for known in plan.shards], np.int64)
         sizes = np.array([known.shard.bytes for known in plan.shards], np.int64)
         staged = np.array([known.place == "staged" for known in plan.shards], bool)
         in_use = np.array([tally.clips_by_shard[number] for number in numbers], np.int64)
-        whole = np.array([tally.current_by_shard[number] for number in numbers], np.int64) == np.maximum(rows, 1)
+        current = np.array([tally.current_by_shard[number] for number in numbers], np.int64)
+        whole = current == np.maximum(rows, 1)  # every row is wanted as it is
         loose_bytes = sizes * (in_use - whole * rows) / np.maximum(rows, 1)
         stays = whole & ~_small_to_merge(sizes, whole, staged, loose_bytes.sum(), shard_bytes)
 
@@ -88,7 +90,9 @@ def _small_to_merge(
     merged = small & staged
     total = loose_bytes + sizes[merged].sum()
     cheap = max(_ALWAYS_MERGED_BYTES, sizes[whole].sum() * _ALWAYS_MERGED_SHARE)
-    for number in sorted(np.flatnonzero(small & ~staged), key=lambda number: sizes[number]) if total else ():
+    if not total:
+        return np.zeros_like(merged)
+    for number in sorted(np.flatnonzero(small & ~staged), key=lambda number: sizes[number]):
         if sizes[number] <= max(cheap, 2 * total):
             merged[number] = True
             total += sizes[number]

@@ -1,4 +1,4 @@
-"""The source's columns as a recipe takes them: names that its steps use are set free."""
+"""The source's columns as a recipe takes them: one with the name of a column that a step makes is renamed."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -19,9 +19,12 @@ class Naming(NamedTuple):
     def of(cls, schema: pa.Schema, graph: Graph, has_values: Callable[[str], bool]) -> "Naming":
         """A column that a step makes too becomes ``source_<name>``. Refuses a graph that reads what is not there."""
         read = {column for node in graph.nodes.values() for column in node.reads}
-        renamed, dropped = dict[str, str](), []
         annotations = graph.segmenter.part(Segmenter).annotations()
-        for name in (name for name in schema.names if name in graph.makers or name in annotations.names):
+        renamed: dict[str, str] = {}
+        dropped = []
+        for name in schema.names:
+            if name not in graph.makers and name not in annotations.names:
+                continue
             free = f"source_{name}"
             while free in schema.names or free in graph.makers or free in renamed.values():
                 free = f"source_{free}"
@@ -29,9 +32,10 @@ class Naming(NamedTuple):
                 renamed[name] = free
             else:
                 dropped.append(name)
-        fields = (field.with_name(renamed.get(field.name, field.name)) for field in schema)
-        carried = pa.schema([*(field for field in fields if field.name not in ROW_SCHEMA.names), *annotations])
-        carried = pa.schema([*carried, *((name, pa.string()) for name in (LANGUAGE_CODE, SCRIPT) if name in read)])
+        fields = [field.with_name(renamed.get(field.name, field.name)) for field in schema]
+        of_source = [field for field in fields if field.name not in ROW_SCHEMA.names]
+        of_plan = [(name, pa.string()) for name in (LANGUAGE_CODE, SCRIPT) if name in read]
+        carried = pa.schema([*of_source, *annotations, *of_plan])
         graph.check_inputs(["id", *LABELS, *carried.names])
         return cls(renamed, dropped, carried)
 

@@ -33,10 +33,11 @@ class Places:
             own = posixpath.dirname(source)
             if audio_root and _is_within(now, storage.absolute(audio_root)):
                 continue
-            if self._before is None and not _is_within(now, own):
-                self.shifts[source] = Shift("", now)
-            elif self._before is not None and (before := self._before.get(source, own)) != now:
-                self.shifts[source] = Shift(before, now)
+            if self._before is None:
+                if not _is_within(now, own):
+                    self.shifts[source] = Shift("", now)
+            elif self._before.get(source, own) != now:
+                self.shifts[source] = Shift(self._before.get(source, own), now)
 
     def remember(self, but: Collection[str]) -> None:
         """The sources in ``but`` keep their old places, so that the next run compares their audio."""

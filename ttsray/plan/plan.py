@@ -50,15 +50,11 @@ class Plan:
 
     @property
     def tables(self) -> list[str]:
-        optional = [self.known_audio] if self.known_audio else []
-        stand_ins = [table for _, table in self.losses.stand_ins]
-        return [
-            *(block.plan for block in self.blocks),
-            *(self.verdicts or ()),
-            *optional,
-            *self.losses.gone,
-            *stand_ins,
-        ]
+        tables = [block.plan for block in self.blocks]
+        tables += self.verdicts or []
+        tables += [self.known_audio] if self.known_audio else []
+        tables += self.losses.gone
+        return tables + [table for _, table in self.losses.stand_ins]
 
 
 @dataclass(frozen=True)
@@ -87,7 +83,7 @@ class _Comparison:
             matching.match_stamps(database, spec, self.keys, preference)
         unmatched_model_rows = database.value("SELECT count(*) FROM unmatched WHERE has_model_values")
 
-        # The attic's rows have left already. They matter only as witnesses, when a source's folder has changed.
+        # The attic's rows have left already. They count only where a source's folder has changed.
         leaving = database.create("leaving", "FROM unmatched WHERE $all OR NOT in_attic", all=bool(self.shifts))
         index = None
         if leaving or (is_lacking and preference.any_sound):
@@ -156,7 +152,8 @@ class Planner:
         """Bring the memos up to date. ``forgive`` starts the count of lost audio afresh."""
         if plan.verdicts is not None:
             self._replace_memo(memos.VERDICTS, self._inventory.verdict_files, plan.verdicts)
-        if (guesses := self._languages.rejected_guesses(plan.blocks)) is not None:
+        guesses = self._languages.rejected_guesses(plan.blocks)
+        if guesses is not None:
             self._replace_memo(memos.LANGUAGES, memos.names(self._workspace.out, memos.LANGUAGES), guesses)
         if forgive or plan.losses.gone_changed:
             self._replace_memo(memos.GONE, self._gone_files, () if forgive else plan.losses.gone)

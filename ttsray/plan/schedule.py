@@ -19,7 +19,7 @@ class Schedule(NamedTuple):
     @classmethod
     def of(cls, graph: Graph, need: Collection[str]) -> "Schedule":
         steps = [node for node in graph.nodes.values() if node.name in need and node.name != SEGMENTER]
-        late: set[str] = set()
+        late: set[str] = set()  # the device's steps, and those that depend on one
         for node in steps:
             if node.place == "device" or late.intersection(graph.parents(node.name)):
                 # What reads a recogniser's text also waits for its guesses at the language, which may undo that text.

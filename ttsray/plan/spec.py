@@ -66,24 +66,12 @@ class Spec:
 
     @classmethod
     def of(cls, graph: Graph, naming: Naming, run_id: str, merges: Mapping[str, str] | None = None) -> "Spec":
-        schema, limits = _schema(graph, naming.carried), graph.recipe.limits.to_dict()
-        reject_lost, reject_over = limits.pop("reject_lost"), limits.pop("reject_over")
-        lengths = [limit if name in conventions.LIMITED else [name, limit] for name, limit in limits.items()]
-        rejects = [reject_lost, reject_over and lengths]
-        prints = graph.fingerprints | {SCHEMA_KEY: digest([(field.name, str(field.type)) for field in schema], rejects)}
-
-        by_audio, by_row = ("audio_stamp",), ("row_stamp",)
-        limited = [prints[graph.makers[name]] for name in (*limits, "lost_chars") if name in graph.makers]
-        scopes = {name: Scope(prints[name], (*by_audio, *_row_key(graph, name))) for name in graph.nodes} | {
-            SEGMENTER: Scope(graph.segmenter.settings_digest(), by_audio),
-            LIMITS: Scope(digest(rejects, limited), by_row),
-            _RUN: Scope(run_id, by_row),
-            _RECIPE: Scope(digest({name: value for name, value in prints.items() if name != MEASURES}), by_row),
-            _FIRST_RELEASE: Scope(_first_audio_scope(graph), by_audio, retried=upgrade.FIRST_RETRIED),
-        }
-        return cls(
-            graph, naming, run_id, schema, prints, scopes, merges if merges and "speaker" in graph.makers else {}
-        )
+        schema = _schema(graph, naming.carried)
+        layout = digest([(field.name, str(field.type)) for field in schema], _rejecting_limits(graph))
+        fingerprints = graph.fingerprints | {SCHEMA_KEY: layout}
+        scopes = _scopes(graph, fingerprints, run_id)
+        merges = merges if merges and "speaker" in graph.makers else {}
+        return cls(graph, naming, run_id, schema, fingerprints, scopes, merges)
 
     def with_graph(self, graph: Graph) -> "Spec":
         return self.of(graph, self.naming, self.run_id, self.merges)
@@ -109,8 +97,12 @@ class Spec:
     @functools.cached_property
     def reads(self) -> dict[str, tuple[str, ...]]:
         """The source's columns that some costly step depends on, by the name of the column that holds their stamp."""
-        keys = ((key, name) for name in sorted(self.computed) for key in self.row_key(name) if key != "row_stamp")
-        return {key: self.graph.source_columns(name) for key, name in keys}
+        reads = {}
+        for section in self.computed_in_order:
+            for key in self.row_key(section):
+                if key != "row_stamp":
+                    reads[key] = self.graph.source_columns(section)
+        return reads
 
     @functools.cached_property
     def heard_keys(self) -> dict[str, str]:
@@ -175,15 +167,43 @@ class Spec:
         return any(self.graph.nodes[name].encodes for name in sections)
 
     def verdict(self, row: pa.Table, rejection: Rejection, by: str) -> Verdict:
-        """Nobody knows which step killed a worker, so that rejection lasts until anything changes."""
-        reason = rejection.reason
-        scope = self.scopes[_RUN if reason in PASSING else _RECIPE if reason == WORKER_CRASH else by]
-        return Verdict(stamp=scope.stamps(row)[0].as_py(), scope=scope.id, reason=reason, detail=rejection.detail)
+        """``by`` is a section, or ``LIMITS``. Nobody knows which step killed a worker, so any change ends that."""
+        if rejection.reason in PASSING:
+            by = _RUN
+        elif rejection.reason == WORKER_CRASH:
+            by = _RECIPE
+        scope = self.scopes[by]
+        row_stamp = scope.stamps(row)[0].as_py()
+        return Verdict(stamp=row_stamp, scope=scope.id, reason=rejection.reason, detail=rejection.detail)
+
+
+def _rejecting_limits(graph: Graph) -> list[object]:
+    """For a digest. Datasets store it, so its form must stay."""
+    limits = graph.recipe.limits
+    lengths = [limit if name in conventions.LIMITED else [name, limit] for name, limit in limits.by_column.items()]
+    return [limits.reject_lost, limits.reject_over and lengths]
+
+
+def _scopes(graph: Graph, fingerprints: Mapping[str, str], run_id: str) -> dict[str, Scope]:
+    """Where several verdicts hold for a clip, that of the earliest scope gives its reason."""
+    by_audio, by_row = ("audio_stamp",), ("row_stamp",)
+    limited = [*graph.recipe.limits.by_column, "lost_chars"]
+    of_limited = [fingerprints[graph.makers[name]] for name in limited if name in graph.makers]
+    of_recipe = {name: value for name, value in fingerprints.items() if name != MEASURES}
+    scopes = {name: Scope(fingerprints[name], (*by_audio, *_row_key(graph, name))) for name in graph.nodes}
+    return scopes | {
+        SEGMENTER: Scope(graph.segmenter.settings_digest(), by_audio),
+        LIMITS: Scope(digest(_rejecting_limits(graph), of_limited), by_row),
+        _RUN: Scope(run_id, by_row),
+        _RECIPE: Scope(digest(of_recipe), by_row),
+        _FIRST_RELEASE: Scope(_first_audio_scope(graph), by_audio, retried=upgrade.FIRST_RETRIED),
+    }
 
 
 def _row_key(graph: Graph, section: str) -> tuple[str, ...]:
     """A quick step runs again on any edit of its row, which spares every run the stamping of all transcripts."""
-    if not (columns := graph.source_columns(section)):
+    columns = graph.source_columns(section)
+    if not columns:
         return ()
     return ("row_stamp",) if graph.nodes[section].place in ("quick", "plan") else (f"_reads_{digest(columns)}",)
 

@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
 import pyarrow as pa
 
 from ttsray.core import storage
 from ttsray.core.batching import runs
 from ttsray.core.rows import HEARD_LANGUAGE, LANGUAGE_CODE
 from ttsray.core.scratch import Scratch
-from ttsray.core.tables import Cells, with_columns
+from ttsray.core.tables import Cells, row_numbers, with_columns
 from ttsray.core.threads import in_threads
 from ttsray.plan.inventory import KnownShard
 from ttsray.plan.spec import Spec
@@ -63,7 +62,8 @@ def in_groups(shards: Sequence[KnownShard], numbers: Iterable[int], rows: int) -
 def read_keys(out: str, spec: Spec, number: int, known: KnownShard) -> pa.Table:
     schema = key_schema(spec)
     inputs = {column for columns in spec.reads.values() for column in columns}
-    inputs |= {"language", HEARD_LANGUAGE} if LANGUAGE_CODE in inputs else set()
+    if LANGUAGE_CODE in inputs:
+        inputs |= {"language", HEARD_LANGUAGE}
     table = read_table(f"{out}/{known.shard.name}", sorted({*schema.names, *inputs}))
     if LANGUAGE_CODE in inputs:
         table = upgrade.with_language_codes(table, are_recordings=spec.graph.takes_recordings)
@@ -71,7 +71,7 @@ def read_keys(out: str, spec: Spec, number: int, known: KnownShard) -> pa.Table:
     added |= {key: _stamps(table, columns) for key, columns in spec.reads.items()}
     for key, second_key in spec.heard_keys.items():
         added[second_key] = _stamps(_as_heard(table), spec.reads[key])
-    added |= {"shard": pa.repeat(number, len(table)), "row": pa.array(np.arange(len(table)))}
+    added |= {"shard": pa.repeat(number, len(table)), "row": row_numbers(len(table))}
     return with_columns(table, **added).select(schema.names).cast(schema)
 
 

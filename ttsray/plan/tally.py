@@ -1,7 +1,7 @@
 """The sums over a plan: all that the driver learns about the rows."""
 
 from collections import Counter
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any
 
 from ttsray.store.dataset import Counts
@@ -47,7 +47,7 @@ class Tally:
 
     def add(self, later: "Tally") -> None:
         self.examples = later.examples | self.examples
-        for name in (each.name for each in fields(self) if each.name != "examples"):
+        for name in vars(self).keys() - {"examples"}:
             own, other = getattr(self, name), getattr(later, name)
             if isinstance(own, Counter | set):
                 own.update(other)

@@ -42,14 +42,12 @@ class Verdicts:
         database.add("scopes", pa.Table.from_struct_array(pa.array(in_force, pa.struct(_SCOPES))))
 
         def stamps() -> Iterator[pa.Table]:
-            columns = ["audio_stamp", "row_stamp", *spec.reads]
-            for clips in numbered_rows(self.scratch, blocks if priorities else (), columns):
+            for clips in numbered_rows(self.scratch, blocks, ["audio_stamp", "row_stamp", *spec.reads]):
                 for priority in priorities:
-                    yield with_columns(
-                        clips, priority=pa.repeat(priority, len(clips)), stamp=scopes[priority].stamps(clips)
-                    )
+                    own = scopes[priority].stamps(clips)
+                    yield with_columns(clips, priority=pa.repeat(priority, len(clips)), stamp=own)
 
-        database.load("stamps", _STAMPS, stamps())
+        database.load("stamps", _STAMPS, stamps() if priorities else ())
         database.create(
             "in_force",
             """SELECT priority, stamp, min(number) AS number FROM verdicts JOIN scopes USING (scope)

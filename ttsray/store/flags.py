@@ -25,6 +25,7 @@ from ttsray.core.database import Database
 from ttsray.core.hashes import hashed
 from ttsray.core.tables import with_columns
 from ttsray.core.tasks import Tasks
+from ttsray.store import upgrade
 from ttsray.store.audit import Audit, audit
 from ttsray.store.audit.findings import FLAGS, WRONG_FLAGS
 from ttsray.store.audit.voices import voice_column
@@ -110,12 +111,12 @@ def _read(dataset: StoredDataset, location: str, names: Sequence[str]) -> np.nda
     try:
         with storage.open_file(location) as file:
             flags = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
-            found = flags.schema_arrow.metadata or {}
-            if dataset.info.command is None:  # the first release, whose file names no settings
-                found = {b"settings": stamp[b"settings"]} | found
+            found = upgrade.flags_stamp_as_today(flags.schema_arrow.metadata or {}, stamp, dataset.info)
             if any(found.get(key) != value for key, value in stamp.items()):
                 return None
-            for batch in flags.iter_batches(columns=["id", "flag"]) if names else ():
+            if not names:
+                return hashes[0]
+            for batch in flags.iter_batches(columns=["id", "flag"]):
                 ids = batch["id"] if "all" in names else batch["id"].filter(pc.is_in(batch["flag"], pa.array(names)))
                 hashes.append(hashed(ids))
     except (pa.ArrowInvalid, OSError):

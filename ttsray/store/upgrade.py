@@ -17,7 +17,7 @@ from ttsray.core.columns import Column
 from ttsray.core.database import Database
 from ttsray.core.digest import digest
 from ttsray.core.hashes import as_fractions, hashed
-from ttsray.core.rows import LANGUAGE_CODE
+from ttsray.core.rows import CHANNELS_CANCEL, CUT_SHORT, LANGUAGE_CODE
 from ttsray.core.tables import Cells, with_columns
 from ttsray.text.languages import codes_of
 
@@ -63,6 +63,11 @@ def was_misread(revisions: Cells) -> pa.Array:
     return pc.greater(revisions.fill_null(0), 0)
 
 
+def was_wrongly_kept(reasons: Cells, details: Cells) -> Cells:
+    """Whether each rejection is of a kind of file that an earlier release kept."""
+    return pc.or_kleene(pc.equal(reasons, CHANNELS_CANCEL), pc.match_substring(details, CUT_SHORT))
+
+
 def with_language_codes(rows: pa.Table, *, are_recordings: bool) -> pa.Table:
     """Release bed3f8d gave Whisper each row's label. A recording's may have been a guess, so that counts as none."""
     if LANGUAGE_CODE in rows.column_names or "language" not in rows.column_names:
@@ -97,6 +102,13 @@ def read_as_today(
         is_unchecked = pc.equal(table["text_source"], "asr").fill_null(False)
         table = with_columns(table, cer=pc.if_else(is_unchecked, None, table["cer"]))
     return table if wanted is None or "text_source" in wanted else table.drop_columns("text_source")
+
+
+def flags_stamp_as_today(
+    found: dict[bytes, bytes], wanted: Mapping[bytes, bytes], info: "DatasetInfo"
+) -> dict[bytes, bytes]:
+    """The first release's ``flags.parquet`` names no settings. It was made with those that the dataset has."""
+    return {b"settings": wanted[b"settings"]} | found if info.command is None else found
 
 
 def may_hold_cancelled(last: "DatasetInfo | None", has_foreign_memo: bool) -> bool:
