@@ -24,13 +24,15 @@ class Kept(NamedTuple):
 
 
 def contents(out: str) -> list[Kept]:
-    found = list(filter(None, map(_NAME.fullmatch, sorted(storage.list_names(f"{out}/{FOLDER}")))))
-    stats = in_threads(storage.stat, [f"{out}/{FOLDER}/{name[0]}" for name in found], out)
-    return [
-        Kept(StoredFile(name=f"{FOLDER}/{name[0]}", bytes=stat.size, sha256=name[2]), int(name[1]))
-        for name, stat in zip(found, stats, strict=True)
-        if stat
-    ]
+    names = sorted(storage.list_names(f"{out}/{FOLDER}"))
+    found = list(filter(None, map(_NAME.fullmatch, names)))
+    stats = in_threads(storage.stat, [f"{out}/{FOLDER}/{match.string}" for match in found], out)
+    kept = []
+    for match, stat in zip(found, stats, strict=True):
+        since_s, sha256 = match.groups()
+        if stat:
+            kept.append(Kept(StoredFile(name=f"{FOLDER}/{match.string}", bytes=stat.size, sha256=sha256), int(since_s)))
+    return kept
 
 
 def older_than(kept: list[Kept], days: float) -> list[StoredFile]:

@@ -123,10 +123,11 @@ class StoredDataset:
     @functools.cached_property
     def columns(self) -> dict[str, Column]:
         """What the recipe made, and the source's arrays."""
-        typed = (Column.of(field) for field in self.schema() if field.name not in ROW_COLUMNS)
-        found = [column for column in typed if column]
+        fields = [field for field in self.schema() if field.name not in ROW_COLUMNS]
+        found = list(filter(None, map(Column.of, fields)))
         carried = [column for column in found if column.name in self.info.carried_columns]
-        made = self.info.columns or upgrade.declare_columns([c for c in found if c not in carried], self.info)
+        others = [column for column in found if column not in carried]
+        made = self.info.columns or upgrade.declare_columns(others, self.info)
         arrays = [column for column in carried if column.shape]
         return {column.name: column for column in (*made, *arrays)}
 
@@ -208,7 +209,7 @@ class StoredDataset:
             raise TtsrayError(f"{self.check(file)} cannot be read ({error}).") from error
 
     def _check_footer(self, shard: Shard, rows: int, wanted: Sequence[str] | None, found: Sequence[str]) -> None:
-        """Parquet has checksums for its pages, and none for the footer. The first shard's names the columns."""
+        """Parquet has checksums for its pages, and none for the footer. The first shard's footer gave ``wanted``."""
         if rows != shard.rows or set(wanted or ()).difference(found):
             self.check(shard)
             self.check(self.info.shards[0])

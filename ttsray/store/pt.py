@@ -28,9 +28,10 @@ _OWN_META = re.compile(rb'\{"tokenizer_len": \d+\}')
 
 
 def pt_columns(dataset: StoredDataset) -> list[Column]:
-    made = (column for name, column in dataset.columns.items() if name not in dataset.info.carried_columns)
+    made = [column for name, column in dataset.columns.items() if name not in dataset.info.carried_columns]
+    trained_on = [column for column in made if column.role != "measure"]
     usual = {name: place for place, name in enumerate(conventions.PT_ORDER)}
-    return sorted((c for c in made if c.role != "measure"), key=lambda column: usual.get(column.name, len(usual)))
+    return sorted(trained_on, key=lambda column: usual.get(column.name, len(usual)))
 
 
 def naming(ids: Cells) -> dict[str, pa.Array]:
@@ -109,7 +110,8 @@ def resembles_a_clip(location: str, columns: Sequence[Column]) -> bool:
 
 def meta(info: DatasetInfo) -> dict[str, Any]:
     """What a trainer checks its vocabulary against, where a step states it."""
-    return {key: part.facts[key] for part in info.parts.values() for key in ["tokenizer_len"] if key in part.facts}
+    lengths = [part.facts["tokenizer_len"] for part in info.parts.values() if "tokenizer_len" in part.facts]
+    return {"tokenizer_len": lengths[-1]} if lengths else {}
 
 
 def meta_is_right(folder: str, info: DatasetInfo) -> bool:

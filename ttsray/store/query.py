@@ -9,9 +9,8 @@ import pyarrow as pa
 
 from ttsray.core.database import Database
 from ttsray.core.errors import UsageError
-from ttsray.core.nearest import describe_unknown
 from ttsray.store.audit import audit
-from ttsray.store.audit.findings import FLAGS
+from ttsray.store.audit.findings import FLAGS, parse_flags
 from ttsray.store.dataset import Shard, StoredDataset
 from ttsray.store.flags import has_current_flags, published_flags
 from ttsray.store.where import Condition, find_column, parse_condition
@@ -68,15 +67,18 @@ class _Rows:
         self._dataset, self._database = dataset, database
         self._schema = dataset.schema()
         self.names = [name for name in self._schema.names if not name.startswith("_")]
-        self.flags = None if query.rejected else f"audit_{_FLAGS}" if _FLAGS in self.names else _FLAGS
-        self.names += filter(None, [self.flags])
+        self.flags: str | None = None
+        """The name under which the audit's flags are shown. A source may have a column ``flags`` of its own."""
+        if not query.rejected:
+            self.flags = f"audit_{_FLAGS}" if _FLAGS in self.names else _FLAGS
+            self.names.append(self.flags)
         self.has_flags = False
         self._conditions: list[Condition] = []
         self._flag_filters: list[_FlagFilter] = []
         for text in query.where:
             name, equals, value = text.partition("=")
             if equals and name.removesuffix("!").strip().lower() == self.flags:
-                self._flag_filters.append(_flag_filter(value, is_negated=name.endswith("!")))
+                self._flag_filters.append(_FlagFilter(list(parse_flags(value.lstrip("="))), name.endswith("!")))
             else:
                 self._conditions.append(parse_condition(text, dataset))
 
@@ -93,7 +95,9 @@ class _Rows:
         return name
 
     def alias(self, name: str) -> str:
-        return "flags" if name == self.flags else "id" if name == "id" else f"column_{self.names.index(name)}"
+        if name == self.flags:
+            return "flags"
+        return "id" if name == "id" else f"column_{self.names.index(name)}"
 
     def order(self, name: str, is_descending: bool) -> str:
         is_float = name != self.flags and pa.types.is_floating(self._schema.field(name).type)
@@ -102,11 +106,14 @@ class _Rows:
     def load(self, names: Sequence[str]) -> int:
         """Make the table ``chosen``, with ``flags`` if they are named or filtered by. Returns its number of rows."""
         needs_flags = bool(self.flags in names or self._flag_filters)
-        stored = [name for name in dict.fromkeys([*["id"] * needs_flags, *names]) if name != self.flags]
+        wanted = ["id", *names] if needs_flags else names
+        stored = [name for name in dict.fromkeys(wanted) if name != self.flags]
         schema = pa.schema([self._schema.field(name).with_name(self.alias(name)) for name in stored])
         tables = (table.select(stored).rename_columns(schema.names) for table in self._tables(stored))
         count = self._database.load("chosen", schema, tables)
-        self._warn_of_mistyped_names()
+        for condition in self._conditions:
+            if mistyped := condition.mistyped(self._dataset):
+                warnings.warn(mistyped, stacklevel=1)
         return self.join_flags() if needs_flags else count
 
     def join_flags(self) -> int:
@@ -141,31 +148,14 @@ class _Rows:
                     table = table.filter(condition.holds(table[condition.column]))
                 yield table
 
-    def _warn_of_mistyped_names(self) -> None:
-        for condition in self._conditions:
-            if unknown := condition.unknown_names(self._cells(condition.column)):
-                nearest = describe_unknown(unknown, self._cells(condition.column))
-                warnings.warn(f"No row has the {condition.column} {nearest}.", stacklevel=1)
-
-    def _cells(self, name: str) -> Iterator[pa.ChunkedArray]:
-        return (table.column(0) for table in self._dataset.tables([name]))
-
-
-def _flag_filter(value: str, is_negated: bool) -> _FlagFilter:
-    names = [name.strip().lower().replace("-", "_") for name in value.lstrip("=").split(",") if name.strip()]
-    for name in names:
-        if name not in FLAGS:
-            raise UsageError(f"There is no flag {name!r}. Choose from: {', '.join(FLAGS)}.")
-    return _FlagFilter(names, is_negated)
-
 
 def _listed(rows: _Rows, query: Query, database: Database) -> Answer:
     key = rows.column(query.sort.removeprefix("-"), "--sort", as_key=True) if query.sort else "id"
     shown = list(dict.fromkeys(rows.column(name, "--columns") for name in query.columns))
     if not shown:
         *first, last = _USUAL_REJECTED if query.rejected else _USUAL
-        usual = dict.fromkeys([*first, *rows.filtered, key, rows.flags])
-        shown = [name for name in (*(name for name in usual if name != last), last) if name and name in rows.names]
+        before = [name for name in dict.fromkeys([*first, *rows.filtered, key, rows.flags]) if name != last]
+        shown = [name for name in (*before, last) if name and name in rows.names]  # the long one comes last
     total = rows.load(["id", key, *(name for name in shown if name != rows.flags)])
     order = f"{rows.order(key, (query.sort or '').startswith('-'))}, id"
     if query.limit is not None:
@@ -182,10 +172,11 @@ def _groups(rows: _Rows, query: Query, database: Database) -> Answer:
         raise UsageError(f"--by cannot be {by}, which names a group's own total. Use --sort or --where.")
     shown = [by, *_TOTALS]
     sort = query.sort or "-duration_s"
-    if (key := find_column(sort.removeprefix("-").strip(), shown)) is None:
+    key = find_column(sort.removeprefix("-").strip(), shown)
+    if key is None:
         raise UsageError(f"With --by, --sort takes one of: {', '.join(shown)}.")
     is_timed = "duration_s" in rows.names  # earlier releases did not note it for rejected rows
-    rows.load([by, *["duration_s"] * is_timed])
+    rows.load([by, "duration_s"] if is_timed else [by])
     # A row counts for each of its flags, and one with none for null.
     value = "unnest(if(len(flags) = 0, [NULL], flags))" if by == rows.flags else rows.alias(by)
     each = f"SELECT {value} AS value, {rows.alias('duration_s') if is_timed else 'NULL'}::DOUBLE AS seconds FROM chosen"

@@ -2,20 +2,19 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.errors import UsageError
 from ttsray.core.hashes import hashed, places_in
-from ttsray.core.nearest import describe_unknown
+from ttsray.core.rows import HEARD_LANGUAGE
 from ttsray.core.wording import counted
-from ttsray.store.audit.findings import FLAGS, WRONG_FLAGS
+from ttsray.store.audit.findings import FLAGS, WRONG_FLAGS, parse_flags
 from ttsray.store.blocks import count_rows, with_places
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.flags import flagged_hashes
@@ -51,12 +50,7 @@ class Selection:
     def __post_init__(self) -> None:
         object.__setattr__(self, "where", _entries(self.where, "filter", "duration_s<=12"))
         lists = _entries(self.without_flags, "flag", "clipping")
-        flags = tuple(flag.strip().lower().replace("-", "_") for entry in lists for flag in entry.split(","))
-        flags = tuple(filter(None, flags))
-        object.__setattr__(self, "without_flags", flags)
-        for flag in flags:
-            if flag not in (*FLAGS, WRONG, "all"):
-                raise UsageError(f"There is no flag {flag!r}. Choose from: all, {WRONG}, {', '.join(FLAGS)}.")
+        object.__setattr__(self, "without_flags", parse_flags(",".join(lists), ("all", WRONG, *FLAGS)))
         if self.split not in (None, ALL_ROWS, *SIDES):
             raise UsageError(f"There is no split {self.split!r}. Choose train, valid or all.")
         if self.split_by not in ("clip", "speaker"):
@@ -86,7 +80,7 @@ def select_rows(dataset: StoredDataset, selection: Selection) -> Selected:
             raise UsageError(f"No row is selected: {cause} leaves none of {before:,} in {dataset.location}. {advice}")
 
     for condition in conditions:
-        mistyped = _mistyped(dataset, condition)
+        mistyped = condition.mistyped(dataset)
         holds, examples = _holds(dataset, condition, keep)
         advice = f"That column holds values such as {examples}. {mistyped}".strip()
         narrow(holds, f"the filter {condition.text!r}", advice)
@@ -135,9 +129,10 @@ def fit_to_train_on(
         if not held[keep].all():  # whoever takes nothing but dev-clean means to train on it
             leave_out(_HELD_OUT, held)
     judged = keep.copy()
-    for flag in () if keep_flagged else WRONG_FLAGS:
-        flagged = ~_unflagged(dataset, [flag])
-        leave_out(flag, _losing_speech(dataset, flagged) if flag == "unknown_chars" else flagged)
+    if not keep_flagged:
+        for flag in WRONG_FLAGS:
+            flagged = ~_unflagged(dataset, [flag])
+            leave_out(flag, _losing_speech(dataset, flagged) if flag == "unknown_chars" else flagged)
     return Selected(keep, left_out, _doubt(dataset, judged, judged & ~keep))
 
 
@@ -156,10 +151,10 @@ def _doubt(dataset: StoredDataset, judged: np.ndarray, wrong: np.ndarray) -> str
     if np.count_nonzero(wrong) < _MANY_ROWS:
         return None
     groups = [("clips", int(wrong.sum()), int(judged.sum()))]
-    if "asr_language" in dataset.columns:
+    if HEARD_LANGUAGE in dataset.columns:
         flagged, total = Counter[str](), Counter[str]()
         for shard, place in with_places(dataset.info.shards):
-            languages = dataset.read_shard(shard, ["asr_language"]).column(0)
+            languages = dataset.read_shard(shard, [HEARD_LANGUAGE]).column(0)
             for counts, mask in ((flagged, wrong), (total, judged)):
                 found = pc.value_counts(languages.filter(mask[place]).drop_null()).to_pylist()
                 counts.update({one["values"]: one["counts"] for one in found})
@@ -186,16 +181,6 @@ def _entries(entries: Sequence[str] | None, noun: str, example: str) -> tuple[st
     if not isinstance(listed, list | tuple | set | frozenset) or not all(isinstance(entry, str) for entry in listed):
         raise UsageError(f"{entries!r} is not a {noun}. Give a string such as {example!r}, or a list of them.")
     return tuple(listed)
-
-
-def _mistyped(dataset: StoredDataset, condition: Condition) -> str:
-    """A sentence on the names in a filter that no row has, or nothing."""
-
-    def column() -> Iterator[pa.ChunkedArray]:
-        return (table.column(0) for table in dataset.tables([condition.column]))
-
-    unknown = condition.unknown_names(column())
-    return f"No row has the {condition.column} {describe_unknown(unknown, column())}." if unknown else ""
 
 
 def _holds(dataset: StoredDataset, condition: Condition, keep: np.ndarray) -> tuple[np.ndarray, str]:

@@ -92,7 +92,9 @@ def _has_slices(dataset: StoredDataset) -> bool:
 def _draws(dataset: StoredDataset, by: str) -> Iterator[tuple[slice, np.ndarray]]:
     """For each shard, a number in [0, 1) for each of its rows. Those under the valid fraction are for validation."""
     audio, has_slices = _audio_column(dataset), _has_slices(dataset)
-    columns = [audio, *(["recording", "start_s"] if has_slices else []), *(["speaker"] if by == "speaker" else [])]
+    columns = [audio, "recording", "start_s"] if has_slices else [audio]
+    if by == "speaker":
+        columns.append("speaker")
     earlier = upgrade.earlier_draws(dataset)
     earlier_audio, earlier_draws = earlier["audio"].to_numpy(), earlier["draw"].to_numpy()
     has_labels = False

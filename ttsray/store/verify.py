@@ -82,8 +82,9 @@ def _stood_still(dataset: StoredDataset, was_publishing: bool) -> bool:
 
 
 def examine(dataset: StoredDataset, tasks: Tasks) -> Findings:
-    out, info, found = dataset.location, dataset.info, Findings([], [])
-    tasks.expect(sum(shard.rows for shard in info.shards))
+    out, info = dataset.location, dataset.info
+    found = Findings([], [])
+    tasks.expect(count_rows(info.shards))
     files = stored_files(info)
     count = min(1 + sum(file.bytes for file in files) // _TASK_BYTES, len(files))
     damage: dict[str, str] = {}
@@ -130,14 +131,17 @@ def _check_counts(dataset: StoredDataset, rows: dict[str, int], distinct: int, f
         "rejected rows": (rejected, counts.rows_rejected),
         "kept and rejected rows": (counts.rows_kept + counts.rows_rejected, counts.rows_in),
     }
-    problems = [f"there are {a:,} {what}, and dataset.json says {b:,}" for what, (a, b) in expected.items() if a != b]
-    problems += [
-        f"{shard.name} has {rows[shard.name]:,} rows, and dataset.json says {shard.rows:,}: delete the shard"
-        for shard in shards
-        if rows[shard.name] != shard.rows
-    ]
-    found.problems.extend(problems)
-    found.advice.extend([RERUN] if problems else [])
+    problems = []
+    for what, (actual, stated) in expected.items():
+        if actual != stated:
+            problems.append(f"there are {actual:,} {what}, and dataset.json says {stated:,}")
+    for shard in shards:
+        if rows[shard.name] != shard.rows:
+            counts_differ = f"{shard.name} has {rows[shard.name]:,} rows, and dataset.json says {shard.rows:,}"
+            problems.append(f"{counts_differ}: delete the shard")
+    if problems:
+        found.problems.extend(problems)
+        found.advice.append(RERUN)
 
 
 def _check_around(dataset: StoredDataset, tasks: Tasks, sound: list[Shard], found: Findings) -> None:
@@ -218,7 +222,8 @@ def _check_lists(dataset: StoredDataset, tasks: Tasks) -> _PtFaults:
 
 def _is_sound(folder: str, entry: tuple[str, int | None]) -> bool:
     """A file that the memo has no checksum for has to pass those in its own archive, and load."""
-    location, checksum = f"{folder}/{entry[0]}", entry[1]
+    name, checksum = entry
+    location = f"{folder}/{name}"
     if checksum is None:
         return pt.saved_again(storage.read_bytes(location)) is not None
     return pt_memo.checksum_of(location) == checksum

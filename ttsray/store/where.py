@@ -1,7 +1,7 @@
 """Conditions on a column, as users type them: ``duration_s<=12``, ``speaker=anna,ben``, ``quality>=p15``."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.errors import UsageError
+from ttsray.core.nearest import describe_unknown
 from ttsray.store.dataset import StoredDataset
 
 _CONDITION = re.compile(r"([^<>=!]+)(<=|>=|!=|==|=|<|>)(?![<>=])(.*)", re.DOTALL)
@@ -38,7 +39,16 @@ class Condition:
         equal = self._is_among(cells, self._values())
         return pc.invert(equal) if self.operator == "!=" else equal
 
-    def unknown_names(self, column: Iterable[pa.ChunkedArray]) -> list[str]:
+    def mistyped(self, dataset: StoredDataset) -> str:
+        """A sentence on the names in the filter that no row has, or nothing."""
+
+        def column() -> Iterator[pa.ChunkedArray]:
+            return (table.column(0) for table in dataset.tables([self.column]))
+
+        unknown = self._unknown_names(column())
+        return f"No row has the {self.column} {describe_unknown(unknown, column())}." if unknown else ""
+
+    def _unknown_names(self, column: Iterable[pa.ChunkedArray]) -> list[str]:
         """The typed names that no cell holds. With ``!=`` they keep the rows that were meant to go.
 
         One that differs from a cell only in letter case is refused.
@@ -107,14 +117,16 @@ def parse_condition(text: str, dataset: StoredDataset) -> Condition:
         raise UsageError(f"The filter {text!r} holds several conditions. Give each as a filter of its own.")
     if operator in _ORDERS and (percent := _PERCENTILE.fullmatch(value)):
         value = repr(_percentile(dataset, column, float(percent[1]), text))
+    is_numeric = _is_numeric(schema.field(column).type)
+    must_be_numbers = []
     if operator in _ORDERS:
         must_be_numbers = [value]
-    else:
-        must_be_numbers = value.split(",") if value and _is_numeric(schema.field(column).type) else []
+    elif value and is_numeric:
+        must_be_numbers = value.split(",")
     if not all(_is_number(number.strip()) for number in must_be_numbers):
         raise UsageError(f"The filter {text!r} needs a number such as 3.5 in place of {value!r}.")
     loose = column in carried or column == "language"
-    by_number = operator in _ORDERS or _is_numeric(schema.field(column).type)
+    by_number = operator in _ORDERS or is_numeric
     return Condition(text, column, operator, value, loose, names_exactly=not (loose or by_number))
 
 

@@ -1,11 +1,12 @@
 """The flags, and what a check found in some rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
+from ttsray.core.errors import UsageError
 from ttsray.core.wording import shorten
 from ttsray.store.audit.rows import AuditRows
 from ttsray.store.dataset import StoredDataset
@@ -110,6 +111,15 @@ def unchecked(flag: str, rows: AuditRows, why: str, first: Mapping[str, np.ndarr
     """No row can be judged: for one of the ``first`` reasons, or else for this one."""
     everyone = np.ones(len(rows), bool)
     return find(flag, rows, everyone, everyone, str, {**(first or {}), why: everyone})
+
+
+def parse_flags(typed: str, choices: Sequence[str] = FLAGS) -> tuple[str, ...]:
+    """Names between commas, in any letter case and with hyphens for underscores."""
+    names = tuple(name.strip().lower().replace("-", "_") for name in typed.split(",") if name.strip())
+    for name in names:
+        if name not in choices:
+            raise UsageError(f"There is no flag {name!r}. Choose from: {', '.join(choices)}.")
+    return names
 
 
 def speaker_name(label: str | None) -> str:

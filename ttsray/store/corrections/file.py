@@ -89,15 +89,14 @@ class CorrectionsFile:
     @property
     def lock_folder(self) -> str:
         """Saving replaces the file, so the lock is on a folder."""
-        return (
-            str(storage.cache_folder())
-            if storage.is_remote(self.location)
-            else os.path.dirname(storage.real_location(self.location))
-        )
+        if storage.is_remote(self.location):
+            return str(storage.cache_folder())
+        return os.path.dirname(storage.real_location(self.location))
 
     def save(self, changes: Changes) -> None:
         """Change what was last read, and write the file whole or not at all."""
-        target, self._data = storage.real_location(self.location), None  # after a failure the sheet is read again
+        target = storage.real_location(self.location)
+        self._data = None  # after a failure the sheet is read again
         self._sheet.change(changes)
         text = self._sheet.text()
         data = f"\ufeff{text}".encode(self._encoding)  # without the mark, Excel reads UTF-8 as a legacy encoding

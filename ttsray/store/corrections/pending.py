@@ -24,7 +24,8 @@ def named_file(dataset: StoredDataset) -> str | None:
 
 def refuse_pending(dataset: StoredDataset, other_way: str = "") -> None:
     """``other_way`` says how the caller can do without them."""
-    if not (pending := _pending(dataset)):
+    pending = _pending(dataset)
+    if not pending:
         return
     example = printable(f"the {pending[0].field} of {pending[0].id[:80]}")
     refusal = (
@@ -54,7 +55,8 @@ def _changing(dataset: StoredDataset, edits: list[Edit]) -> list[Edit]:
     for edit in edits:
         for row in rows.find(edit.id):
             earlier = winners.get((row["id"], edit.field))
-            is_outranked = earlier and earlier[0].id == row["id"] != edit.id
+            # A clip's own line goes before its recording's.
+            is_outranked = earlier and earlier[0].id == row["id"] and edit.id != row["id"]
             if not is_outranked:
                 winners[row["id"], edit.field] = edit, row
     changing = (edit for edit, row in winners.values() if _changes(edit, row))

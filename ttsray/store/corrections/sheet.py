@@ -59,7 +59,8 @@ class CorrectionSheet:
         self._check_lengths(lines)
         self._top, self._separator = self._find_header(lines)
         lines = _unwrapped(lines, self._top, self._separator)
-        self._newline = lines[self._top][len(lines[self._top].rstrip("\r\n")) :] or "\r\n"
+        header = lines[self._top]
+        self._newline = header.removeprefix(header.rstrip("\r\n")) or "\r\n"
         lines[-1] += "" if lines[-1].endswith(("\r", "\n")) else self._newline
         self._records = lines[: self._top + 1]
         self._names = _names(lines[self._top], self._separator)
@@ -102,8 +103,11 @@ class CorrectionSheet:
 
     def _find_header(self, lines: list[str]) -> tuple[int, str]:
         for top, line in enumerate(lines[: _MAX_TITLE_LINES + 1]):
-            for separator in _SEPARATORS if len(line) < _MAX_HEADER_CHARS else "":
-                if "id" in (names := _names(line, separator)) and any(field in names for field in FIELDS):
+            if len(line) >= _MAX_HEADER_CHARS:
+                continue
+            for separator in _SEPARATORS:
+                names = _names(line, separator)
+                if "id" in names and any(field in names for field in FIELDS):
                     return top, separator
         first = next(line.strip() for line in lines if line.strip())
         raise UsageError(
@@ -142,15 +146,18 @@ class CorrectionSheet:
             raise self._too_long(line)
         if any(map(str.strip, cells[len(self._names) :])) or self._is_cut_text(record, cells):
             raise self._fault(line, f"a {self._separator!r} seems to cut a cell in two. Put that cell in quotes")
-        found = {name: cell for name, at in self._at.items() if at < len(cells) and (cell := cells[at].strip())}
-        if all(cell.lower() == name for name, cell in found.items()) and len(found) in (0, len(self._at)):
-            return  # an empty row, or the header again
+        ours = {name: cells[at].strip() for name, at in self._at.items() if at < len(cells)}
+        found = {name: cell for name, cell in ours.items() if cell}
+        is_header_again = all(found.get(name, "").lower() == name for name in self._at)
+        if not found or is_header_again:
+            return
         for name, cell in found.items():
             if _FAILED_FORMULA.fullmatch(cell):
                 advice = "Type it again, with an apostrophe first"
                 raise self._fault(line, f"the {name} is {cell}: a spreadsheet took it for a formula. {advice}")
             found[name] = from_cell(cell[:-2] if name == "speaker" and _PANDAS_NUMBER.fullmatch(cell) else cell)
-        if not (id_ := found.pop("id", None)):
+        id_ = found.pop("id", None)
+        if not id_:
             raise self._fault(line, "the id is empty. Name the clip, or delete the row")
         if drop := found.get("drop"):
             if drop.lower() not in _DROP:
