@@ -1,5 +1,6 @@
 """A listing's rows as Arrow tables, with their ids made and their plain faults named."""
 
+import math
 import posixpath
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -46,13 +47,7 @@ class CarriedTypes:
         types.add(column.type)
         if name not in self.first_filled:
             self.first_filled[name] = self.rows + pc.index(column.is_valid(), True).as_py()
-        if column.type != pa.string():
-            is_numeric = column.type not in (pa.int64(), pa.bool_())
-        else:
-            is_numeric = not set(map(type, values)) <= {str, type(None)} and any(
-                has_numbers(value) or (isinstance(value, float) and value == value) for value in values
-            )
-        if is_numeric:
+        if _is_numeric(column, values):
             self.numeric.add(name)
 
     def extend(self, later: "CarriedTypes") -> None:
@@ -72,26 +67,32 @@ class CarriedTypes:
         return any(common_type(self.types[name]) == pa.string() for name in self.numeric)
 
 
+def _is_numeric(column: pa.Array, values: list[Any]) -> bool:
+    if column.type != pa.string():
+        return column.type not in (pa.int64(), pa.bool_())
+    if set(map(type, values)) <= {str, type(None)}:
+        return False
+    return any(has_numbers(value) or (isinstance(value, float) and not math.isnan(value)) for value in values)
+
+
 def tables(
     listing: Listing, options: SourceOptions, need_text: bool, seen: CarriedTypes, part: Any = None
 ) -> Iterator[pa.Table]:
     """Of the whole listing or of one part. ``seen`` learns of the carried columns, which may vary between tables."""
     base = listing.source if listing.found_on_disk else posixpath.dirname(listing.source)
+    may_name_text_files = options.recordings and not listing.found_on_disk
+    read = listing.rows() if part is None else listing.rows(part)
     rows, stated, chars = [], [], 0
-    for row in listing.rows() if part is None else listing.rows(part):
+    for row in read:
         stated.append(row.id is not None and listing.ids_are_keys)
-        if options.recordings and not listing.found_on_disk and (named := (row.carried or {}).get(TEXT_FILE)):
-            read_named_transcript(row, str(named).strip(), listing.source, options)
-        if (text := row.text) and (text.endswith(TRANSCRIPT_SUFFIXES) or may_hold_unspoken(text)):
-            verdict = row.reason, row.detail
-            if text.endswith(TRANSCRIPT_SUFFIXES) and not listing.found_on_disk:
-                follow_path(row, listing, options)
-            drop_unspoken(row, listing)
-            if not need_text:
-                row.reason, row.detail = verdict
+        if may_name_text_files and row.carried and row.carried.get(TEXT_FILE):
+            read_named_transcript(row, str(row.carried[TEXT_FILE]).strip(), listing.source, options)
+        if row.text and (row.text.endswith(TRANSCRIPT_SUFFIXES) or may_hold_unspoken(row.text)):
+            _to_spoken_text(row, listing, options, need_text)
         rows.append(_finish(row, base, need_text))
         if listing.split:
-            row.carried = {**(row.carried or {}), "split": (row.carried or {}).get("split") or listing.split}
+            carried = row.carried or {}
+            row.carried = {**carried, "split": carried.get("split") or listing.split}
         chars += len(row.text or "")
         if row.carried and len(rows) % _WEIGHED_EVERY == 1:
             chars += _WEIGHED_EVERY * sum(map(weight, row.carried.values()))
@@ -100,6 +101,16 @@ def tables(
             rows, stated, chars = [], [], 0
     if rows:
         yield _table(rows, stated, listing, seen)
+
+
+def _to_spoken_text(row: Row, listing: Listing, options: SourceOptions, need_text: bool) -> None:
+    """Read the file that the text names, and take out what nobody said. A text that is not needed rejects no row."""
+    rejection = row.reason, row.detail
+    if row.text and row.text.endswith(TRANSCRIPT_SUFFIXES) and not listing.found_on_disk:
+        follow_path(row, listing, options)
+    drop_unspoken(row, listing)
+    if not need_text:
+        row.reason, row.detail = rejection
 
 
 def settle_types(types: Mapping[str, Collection[pa.DataType]], listing: Listing) -> dict[str, pa.DataType]:
@@ -129,20 +140,12 @@ def _finish(row: Row, base: str, need_text: bool) -> Row:
 
 
 def _table(rows: list[Row], stated: list[bool], listing: Listing, seen: CarriedTypes) -> pa.Table:
-    def fixed_columns() -> dict[str, pa.Array]:
-        return {
-            field.name: pa.repeat(listing.source, len(rows))
-            if field.name == "source"
-            else pa.array(list(map(attrgetter(field.name), rows)), field.type)
-            for field in ROW_SCHEMA
-        }
-
     try:
-        columns = fixed_columns()
+        columns = _fixed_columns(rows, listing.source)
     except UnicodeEncodeError:
         for row in rows:
             _reject_surrogates(row)
-        columns = fixed_columns()
+        columns = _fixed_columns(rows, listing.source)
     columns[STATED_ID] = pa.array(stated, pa.bool_())
     names = {name: None for row in rows if row.carried for name in row.carried}
     _check_column_count(len(names), f"{listing.source} has")
@@ -160,6 +163,16 @@ def _table(rows: list[Row], stated: list[bool], listing: Listing, seen: CarriedT
     return pa.table(columns)
 
 
+def _fixed_columns(rows: list[Row], source: str) -> dict[str, pa.Array]:
+    columns = {}
+    for name, type in zip(ROW_SCHEMA.names, ROW_SCHEMA.types, strict=True):
+        if name == "source":
+            columns[name] = pa.repeat(source, len(rows))
+        else:
+            columns[name] = pa.array(list(map(attrgetter(name), rows)), type)
+    return columns
+
+
 def _note_no_array(name: str, listing: Listing) -> None:
     listing.note(f"{name} is carried as JSON text: not every row holds a rectangular array of numbers, of one rank")
 
@@ -171,6 +184,7 @@ def _check_column_count(count: int, subject: str) -> None:
 
 def _reject_surrogates(row: Row) -> None:
     for name in _STRINGS:
-        if (value := getattr(row, name)) and (mended := valid(value)) != value:
-            setattr(row, name, mended)
+        value = getattr(row, name)
+        if value and valid(value) != value:
+            setattr(row, name, valid(value))
             row.reject("malformed_row", f"the {name} is not valid Unicode")

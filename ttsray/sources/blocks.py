@@ -135,7 +135,8 @@ class SourceBlock:
         rows = rows.append_column(ORDINAL, pa.array(np.arange(self.start, self.start + len(rows))))
         rows = rows.append_column(LISTING, pa.array(listings.repeat([share.rows for share in self.shares])))
         judged = [name for name in _JUDGED_COLUMNS if name in rows.column_names]
-        for table in self.verdicts if judged else ():
+        tables = self.verdicts if judged else []
+        for table in tables:
             verdicts = self.aligned(scratch.get(table), rows)
             rows = with_columns(rows, **{name: pc.coalesce(verdicts[name], rows[name]) for name in judged})
         if self.dropped:

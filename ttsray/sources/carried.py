@@ -15,24 +15,25 @@ _NUMBERS = {pa.int64(), pa.float32(), pa.float64()}
 
 def carried_column(values: list[Any]) -> pa.Array | None:
     """A plain column, or None if every value is empty. A reader may give an array as a list or as NumPy's."""
-    values = [
-        (v.strip() or None) if isinstance(v, str) else None if isinstance(v, float) and math.isnan(v) else v
-        for v in values
-    ]
+    values = list(map(_trimmed, values))
     kinds = set(map(type, values)) - {type(None)}
     if not kinds:
         return None
     if kinds == {bool}:
         return pa.array(values, pa.bool_())
     if kinds <= {int, float} and all(abs(value) < 2**63 for value in values if isinstance(value, int)):
-        return (
-            pa.array(values, pa.int64())
-            if kinds == {int}
-            else pa.array([v if v is None else float(v) for v in values], pa.float64())
-        )
-    if kinds <= {list, np.ndarray} and (column := _array_column(values)) is not None:
-        return column
-    return _text_column(values)
+        if kinds == {int}:
+            return pa.array(values, pa.int64())
+        return pa.array([value if value is None else float(value) for value in values], pa.float64())
+    arrays = _array_column(values) if kinds <= {list, np.ndarray} else None
+    return _text_column(values) if arrays is None else arrays
+
+
+def _trimmed(value: Any) -> Any:
+    """None for a blank text, and for NaN, which pandas writes for a missing value."""
+    if isinstance(value, str):
+        return value.strip() or None
+    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 def common_type(types: Collection[pa.DataType]) -> pa.DataType:
@@ -67,7 +68,9 @@ def weight(value: Any) -> int:
         return len(value) * max(weight(value[0]), 8) if value else 0
     if isinstance(value, dict):
         return sum(map(weight, value.values()))
-    return len(value) if isinstance(value, str) else value.nbytes if isinstance(value, np.ndarray) else 0
+    if isinstance(value, np.ndarray):
+        return value.nbytes
+    return len(value) if isinstance(value, str) else 0
 
 
 def rank_and_item(type: pa.DataType) -> tuple[int, pa.DataType]:
@@ -90,9 +93,9 @@ def has_numbers(value: Any) -> bool:
     """Whether a value starts as an array of numbers does."""
     while isinstance(value, list) and value and isinstance(value[0], list):
         value = value[0]
-    return isinstance(value, np.ndarray) or (
-        isinstance(value, list) and any(type(v) in (int, float) for v in value[:2])
-    )
+    if isinstance(value, list):
+        return any(type(item) in (int, float) for item in value[:2])
+    return isinstance(value, np.ndarray)
 
 
 def _as_array(value: list[Any] | np.ndarray) -> np.ndarray | None:
@@ -117,8 +120,7 @@ def _array_column(values: Sequence[Any]) -> pa.Array | None:
     filled = [array for array in arrays if array.size]
     if any(array.ndim < rank for array in filled):
         return None
-    kinds = {array.dtype for array in filled}
-    dtype = np.int64 if all(k.kind == "i" for k in kinds) else np.float32 if kinds == {np.dtype("f4")} else np.float64
+    dtype = _common_dtype({array.dtype for array in filled})
     column = pa.array(np.concatenate([array.ravel() for array in filled], dtype=dtype)) if filled else pa.nulls(0)
     shapes = np.array([array.shape + (0,) * (rank - array.ndim) for array in arrays])
     for axis in reversed(range(rank)):
@@ -128,6 +130,12 @@ def _array_column(values: Sequence[Any]) -> pa.Array | None:
         return column
     absent = np.array([value is None for value in values])
     return column.take(pa.array(np.cumsum(~absent) - 1, mask=absent))
+
+
+def _common_dtype(dtypes: set[np.dtype]) -> type[np.generic]:
+    if all(dtype.kind == "i" for dtype in dtypes):
+        return np.int64
+    return np.float32 if dtypes == {np.dtype(np.float32)} else np.float64
 
 
 def _text_column(values: Sequence[Any]) -> pa.Array:

@@ -201,7 +201,9 @@ def _note_unused_texts(
 ) -> None:
     """A manifest's recordings get their texts when they are located, which is too late for a note. So take a sample."""
     manifests = {listing.source: listing for listing in listings if not listing.found_on_disk}
-    for block in blocks if manifests else ():
+    if not manifests:
+        return
+    for block in blocks:
         sample = block.with_exact(scratch, block.load_as(scratch, schema))[:_ROWS_WITH_REMARKS]
         for source, remark in remarks_on_texts(block.locator(sample), language):
             if source in manifests and not remark.startswith(source):

@@ -46,8 +46,18 @@ class _Contents:
     loose: AudioFiles = field(default_factory=AudioFiles)
     least_loose_rows: int = 0
     paired: bool = False
+    """Whether some loose audio has a transcript beside it."""
     unread_text: str | None = None
     """A book or subtitles that belong to some audio, and are no clip's transcript."""
+
+    def extend(self, later: "_Contents") -> None:
+        self.listings += later.listings
+        self.known += later.known
+        self.passed_over += later.passed_over
+        self.loose.extend(later.loose)
+        self.least_loose_rows += later.least_loose_rows
+        self.paired |= later.paired
+        self.unread_text = self.unread_text or later.unread_text
 
 
 def _look_through(request: Request, part_rows: int, walk: Folders) -> _Contents:
@@ -55,13 +65,16 @@ def _look_through(request: Request, part_rows: int, walk: Folders) -> _Contents:
     own_texts, all_texts = Texts(), Texts(request.location)
     for folder, subfolders, files in walk:
         media = list(filter(is_media, files))
-        here = any(sidecars.find(f"{folder}/{name}") for name in media)
-        found, errors = ([], []) if request.options.format == "folder" else _manifests(request, folder, files, here)
-        contents.passed_over += errors
+        is_paired = any(sidecars.find(f"{folder}/{name}") for name in media)
+        found: list[Listing] = []
+        if request.options.format != "folder":
+            found, errors = _manifests(request, folder, files, is_paired)
+            contents.passed_over += errors
         for listing in found:
             *folders, name = listing.source[len(request.location) :].split("/")
             listing.split = split_among([*folders, *re.split(r"[_.-]", name)])
-            if (corpus := _corpus(listing)) and (request.need_text or not corpus.adds_only_text):
+            corpus = _corpus(listing)
+            if corpus and (request.need_text or not corpus.adds_only_text):
                 contents.known.append(listing)
         if manifests := [listing for listing in found if not _corpus(listing)]:
             contents.listings += manifests
@@ -71,55 +84,53 @@ def _look_through(request: Request, part_rows: int, walk: Folders) -> _Contents:
             count = sidecars.count_beside(folder, clips) if request.need_text else len(clips)
             contents.least_loose_rows += count
             if count < len(clips) and not (contents.unread_text or contents.known):
-                bare = (path for name in clips[:_SAMPLE_ROWS] if not sidecars.find(path := f"{folder}/{name}"))
-                contents.unread_text = unread_text(bare, own_texts if here else all_texts)
-            contents.paired |= here
+                sample = (f"{folder}/{name}" for name in clips[:_SAMPLE_ROWS])
+                unpaired = itertools.filterfalse(sidecars.find, sample)
+                contents.unread_text = unread_text(unpaired, own_texts if is_paired else all_texts)
+            contents.paired |= is_paired
     contents.loose.pack(part_rows)
     return contents
 
 
 def open_folder(request: Request, speaker: str | None, texts: Sequence[str], tasks: Tasks) -> list[Listing]:
     """``speaker`` is for audio that lies right in the folder, and ``texts`` for recordings that have none."""
-    root, loose = request.location, AudioFiles()
-    listings: list[Listing] = []
-    known: list[Listing] = []
-    passed_over: list[str] = []
-    listed_rows, loose_rows, paired, unread = 0, 0, False, None
-    for contents in walk_in_tasks(tasks, root, functools.partial(_look_through, request, tasks.block_rows)):
-        listings += contents.listings
-        known += contents.known
-        passed_over += contents.passed_over
-        loose.extend(contents.loose)
-        paired |= contents.paired
-        unread = unread or contents.unread_text
-        listed_rows += sum(listing.least_rows for listing in contents.listings + contents.known)
-        loose_rows += contents.least_loose_rows
-        tasks.expect(max(listed_rows, loose_rows))
+    found = _Contents()
+    listed_rows = 0
+    for some in walk_in_tasks(tasks, request.location, functools.partial(_look_through, request, tasks.block_rows)):
+        found.extend(some)
+        listed_rows += sum(listing.least_rows for listing in some.listings + some.known)
+        tasks.expect(max(listed_rows, found.least_loose_rows))
 
-    alone = []
-    if loose.parts and (paired or not request.need_text):
-        paired_only = bool(listings or known) and request.need_text
-        alone = [list_audio(request, loose, speaker=speaker, paired_only=paired_only, texts=texts)]
-        alone[0].least_rows = loose_rows
+    loose = []
+    if found.loose.parts and (found.paired or not request.need_text):
+        paired_only = bool(found.listings or found.known) and request.need_text
+        loose = [list_audio(request, found.loose, speaker=speaker, paired_only=paired_only, texts=texts)]
+        loose[0].least_rows = found.least_loose_rows
     # The first to name a clip has it. What a user wrote into a corpus's folders outranks the corpus's own list.
-    listings += alone + known if request.need_text else known + alone
-    if len(passed_over) > _ERRORS_SHOWN:
-        passed_over[_ERRORS_SHOWN:] = [f"{len(passed_over) - _ERRORS_SHOWN:,} more, not shown here"]
-    if listings:
-        listings[0].notes += [f"another file was passed over: {error}" for error in passed_over]
-        listings[0].notes += [text_advice(unread, [root], request.options)] if unread and not known else []
-        return listings
-    causes = "".join(f"\n  {error}" for error in passed_over)
-    if unread and not any(f"{unread} seems to hold" in error for error in passed_over):
+    listings = found.listings + (loose + found.known if request.need_text else found.known + loose)
+    if len(found.passed_over) > _ERRORS_SHOWN:
+        found.passed_over[_ERRORS_SHOWN:] = [f"{len(found.passed_over) - _ERRORS_SHOWN:,} more, not shown here"]
+    if not listings:
+        raise _nothing_to_read(found, request)
+    listings[0].notes += [f"another file was passed over: {error}" for error in found.passed_over]
+    if found.unread_text and not found.known:
+        listings[0].notes.append(text_advice(found.unread_text, [request.location], request.options))
+    return listings
+
+
+def _nothing_to_read(found: _Contents, request: Request) -> UsageError:
+    root, unread = request.location, found.unread_text
+    causes = "".join(f"\n  {error}" for error in found.passed_over)
+    if unread and f"{unread} seems to hold" not in causes:
         advice = text_advice(unread, [root], request.options)
-        raise UsageError(f"{root} holds audio but no transcript for each clip. {advice}{causes}")
-    if loose.parts:
-        raise UsageError(
+        return UsageError(f"{root} holds audio but no transcript for each clip. {advice}{causes}")
+    if found.loose.parts:
+        return UsageError(
             f"{root} holds audio but no transcripts. {transcribe_advice([root], request.options)}\n"
             "If you have transcripts, put a .txt or .lab file beside each clip, or give a manifest. "
             f"Audio alone suits voice conversion: --recipe rvc.{causes}"
         )
-    raise UsageError(f"{root} holds no manifest and no audio, apart from prepared datasets and hidden files.{causes}")
+    return UsageError(f"{root} holds no manifest and no audio, apart from prepared datasets and hidden files.{causes}")
 
 
 def _corpus(listing: Listing) -> KnownCorpus | None:
@@ -141,9 +152,9 @@ def _manifests(request: Request, folder: str, files: list[str], paired: bool) ->
             return error
 
     ordered = list(dict.fromkeys(preferred + names))
-    for name, listing in zip(
-        ordered, map(opened, ordered) if preferred else in_threads(opened, ordered, folder), strict=True
-    ):
+    # After a preferred manifest that opens, no other is looked at.
+    results = map(opened, ordered) if preferred else in_threads(opened, ordered, folder)
+    for name, listing in zip(ordered, results, strict=True):
         likely = name in preferred or _is_likely(name)
         if name not in preferred and is_recordings_text(listing, name, request):
             continue
@@ -188,12 +199,11 @@ def is_recordings_text(listing: Listing | UsageError, name: str, request: Reques
 def _tables_of_labels(texts: dict[str, list[str]], paired: bool) -> list[str]:
     """The files that list each clip's duration, score or speaker, which must not take the transcripts' place."""
     spoken = {source for source, found in texts.items() if any(map(is_prose, found))}
-    return [
-        source
-        for source, found in texts.items()
-        if found and source not in spoken and not _is_likely(posixpath.basename(source))
-        if spoken or paired or share(_NUMBER.fullmatch, found) > 0.5
-    ]
+    doubtful = [source for source, found in texts.items() if found and source not in spoken]
+    doubtful = [source for source in doubtful if not _is_likely(posixpath.basename(source))]
+    if spoken or paired:
+        return doubtful
+    return [source for source in doubtful if share(_NUMBER.fullmatch, texts[source]) > 0.5]
 
 
 def _is_likely(name: str) -> bool:
@@ -233,9 +243,8 @@ def _candidates(files: list[str], paired: bool) -> list[str]:
 
 def _names_audio(listing: Listing, rows: list[Row], request: Request, trust_names: bool) -> bool:
     """Tells a manifest from a table of speakers, chapters or scores."""
-    if trust_names and any(
-        row.audio_member or row.reason == "audio_command" or is_media(row.audio or "") for row in rows
-    ):
+    are_audio = (row.audio_member or row.reason == "audio_command" or is_media(row.audio or "") for row in rows)
+    if trust_names and any(are_audio):
         return True
     sound = (None, "empty_text") if listing.lacks_text else (None,)
     paths = [row.audio for row in rows if row.audio and row.reason in sound and "\0" not in row.audio]

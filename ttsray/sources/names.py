@@ -57,10 +57,12 @@ def is_media(name: str) -> bool:
 def clips_among(names: Sequence[str]) -> list[str]:
     """The files with sound, but for a video or a rare format whose sound was saved beside it under the same stem."""
     media = list(filter(is_media, names))
-    if not (others := set(filter(_OTHER_SOUND.fullmatch, media))):
+    others = set(filter(_OTHER_SOUND.fullmatch, media))
+    if not others:
         return media
     saved = {stem(name) for name in media if name not in others}
-    return [n for n in media if n not in others or not (n in saved or n.rpartition(".")[0] in saved)]
+    copies = {name for name in others if name in saved or name.rpartition(".")[0] in saved}
+    return [name for name in media if name not in copies]
 
 
 def folded(name: str) -> str:

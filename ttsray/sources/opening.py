@@ -5,7 +5,7 @@ import itertools
 import os
 import posixpath
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ttsray.core import storage
@@ -25,7 +25,7 @@ from ttsray.sources.recordings import text_advice, transcribe_advice, unread_tex
 from ttsray.sources.sharing import each_with_tasks
 from ttsray.text.files import SUBTITLE_SUFFIXES
 
-Sources = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+Sources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 _SAMPLE_FILES = 20
 
 
@@ -37,20 +37,14 @@ class Group(NamedTuple):
     """Where audio may lie that the listings do not name."""
 
 
-def least_rows(listings: Sequence[Listing]) -> Counter[bool]:
-    """Apart for listed files and for manifests, which may name the same clips."""
-    return Counter(
-        {loose: sum(each.least_rows for each in listings if each.found_on_disk == loose) for loose in (False, True)}
-    )
-
-
 def as_list(sources: Sources) -> list[str]:
     return [os.fspath(source) for source in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
 
 
 def open_sources(sources: Sources, options: SourceOptions, need_text: bool, tasks: Tasks) -> list[Group]:
     _check(options)
-    if not (given := as_list(sources)):
+    given = as_list(sources)
+    if not given:
         raise UsageError("No SOURCE was given. Name a manifest, a folder or a glob.")
     locations = [location for source in given for location in _expand(source)]
     folders = set(itertools.compress(locations, in_threads(storage.is_folder, locations, locations[0])))
@@ -65,12 +59,13 @@ def open_sources(sources: Sources, options: SourceOptions, need_text: bool, task
     opened = each_with_tasks(tasks, functools.partial(_open, len(folders) > 1, list(texts)), requests)
     groups: list[Group] = []
     opened_by: dict[str, str] = {}
-    rows: Counter[bool] = Counter()
+    rows: Counter[bool] = Counter()  # apart for a folder's files and for manifests, which may name the same clips
     for location, group in zip(wanted, opened, strict=True):
         # Kaldi's and Lhotse's files lead to one listing.
         if location in folders or opened_by.setdefault(group.listings[0].source, location) == location:
             groups.append(group)
-            rows.update(least_rows(group.listings))
+            for listing in group.listings:
+                rows[listing.found_on_disk] += listing.least_rows
             tasks.expect(max(rows.values()))
     for remote in sorted(set(map(storage.is_remote, clips))):
         files = [clip for clip in clips if storage.is_remote(clip) == remote]
@@ -125,7 +120,7 @@ def _list_clips(clips: list[str], options: SourceOptions, need_text: bool, texts
 
 
 def _check(options: SourceOptions) -> None:
-    options.codec(), options.prefixes(), options.column_choices()
+    options.codec(), options.prefixes(), options.column_choices()  # each refuses a wrong value
     if options.format is not None and options.format not in FORMATS:
         raise UsageError(f"--format {options.format} is not known. Choose from: {', '.join(FORMATS)}.")
     if options.audio_root and not storage.is_folder(options.audio_root):

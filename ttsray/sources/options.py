@@ -40,10 +40,13 @@ class SourceOptions:
         return codec(self.encoding)
 
     def prefixes(self) -> list[tuple[str, str]]:
+        pairs = []
         for entry in self.replace_prefix:
-            if "=" not in entry:
+            old, equals, new = entry.replace("\\", "/").partition("=")
+            if not equals:
                 raise UsageError(f"--replace-prefix {entry} has no '='. Write OLD=NEW, such as DUMMY=/data/wavs.")
-        return [(old, new) for old, _, new in (e.replace("\\", "/").partition("=") for e in self.replace_prefix)]
+            pairs.append((old, new))
+        return pairs
 
     def column_order(self) -> list[str] | None:
         """``--columns audio,speaker,text``: a name for each column in turn."""

@@ -22,7 +22,8 @@ def missing_audio_advice(source: str, written: str, tried: str) -> list[str]:
         if old:
             fix = f"--replace-prefix {shlex.quote('/'.join(old) + '/=' + '/'.join(new) + '/')} (or {fix})"
         return [*lines, f"There is a file of that name at {found}. If it is the one, add {fix}"]
-    old_prefix = posixpath.dirname(path) if is_absolute(path) else path.partition("/")[0] if "/" in path else "OLD"
+    first_folder = path.partition("/")[0] if "/" in path else "OLD"
+    old_prefix = posixpath.dirname(path) if is_absolute(path) else first_folder
     return [
         *lines,
         "Add --audio-root DIR with the folder that holds the audio, "

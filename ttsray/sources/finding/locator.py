@@ -4,12 +4,13 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.rows import READ_ERROR
 from ttsray.core.storage import is_remote
-from ttsray.core.tables import take_or_null, with_columns
+from ttsray.core.tables import is_null, spread_over, with_columns
 from ttsray.core.threads import in_threads
 from ttsray.sources.finding.paths import PathRule, file_stamp
 from ttsray.sources.finding.spelling import Spellings
@@ -36,14 +37,15 @@ class Locator:
 
         ``known`` has, row for row, what ``find`` has said already, or nulls.
         """
-        asked = rows["reason"].is_null()
-        asked = (asked if known is None else pc.and_(asked, known["audio"].is_null())).to_numpy()
-        found, places = self.find(rows.select(ASKED).filter(asked)), asked.cumsum() - 1
-        places[~asked] = -1
+        asked = is_null(rows["reason"])
+        if known is not None:
+            asked = asked & is_null(known["audio"])
+        found = self.find(rows.select(ASKED).filter(asked))
+        found = spread_over(found, pa.array(np.flatnonzero(asked)), len(rows))
         columns = {}
         for name in FOUND.names:
             others = [table[name] for table in (known, rows) if table is not None and name in table.column_names]
-            columns[name] = pc.coalesce(take_or_null(found[name], places), *others)
+            columns[name] = pc.coalesce(found[name], *others)
         return with_columns(rows, **columns)
 
     def likeliest(self, source: str, audio: str, inside: object) -> str:
@@ -75,17 +77,16 @@ class Locator:
 
     def _find(self, key: _Key, stamp_of: Callable[[str], str | None], spellings: Spellings) -> _Found:
         source, audio, inside, exact = key
-        rule, location = None if inside else self.rules.get(source), audio
+        rule = None if inside else self.rules.get(source)
+        location = audio
         try:
-            for location, _, _ in rule.options(audio) if rule else [(audio, "", "")]:
+            for location in rule.locations(audio) if rule else [audio]:
                 if stamp := stamp_of(location):
                     return location, None, None, stamp
-            for location, _, _ in rule.options(audio) if rule and not exact else ():
-                fits = {found: stamp for found in spellings.of(location) if (stamp := stamp_of(found))}
-                if len(fits) > 1:
-                    return location, "audio_missing", f"no file at {location}, and {' and '.join(fits)} all fit", None
-                for found, stamp in fits.items():
-                    return found, None, None, stamp
+            if rule and not exact:
+                for location in rule.locations(audio):
+                    if found := _spelled_otherwise(location, stamp_of, spellings):
+                        return found
         except OSError as error:
             return location, READ_ERROR, f"{location}: {error.strerror or error}", None
         except ValueError:  # no valid S3 key
@@ -94,6 +95,14 @@ class Locator:
         if is_remote(first) and not first.startswith("s3://"):
             return first, "unsupported_audio", f"{first} is neither a local path nor an s3:// URI", None
         return first, "audio_missing", f"no file at {first}", None
+
+
+def _spelled_otherwise(location: str, stamp_of: Callable[[str], str | None], spellings: Spellings) -> _Found | None:
+    stamps = {file: stamp_of(file) for file in spellings.of(location)}
+    files = [file for file, stamp in stamps.items() if stamp]
+    if len(files) > 1:
+        return location, "audio_missing", f"no file at {location}, and {' and '.join(files)} all fit", None
+    return (files[0], None, None, stamps[files[0]]) if files else None
 
 
 def _failed_on_disk(result: _Found) -> bool:

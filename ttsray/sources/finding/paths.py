@@ -10,7 +10,7 @@ import os
 import posixpath
 import stat
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ttsray.core import storage
@@ -24,6 +24,7 @@ SUBFOLDERS = ("", "wavs/", "wav/", "clips/", "audio/", "wav/{:.7}/", "{:.4}/")
 _EXTENSIONS = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a")
 _SUFFIXES = (*_EXTENSIONS, "", ".ogg.wav", *map(str.upper, _EXTENSIONS))
 _REMOTE_SAMPLE = 6
+_MOST_DROPPED = 30
 _NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP)
 
 
@@ -69,13 +70,10 @@ class PathRule:
     def options(self, written: str) -> Iterator[tuple[str, str, str]]:
         """Each place where the file may be, likeliest first, with the subfolder and suffix that lead there."""
         path = self.tail(written)
-        bases = (
-            [("", path)]
-            if is_absolute(path)
-            else ((subfolder, f"{self.root}/{subfolder.format(path)}{path}") for subfolder in self.subfolders)
-        )
-        for subfolder, base in bases:
-            base = _tidy(base)
+        is_whole = is_absolute(path)
+        subfolders = ("",) if is_whole else self.subfolders
+        for subfolder in subfolders:
+            base = _tidy(path if is_whole else f"{self.root}/{subfolder.format(path)}{path}")
             if is_audio(base):
                 stem, _, extension = base.rpartition(".")
                 other_case = extension.upper() if extension.islower() else extension.lower()
@@ -86,6 +84,9 @@ class PathRule:
                     yield base + suffix, subfolder, suffix
         if self.dropped and is_absolute(whole := self.rewrite(written)):
             yield _tidy(whole), "", ".wav"
+
+    def locations(self, written: str) -> Iterator[str]:
+        return (location for location, _, _ in self.options(written))
 
     def first(self, written: str) -> str:
         return next(self.options(written))[0]
@@ -116,10 +117,13 @@ class PathFinder:
     ) -> tuple[PathRule, bool]:
         """The rule, and whether it finds any of the sample. ``keeps_apart`` vets a rule that drops folders."""
         rule, found = self._choose(source, sample, keeps_apart, self._is_file)
-        for look in () if found else (self._is_spelled_otherwise, self._is_out_of_reach):
-            if (other := self._choose(source, sample, keeps_apart, look))[1]:
-                return other
-        return rule, found
+        if found:
+            return rule, True
+        for look in (self._is_spelled_otherwise, self._is_out_of_reach):
+            other, found = self._choose(source, sample, keeps_apart, look)
+            if found:
+                return other, True
+        return rule, False
 
     def _choose(
         self, source: str, sample: Sequence[str], keeps_apart: Callable[[PathRule], bool], look: Callable[[str], bool]
@@ -127,31 +131,43 @@ class PathFinder:
         base = posixpath.dirname(source)
         if storage.is_remote(self._audio_root or base) or any(map(storage.is_remote, sample)):
             sample = sample[:: max(1, len(sample) // _REMOTE_SAMPLE)]
-        if self._audio_root:
-            whole = PathRule(self._audio_root, self._prefixes)
-            depth = min(max((whole.rewrite(path).count("/") for path in sample), default=0), 30)
-            relative = [path for path in sample if not is_absolute(whole.rewrite(path))]
-            tried = [(whole, self._hits(whole, relative, look))]
-            for dropped in range(1, depth + 2):
-                if max(len(hits) for _, hits in tried) < len(sample):
-                    rule = replace(whole, dropped=dropped)
-                    tried.append((rule, self._hits(rule, sample, look)))
-            for rule, hits in sorted(tried, key=lambda pair: -len(pair[1])):
-                if hits and (not rule.dropped or keeps_apart(rule)):
-                    return _narrowed(rule, hits), True
+        if self._audio_root and (rule := self._under_root(self._audio_root, sample, keeps_apart, look)):
+            return rule, True
+
+        beside = PathRule(base, self._prefixes)
+        relative = [path for path in sample if not is_absolute(beside.rewrite(path))]
         above = _parent(base)
-        rules = [PathRule(root, self._prefixes) for root in dict.fromkeys([base, self._cwd, above, _parent(above)])]
-        relative = [path for path in sample if not is_absolute(rules[0].rewrite(path))]
-        for rule in rules:
-            if rule is not rules[0]:
-                rule = replace(rule, subfolders=("", "wavs/") if rule.root == above else ("",))
+        for root in dict.fromkeys([base, self._cwd, above, _parent(above)]):
+            rule = beside
+            if root != base:
+                rule = PathRule(root, self._prefixes, subfolders=("", "wavs/") if root == above else ("",))
             if hits := self._hits(rule, relative, look):
                 return _narrowed(rule, hits), True
+
+        # No relative path was found. This rule gives the likeliest place, for the message.
         rule = PathRule(self._audio_root or base, self._prefixes)
         present = [name for name in SUBFOLDERS[1:5] if self._exists(self._is_folder, f"{rule.root}/{name[:-1]}")]
-        bare = not any("/" in rule.rewrite(path) for path in relative)
-        rule = replace(rule, subfolders=(*present, "") if bare else ("", *present))
-        return _narrowed(rule, []), bool(self._hits(rule, [path for path in sample if path not in relative][:8], look))
+        are_bare_names = not any("/" in rule.rewrite(path) for path in relative)
+        rule = replace(rule, subfolders=(*present, "") if are_bare_names else ("", *present))
+        absolute = [path for path in sample if path not in relative]
+        return _narrowed(rule, []), bool(self._hits(rule, absolute[:8], look))
+
+    def _under_root(
+        self, root: str, sample: Sequence[str], keeps_apart: Callable[[PathRule], bool], look: Callable[[str], bool]
+    ) -> PathRule | None:
+        """Of the rules that drop ever more leading folders, that which finds the most."""
+        whole = PathRule(root, self._prefixes)
+        depth = max((whole.rewrite(path).count("/") for path in sample), default=0)
+        relative = [path for path in sample if not is_absolute(whole.rewrite(path))]
+        tried = [(whole, self._hits(whole, relative, look))]
+        for dropped in range(1, min(depth, _MOST_DROPPED) + 2):
+            if max(len(hits) for _, hits in tried) < len(sample):
+                rule = replace(whole, dropped=dropped)
+                tried.append((rule, self._hits(rule, sample, look)))
+        for rule, hits in sorted(tried, key=lambda pair: -len(pair[1])):
+            if hits and (not rule.dropped or keeps_apart(rule)):
+                return _narrowed(rule, hits)
+        return None
 
     def _hits(self, rule: PathRule, sample: Sequence[str], look: Callable[[str], bool]) -> list[tuple[str, str]]:
         """The subfolder and suffix of each path that is found under the rule's root."""
@@ -189,10 +205,15 @@ class PathFinder:
 
 def _narrowed(rule: PathRule, hits: list[tuple[str, str]]) -> PathRule:
     """Put what worked first, so that most rows cost one look. An object store is asked for little else."""
-    subfolders, suffixes = ([name for name, _ in Counter(h[i] for h in hits).most_common()] for i in (0, 1))
+    subfolders = _commonest_first(subfolder for subfolder, _ in hits)
+    suffixes = _commonest_first(suffix for _, suffix in hits)
     others = (".wav", "") if storage.is_remote(rule.root) or not hits else _SUFFIXES
     return replace(
         rule,
         subfolders=tuple(dict.fromkeys([*subfolders, ""])) if hits else rule.subfolders,
         suffixes=tuple(dict.fromkeys([*suffixes, *others])),
     )
+
+
+def _commonest_first(names: Iterable[str]) -> list[str]:
+    return [name for name, _ in Counter(names).most_common()]

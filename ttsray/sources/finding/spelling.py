@@ -3,7 +3,7 @@
 import functools
 import os
 import posixpath
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from ttsray.core import storage
 from ttsray.sources.finding.walk import entries
@@ -29,13 +29,14 @@ class Spellings:
         return [posixpath.join(place, found) for place, names in self._folders[folder] for found in names.get(key, ())]
 
     def _find_folders(self, folder: str) -> list[str]:
-        if storage.is_remote(folder):
-            if not folder.startswith("s3://"):
-                return []
-            is_folder, is_top = storage.is_folder, folder.count("/") == 2
-        else:
-            is_folder, is_top = os.path.isdir, posixpath.dirname(folder) == folder  # type: ignore[assignment]
-        return [folder] if is_folder(folder) else [] if is_top else list(filter(is_folder, self.of(folder)))
+        is_remote = storage.is_remote(folder)
+        if is_remote and not folder.startswith("s3://"):
+            return []
+        is_folder: Callable[[str], bool] = storage.is_folder if is_remote else os.path.isdir
+        if is_folder(folder):
+            return [folder]
+        is_top = folder.count("/") == 2 if is_remote else posixpath.dirname(folder) == folder
+        return [] if is_top else list(filter(is_folder, self.of(folder)))
 
 
 def _names(folder: str) -> dict[str, list[str]]:

@@ -72,9 +72,8 @@ def choose(texts: Sequence[TaggedText], language: str | None) -> ChosenText:
     place, wanted = posixpath.dirname(texts[0].location), code_of(language)
     whole = [text for text in texts if not any(map(_PARTIAL.search, text.tags))]
     if not whole:
-        return ChosenText(
-            None, (f"{place} has {_endings(texts)} subtitles, which lack most of the speech, so are not used",)
-        )
+        remark = f"{place} has {_endings(texts)} subtitles, which lack most of the speech, so are not used"
+        return ChosenText(None, (remark,))
 
     languages = sorted({text.language or "" for text in whole})
     originals = [text.language for text in whole if "orig" in "".join(text.tags) and not wanted]
@@ -86,7 +85,8 @@ def choose(texts: Sequence[TaggedText], language: str | None) -> ChosenText:
         [text for text in whole if text.language is None],
         [text for text in whole if len(languages) == 1 and not (wanted and code_of(text.language))],
     ]
-    if not (fitting := next(filter(None, preferred), None)):
+    fitting = next(filter(None, preferred), None)
+    if not fitting:
         named = ", ".join(languages[:6])
         if wanted:
             return ChosenText(None, (f"{place} has texts in {named} for a recording in {wanted}, so none is used",))

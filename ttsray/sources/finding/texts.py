@@ -86,7 +86,8 @@ class Texts:
     def of(self, audio: str, language: str | None = None) -> ChosenText:
         """``language`` is the recording's own, which comes first."""
         folder = posixpath.dirname(audio)
-        here, found, remarks = self._folder(folder), [], []
+        here = self._folder(folder)
+        found, remarks = [], []
         for text in here.own.get(stem_of(audio), ()):
             if is_text(text.location):
                 found.append(text)
@@ -166,9 +167,9 @@ class Texts:
             for stem in dict.fromkeys(stems.values()):
                 if texts := list(self._named_for(stem, place, stems, place != folder)):
                     own.setdefault(stem, []).extend(texts)
-        loose = [
-            f"{place}/{name}" for place in inner for name in self._listed(place).texts if not _parted(name, stems)[0]
-        ]
+        loose = []
+        for place in inner:
+            loose += [f"{place}/{name}" for name in self._listed(place).texts if not _parted(name, stems)[0]]
         loose.sort(key=_unlikeliness)
         recordings = clips_among(listed.media)
         may_serve = len(own) < len(recordings) or len(listed.subfolders) > len(listed.text_folders)

@@ -21,7 +21,8 @@ _BATCH_ROWS = 4096
 def open_arrow(request: Request) -> Listing:
     location = request.location
     _check_state(location)
-    if (first := next(_batches(location), None)) is None:
+    first = next(_batches(location), None)
+    if first is None:
         raise NotAManifest(f"{location} has no rows.")
     columns = TypedColumns(first.schema, request)
     stat = storage.stat(location)
@@ -34,9 +35,8 @@ def open_arrow(request: Request) -> Listing:
             yield from columns.rows(batch, count)
             count += len(batch)
 
-    return Listing(
-        location, "arrow (audio inside)" if columns.embedded else "arrow", columns.describe(), rows, columns.notes
-    )
+    kind = "arrow (audio inside)" if columns.embedded else "arrow"
+    return Listing(location, kind, columns.describe(), rows, columns.notes)
 
 
 def _batches(location: str) -> Iterator[pa.RecordBatch]:
@@ -50,7 +50,8 @@ def _batches(location: str) -> Iterator[pa.RecordBatch]:
 def _check_state(location: str) -> None:
     """``state.json`` tells the shards from what an earlier save or a ``map`` left beside them."""
     folder, name = posixpath.split(location)
-    if not storage.stat(place := f"{folder}/state.json"):
+    place = f"{folder}/state.json"
+    if not storage.stat(place):
         return
     state = parse_object(storage.read_bytes(place).decode(errors="replace"))
     if isinstance(state, str) or not isinstance(files := state.get("_data_files"), list):
@@ -60,5 +61,7 @@ def _check_state(location: str) -> None:
         raise NotAManifest(f"{location} is not among the shards that state.json lists.")
     if state.get("_indices_data_files"):
         raise UsageError(f"{folder} is a selection of rows in an old layout. Load it and run save_to_disk again.")
-    if name == shards[0] and (lost := next((s for s in shards if not storage.stat(f"{folder}/{s}")), None)):
-        raise UsageError(f"{folder} lacks {lost}, which state.json lists. Copy it again.")
+    if name == shards[0]:  # once for the folder
+        for shard in shards:
+            if not storage.stat(f"{folder}/{shard}"):
+                raise UsageError(f"{folder} lacks {shard}, which state.json lists. Copy it again.")

@@ -1,6 +1,7 @@
 """Audio or video files with no manifest: each is a clip, and its transcript is a file of the same name."""
 
 import functools
+import math
 import pickle
 import posixpath
 import re
@@ -23,9 +24,9 @@ from ttsray.sources.options import SourceOptions
 from ttsray.sources.readers.transcripts import parse_description, read_small, read_transcript
 from ttsray.text.files import TEXT_FILE
 
-_SIDECARS = (".normalized.txt", ".txt", ".lab", ".original.txt", ".json")
+_SIDECARS = (".normalized.txt", ".txt", ".lab", ".original.txt")
 _JSON_SAMPLE = 3
-_MAX_STRETCHES = 32  # each lists its whole folder again
+_MAX_RANGES = 32  # each lists its whole folder again
 _MICROPHONE = re.compile(r"_mic\d$")
 
 
@@ -61,7 +62,8 @@ class Sidecars:
         """By the name that they share with a clip, best first."""
         files = entries(folder)[1] if storage.is_folder(folder) else []
         names: dict[str, list[str]] = {}
-        for suffix in _SIDECARS if self._json_has_text(folder, files) else _SIDECARS[:-1]:
+        suffixes = (*_SIDECARS, ".json") if self._json_has_text(folder, files) else _SIDECARS
+        for suffix in suffixes:
             for name in files:
                 if name.lower().endswith(suffix):
                     names.setdefault(name[: -len(suffix)], []).append(name)
@@ -70,10 +72,11 @@ class Sidecars:
     def _json_has_text(self, folder: str, files: list[str]) -> bool:
         """Emilia's do. Others hold what a recorder or a downloader knew."""
         described = list(filter(_is_json, files))
-        clips = (
-            {base for name in files if is_media(name) for base in (name, name.rpartition(".")[0])} if described else ()
-        )
-        sample = [name for name in described if name[:-5] in clips][:_JSON_SAMPLE]
+        if not described:
+            return False
+        media = list(filter(is_media, files))
+        clips = {*media, *(name.rpartition(".")[0] for name in media)}
+        sample = [name for name in described if name.rpartition(".")[0] in clips][:_JSON_SAMPLE]
         rows = (_description(f"{folder}/{name}", self._options) for name in sample)
         return any(row.text or row.reason == READ_ERROR for row in rows)
 
@@ -89,7 +92,7 @@ def _description(location: str, options: SourceOptions) -> Row:
         return Row(None).reject(rejection.reason, rejection.detail)
 
 
-class _Stretch(NamedTuple):
+class _NameRange(NamedTuple):
     """The clips of a folder from one name on, up to another or to the end."""
 
     folder: str
@@ -106,19 +109,19 @@ class AudioFiles:
     """Which clips there are, kept small: the folders are listed again where the clips are read."""
 
     parts: list[tuple[bytes, int]] = field(default_factory=list)
-    """Packed lists of paths or stretches, each with its number of clips."""
+    """Packed lists of paths or ranges of names, each with its number of clips."""
 
     passed_over: int = 0
     first_passed_over: str | None = None
-    _open: list[tuple[str | _Stretch, int]] = field(default_factory=list)
+    _open: list[tuple[str | _NameRange, int]] = field(default_factory=list)
 
     def add_folder(self, folder: str, names: list[str], part_rows: int) -> list[str]:
         """Returns the names that are clips."""
         clips = self._choose(names, folder + "/")
-        step = max(part_rows, -(-len(clips) // _MAX_STRETCHES))
+        step = max(part_rows, math.ceil(len(clips) / _MAX_RANGES))
         limits = clips[step::step]
         for index, (first, end) in enumerate(zip(["", *limits], [*limits, None], strict=True)):
-            self._open.append((_Stretch(folder, first, end), min(step, len(clips) - index * step)))
+            self._open.append((_NameRange(folder, first, end), min(step, len(clips) - index * step)))
         return clips
 
     def add_paths(self, paths: list[str]) -> None:
@@ -136,7 +139,8 @@ class AudioFiles:
         self.first_passed_over = self.first_passed_over or other.first_passed_over
 
     def _choose(self, media: list[str], prefix: str) -> list[str]:
-        if len(chosen := clips_among(media)) < len(media):
+        chosen = clips_among(media)
+        if len(chosen) < len(media):
             self.extend(AudioFiles([], len(media) - len(chosen), prefix + min(set(media) - set(chosen))))
         return chosen
 
@@ -201,8 +205,9 @@ def list_audio(
         return text
 
     def clips(packs: Sequence[bytes], is_last: bool) -> Iterator[str]:
-        for item in (item for packed in packs for item in pickle.loads(zlib.decompress(packed))):
-            yield from [item] if isinstance(item, str) else item.clips()
+        for packed in packs:
+            for item in pickle.loads(zlib.decompress(packed)):
+                yield from [item] if isinstance(item, str) else item.clips()
         if is_last and note:
             listing.note(note)
 

@@ -46,9 +46,10 @@ def open_json(request: Request) -> Listing:
                     read_named_transcript(row, path, location, options)
             yield row
 
+    kind = json_kind(location, options) or "jsonl"
     return Listing(
         location,
-        kind := json_kind(location, options) or "jsonl",
+        kind,
         usual.describe(),
         rows,
         least_rows=len(sample),

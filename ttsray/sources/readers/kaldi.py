@@ -30,7 +30,9 @@ def open_kaldi(request: Request) -> Listing:
     main = "segments" if "segments" in present else "wav.scp"
 
     def entries(name: str) -> Iterator[_Entry]:
-        for number, line in read_lines(f"{folder}/{name}", request.options) if name in present else ():
+        if name not in present:
+            return
+        for number, line in read_lines(f"{folder}/{name}", request.options):
             key, value, *_ = *line.split(None, 1), ""
             yield number, key, value.strip() or None
 

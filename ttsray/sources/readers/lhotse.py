@@ -23,6 +23,9 @@ class _Source(NamedTuple):
     value: str
     channels: tuple[int, ...]
 
+    def has(self, channels: list[Any]) -> bool:
+        return not self.channels or all(channel in self.channels for channel in channels)
+
 
 def is_lhotse(record: dict[str, Any]) -> bool:
     keys = record.keys()
@@ -81,10 +84,13 @@ def _supervision_rows(request: Request, recordings: str) -> Iterator[Row]:
     for line, record in read_records(request.location, request.options):
         if isinstance(record, str):
             yield Row(line).reject("malformed_row", record)
-        elif (sources := by_recording.get(name := str(record.get("recording_id")))) is not None:
-            yield _place(_row(line, record), record, sources, 0)
-        else:
+            continue
+        name = str(record.get("recording_id"))
+        sources = by_recording.get(name)
+        if sources is None:
             yield _row(line, record).reject("audio_missing", f"{recordings} has no recording {shorten(name)!r}")
+        else:
+            yield _place(_row(line, record), record, sources, 0)
 
 
 def _row(line: int, supervision: dict[str, Any]) -> Row:
@@ -105,8 +111,10 @@ def _sources(recording: dict[str, Any]) -> tuple[_Source, ...]:
 
 def _place(row: Row, supervision: dict[str, Any], sources: tuple[_Source, ...], offset: Any) -> Row:
     wanted = supervision.get("channel")
-    channels = wanted if isinstance(wanted, list) else [] if wanted is None else [wanted]
-    source = next((s for s in sources if not s.channels or all(c in s.channels for c in channels)), None)
+    channels = wanted if isinstance(wanted, list) else [wanted]
+    if wanted is None:
+        channels = []
+    source = next((source for source in sources if source.has(channels)), None)
     if not sources:
         return row.reject("malformed_row", "the recording has no sources")
     if source is None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from ttsray.core.errors import UsageError
-from ttsray.core.wording import shorten
+from ttsray.core.wording import counted, shorten
 from ttsray.sources.listing import Listing, NotAManifest, Request, Row
 from ttsray.sources.names import is_audio, libritts_speaker
 from ttsray.sources.tables.cells import Dialect
@@ -79,10 +79,12 @@ def open_table(request: Request) -> Listing:
     aishell = request.options.format == "aishell3" or names == AISHELL_LABELS or share(split_pinyin, texts) > 0.5
     no_text = guess.lacks_text if request.need_text else None
     table = _Table(request, replace(dialect, width=len(names)), fields, header, lines, bool(stated), aishell, no_text)
-    kind = "aishell3" if aishell else next((n for n, c in COLUMN_ORDERS.items() if c == names and len(c) > 2), "table")
+    kind = "aishell3" if aishell else _kind_of(names)
     notes = [f"line {number} was taken as a title: {shorten(line, 60)!r}" for number, line in sample[:top][:3]]
-    notes += [sheet.note()] if sheet else []
-    notes += ["a pipe that ends a sentence was kept in the text, as its full stop"] * dialect.pipe_stops
+    if sheet:
+        notes.append(sheet.note())
+    if dialect.pipe_stops:
+        notes.append("a pipe that ends a sentence was kept in the text, as its full stop")
     parted = f"{SEPARATORS[dialect.separator]}, {'with a' if header else 'no'} header"
     return Listing(
         request.location,
@@ -114,11 +116,7 @@ class _Table:
         guessed_pipes = self.dialect.separator == "|" and not (self.header or self.stated)
         last_pipe_unsure = guessed_pipes and self.fields.texts[:1] == [width - 1]
         for number, cells in self.dialect.records(self.lines(span)):
-            if (
-                self.header
-                and cells[0].strip().lower() == self.header[0]
-                and list(map(plain_name, cells)) == self.header
-            ):
+            if self.header and self._is_header(cells):
                 continue  # files that were joined end to end
             row = self.fields.row(number, cells) if len(cells) == width else self._misfit(number, cells)
             if last_pipe_unsure and len(cells) == width and _ends_in_prose(cells):
@@ -133,6 +131,10 @@ class _Table:
             elif libritts and row.audio:
                 row.speaker = row.speaker or libritts_speaker(row.audio)
             yield row
+
+    def _is_header(self, cells: list[str]) -> bool:
+        """The first test is the cheap one."""
+        return cells[0].strip().lower() == self.header[0] and list(map(plain_name, cells)) == self.header
 
     def _misfit(self, number: int, cells: list[str]) -> Row:
         """A row with too many or too few cells is read only where no value can land in the wrong column."""
@@ -152,8 +154,13 @@ class _Table:
         if len(cells) == width:
             return fields.row(number, cells)
         audio = cells[fields.audio or 0].strip() if len(cells) > (fields.audio or 0) else None
-        detail = f"{found} column{'s' * (found > 1)}, not {width}: {shorten(separator.join(cells))!r}"
+        detail = f"{counted(found, 'column')}, not {width}: {shorten(separator.join(cells))!r}"
         return Row(number, audio and shorten(audio, 500)).reject("malformed_row", detail)
+
+
+def _kind_of(names: list[str]) -> str:
+    """Two columns say nothing of where a table is from."""
+    return next((kind for kind, order in COLUMN_ORDERS.items() if order == names and len(names) > 2), "table")
 
 
 def _read_aishell(row: Row) -> None:

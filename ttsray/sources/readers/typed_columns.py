@@ -98,7 +98,8 @@ def _list_value(cell: pa.ListScalar) -> Any:
         values = values.flatten()
     if values.null_count or values.type == pa.uint64():
         return cell.as_py()
-    wide = np.int64 if pa.types.is_integer(values.type) else np.float64 if values.type == pa.float64() else np.float32
+    floats = np.float64 if values.type == pa.float64() else np.float32
+    wide = np.int64 if pa.types.is_integer(values.type) else floats
     return values.to_numpy().astype(wide, copy=False).reshape(shape)
 
 
@@ -111,13 +112,14 @@ def _embedded_column(schema: pa.Schema, chosen: str | None, has_paths: bool) -> 
         return arrays[name].name if name in arrays else files.get(name)
     has_rate = any(name in schema.names for name in RATE_COLUMNS)
     sounding = [name for name in files.values() if _SOUND.search(name) or pa.types.is_struct(schema.field(name).type)]
-    sounding += [
-        field.name
-        for name, field in arrays.items()
-        if pa.types.is_struct(field.type) or (_SAMPLES.fullmatch(name) and (has_rate or not has_paths))
-    ]
+    for name, field in arrays.items():
+        is_named_so = _SAMPLES.fullmatch(name) and (has_rate or not has_paths)
+        if is_named_so or pa.types.is_struct(field.type):
+            sounding.append(field.name)
     sounding.sort(key=lambda name: plain_name(name) != "audio")
-    return files.get("audio") or next(iter(sounding or ([] if has_paths else files.values())), None)
+    if not has_paths:
+        sounding += files.values()
+    return files.get("audio") or next(iter(sounding), None)
 
 
 def _check_samples(schema: pa.Schema, field: pa.Field, location: str) -> None:

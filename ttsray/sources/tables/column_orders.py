@@ -22,6 +22,7 @@ COLUMN_ORDERS = {
 }
 AISHELL_LABELS = ["audio", "pinyin", "text"]
 
+_LONGEST_SPEAKER = 130  # characters; Common Voice has hashes of 128
 _DECIMAL = re.compile(r"\d+[.,](?!0$)\d+")
 _LIST = re.compile(r"\[[\d\s,]*\]|\{.*\}")
 _LANGUAGE = re.compile(r"(en|zh|ja|jp|ko|kr|yue|es|fr|de|it|pt|ru|nl|pl|ar|hi|tr|vi|th)([-_]\w{2,6})?", re.IGNORECASE)
@@ -70,15 +71,19 @@ def guess_columns(rows: Sequence[Sequence[str]], request: Request, more: Callabl
     if "text" in guess.names:
         spare += _vet_text(guess, columns)
     texts = columns[guess.names.index("text")] if "text" in guess.names else None
-    for index in (index for index in sorted(spare) if _mean_length(columns[index]) < 130):
-        if not (cause := why_no_speaker(columns[index], columns[audio], texts, functools.partial(more, index))):
+    for index in sorted(spare):
+        if _mean_length(columns[index]) >= _LONGEST_SPEAKER:
+            continue
+        cause = why_no_speaker(columns[index], columns[audio], texts, functools.partial(more, index))
+        if not cause:
             guess.names[index] = "speaker"
             break
-        guess.notes.append(
-            f"column {index + 1} {cause}, so it is no speaker. If it is, {_fix(guess, index, 'speaker')}"
-        )
-    for index in (index for index, name in enumerate(guess.names) if not name):
-        guess.notes.append(f"column {index + 1} holds lists and is left out. To carry it, {_fix(guess, index, 'NAME')}")
+        fix = _fix(guess, index, "speaker")
+        guess.notes.append(f"column {index + 1} {cause}, so it is no speaker. If it is, {fix}")
+    for index, name in enumerate(guess.names):
+        if not name:
+            fix = _fix(guess, index, "NAME")
+            guess.notes.append(f"column {index + 1} holds lists and is left out. To carry it, {fix}")
     return guess
 
 
@@ -123,9 +128,10 @@ def _name_the_rest(free: dict[int, Column], known: dict[int, str], first: Column
         if text is None:
             raise _ambiguous(rest, known | names, first, request)
         names[text] = "text"
-    for index in (index for index in rest if index not in names):
-        if share(_LANGUAGE.fullmatch, free[index]) == 1 and "language" not in names.values():
+    for index in rest:
+        if index not in names and share(_LANGUAGE.fullmatch, free[index]) == 1:
             names[index] = "language"
+            break
     return names
 
 
@@ -137,15 +143,11 @@ def _text_column(columns: dict[int, Column]) -> int | None:
     def is_clearly_a_label(column: Column) -> bool:
         if share(is_prose, text) - share(is_prose, column) >= 0.5 and share(is_prose, column) < 0.3:
             return True
-        rarer = len(set(column)) < len(set(text))
         if share(str.isdigit, column) == 1 and share(is_prose, text) > 0:
             return True
-        return (
-            rarer
-            and _is_label(column)
-            and share(is_prose, text) > 0.5
-            and _mean_length(text) > 2 * _mean_length(column)
-        )
+        repeats_more = len(set(column)) < len(set(text))
+        is_much_shorter = _mean_length(text) > 2 * _mean_length(column)
+        return repeats_more and is_much_shorter and _is_label(column) and share(is_prose, text) > 0.5
 
     if all(is_clearly_a_label(columns[index]) for index in others):
         return best

@@ -25,10 +25,9 @@ def same_sentence(raw: str, normalised: str) -> bool:
         return True
     if not (is_prose(raw) and is_prose(normalised)):
         return False
-    shared = set(first) & set(second)
-    return (
-        3 * len(shared) >= len(set(first)) or difflib.SequenceMatcher(None, raw[:200], normalised[:200]).ratio() > 0.55
-    )
+    if 3 * len(set(first) & set(second)) >= len(set(first)):
+        return True
+    return difflib.SequenceMatcher(None, raw[:200], normalised[:200]).ratio() > 0.55
 
 
 def is_prose(cell: str) -> bool:

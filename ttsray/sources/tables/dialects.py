@@ -32,17 +32,22 @@ def _find_header(sample: list[Line], request: Request) -> tuple[Dialect, list[st
             if any(map(is_audio, cells)):
                 return None
             names = list(map(plain_name, cells))
-            roles = [found for name in names if (found := role_of(name))]
-            kinds = {role for role, _ in roles} | {chosen[name] for name in names if name in chosen}
+            roles = list(map(_role, names))
+            kinds = set(filter(None, roles)) | {chosen[name] for name in names if name in chosen}
             # One known name is enough if no clip would be called so, or if the clips below have extensions.
-            sure = any("_" in name and (role_of(name) or [""])[0] == "audio" for name in names)
+            sure = any("_" in name and _role(name) == "audio" for name in names)
             # A table that starts with the text and names no audio, as reported.tsv does, is refused by its header.
-            keyed = kinds & {"audio", "id"} or (role_of(names[0]) or [""])[0] == "text"
+            keyed = kinds & {"audio", "id"} or roles[0] == "text"
             if keyed and separator in line and (len(kinds) > 1 or sure):
                 return Dialect(separator, separator in ",;" or bool(_QUOTING_HEADERS & set(names))), names, index
             if _heads_audio(cells, separator, sample[index + 1 : index + 20], bool(kinds)):
                 return Dialect(separator, separator in ",;"), names, index
     return None
+
+
+def _role(name: str) -> str | None:
+    found = role_of(name)
+    return found[0] if found else None
 
 
 def _heads_audio(cells: list[str], separator: str, below: list[Line], has_known_name: bool) -> bool:
@@ -56,19 +61,20 @@ def _heads_audio(cells: list[str], separator: str, below: list[Line], has_known_
 def _find_rows(sample: list[Line], request: Request) -> tuple[Dialect, list[str], int]:
     """The separator that best cuts a file name out of most lines, and the number of title lines."""
     bare_paths = [line.strip() for _, line in sample if "|" not in line and "\t" not in line]
-    if 2 * sum(map(is_media, bare_paths)) > len(sample) and not request.need_text:
+    is_list_of_paths = 2 * sum(map(is_media, bare_paths)) > len(sample)
+    if is_list_of_paths and not request.need_text:
         return Dialect("|", False), [], 0
     scores = {}
     for separator in SEPARATORS:
         dialect = Dialect(separator, separator in ",;")
-        top = sum(1 for _ in itertools.takewhile(lambda item: _is_title(item[1], dialect), sample[:_MAX_TITLE_LINES]))  # noqa: B023
+        top = _count_titles(sample, dialect)
         rows = [cells for _, cells in dialect.records(iter(sample[top:]))]
         if rows and 2 * sum(len(row) > 1 for row in rows) >= len(rows):
             scores[dialect, top] = sum(_name_score(row, separator, request) for row in rows if len(row) > 1) / len(rows)
     if scores and max(scores.values()) >= 0.5:
         dialect, top = max(scores, key=lambda found: round(scores[found], 1))
         return dialect, [], top
-    if 2 * sum(map(is_media, bare_paths)) > len(sample):
+    if is_list_of_paths:
         return Dialect("|", False), [], 0
     raise NotAManifest(
         f"{request.location} is not a manifest: it is neither JSON nor a table that names audio files. "
@@ -94,6 +100,11 @@ def _name_score(row: list[str], separator: str, request: Request) -> float:
         return 1.2 if " " not in first else float(len(first.split()) <= 6)
     keyed = any(map(str.isdigit, first)) or any(map(is_prose, row[1:]))
     return float(" " not in first and keyed and not row[1].startswith(" ")) * 0.9
+
+
+def _count_titles(sample: list[Line], dialect: Dialect) -> int:
+    lines = (line for _, line in sample[:_MAX_TITLE_LINES])
+    return len(list(itertools.takewhile(lambda line: _is_title(line, dialect), lines)))
 
 
 def _is_title(line: str, dialect: Dialect) -> bool:

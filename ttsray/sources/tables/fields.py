@@ -48,12 +48,7 @@ class Fields:
 
     def __init__(self, names: Sequence[str], choices: Mapping[str, str]) -> None:
         self.names = [plain_name(name) for name in names]
-        ranked = sorted((found, index) for index, name in enumerate(self.names) if (found := role_of(name)))
-        chosen = {
-            role: [i for i, n in enumerate(self.names) if n and n == plain_name(name)] for role, name in choices.items()
-        }
-        taken = {index for indices in chosen.values() for index in indices}
-        places = {role: [i for (r, _), i in ranked if r == role and i not in taken] for role in ROLES} | chosen
+        places = _places(self.names, choices)
         self.texts = places["text"]
         self.at = {role: indices[0] for role, indices in places.items() if indices}
         used = {index for role, index in self.at.items() if role != "duration"}
@@ -69,18 +64,11 @@ class Fields:
                 raise UsageError(f"--columns {role}={name}: the roles are {', '.join(ROLES)}. Write ROLE=COLUMN.")
             if name and role not in self.at:
                 raise NotAManifest(f"--columns {role}={name}: {request.location} has no such column. It has: {known}.")
-        for role, lacking in (
-            ("audio", self.audio is None),
-            ("text", request.need_text and not (self.texts or has_text)),
-        ):
-            if lacking:
-                fix = (
-                    f"Name one of them {role}"
-                    if request.options.column_order()
-                    else f"Name it with --columns {role}=NAME"
-                )
-                other = f" Has it no text? {transcribe_advice([request.location], request.options)}" * (role == "text")
-                raise NotAManifest(f"{request.location} has no {role} column among: {known}. {fix}.{other}")
+        if self.audio is None:
+            raise NotAManifest(_lacking("audio", known, request))
+        if request.need_text and not (self.texts or has_text):
+            advice = transcribe_advice([request.location], request.options)
+            raise NotAManifest(f"{_lacking('text', known, request)} Has it no text? {advice}")
 
     def describe(self) -> str:
         roles = {index: role for role, index in self.at.items() if role != "duration"}
@@ -116,6 +104,24 @@ class Fields:
         return row
 
 
+def _places(names: Sequence[str], choices: Mapping[str, str]) -> dict[str, list[int]]:
+    """For each role, the fields that can fill it, the best first. The user's choice takes the place of all."""
+    chosen = {}
+    for role, wanted in choices.items():
+        chosen[role] = [index for index, name in enumerate(names) if name and name == plain_name(wanted)]
+    taken = {index for indices in chosen.values() for index in indices}
+    ranked = sorted((found, index) for index, found in enumerate(map(role_of, names)) if found and index not in taken)
+    places: dict[str, list[int]] = {role: [] for role in ROLES}
+    for (role, _), index in ranked:
+        places[role].append(index)
+    return places | chosen
+
+
+def _lacking(role: str, known: str, request: Request) -> str:
+    fix = f"Name one of them {role}" if request.options.column_order() else f"Name it with --columns {role}=NAME"
+    return f"{request.location} has no {role} column among: {known}. {fix}."
+
+
 def choices_by_name(request: Request) -> dict[str, str]:
     """``--columns`` for a format whose fields have names and no order."""
     if request.options.column_order():
@@ -133,9 +139,8 @@ def span_choices(sample: Sequence[Mapping[str, Any]], choices: dict[str, str]) -
     start, end = (next((name for name in fields.names if name in names), None) for names in _TIMES)
     if not start or fields.audio is None or {"start", "end"} & {*fields.at, *choices}:
         return choices
-    clips = {
-        (str(record.get(keys[fields.audio])), str(record.get(keys[fields.names.index(start)]))) for record in sample
-    }
+    audio_key, start_key = keys[fields.audio], keys[fields.names.index(start)]
+    clips = {(str(record.get(audio_key)), str(record.get(start_key))) for record in sample}
     if len({audio for audio, _ in clips}) == len(clips):
         return choices
     return choices | {"start": start} | ({"end": end} if end else {})
