@@ -172,9 +172,10 @@ class Graph:
             raise UsageError(f"The steps {' and '.join(lengths)} each declare a length. Keep is_length on one column.")
         varying = [column.name for column in self.columns.values() if column.frame_axis is not None]
         for name in varying:
-            if taken := [n for n in (f"{name}_lengths", f"{name}_mask", f"{name}_shapes") if n in self.makers]:
-                title = self.nodes[self.makers[taken[0]]].section.title
-                raise UsageError(f"{title} makes {taken[0]}, which a batch has already for {name}. Rename it.")
+            for taken in (f"{name}_lengths", f"{name}_mask", f"{name}_shapes"):
+                if taken in self.makers:
+                    title = self.nodes[self.makers[taken]].section.title
+                    raise UsageError(f"{title} makes {taken}, which a batch has already for {name}. Rename it.")
         for name in self.recipe.limits.model_extra or ():
             if name not in (*varying, *conventions.LIMITED):
                 choices = ", ".join([*varying, "reject_over", "reject_lost"])
@@ -216,19 +217,18 @@ def _makers(nodes: Iterable[Node]) -> dict[str, str]:
 
 
 def _order(nodes: dict[str, Node], makers: dict[str, str]) -> list[str]:
-    before = {
-        name: [SEGMENTER, *sorted({makers[column] for column in nodes[name].reads if column in makers})]
-        for name in sorted(nodes)
-        if name != SEGMENTER
-    }
+    before = {}
+    for name in sorted(nodes.keys() - {SEGMENTER}):
+        parents = {makers[column] for column in nodes[name].reads if column in makers}
+        before[name] = [SEGMENTER, *sorted(parents)]
     try:
         return list(graphlib.TopologicalSorter(before).static_order())
     except graphlib.CycleError as error:
         cycle = error.args[1][::-1]
-        links = [
-            (reader, next(column for column in nodes[reader].reads if makers.get(column) == maker), maker)
-            for reader, maker in itertools.pairwise(cycle)
-        ]
+        links = []
+        for reader, maker in itertools.pairwise(cycle):
+            column = next(column for column in nodes[reader].reads if makers.get(column) == maker)
+            links.append((reader, column, maker))
         story = ", and ".join(f"{reader} reads {column} from {maker}" for reader, column, maker in links)
         labels = [column for _, column, _ in links if column in LABELS]
         advice = f" The source's own {labels[0]} is in source_{labels[0]}." if labels else ""

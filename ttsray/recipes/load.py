@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -22,6 +22,18 @@ _RESERVED = ("name", "layout")
 _OFF = ("", "null", "none", "off", "false")
 
 
+class _Setting(NamedTuple):
+    """A value of ``--set``, in its parts."""
+
+    section: str
+    key: str
+    value: str
+
+    @property
+    def turns_off(self) -> bool:
+        return self.key == "kind" and self.value.lower() in _OFF
+
+
 def packaged_recipes() -> dict[str, str]:
     """The YAML text of each recipe that ships with the package."""
     files = resources.files("ttsray.recipes").iterdir()
@@ -34,27 +46,35 @@ def load_recipe(
 ) -> Recipe:
     name, written = _read(os.fspath(name_or_file))
     written.setdefault(ACOUSTICS, {"kind": ACOUSTICS} if acoustics else None)
-    changes = [_split(setting) for setting in settings]
-    if taken := [section for section in (*written, *(change[0] for change in changes)) if section in _RESERVED]:
-        raise UsageError(f"A section cannot be called {taken[0]}, a word that datasets use. Choose another name.")
+    changes = list(map(_split, settings))
+    for section in (*written, *(change.section for change in changes)):
+        if section in _RESERVED:
+            raise UsageError(f"A section cannot be called {section}, a word that datasets use. Choose another name.")
     # A new kind starts its section afresh, so kinds go first wherever they were typed.
-    for section, key, value in sorted(changes, key=lambda change: change[1] != "kind"):
-        written[section] = _apply(written, section, key, value)
+    for change in sorted(changes, key=lambda change: change.key != "kind"):
+        written[change.section] = _apply(written, change)
     limits = validated(_LIMITS, Limits, written.pop(_LIMITS, None) or {})
     if written.get(SEGMENTER) is None:
         written[SEGMENTER] = {"kind": "clips"}
     sections = {section: Section.of(section, fields) for section, fields in written.items() if fields is not None}
     for made in sections.values():
         made.part  # noqa: B018  (refuses a wrong setting)
-    return Recipe(name, sections, limits, frozenset(section for section, key, _ in changes if key == "model"))
+    return Recipe(name, sections, limits, frozenset(change.section for change in changes if change.key == "model"))
 
 
 def later_settings(earlier: Sequence[str], later: Sequence[str], recipe: Mapping[str, Any]) -> list[str]:
     """One list that does what the two do in turn. ``recipe`` is what the earlier ones gave."""
-    changes = [_split(setting) for setting in later]
-    keys = {(section, key) for section, key, _ in changes}
-    afresh = {name for name, key, kind in changes if key == "kind" and kind != (recipe.get(name) or {}).get("kind")}
-    return [*(one for one in earlier if (own := _split(one))[:2] not in keys and own[0] not in afresh), *later]
+    changed_keys, with_new_kind = set(), set()
+    for section, key, value in map(_split, later):
+        changed_keys.add((section, key))
+        if key == "kind" and value != _kind_in(recipe, section):
+            with_new_kind.add(section)
+    kept = []
+    for setting in earlier:
+        section, key, _ = _split(setting)
+        if (section, key) not in changed_keys and section not in with_new_kind:
+            kept.append(setting)
+    return [*kept, *later]
 
 
 def remembered_settings(
@@ -63,7 +83,7 @@ def remembered_settings(
     """The settings for a run of this recipe on a dataset, and whether it is the recipe that the dataset has."""
     name, written = _read(name_or_file)
     is_same = name == stored["name"]
-    kept = [setting for setting in earlier if not _only_holds_back(*_split(setting))]
+    kept = [setting for setting in earlier if not _only_holds_back(_split(setting))]
     if not is_same:
         kept = _fitting(kept, stored, written)
     # A step that only a setting added is turned off by leaving that setting out: the recipe has no such section.
@@ -72,32 +92,40 @@ def remembered_settings(
     added -= {*written, ACOUSTICS}
     settings: list[str] = []
     for setting in later_settings(kept, later, stored):
-        section, key, value = _split(setting)
-        if section in added and key == "kind" and value.lower() in _OFF:
-            settings = [other for other in settings if _split(other)[0] != section]
+        change = _split(setting)
+        if change.section in added and change.turns_off:
+            settings = [other for other in settings if _split(other).section != change.section]
         else:
             settings.append(setting)
-    return list(earlier) if sorted(settings) == sorted(earlier) else settings, is_same
+    is_unchanged = sorted(settings) == sorted(earlier)  # then their order stays too, and so does dataset.json
+    return (list(earlier) if is_unchanged else settings), is_same
 
 
-def _only_holds_back(section: str, key: str, value: str) -> bool:
+def _only_holds_back(setting: _Setting) -> bool:
     """Without such a setting a step comes back, or rows that are flagged: nothing stored is lost or replaced."""
-    return (section, key) == (_LIMITS, "reject_over") or (key == "kind" and value.lower() in _OFF)
+    return setting.turns_off or (setting.section, setting.key) == (_LIMITS, "reject_over")
+
+
+def _kind_in(recipe: Mapping[str, Any], section: str) -> str | None:
+    return (recipe.get(section) or {}).get("kind")
 
 
 def _fitting(settings: Sequence[str], stored: Mapping[str, Any], written: Mapping[str, Any]) -> list[str]:
     """Those that hold under another recipe: of the steps that they add to it, and of its sections of the same kind."""
     kinds = {SEGMENTER: "clips"} | {name: fields.get("kind") for name, fields in written.items() if fields}
     added = {section for section, key, _ in map(_split, settings) if key == "kind" and section not in kinds}
-    alike = {name for name, kind in kinds.items() if kind and kind == (stored.get(name) or {}).get("kind")}
-    return [setting for setting in settings if _split(setting)[0] in added | alike]
+    alike = {name for name, kind in kinds.items() if kind and kind == _kind_in(stored, name)}
+    return [setting for setting in settings if _split(setting).section in added | alike]
 
 
 def settings_for(recipe: Mapping[str, Any]) -> tuple[str, list[str]]:
     """A packaged recipe, and the settings that make it into a stored one."""
     name = recipe["name"] if recipe["name"] in packaged_recipes() else "clips"
-    base, settings = load_recipe(name).to_dict(), []
-    for section in (section for section in dict.fromkeys([*base, *recipe]) if section != "name"):
+    base = load_recipe(name).to_dict()
+    settings = []
+    for section in dict.fromkeys([*base, *recipe]):
+        if section == "name":
+            continue
         was, now = base.get(section) or {}, recipe.get(section) or {}
         if now.get("kind") != was.get("kind"):
             settings.append(f"{section}.kind={now['kind']}" if now else f"{section}=null")
@@ -129,29 +157,32 @@ def _read(name: str) -> tuple[str, dict[str, Any]]:
     return title, sections
 
 
-def _split(setting: str) -> tuple[str, str, str]:
+def _split(setting: str) -> _Setting:
     path, equals, value = setting.partition("=")
     section, _, key = path.strip().partition(".")
     if not (equals and _SECTION_NAME.fullmatch(section)) or (section == _LIMITS and not key):
         raise UsageError(f"--set {setting}: write SECTION.KEY=VALUE, such as audio.max_duration_s=30.")
-    return section, key or "kind", value.strip()
+    return _Setting(section, key or "kind", value.strip())
 
 
-def _apply(written: dict[str, Any], section: str, key: str, value: str) -> dict[str, Any] | None:
+def _apply(written: dict[str, Any], setting: _Setting) -> dict[str, Any] | None:
+    """The section's new fields, or None if it is turned off."""
+    section, key, value = setting
     fields = written.get(section) or {}
     if section == _LIMITS:
         return fields | {key: _parsed(section, key, value)}
-    if key == "kind" and value.lower() not in _OFF:
+    if key == "kind" and not setting.turns_off:
         if value == fields.get("kind"):
             return dict(fields)
-        takes = Section.of(section, {"kind": value}).part_class.model_fields
-        return {"kind": value} | {name: fields[name] for name in ["clean"] if name in fields and name in takes}
+        new_class = Section.of(section, {"kind": value}).part_class
+        keeps_cleaning = "clean" in fields and "clean" in new_class.model_fields
+        return {"kind": value, "clean": fields["clean"]} if keeps_cleaning else {"kind": value}
     if section not in (*written, SEGMENTER, *conventions.SECTIONS):
         known = ", ".join(name for name in written if written[name])
         raise UsageError(
             f"The recipe has no section {section}. Its sections are: {known}. To add one, --set {section}.kind=KIND."
         )
-    if key == "kind":
+    if setting.turns_off:
         return None
     if section == SEGMENTER:
         fields = {"kind": "clips"} | fields

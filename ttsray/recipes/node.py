@@ -39,9 +39,7 @@ class Node:
             assert isinstance(part, Step)
             signals, reads = _checked_inputs(part.inputs())
             _check_members(part)
-        usual = "device" if any(isinstance(signal, Audio) for signal in signals) else "cpu"
-        place = "plan" if isinstance(part, NumberingStep) else "quick" if part.is_quick else part.runs_on or usual
-        return cls(section, signals, reads, outputs, place)
+        return cls(section, signals, reads, outputs, _place_of(part, signals))
 
     @property
     def name(self) -> str:
@@ -62,7 +60,8 @@ class Node:
 
     @property
     def unfitted(self) -> bool:
-        return isinstance(part := self.section.part, FittedStep) and part.fitted_role not in self.files
+        part = self.section.part
+        return isinstance(part, FittedStep) and part.fitted_role not in self.files
 
     def part(self, kind: type[_P]) -> _P:
         assert isinstance(self.section.part, kind)
@@ -88,6 +87,15 @@ class Node:
             shapes = [(column.name, column.dtype, column.shape) for column in self.outputs]
             code = [outside.code_hashes(type(part), Part), repr(self.signals), self.reads, shapes]
         return digest(settings, {role: file.sha256 for role, file in self.files.items()}, part.version, *code)
+
+
+def _place_of(step: Step, signals: Sequence[Signal]) -> str:
+    if isinstance(step, NumberingStep):
+        return "plan"
+    if step.is_quick:
+        return "quick"
+    takes_audio = any(isinstance(signal, Audio) for signal in signals)
+    return step.runs_on or ("device" if takes_audio else "cpu")
 
 
 def _is_set(value: object) -> bool:

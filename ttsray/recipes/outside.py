@@ -59,10 +59,13 @@ def find_class(module: str, name: str) -> tuple[StepModule, str]:
 
 def code_hashes(cls: type, base: type) -> list[str]:
     """Of the files that define a class and those of its bases that come from outside the package."""
-    modules = (sys.modules[own.__module__] for own in cls.__mro__ if own not in base.__mro__ and not is_built_in(own))
-    files = (module for module in dict.fromkeys(modules) if getattr(module, "__file__", None))
-    codes = (vars(module).get("__source__") or Path(str(module.__file__)).read_bytes() for module in files)
-    return [hashlib.sha256(code.replace(b"\r\n", b"\n")).hexdigest() for code in codes]
+    classes = [own for own in cls.__mro__ if own not in base.__mro__ and not is_built_in(own)]
+    hashes = []
+    for module in dict.fromkeys(sys.modules[own.__module__] for own in classes):
+        if path := getattr(module, "__file__", None):
+            code = vars(module).get("__source__") or Path(path).read_bytes()
+            hashes.append(hashlib.sha256(code.replace(b"\r\n", b"\n")).hexdigest())
+    return hashes
 
 
 def is_built_in(cls: type) -> bool:
@@ -70,7 +73,8 @@ def is_built_in(cls: type) -> bool:
 
 
 def _find_source(module: str) -> StepModule:
-    _search(folder := os.getcwd())
+    folder = os.getcwd()
+    _search(folder)
     importlib.invalidate_caches()
     try:
         spec = None if module == "__main__" else importlib.util.find_spec(module)

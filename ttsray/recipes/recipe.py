@@ -20,14 +20,16 @@ class Limits(Config):
     reject_lost: bool = False
 
     @property
+    def by_column(self) -> dict[str, int | None]:
+        """The first release's columns are always there, and come first."""
+        return dict.fromkeys(conventions.LIMITED) | dict(sorted(self.__pydantic_extra__.items()))
+
+    @property
     def lengths(self) -> dict[str, int]:
-        return {
-            column: limit for column, limit in self.to_dict().items() if limit and column not in Limits.model_fields
-        }
+        return {column: limit for column, limit in self.by_column.items() if limit}
 
     def to_dict(self) -> dict[str, Any]:
-        by_column = dict.fromkeys(conventions.LIMITED) | dict(sorted(self.__pydantic_extra__.items()))
-        return by_column | {"reject_over": self.reject_over, "reject_lost": self.reject_lost}
+        return self.by_column | {"reject_over": self.reject_over, "reject_lost": self.reject_lost}
 
 
 @dataclass(frozen=True)

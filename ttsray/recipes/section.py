@@ -45,18 +45,20 @@ class Section:
     @classmethod
     def of(cls, name: str, fields: Mapping[str, Any]) -> Self:
         base = Segmenter if name == SEGMENTER else Step
-        kind, settings = fields.get("kind"), {key: value for key, value in fields.items() if key != "kind"}
-        section = cls(name, str(kind), settings)
+        kind = fields.get("kind")
+        section = cls(name, str(kind), {key: value for key, value in fields.items() if key != "kind"})
         if named := _OUTSIDE.fullmatch(section.kind):
             with section.answering("could not be imported", UsageError):
                 section = replace(section, origin=outside.find_class(named["module"], named["name"]))
             if not issubclass(section.part_class, base):
                 wanted = "Segmenter" if base is Segmenter else "subclass of ttsray.steps.Step"
                 raise UsageError(f"{section.title} cannot be used: {named['name']} is no {wanted}.")
-        elif section.kind not in (kinds := [k for k, part in KINDS.items() if issubclass(part, base)]):
+            return section
+        kinds = [known for known, part in KINDS.items() if issubclass(part, base)]
+        if section.kind not in kinds:
             found = "is not set" if kind is None else f"cannot be {kind!r}"
             own = "" if base is Segmenter else ", or module:Class for a step of your own in the working directory"
-            choices = ", ".join(kind for kind in kinds if kind not in _ADDED_BY_ITSELF)
+            choices = ", ".join(known for known in kinds if known not in _ADDED_BY_ITSELF)
             raise UsageError(f"{name}.kind {found}. Choose one of: {choices}{own}.")
         return section
 

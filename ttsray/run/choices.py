@@ -26,12 +26,15 @@ def with_choices(recipe: Recipe, stored: Mapping[str, Any], request: PoolRequest
     parts = [section.part for section in sections.values()]
     followers = [name for name, section in sections.items() if section.part.from_others(parts)]
     for name, section in recipe.sections.items():
-        if name in followers or not (choice := section.part.for_device(False)):
+        choice = section.part.for_device(False)
+        if name in followers or not choice:
             continue
-        if (before := stored.get(name) or {}).get("kind") == section.kind and choice.keys() <= before.keys():
+        before = stored.get(name) or {}
+        if before.get("kind") == section.kind and choice.keys() <= before.keys():
             choice = {key: before[key] for key in choice}
         elif choice != section.part.for_device(True):
-            choice, device = section.part.for_device(has_gpu()), "a GPU" if has_gpu() else "CPUs"
+            choice = section.part.for_device(has_gpu())
+            device = "a GPU" if has_gpu() else "CPUs"
             for key, value in choice.items():
                 workers.notice(f"{name}.{key} is {value}, the choice for {device}. Reruns of this dataset keep it.")
         sections[name] = replace(section, settings={**section.settings, **choice})

@@ -62,7 +62,8 @@ def _write_rejected(
                 writer.write_table(rows.slice(0, _GROUP_ROWS).combine_chunks())
                 rows = rows.slice(_GROUP_ROWS)
         writer.write_table(rows.combine_chunks())
-    sha256 = hashlib.sha256(data := sink.getvalue()).hexdigest()
+    data = sink.getvalue()
+    sha256 = hashlib.sha256(data).hexdigest()
     file = StoredFile(name=name or asset_name(REJECTED_NAME, sha256), bytes=len(data), sha256=sha256)
     return write_file(out, file.name, data) if damage_in(out, file) else file
 
@@ -120,7 +121,8 @@ def _record(node: Node, fingerprint: str, workspace: Workspace) -> PartRecord:
     with node.section.answering("failed to describe itself"):
         facts, files = node.section.part.stored_facts(node.files), node.section.part.stored_assets(node.files)
     assets = {name: _store(workspace, name, data) for name, data in files.items()}
-    if isinstance(part := node.section.part, FittedStep):
+    part = node.section.part
+    if isinstance(part, FittedStep):
         file = node.files[part.fitted_role]
         # One that was fitted here has its name already, by which the next run finds it.
         own = file.reference.startswith(f"{workspace.out}/{FITTED}/")

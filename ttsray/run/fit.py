@@ -1,6 +1,7 @@
 """A file fitted on the corpus, such as a codebook: made once from a seeded sample, then kept with the dataset."""
 
 import functools
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -51,27 +52,29 @@ def with_fitted_files(graph: Graph, workspace: Workspace) -> Graph:
     recorded = {file.name: file for part in published.values() for file in part.assets.values()}
     for node in unfitted(graph):
         name = _stored_name(graph, node)
-        if storage.stat(f"{workspace.out}/{name}") and not (
-            name in recorded and damage_in(workspace.out, recorded[name])
-        ):
-            graph = _with_file(graph, node, f"{workspace.out}/{name}")
+        location = f"{workspace.out}/{name}"
+        is_damaged = name in recorded and damage_in(workspace.out, recorded[name])
+        if storage.stat(location) and not is_damaged:
+            graph = _with_file(graph, node, location)
     return graph
 
 
 def fit(
-    job: StageConfig, node: Node, plan: Plan, inventory: Inventory, request: PoolRequest, workers: Workers
+    config: StageConfig, node: Node, plan: Plan, inventory: Inventory, request: PoolRequest, workers: Workers
 ) -> Graph:
     """If no clip of the sample can be used, they are rejected, and the graph comes back unfitted."""
-    graph, share = job.spec.graph, 1.2 * _MAX_SAMPLE_CLIPS / plan.tally.kept
-    sample = list(workers.map(functools.partial(_draw, job.scratch, node.part(FittedStep).seed, share), plan.blocks))
+    graph = config.spec.graph
+    share = 1.2 * _MAX_SAMPLE_CLIPS / plan.tally.kept
+    sample = list(workers.map(functools.partial(_draw, config.scratch, node.part(FittedStep).seed, share), plan.blocks))
     pool = pool_for([node], replace(request, actors=1), workers)
     pool = replace(pool, threads=max(pool.threads - 1, 1))  # on every core, threads stall whenever Ray takes one
-    task = functools.partial(_fit, job, node, pool)
+    task = functools.partial(_fit, config, node, pool)
     (data,) = workers.map(task, [sample], spread=True, num_cpus=ACTOR_CPUS, num_gpus=pool.gpus or None, max_calls=1)
     if not isinstance(data, bytes):
         inventory.commit(Commit(fingerprints={}, verdicts=data))
         return graph
-    storage.write_bytes(location := f"{job.out}/{_stored_name(graph, node)}", data)
+    location = f"{config.out}/{_stored_name(graph, node)}"
+    storage.write_bytes(location, data)
     return _with_file(graph, node, location)
 
 
@@ -94,31 +97,32 @@ def _draw(scratch: Scratch, seed: int, share: float, block: PlannedBlock) -> str
     return scratch.put(with_columns(clips, _draw=draws).filter(pc.and_(low, clips["reason"].is_null())))
 
 
-def _fit(job: StageConfig, node: Node, pool: Pool, drawn: list[str]) -> bytes | list[Verdict]:
-    sample = pa.concat_tables(in_threads(job.scratch.get, drawn, job.scratch.folder))
+def _fit(config: StageConfig, node: Node, pool: Pool, drawn: list[str]) -> bytes | list[Verdict]:
+    sample = pa.concat_tables(in_threads(config.scratch.get, drawn, config.scratch.folder))
     sample = sample.sort_by("_draw").slice(0, _MAX_SAMPLE_CLIPS)
-    step, reader = node.part(FittedStep), ClipReader(job.spec.graph, sample, [node])
+    step, reader = node.part(FittedStep), ClipReader(config.spec.graph, sample, [node])
     rejected: dict[int, Rejection] = {}
 
     def waves(guard: CrashGuard) -> Iterator[np.ndarray]:
         total_s = 0.0
-        for row in (row for rows in guard.batches(len(sample)) for row in rows):
+        for row in itertools.chain.from_iterable(guard.batches(len(sample))):
             clip = read_each([row], reader.read, "")[row]
             if isinstance(clip, Rejection):
                 rejected[row] = clip  # the main pass records it, if there is one
                 continue
             signals, values = clip
             yield signals[node.signals[0]]
-            if (total_s := total_s + values["duration_s"]) >= step.fit_s:
+            total_s += values["duration_s"]
+            if total_s >= step.fit_s:
                 return
         if not total_s:
             raise _NothingToFitOn
 
     device, _ = pool.enter_device()
-    with CrashGuard(f"{job.scratch.folder}/fit-{node.name}") as guard:
+    with CrashGuard(f"{config.scratch.folder}/fit-{node.name}") as guard:
         try:
             with node.section.answering("failed to fit"), gpu.explaining_faults():
                 return step.fit(node.files, waves(guard), device)
         except _NothingToFitOn:
             faults = (rejected | guard.crashed).items()
-            return [job.spec.verdict(sample.slice(row, 1), why, rejected_by(why)) for row, why in faults]
+            return [config.spec.verdict(sample.slice(row, 1), why, rejected_by(why)) for row, why in faults]

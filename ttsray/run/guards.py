@@ -30,7 +30,8 @@ def shrink_refusal(plan: Plan, workspace: Workspace, inventory: Inventory) -> st
 
 
 def elsewhere_refusal(plan: Plan, places: Places) -> str | None:
-    if not (clip := plan.losses.elsewhere):
+    clip = plan.losses.elsewhere
+    if not clip:
         return None
     now = places.shifts[clip.source].now
     return printable(

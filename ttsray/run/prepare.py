@@ -27,6 +27,7 @@ from ttsray.run.stages import io_fault
 from ttsray.run.summary import Summary
 from ttsray.run.workers import Workers
 from ttsray.sources import Corpus, SourceOptions, read_sources
+from ttsray.sources.opening import as_list
 from ttsray.store.pt import FOLDERS
 from ttsray.store.workspace import Workspace, check_ownership
 
@@ -82,16 +83,16 @@ def prepare(
         "format": format,
         "columns": columns,
         "audio_root": None if audio_root is None else os.fspath(audio_root),
-        "replace_prefix": strings(replace_prefix) or None,
+        "replace_prefix": as_list(replace_prefix) or None,
         "encoding": encoding,
         "corrections": None if corrections is None else storage.absolute(corrections),
         "shard_mb": shard_mb,
     }
     command = Command(
         folder=None if cluster.in_job_folder(".") else os.getcwd(),
-        sources=strings(sources),
+        sources=as_list(sources),
         recipe=default_recipe(_DEFAULT_RECIPE, location) if recipe is None else os.fspath(recipe),
-        settings=[*step_settings(steps), *strings(settings)],
+        settings=[*step_settings(steps), *as_list(settings)],
         device=device,
         actors=actors,
         gpus_per_actor=gpus_per_actor,
@@ -113,12 +114,7 @@ def run_command(
     as_typed: bool = False,
 ) -> Summary:
     began = time.monotonic()
-    if pt is not None and pt not in FOLDERS:
-        raise UsageError(f"--pt cannot be {pt!r}. Choose one of: {', '.join(FOLDERS)}.")
-    if (most := command.max_rejected) is not None and not 0 <= most <= 1:
-        raise UsageError(f"--max-rejected cannot be {most:g}. Give a fraction from 0 to 1, such as 0.05.")
-    if not 0 < command.shard_mb <= 1000:
-        raise UsageError(f"--shard-mb cannot be {command.shard_mb:g}. Give a size above 0 and up to 1000.")
+    _check_options(command, pt)
     if in_process and address:
         raise UsageError("--in-process runs nothing on a cluster. Give either it or --address.")
     request = PoolRequest(command.device, command.actors, command.gpus_per_actor)
@@ -162,6 +158,21 @@ def run_command(
             summary = run.dry() if dry_run else run.carry_out()
     except OSError as error:
         raise TtsrayError(io_fault(error)) from error
+    _check_rejected(summary, command.max_rejected)
+    return summary
+
+
+def _check_options(command: Command, pt: str | None) -> None:
+    if pt is not None and pt not in FOLDERS:
+        raise UsageError(f"--pt cannot be {pt!r}. Choose one of: {', '.join(FOLDERS)}.")
+    most = command.max_rejected
+    if most is not None and not 0 <= most <= 1:
+        raise UsageError(f"--max-rejected cannot be {most:g}. Give a fraction from 0 to 1, such as 0.05.")
+    if not 0 < command.shard_mb <= 1000:
+        raise UsageError(f"--shard-mb cannot be {command.shard_mb:g}. Give a size above 0 and up to 1000.")
+
+
+def _check_rejected(summary: Summary, most: float | None) -> None:
     faults = summary.rows_rejected - summary.rejected_by_reason.get(DROPPED, 0)
     if most is not None and faults > most * summary.rows_in:
         error_text = (
@@ -169,7 +180,6 @@ def run_command(
             f"{most:g} allows. rejected.parquet lists them."
         )
         raise TooManyRejected(error_text, summary)
-    return summary
 
 
 def _read(command: Command, graph: Graph, out: str, workers: Workers, bar: Progress) -> Corpus:
@@ -203,7 +213,3 @@ def output_location(out: str) -> str:
     if not out or not out.isprintable():
         raise UsageError(f"--out cannot be {out!r}. Give a folder whose name is plain text.")
     return cluster.lasting_output(out)
-
-
-def strings(values: Location | Iterable[Location]) -> list[str]:
-    return [os.fspath(value) for value in ([values] if isinstance(values, str | os.PathLike) else values)]

@@ -152,7 +152,8 @@ def _move_aside(
 
 
 def _update_clips(out: str, scratch: Scratch, columns: list[Column], work: tuple[Shard, str]) -> None:
-    shard, changes = work[0], scratch.get(work[1])
+    shard, table = work
+    changes = scratch.get(table)
     memo = f"{out}/{pt_memo.CLIPS}/{pt_memo.memo_name(shard)}"
     entries = pt_memo.read(memo) if len(changes) < shard.rows else pt_memo.SCHEMA.empty_table()
     if entries is None:
@@ -166,7 +167,8 @@ def _update_clips(out: str, scratch: Scratch, columns: list[Column], work: tuple
     values = pt.rows_of(read_rows(f"{out}/{shard.name}", rows, [column.name for column in columns]), columns)
 
     def settle(work: tuple[dict[str, Any], tuple[Any, ...]]) -> dict[str, Any]:
-        entry, make = work[0], functools.partial(pt.clip_bytes, work[1], columns)
+        entry, row = work
+        make = functools.partial(pt.clip_bytes, row, columns)
         entry["stamp"] = entry["key"]
         return _settle(f"{out}/{pt.FOLDERS['clips']}", entry, make, check=entry["action"] == _CHECK, durable=False)
 
@@ -186,7 +188,8 @@ def _sync_lists(
     """A shard never changes, so the file named after it is right unless it is harmed or other rows are left out."""
     folder, memo = f"{dataset.location}/{pt.FOLDERS['shards']}", f"{dataset.location}/{pt_memo.LISTS}"
     present = pt_memo.looks(folder)
-    shards, before = {pt.list_name(shard): shard for shard in dataset.info.shards}, pt_memo.read(memo)
+    wanted = set(map(pt.list_name, dataset.info.shards))
+    before = pt_memo.read(memo)
     noted = {} if before is None else {entry["name"]: entry for entry in before.to_pylist()}
     entries, due = {}, []
     for shard, place in with_places(dataset.info.shards):
@@ -198,10 +201,10 @@ def _sync_lists(
         if not is_untouched or f"{pt.FOLDERS['shards']}/{name}" in suspects:
             due.append((shard, keep[place], entries[name]))
     workspace.require_lock()
-    unlisted = present.keys() - shards
+    unlisted = present.keys() - wanted
     _delete(folder, [name for name in unlisted if _is_temporary(name) or (is_own_name(name) and name.endswith(".pt"))])
     update = functools.partial(_update_list, dataset, pt.pt_columns(dataset))
-    updated = tasks.map(update, due, spread=len(shards.keys() - present) > (0 if heavy else 2))
+    updated = tasks.map(update, due, spread=len(wanted - present.keys()) > (0 if heavy else 2))
     entries |= {entry["name"]: entry for entry in updated}
     if entries != noted:
         workspace.require_lock()
@@ -231,7 +234,8 @@ def _settle(
         data = make()
         # Another version of torch saves the same values in other bytes.
         if saved is None or not (saved == data or (checksum is None and pt.saved_again(saved) == data)):
-            storage.write_bytes(location, saved := data, durable=durable)
+            storage.write_bytes(location, data, durable=durable)
+            saved = data
     size, time = pt_memo.look(location)
     return entry | {"size": size, "time": time, "checksum": pt_memo.checksum(saved)}
 

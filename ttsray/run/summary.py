@@ -90,7 +90,8 @@ def finished_lines(
 
 
 def accounting_lines(counts: Counts, tally: Tally) -> list[str]:
-    if not (recorded_s := tally.recorded_s):
+    recorded_s = tally.recorded_s
+    if not recorded_s:
         return []
     rejected_s = sum(counts.rejected_s_by_reason.values())
     parts = {"kept": counts.audio_s, "rejected": rejected_s, "pause": max(recorded_s - counts.audio_s - rejected_s, 0)}
@@ -126,7 +127,8 @@ def speaker_line(dataset: StoredDataset, database: Database) -> str:
 
 
 def long_row_lines(tally: Tally, advice: str) -> list[str]:
-    if not (row := tally.examples.get("long")):
+    row = tally.examples.get("long")
+    if not row:
         is_long = tally.rejected_s.get("too_long", 0) > LONG_ROW_S * tally.rejected["too_long"]
         return [f"Some rows are too long to be clips. {advice}"] if is_long else []
     return [f"Warning: {long_rows_advice(tally.long, printable(row['id']), row['duration_s'], advice)}"]
@@ -155,9 +157,10 @@ def audit_failure(dataset: StoredDataset, error: Exception) -> str:
 
 def file_lines(dataset: StoredDataset, flags: dict[str, int] | None) -> list[str]:
     info = dataset.info
-    places = {"data/": f"{counted(len(info.shards), 'Parquet shard')}"}
+    places = {"data/": counted(len(info.shards), "Parquet shard")}
     places |= {f"{pt.FOLDERS[mode]}/": f"a .pt file per {mode.removesuffix('s')}" for mode in info.pt}
-    places |= {REJECTED_NAME: "each rejected row, with its line and reason"} if info.counts.rows_rejected else {}
+    if info.counts.rows_rejected:
+        places[REJECTED_NAME] = "each rejected row, with its line and reason"
     if flags is not None:
         flagged = ", ".join(f"{rows:,} {flag}" for flag, rows in flags.items() if rows)
         places["report.html"] = f"flagged: {flagged}" if flagged else "charts, and clips to listen to"

@@ -10,8 +10,9 @@ from ttsray.core.errors import UsageError
 from ttsray.recipes.load import later_settings
 from ttsray.recipes.options import step_settings, transcribe_settings
 from ttsray.run.command import Command, absolute_path
-from ttsray.run.prepare import Location, Summary, given, output_location, run_command, strings
+from ttsray.run.prepare import Location, Summary, given, output_location, run_command
 from ttsray.run.remembered import is_working_folder, last_command
+from ttsray.sources.opening import as_list
 from ttsray.store.dataset import StoredDataset, open_dataset
 
 
@@ -46,9 +47,9 @@ def update(
     _check_fit(dataset, bool(transcribing), steps.get("check_transcripts", False))
     typed = Command(
         folder=".",
-        sources=strings(add),
+        sources=as_list(add),
         recipe=stored.recipe,
-        settings=[*step_settings(steps), *transcribing, *strings(settings)],
+        settings=[*step_settings(steps), *transcribing, *as_list(settings)],
         models=None if models is None else os.fspath(models),
     )
     if stored.folder and not is_working_folder(stored.folder):

@@ -1,5 +1,6 @@
 """Run steps over a table of rows, and check what they give against what they declared."""
 
+import itertools
 import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -43,7 +44,8 @@ class Worksheet:
         self.rejected |= {row: (rejection.with_traceback(None), by) for row, rejection in rejections.items()}
 
     def run(self, node: Node, run: Run, rows: Iterable[int], signals: Signals | None = None) -> None:
-        if not (rows := [row for row in rows if row not in self.rejected]):
+        rows = [row for row in rows if row not in self.rejected]
+        if not rows:
             return
         if node.encodes:
             self.encoded.update(rows)
@@ -87,10 +89,9 @@ class Worksheet:
     def kept(self) -> pa.Table:
         """The rows that are left, with the new columns."""
         keep = [row not in self.rejected for row in range(len(self.rows))]
-        made = {
-            name: to_column([value for value, kept in zip(self._values[name], keep, strict=True) if kept], column.type)
-            for name, column in self._made.items()
-        }
+        made = {}
+        for name, column in self._made.items():
+            made[name] = to_column(list(itertools.compress(self._values[name], keep)), column.type)
         return with_columns(self.rows.filter(keep) if self.rejected else self.rows, **made)
 
     def made_for(self, rows: list[int]) -> dict[str, pa.Array]:
@@ -124,17 +125,13 @@ class Worksheet:
 
     def _is_overruled(self, node: Node, row: int, rejection: Rejection) -> bool:
         """The user's word goes before that of a step that only judges. The row has nulls in that step's columns."""
-        if (
-            not node.only_judges
-            or rejection.reason in (*PASSING, "empty_text")
-            or PROOFREAD not in self.rows.column_names
-        ):
+        can_be_overruled = node.only_judges and rejection.reason not in (*PASSING, "empty_text")
+        if not can_be_overruled or PROOFREAD not in self.rows.column_names:
             return False
         if rejection.reason in TEXT_RULES and self.column(PROOFREAD)[row]:
             return True
-        lacks_text = (
-            any(column.name == "text" for column in node.outputs) and not self.column(correction_of("text"))[row]
-        )
+        makes_text = any(column.name == "text" for column in node.outputs)
+        lacks_text = makes_text and not self.column(correction_of("text"))[row]
         return is_let_in(self.column("audio_stamp")[row]) and not lacks_text
 
     def _as_lists(self, node: Node, count: int, outputs: Any) -> dict[str, Sequence[Any]]:
