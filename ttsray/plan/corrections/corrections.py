@@ -20,7 +20,7 @@ from ttsray.plan.corrections.apply import BlockFixes, Reached, correct_block
 from ttsray.plan.corrections.binding import bind
 from ttsray.plan.corrections.follow import follow
 from ttsray.plan.corrections.merges import implied_merges
-from ttsray.plan.corrections.recordings import Recording, Recordings
+from ttsray.plan.corrections.recordings import Recording, RecordingLookup
 from ttsray.plan.corrections.recut import Fix
 from ttsray.plan.corrections.search import Followed, Probe, Search
 from ttsray.plan.ids import LACKS_TEXT, with_suffix
@@ -82,7 +82,7 @@ class Corrections:
         self, blocks: list[str], graph: Graph, workspace: Workspace, probe: Probe, tasks: Tasks
     ) -> CorrectedClips:
         """The corrected blocks take the place of the given ones."""
-        search = Search(Recordings(blocks, workspace.out, workspace.last, tasks), graph.splits, probe)
+        search = Search(RecordingLookup(blocks, workspace.out, workspace.last, tasks), graph.splits, probe)
         followed, to_rename = follow(self._bindings, search)
         new_ids = _new_ids(to_rename, followed)
         merges = {} if "speaker" in graph.made_labels else self._merges_of_labels(followed)

@@ -71,7 +71,7 @@ class Unpublished(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Recordings:
+class RecordingLookup:
     """Those of this run, beside the dataset as it was last published."""
 
     blocks: Sequence[str]

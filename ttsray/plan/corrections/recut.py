@@ -84,7 +84,7 @@ def _channel_of(span: TimeSpan) -> int:
 
 
 @dataclass
-class _Layout:
+class _Placement:
     """A recording's clips while the corrections are fitted in."""
 
     free: dict[int, PlacedCut]
@@ -101,51 +101,51 @@ class _Layout:
 
 def recut(cuts: Sequence[PlacedCut], fixes: Sequence[Fix], segmenter: Segmenter) -> list[PlacedCut]:
     """The clips in order of time, each with the fixes that hold for it."""
-    layout = _place_corrected(cuts, fixes, segmenter)
-    _place_others(layout, {fix.target.cut_name for fix in fixes}, segmenter.shortest_s)
-    pieces = sorted(_covered(layout.kept, layout.covers), key=lambda piece: (piece.span.start_s, piece.parent))
+    placement = _place_corrected(cuts, fixes, segmenter)
+    _place_others(placement, {fix.target.cut_name for fix in fixes}, segmenter.shortest_s)
+    pieces = sorted(_covered(placement.kept, placement.covers), key=lambda piece: (piece.span.start_s, piece.parent))
     return _with_distinct_names(pieces)
 
 
-def _place_corrected(cuts: Sequence[PlacedCut], fixes: Sequence[Fix], segmenter: Segmenter) -> _Layout:
+def _place_corrected(cuts: Sequence[PlacedCut], fixes: Sequence[Fix], segmenter: Segmenter) -> _Placement:
     cut_spans = _Spans([cut.span for cut in cuts])
-    layout = _Layout(dict(enumerate(cuts)))
+    placement = _Placement(dict(enumerate(cuts)))
     for span, own in _by_span(fixes).items():
         number = cut_spans.find(span)
-        same_cut = None if number is None else layout.free.get(number)
+        same_cut = None if number is None else placement.free.get(number)
         name = own[-1].target.cut_name or ""
         moved = _moved(span, own)
         keeps_cut = any(map(_keeps_cut, own))
         if same_cut and moved == span:
-            layout.free[same_cut.parent] = same_cut._replace(name=name, fixes=tuple(own))
+            placement.free[same_cut.parent] = same_cut._replace(name=name, fixes=tuple(own))
             if keeps_cut:  # else it gives way, as any cut does, to what was corrected inside it
-                layout.kept.append(layout.free.pop(same_cut.parent))
+                placement.kept.append(placement.free.pop(same_cut.parent))
         elif keeps_cut:
             piece = _as_corrected(cuts, cut_spans.overlaps_s(moved), moved, own, segmenter)
-            layout.kept.append(piece._replace(name=name))
-            layout.claimed.append(moved)
+            placement.kept.append(piece._replace(name=name))
+            placement.claimed.append(moved)
             if same_cut:
-                del layout.free[same_cut.parent]
+                del placement.free[same_cut.parent]
             else:
-                layout.claimed.append(span)
+                placement.claimed.append(span)
         else:
-            layout.cover(span, own)
-    return layout
+            placement.cover(span, own)
+    return placement
 
 
-def _place_others(layout: _Layout, corrected_names: Collection[str | None], shortest_s: float) -> None:
+def _place_others(placement: _Placement, corrected_names: Collection[str | None], shortest_s: float) -> None:
     """Split the free cuts at the edges of what is claimed or covered, and keep the pieces that are not claimed."""
-    edges = _Spans([*layout.claimed, *_joined(layout.covers, shortest_s)])
-    claimed = _Spans(layout.claimed)
-    for cut in layout.free.values():
+    edges = _Spans([*placement.claimed, *_joined(placement.covers, shortest_s)])
+    claimed = _Spans(placement.claimed)
+    for cut in placement.free.values():
         inner = edges.edges_in(cut.span)
         if inner:
-            layout.cover(cut.span, cut.fixes)
+            placement.cover(cut.span, cut.fixes)
         for piece in _split(cut, inner, shortest_s):
             if (claimed.overlaps_s(piece.span) > piece.span.duration_s / 2).any():
                 continue
             has_anothers_name = piece.name in corrected_names and not piece.fixes
-            layout.kept.append(piece._replace(name=_name(piece.span)) if has_anothers_name else piece)
+            placement.kept.append(piece._replace(name=_name(piece.span)) if has_anothers_name else piece)
 
 
 def lets_in(fixes: Sequence[Fix]) -> bool:

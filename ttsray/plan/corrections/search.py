@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ttsray.audio.decode import AudioRef
 from ttsray.audio.sketch import Likeness
 from ttsray.core.errors import Rejection
-from ttsray.plan.corrections.recordings import Recording, Recordings
+from ttsray.plan.corrections.recordings import Recording, RecordingLookup
 from ttsray.store.corrections.bindings import Binding, State, Target
 from ttsray.store.corrections.file import Edit
 
@@ -104,7 +104,7 @@ Candidates = Sequence[tuple[Recording, list[Followed]]]
 
 @dataclass(frozen=True)
 class Search:
-    recordings: Recordings
+    recordings: RecordingLookup
     splits: bool
     """Whether the recipe cuts recordings into clips."""
     probe: Probe
