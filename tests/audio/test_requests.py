@@ -1,10 +1,12 @@
 """What a clip on S3 costs."""
 
+import functools
 import io
+import os
 import tarfile
 import uuid
+from unittest.mock import Mock
 
-import botocore.exceptions
 import numpy as np
 import pytest
 import soundfile
@@ -78,17 +80,57 @@ def test_a_refused_get_is_made_again(s3_bucket, s3_proxy, answer):
     assert s3_proxy.refused == {"GET": 1}
 
 
-def test_a_store_that_only_pyarrow_can_reach_is_read(s3_bucket, s3_proxy, monkeypatch):
+@pytest.fixture
+def stored_clip(s3_bucket, s3_proxy, monkeypatch):
+    """With a botocore client that no other test has used, or will."""
     data, samples = clip(1)
     storage.write_bytes(location := f"{s3_bucket}/{uuid.uuid4().hex}", data)
-    tries = []
-
-    def client(*_):
-        tries.append(1)
-        raise botocore.exceptions.SSLError(endpoint_url=location, error="an unknown authority")
-
-    monkeypatch.setattr(s3_ranges, "_client", client)
     monkeypatch.setattr(s3_ranges, "_RESTS_UNTIL", {})
+    monkeypatch.setattr(s3_ranges, "_client", functools.cache(s3_ranges._client.__wrapped__))
+    s3_proxy.reset()
+    return AudioRef(location), samples
+
+
+@pytest.mark.parametrize("fault", [FileNotFoundError("a token's file"), RuntimeError("the credentials have expired")])
+def test_a_store_that_only_pyarrow_has_credentials_for_is_read(stored_clip, monkeypatch, fault):
+    ref, samples = stored_clip
+    monkeypatch.setattr("botocore.session.Session.get_credentials", find := Mock(side_effect=fault))
     for _ in range(3):
-        np.testing.assert_array_equal(decode(AudioRef(location))[0], samples)
-    assert len(tries) == 1
+        np.testing.assert_array_equal(decode(ref)[0], samples)
+    assert find.call_count == 1
+
+
+def test_a_store_that_refuses_botocore_is_not_asked_for_every_clip(stored_clip, s3_proxy):
+    ref, samples = stored_clip
+    s3_proxy.answer, s3_proxy.refuses = (403, "AccessDenied"), lambda *_: not s3_proxy.refused.total()
+    for _ in range(3):
+        np.testing.assert_array_equal(decode(ref)[0], samples)
+    assert s3_proxy.requests == {"GET": 1 + 3, "HEAD": 3}
+
+
+def test_a_missing_object_leaves_the_next_at_one_request(stored_clip, s3_proxy):
+    ref, _ = stored_clip
+    with pytest.raises(Rejection, match="audio_missing"):
+        decode(AudioRef(f"{ref.location}.gone"))
+    s3_proxy.reset()
+    decode(ref)
+    assert s3_proxy.requests == {"GET": 1}
+
+
+def test_a_profile_does_not_send_botocore_elsewhere(stored_clip, tmp_path, monkeypatch):
+    """The addresses are only worked out. No request is made."""
+    profile = "[default]\nendpoint_url = http://localhost:2\ns3 =\n  addressing_style = virtual\n"
+    (tmp_path / "config").write_text(profile)
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    client = s3_ranges._client("us-east-1", "http://localhost:1", 0)
+    address = client.generate_presigned_url("get_object", {"Bucket": "bucket", "Key": "key"})
+    assert address.startswith("http://localhost:1/bucket/key?")
+    assert s3_ranges._client("us-east-1", None, 0) is None
+
+
+def test_a_client_made_after_pyarrows_bars_the_metadata_address_too(stored_clip, monkeypatch):
+    """A local Ray bars it only while it runs. Here the keys are in the environment, so nothing looks further."""
+    monkeypatch.delenv("AWS_EC2_METADATA_DISABLED")
+    monkeypatch.delenv("RAY_JOB_ID", raising=False)
+    s3_ranges._client("us-east-1", storage.s3_endpoint(), 0)
+    assert os.environ["AWS_EC2_METADATA_DISABLED"] == "true"

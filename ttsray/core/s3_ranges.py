@@ -15,10 +15,11 @@ import pyarrow as pa
 from ttsray.core import storage
 from ttsray.core.threads import THREADS
 
-_TIMEOUT_S = 5
-_REST_S = 300
+_TIMEOUT_S = 10
+_REST_S = 60
 _RESTS_UNTIL: dict[str, float] = {}
-"""By bucket, once botocore got no answer from it."""
+"""By bucket, once botocore has failed in a way that the next object would repeat."""
+_PASSING_STATUSES = (404, 408, 416, 429, 500, 502, 503, 504)  # a missing or an empty object, or a busy store
 _LOCK = threading.Lock()
 
 
@@ -47,8 +48,8 @@ class RangedObject:
 
 
 def _get(location: str, offset: int, count: int) -> tuple[bytes, int] | None:
-    """The bytes and the object's size."""
-    from botocore.exceptions import BotoCoreError, ClientError
+    """The bytes and the object's size, or None if pyarrow is to do the read."""
+    from botocore.exceptions import ClientError
 
     filesystem, path = storage.filesystem(location)
     bucket, _, key = path.partition("/")
@@ -57,27 +58,42 @@ def _get(location: str, offset: int, count: int) -> tuple[bytes, int] | None:
     try:
         with _LOCK:
             client = _client(filesystem.region, storage.s3_endpoint(), os.getpid())
+        if client is None:
+            return None
         answer = client.get_object(Bucket=bucket, Key=key, Range=f"bytes={offset}-{offset + count - 1}")
         with answer["Body"]:
             size = int(answer["ContentRange"].rpartition("/")[2])
             return answer["Body"].read(), size
-    except ClientError:
-        return None
-    except (BotoCoreError, KeyError, ValueError):  # the last two: a store that ignores ranges, an endpoint's spelling
-        _RESTS_UNTIL[bucket] = time.monotonic() + _REST_S
-        return None
+    except ClientError as error:
+        if error.response["ResponseMetadata"]["HTTPStatusCode"] not in _PASSING_STATUSES:
+            _rest(bucket)
+    except Exception:  # noqa: BLE001  Sources of credentials and urllib3 raise errors of any class.
+        _rest(bucket)
+    return None
+
+
+def _rest(bucket: str) -> None:
+    """Afterwards a new client looks for credentials again."""
+    _RESTS_UNTIL[bucket] = time.monotonic() + _REST_S
+    _client.cache_clear()
 
 
 @functools.cache
 def _client(region: str, endpoint: str | None, process: int) -> Any:
-    """It goes where pyarrow goes: to the same endpoint, past any proxy, and unsigned if there are no credentials."""
+    """It goes where pyarrow goes: to the same endpoint, past any proxy, and unsigned if there are no credentials.
+
+    None if only an AWS profile names an endpoint, which pyarrow may not follow.
+    """
     import botocore.config
     import botocore.session
 
+    storage.bar_metadata_address()
     session = botocore.session.get_session()
+    if not endpoint and {"endpoint_url", "services"} & session.get_scoped_config().keys():
+        return None
     config = botocore.config.Config(
         signature_version="s3v4" if session.get_credentials() else botocore.UNSIGNED,
-        ignore_configured_endpoint_urls=True,
+        s3={"addressing_style": "path" if endpoint else "auto", "use_accelerate_endpoint": False},
         proxies={},
         retries={"total_max_attempts": 1},
         connect_timeout=_TIMEOUT_S,

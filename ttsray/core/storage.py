@@ -85,9 +85,7 @@ def _bucket(location: str) -> str:
 @functools.cache
 def _s3(bucket: str, in_parts: bool = False, process: int = 0) -> pyarrow.fs.FileSystem:
     """A client for each process: a forked DataLoader worker must not read from its parent's connections."""
-    # The client asks the cloud's metadata address for credentials unless told not to. Only cluster nodes may.
-    if "RAY_ADDRESS" not in os.environ and "RAY_JOB_ID" not in os.environ:
-        os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
+    bar_metadata_address()
     endpoint = s3_endpoint()
     named = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
     return pyarrow.fs.S3FileSystem(
@@ -97,6 +95,12 @@ def _s3(bucket: str, in_parts: bool = False, process: int = 0) -> pyarrow.fs.Fil
         # 1.6 s of quick retries for each request, or a call that makes many (a long listing) would never get through.
         retry_strategy=pyarrow.fs.AwsDefaultS3RetryStrategy(max_attempts=6),
     )
+
+
+def bar_metadata_address() -> None:
+    """A new AWS client asks the cloud's metadata address for credentials unless told not to. Only cluster nodes may."""
+    if "RAY_ADDRESS" not in os.environ and "RAY_JOB_ID" not in os.environ:
+        os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
 
 
 def s3_endpoint() -> str | None:
