@@ -15,6 +15,7 @@ import ttsray
 from tests.in_process import run_in_process, use_tiny_blocks
 from tests.projects import Project
 from ttsray.core import storage
+from ttsray.plan.inventory import Inventory
 from ttsray.run import read_once
 from ttsray.sources import prefixes
 from ttsray.store.dataset import open_dataset
@@ -100,10 +101,10 @@ def test_odd_files_end_as_when_headers_are_read_first(corpus, monkeypatch):
     }
     for number, (name, data) in enumerate(odd.items()):
         corpus.add(f"{number}.wav", sound(0.3 + number / 100))
-        corpus.add(name, data)
+        corpus.add(name, data, speaker=f"a {name}")  # some are left with no clip, and get no number
     corpus.add("span.wav", sound(1.5), start_s=0.2, end_s=1.0)
     corpus.add("left.wav", sound(1.1), channel=1)
-    settings = ["audio.max_duration_s=3"]
+    settings = ["audio.max_duration_s=3", "numbers.kind=ids"]
     ahead = corpus.prepare("ahead", settings=settings), corpus.requests["GET"]
     monkeypatch.setattr(read_once, "guess_cuts", lambda *_: ([], []))
     usual = corpus.prepare("usual", settings=settings), corpus.requests["GET"]
@@ -112,3 +113,21 @@ def test_odd_files_end_as_when_headers_are_read_first(corpus, monkeypatch):
     assert ahead[0].rows_encoded == usual[0].rows_encoded == 15
     assert len(usual[0].rejected_by_reason) == 6
     assert ahead[1] != usual[1], "the first run went the other way"
+
+
+def test_a_run_that_is_cut_off_keeps_its_work_and_ends_as_a_whole_one(corpus, monkeypatch):
+    for number in range(8):
+        corpus.add(f"{number}.flac", sound(0.3 + number / 10, "FLAC", level=0.5 / 3**number))  # so the guesses are off
+    commit = Inventory.commit
+
+    def commit_and_stop(inventory, *arguments):
+        commit(inventory, *arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patches, pytest.raises(KeyboardInterrupt):
+        patches.setattr(Inventory, "commit", commit_and_stop)
+        corpus.prepare("out")
+    assert corpus.prepare("out").rows_encoded == 7
+    corpus.prepare("whole")
+    assert corpus.stored("out") == corpus.stored("whole")
+    assert [row["duration_s"] for row in corpus.stored("whole")[0]] == [(3 + number) / 10 for number in range(8)]

@@ -99,14 +99,14 @@ def read_each(rows: Sequence[int], read: Callable[[int], _T], location: str) -> 
     results: dict[int, _T | Rejection] = {}
 
     def attempt(rows: Sequence[int]) -> list[int]:
-        results.update(read_once(rows, read, location))
+        results.update(read_without_retry(rows, read, location))
         return [row for row in rows if isinstance(why := results[row], Rejection) and why.reason == READ_ERROR]
 
     retrying(rows, attempt)
     return results
 
 
-def read_once(rows: Sequence[int], read: Callable[[int], _T], location: str) -> dict[int, _T | Rejection]:
+def read_without_retry(rows: Sequence[int], read: Callable[[int], _T], location: str) -> dict[int, _T | Rejection]:
     """From an object store, several rows are read at once."""
 
     def one(row: int) -> _T | Rejection:

@@ -28,7 +28,7 @@ from ttsray.recipes.node import Node
 from ttsray.recipes.section import MEASURES, SEGMENTER
 from ttsray.run import gpu, loaded, shards
 from ttsray.run.batch_table import WAITING, BatchTable, split_by_need
-from ttsray.run.crashes import CrashGuard, counting_deaths, read_once, retrying
+from ttsray.run.crashes import CrashGuard, counting_deaths, read_without_retry, retrying
 from ttsray.run.pool import Pool
 from ttsray.run.reading import HEADER_S, SET_ASIDE, ClipReader, HeaderAndClipReader, rejected_by
 from ttsray.run.waves import JoinedWaves, Waves, read_waves, without_waves
@@ -152,7 +152,7 @@ def _decode(batch: BatchTable, config: StageConfig) -> None:
     def read(rows: list[int]) -> Signals:
         signals: dict[Signal, dict[int, Any]] = defaultdict(dict)
         values = {}
-        for row, clip in read_once(rows, read_clip, place).items():
+        for row, clip in read_without_retry(rows, read_clip, place).items():
             sheet.rejected.pop(row, None)  # of an earlier try
             if isinstance(clip, Rejection):
                 sheet.reject({row: clip}, rejected_by(clip))
