@@ -8,7 +8,7 @@ from tests.report.corpus import SAMPLE, read_clip
 from ttsray.audio.decode import decode, read_header
 from ttsray.steps.segmenter import Cut
 from ttsray.steps.segmenters import channels
-from ttsray.steps.segmenters.channels import ByChannel, separate_channels
+from ttsray.steps.segmenters.channels import ByChannel, scanned_channels, separate_channels
 
 RATE = 16_000
 
@@ -71,7 +71,8 @@ class FixedCuts:
 
 def cuts_of(folder, sounds, *spans_s):
     scanner, (ref, header) = ByChannel(FixedCuts(*spans_s)), recording(folder, *sounds)
-    return [(cut.offset_s, cut.channel, cut.reason) for cut in scanner(ref, header, {0: scanner.scan(ref, header, 0)})]
+    scans = {one: {0: scanner.scan(ref._replace(channel=one), header, 0)} for one in scanned_channels(ref, header)}
+    return [(cut.offset_s, cut.channel, cut.reason) for cut in scanner(ref, header, scans)]
 
 
 LEAKING = ANNA + 0.05 * BEN + HUM[0], BEN + 0.05 * ANNA + HUM[1]

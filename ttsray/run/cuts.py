@@ -24,7 +24,7 @@ from ttsray.recipes.graph import Graph
 from ttsray.run import loaded
 from ttsray.run.crashes import CrashGuard, read_each
 from ttsray.run.reading import as_stamped, audio_refs, sidecars
-from ttsray.run.scans import Scans, read_scans, scan_long_recordings
+from ttsray.run.scans import Scans, read_scans, scan_long_recordings, scan_tables
 from ttsray.steps.segmenter import Cut, Segmenter
 from ttsray.store import memos, upgrade
 from ttsray.store.workspace import Workspace
@@ -91,7 +91,7 @@ class Cuts:
             self.clips += clips
             self._is_untidy |= crashed  # a crash is remembered only by a run that passes its guards
         scratch.drop(tables)
-        scratch.drop(name for own in scans for parts in own.values() for name in parts.values())
+        scratch.drop(itertools.chain.from_iterable(map(scan_tables, scans)))
 
 
 def memo_scope(graph: Graph) -> str:

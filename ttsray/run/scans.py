@@ -5,6 +5,7 @@ A part that fails is left to that task, which meets the fault again and records 
 
 import functools
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -16,55 +17,73 @@ from ttsray.recipes.graph import Graph
 from ttsray.run import loaded
 from ttsray.run.crashes import CrashGuard
 from ttsray.run.reading import as_stamped, audio_refs, sidecars
-from ttsray.steps.segmenter import ModelSegmenter
+from ttsray.steps.segmenter import ModelSegmenter, ScansByChannel
 
-Scans = dict[str, dict[int, str]]
-"""The table with each part's scan, by the recording's stamp."""
+Scans = dict[str, dict[int | None, dict[int, str]]]
+"""The table with each scan, by the recording's stamp, the channel and the part."""
 
 _ENOUGH_PIECES = 128  # to keep the workers busy with a recording each
 
 
+class _Part(NamedTuple):
+    piece: str
+    row: int
+    stamp: str
+    channel: int | None
+    number: int
+
+
 def scan_long_recordings(graph: Graph, pieces: list[str], tasks: Tasks) -> list[Scans]:
     """``pieces`` are tables of recordings, in the scratch space."""
-    scans: list[Scans] = [{} for _ in pieces]
-    if not isinstance(graph.segmenter.section.part, ModelSegmenter) or len(pieces) > _ENOUGH_PIECES:
-        return scans
-    counts = tasks.map(functools.partial(_count_parts, tasks.scratch, graph), pieces, spread=True)
-    work = [
-        (number, row, part)
-        for number, rows in enumerate(counts)
-        for row, count in enumerate(rows)
-        for part in range(count if count > 1 else 0)
-    ]
-    scan = functools.partial(_scan, tasks.scratch, graph, pieces)
-    for (number, _, part), found in zip(work, tasks.map(scan, work, spread=True), strict=True):
-        if found:
-            scans[number].setdefault(found[0], {})[part] = found[1]
+    scans: dict[str, Scans] = {piece: {} for piece in pieces}
+    if isinstance(graph.segmenter.section.part, ModelSegmenter) and len(pieces) <= _ENOUGH_PIECES:
+        listed = tasks.map(functools.partial(_list_parts, tasks.scratch, graph), pieces, spread=True)
+        parts = [part for own in listed for part in own]
+        tables = tasks.map(functools.partial(_scan, tasks.scratch, graph), parts, spread=True)
+        for part, table in zip(parts, tables, strict=True):
+            of_channel = scans[part.piece].setdefault(part.stamp, {}).setdefault(part.channel, {})
+            if table:
+                of_channel[part.number] = table
+    return list(scans.values())
+
+
+def read_scans(scratch: Scratch, tables: Mapping[int | None, Mapping[int, str]]) -> ScansByChannel:
+    scans = {}
+    for channel, by_part in tables.items():
+        scans[channel] = {part: scratch.get(table)["scan"][0].as_py() for part, table in by_part.items()}
     return scans
 
 
-def read_scans(scratch: Scratch, parts: Mapping[int, str]) -> dict[int, bytes]:
-    return {part: scratch.get(name)["scan"][0].as_py() for part, name in parts.items()}
+def scan_tables(scans: Scans) -> list[str]:
+    by_channel = [by_part for recording in scans.values() for by_part in recording.values()]
+    return [table for by_part in by_channel for table in by_part.values()]
 
 
-def _count_parts(scratch: Scratch, graph: Graph, piece: str) -> list[int]:
-    refs, segmenter = audio_refs(scratch.get(piece)), graph.segmenter.part(ModelSegmenter)
+def _list_parts(scratch: Scratch, graph: Graph, piece: str) -> list[_Part]:
+    """Of the recordings that have several."""
+    rows, segmenter = scratch.get(piece), graph.segmenter.part(ModelSegmenter)
+    refs, stamps = audio_refs(rows), rows["audio_stamp"].to_pylist()
+
+    def parts_of(row: int) -> list[_Part]:
+        header = read_header(refs[row])
+        count = segmenter.count_parts(header)
+        channels = segmenter.scanned_channels(refs[row], header) if count > 1 else []
+        return [_Part(piece, row, stamps[row], channel, number) for channel in channels for number in range(count)]
+
     with CrashGuard(f"{scratch.folder}/count-{piece}") as guard:
-        counts = guard.each(len(refs), lambda row: segmenter.count_parts(read_header(refs[row])), "")
-    return [0 if isinstance(count, Rejection) else count for count in counts]
+        listed = guard.each(len(refs), parts_of, "")
+    return [part for own in listed if not isinstance(own, Rejection) for part in own]
 
 
-def _scan(scratch: Scratch, graph: Graph, pieces: list[str], work: tuple[int, int, int]) -> tuple[str, str] | None:
-    number, row, part = work
-    rows = scratch.get(pieces[number]).slice(row, 1)
-    (ref,), scanner = audio_refs(rows), loaded.load(graph.segmenter)
+def _scan(scratch: Scratch, graph: Graph, part: _Part) -> str | None:
+    rows = scratch.get(part.piece).slice(part.row, 1)
+    ref = audio_refs(rows)[0]._replace(channel=part.channel)
+    scanner = loaded.load(graph.segmenter)
 
     def scan(_: int) -> bytes:
         with as_stamped(ref.location, sidecars(graph), rows["file_stamp"][0].as_py()):
-            return bytes(scanner.scan(ref, read_header(ref), part))
+            return bytes(scanner.scan(ref, read_header(ref), part.number))
 
-    with CrashGuard(f"{scratch.folder}/scan-{pieces[number]}-{row}-{part}") as guard:
+    with CrashGuard(f"{scratch.folder}/scan-{part.piece}-{part.row}-{part.channel}-{part.number}") as guard:
         (found,) = guard.each(1, scan, "")
-    if isinstance(found, Rejection):
-        return None
-    return rows["audio_stamp"][0].as_py(), scratch.put(pa.table({"scan": [found]}))
+    return None if isinstance(found, Rejection) else scratch.put(pa.table({"scan": [found]}))

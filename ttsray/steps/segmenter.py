@@ -96,12 +96,16 @@ class Segmenter(Part):
         return resample(*sound, rate, zero_crossings=cls.zero_crossings)
 
 
+ScansByChannel = Mapping[int | None, Mapping[int, bytes]]
+"""For each of a recording's ``scanned_channels``, the scans of some parts."""
+
+
 class Scanner(Protocol):
     def scan(self, ref: AudioRef, header: Header, part: int) -> bytes:
         """What the cutter needs to know of one part of a recording."""
         ...
 
-    def __call__(self, ref: AudioRef, header: Header, scans: Mapping[int, bytes] | None = None) -> list[Cut]:
+    def __call__(self, ref: AudioRef, header: Header, scans: ScansByChannel | None = None) -> list[Cut]:
         """The parts that ``scans`` lacks are scanned here."""
         ...
 
@@ -116,6 +120,10 @@ class ModelSegmenter(Segmenter):
     history_name: ClassVar[str]
 
     def count_parts(self, header: Header) -> int:
+        raise NotImplementedError
+
+    def scanned_channels(self, ref: AudioRef, header: Header) -> Sequence[int | None]:
+        """Several, if they are cut apart. Otherwise ``ref.channel``."""
         raise NotImplementedError
 
     def load(self, files: Files, device: str) -> Scanner:

@@ -1,14 +1,14 @@
 """A call or a podcast may have each person on a channel of their own. Such channels are cut apart, and not mixed."""
 
-import io
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
 
 from ttsray.audio.decode import AudioRef, Header, iter_channels
-from ttsray.steps.segmenter import Cut, Scanner
+from ttsray.steps.segmenter import Cut, ScansByChannel
 
 _FRAME_S = 0.032
 _BLOCK_FRAMES = 256
@@ -26,31 +26,39 @@ _ECHO_CORRELATION = 0.75
 _ECHO_UNDER_DB = 10
 
 
+class MonoScanner(Protocol):
+    """A ``Scanner`` of one channel, or of the mix."""
+
+    def scan(self, ref: AudioRef, header: Header, part: int) -> bytes: ...
+
+    def __call__(self, ref: AudioRef, header: Header, scans: Mapping[int, bytes] | None = None) -> list[Cut]: ...
+
+
 class ByChannel:
     """A scanner that goes over each of a recording's separate channels, and over the mix of any others."""
 
-    def __init__(self, scanner: Scanner) -> None:
+    def __init__(self, scanner: MonoScanner) -> None:
         self._scanner = scanner
 
     def scan(self, ref: AudioRef, header: Header, part: int) -> bytes:
-        if not (channels := separate_channels(ref, header)):
-            return self._scanner.scan(ref, header, part)
-        scans = [self._scanner.scan(ref._replace(channel=channel), header, part) for channel in channels]
-        np.savez(file := io.BytesIO(), *(np.frombuffer(scan, np.uint8) for scan in scans))
-        return file.getvalue()
+        return self._scanner.scan(ref, header, part)
 
-    def __call__(self, ref: AudioRef, header: Header, scans: Mapping[int, bytes] | None = None) -> list[Cut]:
-        if not (channels := separate_channels(ref, header)):
-            return self._scanner(ref, header, scans)
-        by_part = {part: list(np.load(io.BytesIO(scan)).values()) for part, scan in (scans or {}).items()}
+    def __call__(self, ref: AudioRef, header: Header, scans: ScansByChannel | None = None) -> list[Cut]:
+        scans = scans or {channel: {} for channel in scanned_channels(ref, header)}
+        if ref.channel in scans:
+            return self._scanner(ref, header, scans[ref.channel])
+        channels = [channel for channel in scans if channel is not None]
         cuts = []
-        for number, channel in enumerate(channels):
-            own_scans = {part: arrays[number].tobytes() for part, arrays in by_part.items()}
-            for cut in self._scanner(ref._replace(channel=channel), header, own_scans):
+        for channel in channels:
+            for cut in self._scanner(ref._replace(channel=channel), header, scans[channel]):
                 cuts.append(cut._replace(channel=channel, name=cut.name and f"{cut.name}_ch{channel}"))
         levels_db = _levels_db(ref, header)
         judged = [_without_echo(cut, levels_db, channels) for cut in cuts if cut.reason != "no_speech"]
         return sorted(filter(None, judged), key=lambda cut: cut.offset_s) or cuts[:1]
+
+
+def scanned_channels(ref: AudioRef, header: Header) -> Sequence[int | None]:
+    return separate_channels(ref, header) or [ref.channel]
 
 
 def separate_channels(ref: AudioRef, header: Header) -> list[int]:

@@ -22,7 +22,7 @@ from ttsray.nets.shapes import EMBEDDING_WIDTH
 from ttsray.steps.recognition.model import language_code
 from ttsray.steps.segmenter import DURATION, Clip, Cut, ModelSegmenter, Scanner, Sound, name_by_times
 from ttsray.steps.segmenters import scan
-from ttsray.steps.segmenters.channels import ByChannel
+from ttsray.steps.segmenters.channels import ByChannel, scanned_channels
 from ttsray.steps.segmenters.pauses import FRAME_S, CutLimits
 from ttsray.steps.segmenters.people import mean_embeddings, people_of_spans
 from ttsray.steps.segmenters.spans import find_spans
@@ -111,6 +111,9 @@ class Speech(ModelSegmenter):
         if not header.frames:
             raise Rejection("too_short", "the recording has no samples")
         return scan.count_parts(header)
+
+    def scanned_channels(self, ref: AudioRef, header: Header) -> Sequence[int | None]:
+        return scanned_channels(ref, header)
 
     def load(self, files: Files, device: str) -> Scanner:
         return ByChannel(_Scanner(self, files))
