@@ -242,8 +242,7 @@ def test_names_are_safe_distinct_and_tell_their_ids():
     pieces = [*'aA.-/\\|%~ "\n\0\u2028éनि😀', "e\u0301", "%2F", "..", "x" * 120]
     ids = list({"".join(draw.choices(pieces, k=draw.randint(1, 4))) for _ in range(3000)})
     with Database() as database:
-        load_safe_names(database, "named", ids)
-        by_id = dict(database.rows("SELECT label, name FROM named"))
+        by_id = load_safe_names(database, "named", ids)
     names = [by_id[id] for id in ids]
     assert len({unicodedata.normalize("NFC", name).lower() for name in names}) == len(ids)
     for id, name in zip(ids, names, strict=True):

@@ -44,6 +44,15 @@ def test_the_codes_of_branch_v2_are_flat_and_replace_the_others(tmp_path):
     assert not list(to.rglob("*.melvq.pth")) and "v2 trainers need it" in printed[2]
 
 
+@pytest.mark.parametrize("branch", ["master", "v2"])
+def test_the_printed_steps_name_the_branch_and_the_exported_files(tmp_path, branch):
+    printed = export(ttts_dataset(tmp_path, branch=branch), Selection(), tmp_path / "to")
+    clone, _, setting, tokenizer, _ = (line.strip() for line in printed if line.startswith("  "))
+    assert f"--branch {branch} " in clone
+    assert Path(json.loads(f"{{{setting}}}")["path"]).read_text().count("\n") == len(TEXTS)
+    assert Path(tokenizer).is_file()
+
+
 def test_spectrograms_beside_the_audio_are_linked_unless_the_export_has_its_own(tmp_path):
     dataset, to = ttts_dataset(tmp_path), tmp_path / "export"
     export(dataset, Selection(), to)
@@ -52,7 +61,7 @@ def test_spectrograms_beside_the_audio_are_linked_unless_the_export_has_its_own(
     for name in ("a.wav", "b.flac", "long.wav"):
         (tmp_path / f"corpus/wav/{name}.mel.pth").write_text(name)
     for _ in range(2):
-        assert "no .mel.pth file for 1 clip," in export(dataset, Selection(), to)[-1]  # the span of long.wav
+        assert "no .mel.pth file for 1 clip," in str(export(dataset, Selection(), to))  # the span of long.wav
         assert [mel.read_text() for mel in mels if mel.exists()] == ["a.wav", "made in the export"]
 
 
@@ -75,7 +84,7 @@ def test_a_spectrogram_that_is_older_than_its_audio_is_not_linked(tmp_path):
     export(dataset, Selection(), to)
     assert len(list(to.rglob("*.mel.pth"))) == 1
     os.utime(mel, (5, 5))
-    assert "older than its audio" in export(dataset, Selection(), to)[-1]
+    assert "older than its audio" in str(export(dataset, Selection(), to))
     assert not list(to.rglob("*.mel.pth"))
     assert mel.exists()
 

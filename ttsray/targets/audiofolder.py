@@ -32,7 +32,7 @@ class AudioFolder(ClipLayout):
         self._own_columns = OwnColumns(self)
 
     def trainer_files(self) -> dict[str, Content]:
-        lists = {f"{_FOLDERS[side]}/{_LIST}": self._lines(side) for side, clips in self.sides.items() if clips}
+        lists = {f"{_FOLDERS[side]}/{_LIST}": self._lines(side) for side in self.filled_sides}
         return self.speaker_list() | lists
 
     def earlier_numbers(self) -> dict[str, int]:
@@ -44,11 +44,11 @@ class AudioFolder(ClipLayout):
                 numbers |= {row["speaker"]: row["speaker_id"] for row in map(json.loads, lines)}
         return numbers
 
-    def doubts(self, clip: ExportClip) -> Iterator[str]:
+    def warnings(self, clip: ExportClip) -> Iterator[str]:
         if clip.duration_s > _CSM_LONGEST_S:
             yield f"longer than the {_CSM_LONGEST_S} s that Unsloth's CSM notebook takes, if that is your trainer"
 
-    def settings(self) -> list[str]:
+    def training_steps(self) -> list[str]:
         return [
             "Install Hugging Face datasets, which decodes through ffmpeg:",
             "  pip install 'datasets[audio]'",

@@ -42,7 +42,8 @@ class ChatterboxLayout(ExportLayout):
 
     def report(self) -> list[str]:
         lines = [f"Wrote {counted(self._files, '.pt file')} to {self.to}."]
-        if (kind := self.dataset.info.settings_of("speech_tokens")["kind"]) != "s3":
+        kind = self.dataset.info.settings_of("speech_tokens")["kind"]
+        if kind != "s3":
             lines.append(f"The speech tokens are of the kind {kind}, not s3. They do not suit Chatterbox's models.")
         present = sum(name.endswith(".pt") for name in storage.list_names(str(self.to)))
         if present > self._files:

@@ -47,12 +47,12 @@ class F5(ClipLayout):
             return "the pretrained vocabulary lacks some letters, which F5-TTS reads as spaces"
         return super().unfit(clip)
 
-    def doubts(self, clip: ExportClip) -> Iterator[str]:
-        yield from super().doubts(clip)
+    def warnings(self, clip: ExportClip) -> Iterator[str]:
+        yield from super().warnings(clip)
         if self._lacking(clip):
             yield "the pretrained vocabulary lacks some marks, which F5-TTS reads as spaces"
 
-    def settings(self) -> list[str]:
+    def training_steps(self) -> list[str]:
         name = self.to.name.removesuffix("_pinyin")
         updates = _EPOCHS * max(sum(clip.duration_s for clip in self.clips) / _BATCH_S, 1)
         warmup = min(round(_WARMUP_SHARE * updates), _STOCK_WARMUP)  # the default outlasts a small corpus's training
@@ -128,17 +128,19 @@ def _pinyin(word: str) -> list[str]:
 def _find_vocabulary(models: str | None) -> list[str]:
     """The pretrained models' tokens, from ``--models`` or from the installed trainer. Nothing if there is neither."""
     if models:
-        paths = [Path(models).expanduser() / _VOCABULARY]
+        path = Path(models).expanduser() / _VOCABULARY
     else:
         spec = importlib.util.find_spec("f5_tts")
-        folders = spec.submodule_search_locations or () if spec else ()
-        paths = [path for folder in folders if (path := Path(folder, "infer/examples", _VOCABULARY)).is_file()]
-    if not paths:
-        return []
+        folders = spec.submodule_search_locations if spec else None
+        candidates = (Path(folder, "infer/examples", _VOCABULARY) for folder in folders or ())
+        installed = next(filter(Path.is_file, candidates), None)
+        if not installed:
+            return []
+        path = installed
     try:
-        tokens = paths[0].read_text("utf-8-sig").removesuffix("\n").split("\n")
+        tokens = path.read_text("utf-8-sig").removesuffix("\n").split("\n")
     except (OSError, UnicodeError) as error:
-        raise UsageError(f"{paths[0]} cannot be read as F5-TTS's vocabulary ({error}).") from error
+        raise UsageError(f"{path} cannot be read as F5-TTS's vocabulary ({error}).") from error
     if tokens[0] != " ":
-        raise UsageError(f"{paths[0]} is not a vocabulary of F5-TTS, whose first line is a space.")
+        raise UsageError(f"{path} is not a vocabulary of F5-TTS, whose first line is a space.")
     return tokens

@@ -1,6 +1,5 @@
 """Fish Speech: a folder for each speaker, in which each levelled clip lies beside its text."""
 
-import functools
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -11,12 +10,11 @@ import pyarrow.compute as pc
 from ttsray.core.digest import digest
 from ttsray.targets.clips.layout import ClipLayout
 from ttsray.targets.clips.lines import one_line
-from ttsray.targets.clips.names import load_safe_names
 from ttsray.targets.clips.rows import ExportClip
 from ttsray.targets.export.commands import checkout, command, options, quoted
 from ttsray.targets.export.layout import Content
 from ttsray.targets.export.request import ExportRequest
-from ttsray.targets.export.spool import Spool, load_rows, tuples
+from ttsray.targets.export.spool import load_rows, tuples
 from ttsray.targets.export.staging import StagedBatches, stage_bytes
 
 _LABS = pa.schema(dict.fromkeys(["name", "key", "lab"], pa.string()))
@@ -38,10 +36,6 @@ class FishSpeech(ClipLayout):
     def __init__(self, request: ExportRequest) -> None:
         super().__init__(replace(request, loudness=request.loudness or _LOUDNESS))
 
-    def prepare(self) -> None:
-        labels = Spool(self.database, "SELECT DISTINCT speaker FROM clips")
-        load_safe_names(self.database, "speaker_names", (label for (label,) in labels))
-
     def text_fill(self, clip: ExportClip) -> float:
         return len(clip.text) / _MOST_CHARS
 
@@ -51,7 +45,7 @@ class FishSpeech(ClipLayout):
         return super().unfit(clip)
 
     def file(self, clip: ExportClip) -> str:
-        return f"{clip.side}/{self._speaker_names[clip.speaker]}/{clip.name}.wav"
+        return f"{clip.side}/{self.speaker_names[clip.speaker]}/{clip.name}.wav"
 
     def plan(self) -> None:
         super().plan()
@@ -68,7 +62,7 @@ class FishSpeech(ClipLayout):
     def trainer_files(self) -> dict[str, Content]:
         return {}
 
-    def settings(self) -> list[str]:
+    def training_steps(self) -> list[str]:
         # Hydra reads few marks in a path, so this one is inside the checkout.
         packed = "data/" + Path(self.cache_folder((clip.key, *self._lab(clip)) for clip in self.clips)).name
         sides = [side for side in ("train", "valid") if self.sides[side]]
@@ -94,10 +88,6 @@ class FishSpeech(ClipLayout):
         ]
         train = command("python fish_speech/train.py --config-name text2semantic_finetune", map(quoted, overrides))
         return [*lines, "Train with:", train]
-
-    @functools.cached_property
-    def _speaker_names(self) -> dict[str, str]:
-        return dict(self.database.rows("SELECT label, name FROM speaker_names"))
 
     def _lab(self, clip: ExportClip) -> tuple[str, str, str]:
         text = one_line(clip.text)

@@ -25,25 +25,27 @@ class GptSovits(ClipLayout):
     not_in_path = r"[|\n\r\t]"
 
     def trainer_files(self) -> dict[str, Content]:
-        return {_LIST: (split_line(self.path(clip), clip.speaker, clip.spoken, clip.text) for clip in self.clips)}
+        return {
+            _LIST: (split_line(self.path(clip), clip.speaker, clip.language_code, clip.text) for clip in self.clips)
+        }
 
     def unfit(self, clip: ExportClip) -> str | None:
-        if clip.language and clip.spoken not in _LANGUAGES:
-            return f"GPT-SoVITS lacks the language {clip.spoken}"
+        if clip.language and clip.language_code not in _LANGUAGES:
+            return f"GPT-SoVITS lacks the language {clip.language_code}"
         if "%" in clip.text or "￥" in clip.text:
             return "GPT-SoVITS reads % as a hyphen and ￥ as a comma"
-        if clip.spoken in ("zh", "yue") and _LATIN.search(clip.text):
+        if clip.language_code in ("zh", "yue") and _LATIN.search(clip.text):
             return "GPT-SoVITS deletes Latin letters from Chinese text"
-        if clip.spoken == "en" and HAN.search(clip.text):
+        if clip.language_code == "en" and HAN.search(clip.text):
             return "GPT-SoVITS deletes Chinese characters from English text"
         return super().unfit(clip)
 
-    def doubts(self, clip: ExportClip) -> Iterator[str]:
-        yield from super().doubts(clip)
+    def warnings(self, clip: ExportClip) -> Iterator[str]:
+        yield from super().warnings(clip)
         if not _PHONEMES_A_SECOND[0] <= _about_phonemes(clip) / clip.duration_s <= _PHONEMES_A_SECOND[1]:
             yield "the GPT stage keeps 3 to 25 phonemes a second, and the letters suggest another pace"
 
-    def settings(self) -> list[str]:
+    def training_steps(self) -> list[str]:
         return [
             "Install GPT-SoVITS and its models in a conda environment, and start its web interface:",
             checkout("RVC-Boss/GPT-SoVITS"),

@@ -1,12 +1,10 @@
 """Kaldi's data folders, in the plain form that CosyVoice reads."""
 
-import functools
 import itertools
 from collections.abc import Iterator
 
 from ttsray.targets.clips.layout import ClipLayout
 from ttsray.targets.clips.lines import HAN, one_line
-from ttsray.targets.clips.names import load_safe_names
 from ttsray.targets.clips.rows import ExportClip
 from ttsray.targets.export.commands import checkout, command, options, quoted
 from ttsray.targets.export.layout import Content
@@ -28,27 +26,25 @@ class Kaldi(ClipLayout):
     text_limit = "about 200 tokens"
     not_in_path = r"[\s|]"
 
-    def plan(self) -> None:
-        super().plan()
-        load_safe_names(self.database, "speaker_names", self.speakers)
-
     def trainer_files(self) -> dict[str, Content]:
-        sides = ((_FOLDERS[side], self._files(side)) for side, clips in self.sides.items() if clips)
-        return {f"{folder}/{name}": lines for folder, files in sides for name, lines in files.items()}
+        files: dict[str, Content] = {}
+        for side in self.filled_sides:
+            files |= {f"{_FOLDERS[side]}/{name}": lines for name, lines in self._files(side).items()}
+        return files
 
     def text_fill(self, clip: ExportClip) -> float:
         return len(HAN.sub(" x ", clip.text).split()) / _MOST_WORDS
 
-    def doubts(self, clip: ExportClip) -> Iterator[str]:
-        yield from super().doubts(clip)
+    def warnings(self, clip: ExportClip) -> Iterator[str]:
+        yield from super().warnings(clip)
         if not clip.text:
             yield "there is no transcript, and CosyVoice drops such clips"
         if clip.rate < _LOWEST_RATE:
             yield f"CosyVoice drops audio below {_LOWEST_RATE} Hz"
 
-    def settings(self) -> list[str]:
+    def training_steps(self) -> list[str]:
         """Its ``run.sh`` has LibriTTS's folders written into it, so these are the steps that it would take."""
-        folders = [self.to / _FOLDERS[side] for side, clips in self.sides.items() if clips][:2]
+        folders = [self.to / _FOLDERS[side] for side in self.filled_sides][:2]
         values = {
             "train_data": folders[0] / "parquet/data.list",
             "cv_data": folders[-1] / "parquet/data.list",
@@ -75,16 +71,12 @@ class Kaldi(ClipLayout):
             command("torchrun --standalone cosyvoice/bin/train.py", options(values)),
         ]
 
-    @functools.cached_property
-    def _speaker_names(self) -> dict[str, str]:
-        return dict(self.database.rows("SELECT label, name FROM speaker_names"))
-
     def _files(self, side: str) -> dict[str, Content]:
-        clips = self.sides[side]
+        clips, names = self.sides[side], self.speaker_names
         return {
             "wav.scp": (f"{clip.name} {self.path(clip)}\n" for clip in clips),
             "text": (f"{clip.name} {one_line(clip.text)}\n" for clip in clips),
-            "utt2spk": (f"{clip.name} {self._speaker_names[clip.speaker]}\n" for clip in clips),
+            "utt2spk": (f"{clip.name} {names[clip.speaker]}\n" for clip in clips),
             "spk2utt": self._by_speaker(side),
             "instruct": (f"{clip.name} {_INSTRUCTION}\n" for clip in clips),
         }

@@ -21,7 +21,7 @@ class Lhotse(ClipLayout):
     def trainer_files(self) -> dict[str, Content]:
         return {_LIST: self._write_cuts}
 
-    def settings(self) -> list[str]:
+    def training_steps(self) -> list[str]:
         return [
             "Install Lhotse:",
             "  pip install lhotse",

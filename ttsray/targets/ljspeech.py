@@ -30,12 +30,12 @@ class LJSpeech(ClipLayout):
         lines = (split_line(clip.name, clip.transcript, plain_marks(clip.text)) for clip in self.clips)
         return {"metadata.csv": lines}
 
-    def doubts(self, clip: ExportClip) -> Iterator[str]:
-        yield from super().doubts(clip)
-        if clip.language and clip.spoken != self.language:
-            yield f"the list names no language, most clips are in {self.language}, and this is {clip.spoken}"
+    def warnings(self, clip: ExportClip) -> Iterator[str]:
+        yield from super().warnings(clip)
+        if clip.language and clip.language_code != self.language:
+            yield f"the list names no language, most clips are in {self.language}, and this is {clip.language_code}"
 
-    def settings(self) -> list[str]:
+    def training_steps(self) -> list[str]:
         voice = self._coqui_voice
         config = {
             "model": "vits",

@@ -30,7 +30,7 @@ class MossTts(ClipLayout):
     def trainer_files(self) -> dict[str, Content]:
         return {_LIST: self._lines()}
 
-    def settings(self) -> list[str]:
+    def training_steps(self) -> list[str]:
         encoded = self.to / "train_with_codes.jsonl"
         encoding = {"model-path": _MODEL, "codec-path": _CODEC, "input-jsonl": self.to / _LIST, "output-jsonl": encoded}
         training = {
@@ -51,6 +51,6 @@ class MossTts(ClipLayout):
         ]
 
     def _lines(self) -> Iterator[str]:
-        for clip, name in with_references(self.database, "train"):
-            reference, language = name and self.path(clip._replace(name=name)), LANGUAGES.get(clip.spoken)
+        for clip, reference in with_references(self, "train"):
+            language = LANGUAGES.get(clip.language_code)
             yield json_line(audio=self.path(clip), text=clip.text, language=language, ref_audio=reference)

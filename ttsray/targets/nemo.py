@@ -26,7 +26,7 @@ class Nemo(ClipLayout):
         lists: dict[str, Content] = {_LISTS[side]: map(self._line, clips) for side, clips in self.sides.items()}
         return lists | self.speaker_list()
 
-    def settings(self) -> list[str]:
+    def training_steps(self) -> list[str]:
         train, rate = self.to / _LISTS["train"], self.clips.first.rate
         cache = self.cache_folder((clip.name, clip.key) for clip in self.clips)
         measure = _overrides({"manifest_filepath": train, "sup_data_path": cache, "dataset.sample_rate": rate})

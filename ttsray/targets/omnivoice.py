@@ -32,7 +32,7 @@ class OmniVoice(ClipLayout):
 
     def trainer_files(self) -> dict[str, Content]:
         files: dict[str, Content] = {
-            f"{_NAMES[side]}.jsonl": map(self._line, clips) for side, clips in self.sides.items() if clips
+            f"{_NAMES[side]}.jsonl": map(self._line, clips) for side, clips in self.filled_sides.items()
         }
         shards = {name: [{"manifest_path": [f"{self.to}/tokens/{name}/data.lst"]}] for name in self._tokenised}
         configs = {_DATA_CONFIG: shards, _TRAIN_CONFIG: self._train_config()}
@@ -41,7 +41,7 @@ class OmniVoice(ClipLayout):
     def text_fill(self, clip: ExportClip) -> float:
         return len(clip.text) / _MOST_CHARS
 
-    def settings(self) -> list[str]:
+    def training_steps(self) -> list[str]:
         lines = ["Install OmniVoice, and encode the clips:", "  pip install omnivoice"]
         for name in self._tokenised:
             paths = {
@@ -77,5 +77,5 @@ class OmniVoice(ClipLayout):
             id=clip.name if _TAR_KEY.fullmatch(clip.name) else digest(clip.name),
             audio_path=self.path(clip),
             text=clip.text,
-            language_id=_LANGUAGE_IDS.get(clip.spoken, clip.spoken) or None,
+            language_id=_LANGUAGE_IDS.get(clip.language_code, clip.language_code) or None,
         )

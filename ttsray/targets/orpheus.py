@@ -1,6 +1,5 @@
 """Orpheus: each row's text and codes as one sequence of its language model's ids, for Hugging Face datasets."""
 
-import itertools
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
@@ -8,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ttsray.core.batching import batched
 from ttsray.targets.clips.codes import CODES, require_codes
 from ttsray.targets.clips.layout import ClipLayout
 from ttsray.targets.export.commands import checkout
@@ -39,7 +39,7 @@ class OrpheusLayout(ClipLayout):
         super().__init__(request)
         require_codes(request, self.trainer, "orpheus", "snac", [_TEXT])
 
-    def stored_doubts(self) -> Iterator[tuple[str, str]]:
+    def stored_warnings(self) -> Iterator[tuple[str, str]]:
         too_long = f"more than the {_CONTEXT:,} tokens that Unsloth's notebook takes, if that is your trainer"
         foreign = f"the text's ids do not begin with {_BEGIN_TEXT}, so text.model is not Orpheus's tokenizer"
         for clip, row in self.stored([_TEXT, CODES]):
@@ -51,7 +51,7 @@ class OrpheusLayout(ClipLayout):
     def trainer_files(self) -> dict[str, Content]:
         return {_FILE: self._write_rows}
 
-    def settings(self) -> list[str]:
+    def training_steps(self) -> list[str]:
         return [
             "Neither trainer pads, so keep the batch size at 1.",
             "Install Orpheus:",
@@ -67,7 +67,7 @@ class OrpheusLayout(ClipLayout):
     def _write_rows(self, file: BinaryIO) -> None:
         sequences = (_sequence(row) for _, row in self.stored([_TEXT, CODES]))
         with pq.ParquetWriter(file, _SCHEMA, compression="zstd") as writer:
-            while group := list(itertools.islice(sequences, _GROUP_ROWS)):
+            for group in batched(sequences, _GROUP_ROWS):
                 writer.write_table(pa.table([group, group, [np.ones_like(ids) for ids in group]], schema=_SCHEMA))
 
 

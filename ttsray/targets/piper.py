@@ -10,7 +10,7 @@ import pyarrow as pa
 from ttsray.targets.clips.layout import ClipLayout
 from ttsray.targets.clips.lines import csv_line
 from ttsray.targets.clips.rows import ClipList, ExportClip
-from ttsray.targets.clips.voices import VOICES
+from ttsray.targets.clips.voices import VOICES, voice_of
 from ttsray.targets.export.commands import checkout, command, options
 from ttsray.targets.export.layout import Content
 from ttsray.targets.export.request import ExportRequest
@@ -44,20 +44,18 @@ class Piper(ClipLayout):
         return {}
 
     def unfit(self, clip: ExportClip) -> str | None:
-        if clip.language and clip.spoken not in VOICES:
-            return f"Piper has no voice for the language {clip.spoken}: name a related one with --language"
-        if clip.language and clip.spoken != self.language:
-            return f"Piper reads all text as {self.language}, and this is {clip.spoken}"
-        return super().unfit(clip)
+        if clip.language and clip.language_code not in VOICES:
+            return f"Piper has no voice for the language {clip.language_code}: name a related one with --language"
+        return self.other_language(clip) or super().unfit(clip)
 
-    def settings(self) -> list[str]:
+    def training_steps(self) -> list[str]:
         values = {
             "data.csv_path": self.to / _LIST,
             "data.audio_dir": self.to,
             "data.cache_dir": self.cache_folder((clip.key, self._line(clip)) for clip in self._in_order),
             "data.config_path": self.to / "config.json",
             "data.voice_name": self.to.name,
-            "data.espeak_voice": VOICES.get(self.language_tag) or VOICES[self.language],
+            "data.espeak_voice": voice_of(self.language_tag),
         }
         if self.language in _PHONEMIZERS:
             values["data.phoneme_type"] = _PHONEMIZERS[self.language]

@@ -41,7 +41,7 @@ class PocketTts(ClipLayout):
         super().__init__(request)
         if not has_word_times(self.dataset):
             raise UsageError(
-                f"pocket-tts needs the times of the words. Add them, and export again:\n  {self.adding_word_times}"
+                f"pocket-tts needs the times of the words. Add them, and export again:\n  {self.word_times_command}"
             )
         self._vocabulary, name = _own_vocabulary(request)
         self._tokenizer = _KIND.open(self._vocabulary, name) if name else None
@@ -58,25 +58,26 @@ class PocketTts(ClipLayout):
     def unfit(self, clip: ExportClip) -> str | None:
         if self._tokenizer and any(char.isalnum() for char in self._tokenizer.encode(clip.text).lost):
             return "the vocabulary lacks some of its letters"
-        if self.needs_language and clip.language and clip.spoken != self.language:
-            return f"the model reads all text as {self.language}, and this is {clip.spoken}"
-        return super().unfit(clip)
+        misread = self.other_language(clip) if self.needs_language else None
+        return misread or super().unfit(clip)
 
     def stored_unfit(self) -> Iterator[tuple[str, str]]:
         return ((clip.id, "its words have no times") for clip, words in self._timed() if not words)
 
-    def stored_doubts(self) -> Iterator[tuple[str, str]]:
+    def stored_warnings(self) -> Iterator[tuple[str, str]]:
         for clip, words in self._timed():
             cuts_s = ((one.end + other.start) / 2 for one, other in itertools.pairwise(words))
             if not any(_LEAST_PART_S <= cut_s <= clip.duration_s - _LEAST_PART_S for cut_s in cuts_s):
                 yield clip.id, f"no space lies {_LEAST_PART_S} s from both ends, so the clip is its own prompt"
 
     def trainer_files(self) -> dict[str, Content]:
-        files: dict[str, Content] = {_LISTS[side]: self._lines(side) for side, clips in self.sides.items() if clips}
+        files: dict[str, Content] = {_LISTS[side]: self._lines(side) for side in self.filled_sides}
         files[_CONFIG] = [yaml.safe_dump(self._config(), sort_keys=False)]
-        return files | ({_VOCABULARY: lambda file: file.write(self._vocabulary)} if self._tokenizer else {})
+        if self._tokenizer:
+            files[_VOCABULARY] = lambda file: file.write(self._vocabulary)
+        return files
 
-    def settings(self) -> list[str]:
+    def training_steps(self) -> list[str]:
         lines = [
             "Accept the terms at https://huggingface.co/kyutai/pocket-tts. Only its checkout has the trainer:",
             checkout("kyutai-labs/pocket-tts"),

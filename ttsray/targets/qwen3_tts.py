@@ -44,7 +44,7 @@ class Qwen3Tts(ClipLayout):
     def trainer_files(self) -> dict[str, Content]:
         return {_LIST: self._lines(), _REFERENCE: self._write_reference}
 
-    def settings(self) -> list[str]:
+    def training_steps(self) -> list[str]:
         values = {"init_model_path": "base", "train_jsonl": self.to / _LIST}
         if self._reference.speaker != NO_SPEAKER:
             values["speaker_name"] = printable(self._reference.speaker).lower()  # as it is looked up

@@ -278,7 +278,8 @@ def _describe(dataset: StoredDataset) -> tuple[int, int, list[str]]:
         raise UsageError(f"{dataset.location} is not a voice-conversion dataset. Prepare one with --recipe rvc.")
     if dataset.info.settings_of("content").get("kind") != "content":
         raise UsageError(f"The features in {dataset.location} are not of the kind content, which these trainers take.")
-    if (rate := dataset.info.recipe["audio"]["sample_rate"]) not in RVC_RATES:
+    rate = dataset.info.recipe["audio"]["sample_rate"]
+    if rate not in RVC_RATES:
         rates = ", ".join(map(str, RVC_RATES))
         raise UsageError(f"{dataset.location} is at {rate} Hz. Prepare it with an audio.sample_rate of {rates}.")
     return rate, schema.field("content").type.value_type.list_size, schema.names

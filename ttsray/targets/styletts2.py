@@ -32,7 +32,7 @@ class StyleTts2(PhonemeLayout):
         lists: dict[str, Content] = {_LISTS[side]: map(self._line, clips) for side, clips in self.sides.items()}
         return lists | {_OOD_TEXTS: self._ood_lines()} | self.speaker_list()
 
-    def settings(self) -> list[str]:
+    def training_steps(self) -> list[str]:
         paths = {"train_data": _LISTS["train"], "val_data": _LISTS["valid"], "root_path": "", "OOD_data": _OOD_TEXTS}
         return [
             "Install StyleTTS2, and download the model that it fine-tunes:",

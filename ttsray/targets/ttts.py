@@ -22,6 +22,7 @@ from ttsray.core.wording import counted
 from ttsray.steps.speech.melvq import SUFFIXES
 from ttsray.steps.text.cleaning import PINYIN_COLUMN, clean_table
 from ttsray.store.dataset import StoredDataset
+from ttsray.targets.export.commands import checkout
 from ttsray.targets.export.derived import MEL_SUFFIX, TTTS_CLIPS
 from ttsray.targets.export.layout import Content, ExportLayout
 from ttsray.targets.export.request import ExportRequest
@@ -99,7 +100,19 @@ class TttsLayout(ExportLayout):
         lines += _warnings(self.dataset, self._branch, unlinked, no_mel)
         if outdated:
             lines.append(f"For {outdated:,} of them, the one in the corpus is older than its audio, and is not linked.")
-        return lines
+        return [*lines, "", *self._training_steps()]
+
+    def _training_steps(self) -> list[str]:
+        lines = [
+            "Install ttts:",
+            checkout("adelacvg/ttts", "--branch", self._branch),
+            "  pip install -e .",
+            'In ttts/gpt/config.json, set this under "dataset":',
+            f'  "path": {json.dumps(str(self.to / LIST_NAME))}',
+        ]
+        if self._is_voice_bpe:
+            lines += ["In ttts/gpt/dataset.py, give VoiceBpeTokenizer this file:", f"  {self.to / TOKENIZER_NAME}"]
+        return [*lines, "Train its GPT with:", "  accelerate launch ttts/gpt/train.py"]
 
     def _clips(self) -> Iterator[tuple[object, ...]]:
         sound = "audio_hash" if "audio_hash" in self._columns else "duration_s"
@@ -147,10 +160,12 @@ def _corpus_mel(audio: str) -> str | None:
 
 def _warnings(dataset: StoredDataset, branch: str, unlinked: int, no_mel: int) -> list[str]:
     info, warnings = dataset.info, []
-    if (speech := info.settings_of("speech_tokens")["kind"]) != "melvq":
-        size = f" ({ids:,} ids)" if (ids := info.vocab_sizes.get("speech_tokens")) else ""
+    speech, text = (info.settings_of(column)["kind"] for column in ("speech_tokens", "text_tokens"))
+    if speech != "melvq":
+        ids = info.vocab_sizes.get("speech_tokens")
+        size = f" ({ids:,} ids)" if ids else ""
         warnings.append(f"The codes are {speech} tokens{size}. They do not suit ttts's released models.")
-    if (text := info.settings_of("text_tokens")["kind"]) != "voice_bpe":
+    if text != "voice_bpe":
         warnings.append(f"ttts tokenizes the text with its own voice BPE, so the dataset's {text} ids are not used.")
     if unlinked:
         warnings.append(

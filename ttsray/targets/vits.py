@@ -38,7 +38,7 @@ class Vits(PhonemeLayout):
             lists[f"{_LISTS[side]}.cleaned"] = self._lines(clips, self.symbols)
         return lists
 
-    def settings(self) -> list[str]:
+    def training_steps(self) -> list[str]:
         many = self.speaker_count > 1
         data = {
             "training_files": f"{self.to / _LISTS['train']}.cleaned",

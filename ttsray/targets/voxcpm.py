@@ -42,10 +42,10 @@ class VoxCpm(ClipLayout):
         self.remarks.append(draw_references(self.database, every=2))
 
     def trainer_files(self) -> dict[str, Content]:
-        files: dict[str, Content] = {_LISTS[side]: self._lines(side) for side, clips in self.sides.items() if clips}
+        files: dict[str, Content] = {_LISTS[side]: self._lines(side) for side in self.filled_sides}
         return files | {_CONFIG: [yaml.safe_dump(self._config(), sort_keys=False)]}
 
-    def settings(self) -> list[str]:
+    def training_steps(self) -> list[str]:
         return [
             "Install VoxCPM, and download the model:",
             checkout("OpenBMB/VoxCPM"),
@@ -74,6 +74,5 @@ class VoxCpm(ClipLayout):
         }
 
     def _lines(self, side: str) -> Iterator[str]:
-        for clip, name in with_references(self.database, side):
-            reference = name and self.path(clip._replace(name=name))
+        for clip, reference in with_references(self, side):
             yield json_line(audio=self.path(clip), text=clip.text, duration=clip.duration_s, ref_audio=reference)

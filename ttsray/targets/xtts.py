@@ -30,18 +30,18 @@ class Xtts(ClipLayout):
         return {_LISTS[side]: self._lines(clips) for side, clips in self.sides.items()}
 
     def text_fill(self, clip: ExportClip) -> float:
-        return len(clip.text) / _MOST_CHARS.get(clip.spoken, math.inf)
+        return len(clip.text) / _MOST_CHARS.get(clip.language_code, math.inf)
 
     def unfit(self, clip: ExportClip) -> str | None:
-        if clip.language and clip.spoken not in _MOST_CHARS:
-            return f"XTTS lacks the language {clip.spoken}"
-        if clip.language and clip.spoken != self.language:
-            return f"XTTS reads all text as {self.language}, and this is {clip.spoken}"
+        if clip.language and clip.language_code not in _MOST_CHARS:
+            return f"XTTS lacks the language {clip.language_code}"
+        if reason := self.other_language(clip):
+            return reason
         if "|" in clip.text:
             return "the text holds |, which XTTS may have no token for"
         return super().unfit(clip)
 
-    def settings(self) -> list[str]:
+    def training_steps(self) -> list[str]:
         extras = f"codec,{self.language}" if self.language in ("ja", "ko", "zh") else "codec"
         return [
             "Install Coqui, which needs ffmpeg:",

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ttsray.targets.clips.layout import ClipLayout
 from ttsray.targets.clips.lines import HAN, one_line
 from ttsray.targets.clips.rows import ExportClip
-from ttsray.targets.clips.voices import VOICES
+from ttsray.targets.clips.voices import VOICES, voice_of
 from ttsray.targets.export.commands import checkout, command, options
 from ttsray.targets.export.layout import Content
 
@@ -39,11 +39,11 @@ class ZipVoice(ClipLayout):
         files: dict[str, Content] = {_LISTS[side]: map(self._line, clips) for side, clips in self.sides.items()}
         return files | ({_REPEATED: self._repeated()} if self._has_few_to_validate else {})
 
-    def settings(self) -> list[str]:
-        cache = self.cache_folder((clip.key, clip.side, clip.spoken, self._line(clip)) for clip in self.clips)
+    def training_steps(self) -> list[str]:
+        cache = self.cache_folder((clip.key, clip.side, clip.language_code, self._line(clip)) for clip in self.clips)
         tokenizer = {"tokenizer": "emilia"}
         if self.language not in _PRETRAINED:
-            tokenizer = {"tokenizer": "espeak", "lang": VOICES.get(self.language_tag) or VOICES[self.language]}
+            tokenizer = {"tokenizer": "espeak", "lang": voice_of(self.language_tag)}
         lines = [
             "Install ZipVoice, download the model, and make the manifests:",
             checkout("k2-fsa/ZipVoice"),
@@ -66,14 +66,14 @@ class ZipVoice(ClipLayout):
         return len(self.sides["valid"]) < _DEV_BUCKETS
 
     def _misread(self, clip: ExportClip) -> str | None:
-        if clip.spoken not in VOICES:
-            return f"ZipVoice has no phonemes for the language {clip.spoken}"
-        if clip.spoken == "ja" and HAN.search(clip.text):
+        if clip.language_code not in VOICES:
+            return f"ZipVoice has no phonemes for the language {clip.language_code}"
+        if clip.language_code == "ja" and HAN.search(clip.text):
             return "espeak-ng, which makes ZipVoice's phonemes, cannot read kanji"
         languages = _PRETRAINED if self.language in _PRETRAINED else (self.language,)
-        if clip.spoken not in languages:
-            return f"ZipVoice reads all text as {' or '.join(languages)}, and this is {clip.spoken}"
-        if clip.spoken in _PRETRAINED and _TAG.search(one_line(clip.text)):
+        if clip.language_code not in languages:
+            return f"ZipVoice reads all text as {' or '.join(languages)}, and this is {clip.language_code}"
+        if clip.language_code in _PRETRAINED and _TAG.search(one_line(clip.text)):
             return "ZipVoice skips text between [ and ], or < and >"
         return None
 

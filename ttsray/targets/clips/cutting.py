@@ -2,7 +2,7 @@
 
 import functools
 import wave
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -22,8 +22,10 @@ _CEILING = 0.98
 _NOTABLY_QUIETER = 0.9
 
 
-class Order(NamedTuple):
-    file: str
+class WavFile(NamedTuple):
+    """One that is to be written."""
+
+    name: str
     id: str
     source: StoredClip
     trim_s: tuple[float, float]
@@ -31,21 +33,21 @@ class Order(NamedTuple):
     key: str
 
 
-Job = list[list[Order]]
-"""Each inner list is one stretch of a file."""
+Job = list[list[WavFile]]
+"""Each inner list comes from one stretch of a source's file, which is decoded once."""
 
 
-def in_jobs(orders: Sequence[Order], job_s: float) -> Iterator[Job]:
-    """A file's clips stay together, in order of time, and files keep their stored order."""
-    files: dict[object, dict[int, list[Order]]] = {}
-    for order in orders:
-        *file, stretch = order.source.stretch
-        files.setdefault(tuple(file), {}).setdefault(stretch, []).append(order)
+def in_jobs(wavs: Iterable[WavFile], job_s: float) -> Iterator[Job]:
+    """The clips of a source's file stay together, in order of time, and those files keep their stored order."""
+    files: dict[object, dict[int, list[WavFile]]] = {}
+    for wav in wavs:
+        *file, stretch = wav.source.stretch
+        files.setdefault(tuple(file), {}).setdefault(stretch, []).append(wav)
     job, length_s = [], 0.0
     for stretches in files.values():
         for number in sorted(stretches):
             job.append(stretches[number])
-            length_s += sum(order.source.duration_s for order in job[-1])
+            length_s += sum(wav.source.duration_s for wav in job[-1])
             if length_s >= job_s:
                 yield job
                 job, length_s = [], 0.0
@@ -54,23 +56,23 @@ def in_jobs(orders: Sequence[Order], job_s: float) -> Iterator[Job]:
 
 
 def cut(to: str, loudness: float | None, job: Job) -> dict[str, Staged | Rejection]:
-    """By file."""
+    """By the files' names."""
     if not storage.stat(f"{to}/{RECORD_NAME}"):
         raise UsageError(f"A worker cannot see {to}. Give a --to that all nodes share.")
     outcomes: dict[str, Staged | Rejection] = {}
-    for orders in job:
-        stretch = NeighbouringClips([order.source for order in orders])
-        for order in orders:
+    for wavs in job:
+        stretch = NeighbouringClips([wav.source for wav in wavs])
+        for wav in wavs:
             try:
-                samples = stretch.read(order.source)
+                samples = stretch.read(wav.source)
             except Rejection as rejection:
-                outcomes[order.file] = Rejection(rejection.reason, rejection.detail)  # its traceback holds audio
+                outcomes[wav.name] = Rejection(rejection.reason, rejection.detail)  # its traceback holds audio
                 continue
-            start, end = (round(seconds * order.source.rate) for seconds in order.trim_s)
-            samples = order.source.at_rate(samples[start : len(samples) - end], order.rate)
-            pcm, note = _levelled(samples, order.rate, loudness)
-            temporary, file = stage(f"{to}/{order.file}", functools.partial(_write_wav, pcm, order.rate))
-            outcomes[order.file] = Staged(temporary, file._replace(key=order.key, frames=len(pcm), note=note))
+            start, end = (round(seconds * wav.source.rate) for seconds in wav.trim_s)
+            samples = wav.source.at_rate(samples[start : len(samples) - end], wav.rate)
+            pcm, note = _levelled(samples, wav.rate, loudness)
+            temporary, file = stage(f"{to}/{wav.name}", functools.partial(_write_wav, pcm, wav.rate))
+            outcomes[wav.name] = Staged(temporary, file._replace(key=wav.key, frames=len(pcm), note=note))
     return outcomes
 
 

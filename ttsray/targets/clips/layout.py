@@ -1,4 +1,4 @@
-"""A trainer's part of an export of clips: its files, its limits and its settings."""
+"""A trainer's part of an export of clips: its files, its limits and the steps to train."""
 
 import contextlib
 import functools
@@ -7,7 +7,7 @@ import json
 import math
 import re
 import shlex
-from collections import Counter
+import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar
 
@@ -20,6 +20,7 @@ from ttsray.store.select import ALL_ROWS
 from ttsray.targets.clips import cutting
 from ttsray.targets.clips.languages import fill_languages
 from ttsray.targets.clips.lines import BREAKS
+from ttsray.targets.clips.names import load_safe_names
 from ttsray.targets.clips.notes import LEFT_OUT, NOTES_NAME, WARNING, ClipNotes
 from ttsray.targets.clips.pieces import Limits, is_too_long, split_long_clips
 from ttsray.targets.clips.rows import (
@@ -30,7 +31,7 @@ from ttsray.targets.clips.rows import (
     clips_in,
     has_word_times,
     load_clips,
-    order_of,
+    wav_to_cut,
 )
 from ttsray.targets.clips.speakers import SPEAKERS_NAME, read_numbers, with_new_labels
 from ttsray.targets.clips.texts import ClipTexts
@@ -47,7 +48,7 @@ _FILES = pa.schema({"id": pa.string(), "file": pa.string()})
 
 
 class ClipLayout(ExportLayout):
-    """For a trainer that reads WAV files and lists. A subclass gives its limits, files and settings."""
+    """For a trainer that reads WAV files and lists. A subclass gives its limits, files and steps to train."""
 
     cuts_clips = True
     write_order = "audio, shard, row"
@@ -94,7 +95,8 @@ class ClipLayout(ExportLayout):
         self.texts = ClipTexts(self.dataset, self.as_spoken)
         self._faults = 0
         self._first_faults: list[str] = []
-        if self.not_in_path and (found := re.search(self.not_in_path, str(self.to))):
+        found = re.search(self.not_in_path, str(self.to)) if self.not_in_path else None
+        if found:
             raise UsageError(f"{self.trainer} cannot read from a path with {found[0]!r} in it. Choose another --to.")
         if not self.writes_audio and request.shapes_audio:
             raise UsageError(f"{self.trainer} takes no audio. Leave out --sample-rate, --loudness and --trim.")
@@ -122,7 +124,13 @@ class ClipLayout(ExportLayout):
             return f"too long a text: {self.trainer} keeps {self.text_limit}"
         return None
 
-    def doubts(self, clip: ExportClip) -> Iterator[str]:
+    def other_language(self, clip: ExportClip) -> str | None:
+        """For the ``unfit`` of a trainer that is told one language for all clips."""
+        if clip.language and clip.language_code != self.language:
+            return f"{self.trainer} reads all text as {self.language}, and this is {clip.language_code}"
+        return None
+
+    def warnings(self, clip: ExportClip) -> Iterator[str]:
         """What the user should know of a clip that stays. Equal reasons are counted together."""
         if self.has_lines and BREAKS.search(clip.text):
             yield "a line break or a tab in the text is written as a space"
@@ -134,15 +142,15 @@ class ClipLayout(ExportLayout):
         """Further clips to leave out, for which ``stored`` columns are needed: an id and a reason."""
         return iter(())
 
-    def stored_doubts(self) -> Iterator[tuple[str, str]]:
-        """Further doubts, for which ``stored`` columns are needed: an id and a reason."""
+    def stored_warnings(self) -> Iterator[tuple[str, str]]:
+        """Further warnings, for which ``stored`` columns are needed: an id and a reason."""
         return iter(())
 
     def trainer_files(self) -> dict[str, Content]:
         """By file name. It is also called for the names alone, before the clips are cut, so be lazy."""
         raise NotImplementedError
 
-    def settings(self) -> list[str]:
+    def training_steps(self) -> list[str]:
         """The closing lines: each step from the trainer's install to its first batch."""
         raise NotImplementedError
 
@@ -155,10 +163,20 @@ class ClipLayout(ExportLayout):
         sides = {side: ClipList(self.database, side=side) for side in ("train", "valid", "test")}
         return {side: clips for side, clips in sides.items() if clips or side != "test"}
 
+    @property
+    def filled_sides(self) -> dict[str, ClipList]:
+        """For a loader that fails on an empty list."""
+        return {side: clips for side, clips in self.sides.items() if clips}
+
     @functools.cached_property
     def speakers(self) -> list[str]:
         """The labels of the clips."""
         return [label for (label,) in self.database.rows("SELECT DISTINCT speaker FROM clips ORDER BY speaker")]
+
+    @functools.cached_property
+    def speaker_names(self) -> dict[str, str]:
+        """For each label, a name that is safe in a path or a list. They are also in the table ``speaker_names``."""
+        return load_safe_names(self.database, "speaker_names", self.speakers)
 
     @functools.cached_property
     def speaker_numbers(self) -> dict[str, int]:
@@ -171,8 +189,7 @@ class ClipLayout(ExportLayout):
         return max(self.speaker_numbers.values()) + 1
 
     @property
-    def adding_word_times(self) -> str:
-        """The command for it."""
+    def word_times_command(self) -> str:
         return f"ttsray update {shlex.quote(self.dataset.location)} --word-times"
 
     def earlier_numbers(self) -> dict[str, int]:
@@ -183,7 +200,8 @@ class ClipLayout(ExportLayout):
         if len(self.speakers) > 1:
             most = self.database.rows("SELECT speaker, count(*) AS n FROM clips GROUP BY ALL ORDER BY -n, speaker")
             shown = ", ".join(f"{printable(label)} ({counted(n, 'clip')})" for label, n in most[:_SPEAKERS_SHOWN])
-            chosen = "" if most[0][0] == NO_SPEAKER else printable(most[0][0])
+            largest, _ = most[0]
+            chosen = "" if largest == NO_SPEAKER else printable(largest)
             raise UsageError(
                 f"{self.trainer} would learn {len(most):,} speakers as one voice, among them {shown}. "
                 f"Choose one, as with --where {shlex.quote(f'speaker={chosen}')}. "
@@ -193,16 +211,16 @@ class ClipLayout(ExportLayout):
     @functools.cached_property
     def language(self) -> str:
         """That of most clips."""
-        return Counter(clip.spoken for clip in ClipList(self.database) if clip.language).most_common(1)[0][0]
+        return statistics.mode(clip.language_code for clip in ClipList(self.database) if clip.language)
 
     @functools.cached_property
     def language_tag(self) -> str:
         """That language, with the region that most of its clips have."""
-        return Counter(clip.tag for clip in self.clips if clip.spoken == self.language).most_common(1)[0][0]
+        return statistics.mode(clip.tag for clip in self.clips if clip.language_code == self.language)
 
     def cache_folder(self, entries: Iterable[Sequence[str]]) -> str:
         """A trainer's cache would outlive a changed clip or text. So each state of these entries gets its own."""
-        state = hashlib.sha256(b"[[")  # as ``digest`` of their list
+        state = hashlib.sha256(b"[[")  # the bytes that ``digest`` would hash, without a list of all entries
         for number, entry in enumerate(entries):
             state.update(f"{', ' if number else ''}{json.dumps(entry)}".encode())
         state.update(b"]]")
@@ -248,16 +266,16 @@ class ClipLayout(ExportLayout):
     def write_files(self, due: pa.Table) -> StagedBatches:
         request = self.request
         rows = due.select(["name", "key", *CUTTING_COLUMNS]).to_pylist()
-        orders = {row["name"]: order_of(row) for row in rows}
-        jobs = list(cutting.in_jobs(list(orders.values()), _TASK_JOB_S if request.tasks.is_large else _THREAD_JOB_S))
+        wavs = {row["name"]: wav_to_cut(row) for row in rows}
+        jobs = list(cutting.in_jobs(wavs.values(), _TASK_JOB_S if request.tasks.is_large else _THREAD_JOB_S))
         cut = functools.partial(cutting.cut, str(self.to), request.loudness)
         with contextlib.closing(request.map(cut, jobs, waits=storage.is_remote(rows[0]["audio"]))) as results:
             for outcomes in results:
                 for file, outcome in outcomes.items():
                     if isinstance(outcome, Rejection):
-                        self._note_fault(orders[file].id, outcome)
+                        self._note_fault(wavs[file].id, outcome)
                 yield {file: outcome for file, outcome in outcomes.items() if isinstance(outcome, Staged)}
-                request.progress.advance(len(outcomes), sum(orders[file].source.duration_s for file in outcomes))
+                request.progress.advance(len(outcomes), sum(wavs[file].source.duration_s for file in outcomes))
 
     def after_files(self) -> None:
         database = self.database
@@ -268,7 +286,7 @@ class ClipLayout(ExportLayout):
             database.create("clips", "SELECT clips.* REPLACE (cut.frames AS frames) FROM clips JOIN cut USING (id)")
             self._read_clips()
             self._notes.add(WARNING, Spool(database, "SELECT id, note FROM cut WHERE note != ''"))
-        self._notes.add(WARNING, self._all_doubts())
+        self._notes.add(WARNING, self._all_warnings())
 
     def lists(self) -> dict[str, Content]:
         return self.trainer_files() | {NOTES_NAME: self._notes.text()}
@@ -282,11 +300,12 @@ class ClipLayout(ExportLayout):
         if self.has_sides:
             exported += ": " + ", ".join(f"{len(clips):,} {side}" for side, clips in self.sides.items())
         lines = [f"{exported}.", *self.remarks]
-        if self.has_sides and (empty := [side for side, clips in self.sides.items() if not clips]):
+        empty = [side for side, clips in self.sides.items() if not clips] if self.has_sides else []
+        if empty:
             lines.append(f"There is no {' or '.join(empty)} clip. See --split, --valid-fraction and --split-by.")
         if notes := self._notes.summary():
             lines += [*notes, f"{NOTES_NAME} lists these clips."]
-        return [*lines, "", *self.settings()]
+        return [*lines, "", *self.training_steps()]
 
     def _read_clips(self) -> None:
         """After each change to the table ``clips``."""
@@ -300,7 +319,7 @@ class ClipLayout(ExportLayout):
         if not any(is_too_long(clip, limits(clip)) for clip in ClipList(self.database)):
             return
         if not has_word_times(self.dataset):
-            update = self.adding_word_times
+            update = self.word_times_command
             self.remarks.append(f"To split the long clips between words, and not lose them, first run: {update}")
         elif count := split_long_clips(self.request, self.texts, limits):
             self.remarks.append(f"Cut {counted(count, 'long clip')} in pauses between words, to fit {self.trainer}.")
@@ -332,7 +351,7 @@ class ClipLayout(ExportLayout):
             return
         if not database.value("SELECT min(audio_hash) != max(audio_hash) FROM clips WHERE side = 'train'"):
             return
-        chosen = min(self.sides["train"], key=lambda clip: (any(self.doubts(clip)), clip.audio_hash))
+        chosen = min(self.sides["train"], key=lambda clip: (any(self.warnings(clip)), clip.audio_hash))
         database.create(
             "clips",
             "SELECT * REPLACE (if(side = 'train' AND audio_hash = $chosen, 'valid', side) AS side) FROM clips",
@@ -344,14 +363,14 @@ class ClipLayout(ExportLayout):
             "For more, raise --valid-fraction."
         )
 
-    def _all_doubts(self) -> Iterator[tuple[str, str]]:
+    def _all_warnings(self) -> Iterator[tuple[str, str]]:
         for clip in self.clips:
             if self.writes_audio and clip.source_rate < clip.rate:
                 rates = f"{clip.source_rate} Hz, is below {clip.rate} Hz"
                 yield clip.id, f"the source's sample rate, {rates}: no treble is gained"
-            for reason in self.doubts(clip):
+            for reason in self.warnings(clip):
                 yield clip.id, reason
-        yield from self.stored_doubts()
+        yield from self.stored_warnings()
 
     def _note_fault(self, id: str, fault: Rejection) -> None:
         self._faults += 1

@@ -6,8 +6,10 @@ import json
 import re
 import unicodedata
 
+from ttsray.text import words
+
 BREAKS = re.compile("[\0\t\n\v\f\r\x1c-\x1e\x85\u2028\u2029]+")
-HAN = re.compile("[\u3400-\u9fff]")
+HAN = re.compile(f"[{words.HAN}]")
 _DASHES = re.compile(r"\s*[—―]+\s*")
 _PLAIN_MARKS = str.maketrans(
     {

@@ -46,11 +46,12 @@ def settle_clashes(database: Database, table: str) -> None:
     )
 
 
-def load_safe_names(database: Database, table: str, labels: Iterable[str]) -> None:
-    """Make a table of each ``label`` and its ``name``."""
+def load_safe_names(database: Database, table: str, labels: Iterable[str]) -> dict[str, str]:
+    """Make a table of each ``label`` and its ``name``, and return those pairs."""
     schema = pa.schema(dict.fromkeys(["label", *SafeName._fields], pa.string()))
     load_rows(database, table, schema, ((label, *safe_name(label)) for label in labels))
     settle_clashes(database, table)
+    return dict(database.rows(f"SELECT label, name FROM {table}"))
 
 
 def _escaped(match: re.Match[str]) -> str:

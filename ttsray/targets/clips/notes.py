@@ -1,4 +1,4 @@
-"""The rows that an export left out or has doubts about, by reason."""
+"""The rows that an export left out or warns of, by reason."""
 
 from collections.abc import Iterable, Iterator
 

@@ -22,14 +22,14 @@ _TYPED_LINES = 5000  # a loader takes the types from the start of a list
 class OwnColumns:
     def __init__(self, layout: ClipLayout) -> None:
         self._database = layout.database
-        self._sides = [side for side, clips in layout.sides.items() if clips]
+        self._sides = list(layout.filled_sides)
         carried = layout.dataset.info.carried_columns  # with some that the engine added
         own = {name for name in carried if not name.startswith("_") and name not in recordings.COLUMNS.names}
         self._names = [field.name for field in layout.dataset.schema() if field.name in own and _is_scalar(field.type)]
         rows = layout.stored(self._names) if self._names else ()
         load_rows(self._database, "own", _SCHEMA, ((clip.id, json.dumps(row)) for clip, row in rows))
         self._as_text: list[str] = []
-        self._as_text += self._differing()
+        self._as_text = self._differing()  # found while nothing is written as text yet
         for name in self._differing():
             self._names.remove(name)
             layout.remarks.append(f"The column {printable(name)} is left out: only one side would be read as dates.")
@@ -46,6 +46,7 @@ class OwnColumns:
         return "" if value is None else str(value)
 
     def _differing(self) -> list[str]:
+        """The columns for which Arrow would find no type, or another on each side."""
         if not self._names:
             return []
         schemas = []
@@ -54,8 +55,12 @@ class OwnColumns:
             text = "\n".join(lines).encode()
             options = pyarrow.json.ReadOptions(block_size=len(text) + 1)
             schemas.append(pyarrow.json.read_json(io.BytesIO(text), options).schema)
-        found = {name: {schema.field(name).type for schema in schemas} for name in self._names}
-        return [name for name, types in found.items() if len(types) > 1 or pa.null() in types]
+        differing = []
+        for name in self._names:
+            types = {schema.field(name).type for schema in schemas}
+            if len(types) > 1 or pa.null() in types:
+                differing.append(name)
+        return differing
 
 
 def _is_scalar(kind: pa.DataType) -> bool:

@@ -73,7 +73,8 @@ class PhonemeLayout(ClipLayout):
     def _texts(self) -> Iterator[tuple[str, str, str, str, float]]:
         version = espeak.version()
         for clip in ClipList(self.database):
-            if clip.phonemes is None and (voice := espeak.voice_for(clip.tag)):
+            voice = espeak.voice_for(clip.tag) if clip.phonemes is None else None
+            if voice:
                 text = self.spelled(clip)
                 yield clip.id, digest(version, voice, text), voice, text, clip.duration_s
 
@@ -95,12 +96,12 @@ class PhonemeLayout(ClipLayout):
     def unfit(self, clip: ExportClip) -> str | None:
         if clip.phonemes is None:
             return super().unfit(clip) or f"espeak-ng has no voice for the language {clip.tag}"
-        if clip.language and clip.spoken not in ("zh", "yue") and HAN.search(clip.text):
+        if clip.language and clip.language_code not in ("zh", "yue") and HAN.search(clip.text):
             return "espeak-ng cannot read Chinese characters in this language"
         return super().unfit(clip) or (None if self.symbols(clip) else "the text gives no phoneme")
 
-    def doubts(self, clip: ExportClip) -> Iterator[str]:
-        yield from super().doubts(clip)
+    def warnings(self, clip: ExportClip) -> Iterator[str]:
+        yield from super().warnings(clip)
         for symbol in set(_UNKNOWN.findall((clip.phonemes or "").translate(_BRACKETS))):
             yield f"{self.trainer} has no symbol for U+{ord(symbol):04X} {symbol!r}, so the phonemes lack it"
 

@@ -9,11 +9,11 @@ from ttsray.core.errors import UsageError
 from ttsray.core.wording import printable
 from ttsray.targets.clips.rows import ClipList, ExportClip, audio_key, clips_in
 from ttsray.targets.clips.splitting import WORD_COLUMNS, TimedWords, split_words
-from ttsray.targets.clips.texts import SPOKEN_TEXT, SPOKEN_WORDS, ClipTexts
+from ttsray.targets.clips.texts import SPOKEN_WORDS, ClipTexts
 from ttsray.targets.export.request import ExportRequest
 from ttsray.targets.export.rows import with_stored
 from ttsray.targets.export.spool import load_rows
-from ttsray.text.words import excerpt
+from ttsray.text.words import SPOKEN_TEXT, excerpt
 
 Limits = tuple[tuple[float, float], float]
 """The seconds that a trainer keeps, and how many times over a clip's text fills its limit."""

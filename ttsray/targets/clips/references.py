@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ttsray.core.database import Database
 from ttsray.core.wording import counted
+from ttsray.targets.clips.layout import ClipLayout
 from ttsray.targets.clips.rows import NO_SPEAKER, ExportClip, clips_with
 
 _SECONDS = (1, 30)
@@ -22,7 +23,7 @@ def draw_references(database: Database, every: int = 1) -> str:
         shortest=_SECONDS[0],
         longest=_SECONDS[1],
     )
-    # A key is a hash, so this ring is in a random order, and a new clip changes it in one place.
+    # Each clip takes the next by key. A key is a hash, so the order is random, and a new clip changes one pair.
     database.create(
         "ring",
         """SELECT side, speaker, key, coalesce(lead(name) OVER voice, first(name) OVER voice) AS value
@@ -37,6 +38,7 @@ def draw_references(database: Database, every: int = 1) -> str:
     return "No clip has a reference, which takes two training clips with the same speaker label."
 
 
-def with_references(database: Database, side: str) -> Iterator[tuple[ExportClip, str | None]]:
-    """Each clip with its reference's name. Those with one come first: a loader takes its columns from the first."""
-    return clips_with(database, "referenced", side, order="value IS NULL, name")
+def with_references(layout: ClipLayout, side: str) -> Iterator[tuple[ExportClip, str | None]]:
+    """Each clip with its reference's path. Those with one come first: a loader takes its columns from the first."""
+    for clip, name in clips_with(layout.database, "referenced", side, order="value IS NULL, name"):
+        yield clip, layout.path(clip._replace(name=name)) if name else None

@@ -12,6 +12,7 @@ from ttsray.audio.stored import StoredClip
 from ttsray.core.database import Database
 from ttsray.core.digest import digest
 from ttsray.core.errors import UsageError
+from ttsray.core.tables import in_slices
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.split import COPY, TEST, TRAIN, VALID, draw_sides
 from ttsray.targets.clips import cutting
@@ -29,6 +30,7 @@ NO_SPEAKER = "speaker"
 _LABELS = ("speaker", "language", "asr_language")
 _SILENCES = ("leading_silence_s", "trailing_silence_s")
 _KEPT_SILENCE_S = 0.1
+_ROWS_AT_ONCE = 2048
 _SIDES = {TRAIN: "train", VALID: "valid", TEST: "test", COPY: "copy"}
 
 
@@ -71,7 +73,7 @@ class ExportClip(NamedTuple):
         return tag_of(self.language or "")
 
     @property
-    def spoken(self) -> str:
+    def language_code(self) -> str:
         return self.tag.partition("-")[0]
 
 
@@ -89,7 +91,7 @@ _SCHEMA = pa.schema([*_CLIP_FIELDS, *_CUTTING_FIELDS, ("folded", pa.string()), (
 
 _SOUND_COLUMNS = ("rate", "audio_hash", "source_rate", "source_duration_s", "trim_start_s")
 CUTTING_COLUMNS = ("id", *_SOUND_COLUMNS, *dict(_CUTTING_FIELDS))
-"""What ``order_of`` needs of the table ``clips``."""
+"""What ``wav_to_cut`` needs of the table ``clips``."""
 
 
 class ClipList:
@@ -140,9 +142,8 @@ def load_clips(request: ExportRequest, rate: int | None, with_sides: bool, texts
 
     def stored_rows() -> Iterator[dict[str, Any]]:
         for table in read_selected(dataset, keep, columns):
-            own_columns = table.column_names
-            for values in tuples(table):
-                yield dict(zip(own_columns, values, strict=True))
+            for some in in_slices(table, _ROWS_AT_ONCE):
+                yield from some.to_pylist()
 
     def clip_row(row: dict[str, Any], side: int) -> tuple[Any, ...]:
         source, text = StoredClip.of(row), texts.of_row(row)
@@ -174,12 +175,12 @@ def load_clips(request: ExportRequest, rate: int | None, with_sides: bool, texts
     settle_clashes(request.database, "clips")
 
 
-def order_of(row: dict[str, Any]) -> cutting.Order:
+def wav_to_cut(row: dict[str, Any]) -> cutting.WavFile:
     """From a file's ``name`` and ``key``, and the ``CUTTING_COLUMNS``."""
     ref = AudioRef(row["audio"], row["audio_member"], row["start_s"], row["end_s"], row["channel"])
     sound = (row[name] for name in ("source_rate", "audio_hash", "source_duration_s", "rms_db", "peak"))
     trim_s = (row["trim_start_s"], row["trim_end_s"])
-    return cutting.Order(row["name"], row["id"], StoredClip(ref, *sound), trim_s, row["rate"], row["key"])
+    return cutting.WavFile(row["name"], row["id"], StoredClip(ref, *sound), trim_s, row["rate"], row["key"])
 
 
 def has_word_times(dataset: StoredDataset) -> bool:

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from ttsray.steps.text import cleaning
 from ttsray.steps.text.plain import CLEAN_TEXT
 from ttsray.store.dataset import StoredDataset
+from ttsray.text.words import SPOKEN_TEXT
 
-SPOKEN_TEXT, SPOKEN_WORDS = "spoken_text", "spoken_words"
+SPOKEN_WORDS = "spoken_words"
 
 
 class ClipText(NamedTuple):
@@ -24,8 +25,11 @@ class ClipTexts:
         self._steps = settings["clean"] if settings.get("kind") == "plain" else []
         self.has_own_voice = any(map(cleaning.espeak_voice, self._steps))
         self._has_phonemes = self.has_own_voice or cleaning.ESPEAK in self._steps
-        as_spoken &= cleaning.CORPUS_PINYIN not in self._steps  # which is what was said already
-        self.columns = ["text", *([CLEAN_TEXT] if self._steps else []), *([SPOKEN_TEXT] if as_spoken else [])]
+        self.columns = ["text"]
+        if self._steps:
+            self.columns.append(CLEAN_TEXT)
+        if as_spoken and cleaning.CORPUS_PINYIN not in self._steps:  # a corpus's own pinyin is what was said already
+            self.columns.append(SPOKEN_TEXT)
 
     def of_row(self, row: Mapping[str, Any]) -> ClipText:
         """From those of ``columns`` that the dataset has."""

@@ -6,4 +6,9 @@ _SAME_NAME = """ab af am an ar as az ba be bg bn bpy bs ca chr crh cs cv cy da d
     mt my nci ne nl nog om or pa pap pl ps pt qu quc ro ru rup sd shn si sk sl smj sq sr sv sw ta te th ti tk tn tr tt
     ug uk ur uz vi yue"""
 VOICES = {code: code for code in _SAME_NAME.split()} | _OTHER_NAMES
-"""By language. It stops at any other name."""
+"""By language. That espeak-ng stops at any other name."""
+
+
+def voice_of(tag: str) -> str:
+    """That of the tag's region if there is one, and else that of its language."""
+    return VOICES.get(tag) or VOICES[tag.partition("-")[0]]

@@ -17,10 +17,11 @@ _TTTS_CODES = (".melvq.pth", ".vq.pth")
 def derived_files(folder: Path, name: str) -> list[str]:
     """The paths of those that are there for one exported file. They go by its name, whichever layout wrote it."""
     path, candidates = f"{folder}/{name}", []
+    audio = path.rsplit(".", 2)[0]  # if it is a file of ttts's codes
     if name.startswith(f"{TTTS_CLIPS}/"):
         if not name.endswith(_TTTS_CODES):
             candidates.append(path + MEL_SUFFIX)
-        elif not os.path.lexists(audio := path.rsplit(".", 2)[0]):
+        elif not os.path.lexists(audio):
             candidates.append(audio + MEL_SUFFIX)  # the codes stand for a clip that has no link to its audio
     elif _FISH_CLIP.fullmatch(name):
         candidates.append(path.removesuffix(".wav") + ".npy")

@@ -53,11 +53,11 @@ class ExportFolder:
         self._changes: Counter[str] = Counter()
         self._first_edited = ""
         load_rows(database, "earlier", _NAMES, ([name] for name in recorded_names(path)))
-        if load_rows(database, "found", FOUND, self._look(Spool(database, "FROM earlier"))):
+        if load_rows(database, "found", FOUND, self._sizes_and_times(Spool(database, "FROM earlier"))):
             check_origin(path, dataset)
 
-    def claim(self, lists: Collection[str]) -> int:
-        """Compare the table ``wanted`` and these lists with the folder. Returns how many rows' files are due."""
+    def compare(self, lists: Collection[str]) -> int:
+        """Compare the table ``wanted`` and these lists with the folder. Returns the number of rows' files to write."""
         database = self._database
         load_rows(database, "lists", _NAMES, ([name] for name in lists))
         database.create("wanted", "FROM wanted UNION ALL BY NAME FROM lists")
@@ -66,7 +66,8 @@ class ExportFolder:
         for folder in self._folders("is_wanted"):
             check_is_folder(folder)
         for (name,) in Spool(database, "SELECT name FROM files WHERE is_wanted AND NOT is_recorded ORDER BY name"):
-            if os.path.lexists(path := f"{self._path}/{name}"):
+            path = f"{self._path}/{name}"
+            if os.path.lexists(path):
                 raise UsageError(f"{path} exists, and no export wrote it. Move it away, or choose another --to.")
         load_rows(database, "only_touched", _ENTRIES, self._only_touched())
         due = database.create(
@@ -95,7 +96,7 @@ class ExportFolder:
             for folder in folders:
                 remove_temporary_files(folder)
 
-    def withdraw(self, name: str) -> None:
+    def remove_list(self, name: str) -> None:
         self._clear(name, self._lists_entries().get(name))
 
     def write_due(self, order: str, write: Callable[[pa.Table], StagedBatches]) -> None:
@@ -138,7 +139,7 @@ class ExportFolder:
             lines.append(f"{kept}, with .edited added to the name: {printable(self._first_edited)}")
         return lines
 
-    def _look(self, names: Spool) -> Iterator[tuple[str, int, int]]:
+    def _sizes_and_times(self, names: Spool) -> Iterator[tuple[str, int, int]]:
         for (name,) in names:
             with contextlib.suppress(FileNotFoundError, NotADirectoryError):
                 status = os.lstat(f"{self._path}/{name}")
@@ -159,7 +160,8 @@ class ExportFolder:
         """New entries for the files that have another time and the same content, as in a copy of the folder."""
         touched = f"SELECT {_ENTRY} FROM files WHERE is_current AND is_there AND NOT is_untouched"
         for name, earlier in map(_entry, Spool(self._database, touched)):
-            if earlier and (found := earlier.found_at(f"{self._path}/{name}")):
+            found = earlier.found_at(f"{self._path}/{name}") if earlier else None
+            if found:
                 yield name, *found
 
     def _names(self, condition: str) -> Iterator[str]:

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.store import pt
+from ttsray.store.blocks import with_places
 from ttsray.store.dataset import StoredDataset
 from ttsray.targets.export.request import ExportRequest
 
@@ -18,10 +19,8 @@ VERSION = 1
 
 def read_selected(dataset: StoredDataset, keep: np.ndarray, columns: Sequence[str]) -> Iterator[pa.Table]:
     """These columns, with ``shard``, ``row`` and a ``key`` that is the same only for the very same stored values."""
-    start = 0
-    for number, shard in enumerate(dataset.info.shards):
-        rows = np.flatnonzero(keep[start : start + shard.rows]).astype(np.int32)
-        start += shard.rows
+    for number, (shard, place) in enumerate(with_places(dataset.info.shards)):
+        rows = np.flatnonzero(keep[place]).astype(np.int32)
         if len(rows):
             table = dataset.read_shard(shard, columns).take(rows)
             key = pc.binary_join_element_wise(f"{VERSION}:{shard.sha256[:16]}", pa.array(rows).cast(pa.string()), ":")

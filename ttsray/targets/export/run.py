@@ -24,10 +24,10 @@ def export(kind: type[ExportLayout], request: ExportRequest) -> list[str]:
     with alone_in(request.to):
         folder = ExportFolder(request.to, dataset, request.database)
         layout.plan()
-        files_due = folder.claim(layout.lists().keys())
+        files_due = folder.compare(layout.lists().keys())
         with folder.writing():
             if files_due and layout.index:
-                folder.withdraw(layout.index)
+                folder.remove_list(layout.index)
             layout.before_files()
             folder.write_due(layout.write_order, layout.write_files)
             layout.after_files()

@@ -1,5 +1,6 @@
 """A file is written under a temporary name, and described so that a later export can tell whether it was edited."""
 
+import hashlib
 import os
 import re
 import uuid
@@ -88,8 +89,5 @@ def _temporary_beside(path: str) -> str:
 
 
 def _digest(path: str) -> str:
-    digest = xxhash.xxh3_64()
     with open(path, "rb") as file:
-        while piece := file.read(1 << 20):
-            digest.update(piece)
-    return digest.hexdigest()
+        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
