@@ -130,9 +130,9 @@ def _trainer(
     kind: Kind, size: int | None, model_type: ModelType | None, preset: Preset | None, extend: str | None
 ) -> "Callable[[Lines], Trained]":
     from ttsray.core.model_files import ModelFinder, file_or_within
-    from ttsray.steps.text.json_tokenizer import read_spec
     from ttsray.steps.text.training import bpe, sentencepiece_model
     from ttsray.steps.text.training import extend as extending
+    from ttsray.text.tokenizers.json_tokenizer import read_spec
 
     if kind is Kind.sentencepiece and (preset or extend):
         raise UsageError(f"{'--preset' if preset else '--extend'} makes a tokenizers file. Use it with --kind bpe.")

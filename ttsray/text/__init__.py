@@ -1,1 +1,1 @@
-"""Text with no model: languages, words, word matching, books and subtitles. Also a dataset's stored tokenizer."""
+"""Languages, words, word matching, books, subtitles and tokenizer files."""

@@ -12,6 +12,9 @@ from ttsray.core import storage
 from ttsray.core.errors import UsageError
 from ttsray.core.model_files import POCKET_TTS_TOKENIZER, ModelFinder
 from ttsray.store.dataset import open_dataset
+from ttsray.text.tokenizers import TextTokenizer
+from ttsray.text.tokenizers.json_tokenizer import JsonTokenizer, has_space_token, read_spec
+from ttsray.text.tokenizers.sentencepiece_tokenizer import SentencePieceTokenizer
 
 Tokenize = Callable[[str], Sequence[int]]
 Batch = Mapping[str, Any]
@@ -55,14 +58,15 @@ class LUTConditioner(nn.Module):
         """
         dataset = open_dataset(out)
         column, settings = dataset.columns.get("text_tokens"), dataset.info.settings_of("text_tokens")
-        if not (column and (n_bins := column.vocab_size)):
+        n_bins = column.vocab_size if column else None
+        if not n_bins:
             raise UsageError(f"{dataset.location} has no text tokens: no step of its recipe declares their vocabulary.")
         if tokenize:
             return cls(n_bins, tokenize, dim)
         extras = ("clean", "match_special_tokens", "add_special_tokens")
         if settings.get("kind") not in ("sentencepiece", "tokenizers") or any(settings.get(name) for name in extras):
             return cls(n_bins, _refuse_text, dim)
-        record = dataset.info.parts[str(dataset.info.section_of(column.name))]
+        record = dataset.info.parts[str(dataset.info.section_of("text_tokens"))]
         return cls(n_bins, dataset.check(record.assets[record.facts["tokenizer"]]), dim)
 
     def prepare(self, text: str | Sequence[str] | Batch) -> torch.Tensor:
@@ -111,43 +115,29 @@ def _refuse_text(text: str) -> Sequence[int]:
 
 def _open(reference: str, n_bins: int) -> Tokenize:
     reference = POCKET_TTS_TOKENIZER if reference == "pocket-tts" else reference
-    data = storage.read_bytes(ModelFinder().file(reference).local)
-    try:
-        tokenizer = _JsonFile(data) if data.rstrip().endswith(b"}") else _SentencePieceFile(data)
-    except (RuntimeError, ValueError) as error:
-        raise UsageError(f"{reference} is damaged, or is no SentencePiece or tokenizers file.") from error
-    if tokenizer.size != n_bins:
-        raise UsageError(f"{reference} has {tokenizer.size} entries, and n_bins is {n_bins}. They must be equal.")
-    return tokenizer
+    file = _TokenizerFile(storage.read_bytes(ModelFinder().file(reference).local), reference)
+    size = file.tokenizer.vocab_size
+    if size != n_bins:
+        raise UsageError(f"{reference} has {size} entries, and n_bins is {n_bins}. They must be equal.")
+    return file
 
 
-class _SentencePieceFile:
-    def __init__(self, data: bytes) -> None:
-        from sentencepiece import SentencePieceProcessor
+class _TokenizerFile:
+    """It gives the ids that the text kinds ``sentencepiece`` and ``tokenizers`` give by default."""
 
-        self._model = SentencePieceProcessor()
-        self._model.load_from_serialized_proto(data)
-        self.size: int = self._model.vocab_size()
+    def __init__(self, data: bytes, name: str) -> None:
+        self._data, self._name = data, name
+        self.tokenizer: TextTokenizer
+        if data.rstrip().endswith(b"}"):
+            spec = read_spec(data, name)
+            mark_spaces = has_space_token(spec)
+            self.tokenizer = JsonTokenizer(spec, mark_spaces=mark_spaces, match_special=False, add_special=False)
+        else:
+            self.tokenizer = SentencePieceTokenizer(data, name)
 
-    def __call__(self, text: str) -> list[int]:
-        return list(self._model.encode(text))
-
-
-class _JsonFile:
-    def __init__(self, data: bytes) -> None:
-        from tokenizers import Tokenizer
-
-        self._tokenizer = Tokenizer.from_buffer(data.decode("utf-8-sig").encode())
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
-        self._space_id = self._tokenizer.token_to_id("[SPACE]")
-        self.size: int = max(self._tokenizer.get_vocab().values(), default=-1) + 1
+    def __reduce__(self) -> tuple[type, tuple[bytes, str]]:
+        """A copy of the library's tokenizer would forget some of its settings."""
+        return _TokenizerFile, (self._data, self._name)
 
     def __call__(self, text: str) -> list[int]:
-        self._tokenizer.encode_special_tokens = True  # set here, because a copy of the tokenizer forgets it
-        if self._space_id is None:
-            return self._encode(text)
-        return [token for word in text.split(" ") for token in (self._space_id, *self._encode(word))][1:]
-
-    def _encode(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
+        return self.tokenizer.encode(text).ids

@@ -2,8 +2,8 @@
 
 from ttsray.core.errors import UsageError
 from ttsray.steps.text.json_file import JsonFileStep
-from ttsray.steps.text.json_tokenizer import JsonTokenizer, read_spec
-from ttsray.steps.text.tokenize import TextTokenizer
+from ttsray.text.tokenizers import TextTokenizer
+from ttsray.text.tokenizers.json_tokenizer import JsonTokenizer, read_spec
 
 
 class Chatterbox(JsonFileStep):

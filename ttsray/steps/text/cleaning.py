@@ -69,12 +69,22 @@ def espeak_voice(step: str) -> str | None:
     return voice.replace("_", "-") if name == ESPEAK and voice else None
 
 
+def listed(value: object) -> list[str]:
+    """The words of a setting that is a list, or one string with commas between them."""
+    if value is None:
+        return []
+    parts = value if isinstance(value, list | tuple) else [value]
+    return ",".join(map(str, parts)).replace(",", " ").split()
+
+
+def _step_name(typed: str) -> str:
+    name = re.sub(f"^{ESPEAK}_ng|^{ESPEAK}:$", ESPEAK, typed.lower().replace("-", "_"))
+    voice = espeak_voice(name)
+    return f"{ESPEAK}:{voice}" if voice else name
+
+
 def parse_steps(value: object) -> list[str]:
-    """Step names from a list, or from one string with commas between them."""
-    parts = value if isinstance(value, list | tuple) else [] if value is None else [value]
-    names = [name for part in parts for name in str(part).lower().replace("-", "_").replace(",", " ").split()]
-    names = [re.sub(f"^{ESPEAK}_ng|^{ESPEAK}:$", ESPEAK, name) for name in names]
-    names = [f"{ESPEAK}:{voice}" if (voice := espeak_voice(name)) else name for name in names]
+    names = list(map(_step_name, listed(value)))
     for name in names:
         if name not in (*STEPS, ESPEAK) and not espeak_voice(name):
             known = ", ".join([*STEPS, ESPEAK, f"{ESPEAK}:VOICE"])
@@ -131,7 +141,7 @@ def clean_or_reject(batch: Mapping[str, Sequence[Any]], steps: Sequence[str]) ->
     """For a step that reads ``columns_read``."""
     if ESPEAK not in steps:
         return list(clean_rows(batch, steps))
-    batch = {LANGUAGE_CODE: batch["language"], **batch}  # a run has no other language than one that a step makes
+    batch = {LANGUAGE_CODE: batch["language"], **batch}  # a run gives no code where a step makes the language
     texts = clean_rows(batch, steps)
     return [_voice_fault(language) or text for text, language in zip(texts, _languages(batch), strict=True)]
 

@@ -5,8 +5,9 @@ from typing import ClassVar
 from ttsray.core.errors import UsageError
 from ttsray.core.model_files import ModelFinder, file_or_within
 from ttsray.steps.step import Files
-from ttsray.steps.text.json_tokenizer import SPACE, JsonTokenizer, Spec, read_spec
-from ttsray.steps.text.tokenize import TextStep, TextTokenizer
+from ttsray.steps.text.tokenize import TextStep
+from ttsray.text.tokenizers import TextTokenizer
+from ttsray.text.tokenizers.json_tokenizer import JsonTokenizer, has_space_token, read_spec
 
 
 class JsonFileStep(TextStep):
@@ -37,7 +38,3 @@ class Tokenizers(JsonFileStep):
             match_special=self.match_special_tokens,
             add_special=self.add_special_tokens,
         )
-
-
-def has_space_token(spec: Spec) -> bool:
-    return any(token["content"] == SPACE for token in spec["added_tokens"])

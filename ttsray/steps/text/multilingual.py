@@ -10,11 +10,12 @@ from pydantic import BeforeValidator
 from ttsray.core.errors import Rejection, UsageError
 from ttsray.core.model_files import ModelFinder, file_or_within
 from ttsray.steps.step import Files
-from ttsray.steps.text import spelling
+from ttsray.steps.text import cleaning, spelling
 from ttsray.steps.text.chatterbox import Chatterbox
-from ttsray.steps.text.json_tokenizer import JsonTokenizer
-from ttsray.steps.text.tokenize import Label, Rewrite, TextTokenizer
+from ttsray.steps.text.tokenize import Label, Rewrite
 from ttsray.text.languages import code_of
+from ttsray.text.tokenizers import TextTokenizer
+from ttsray.text.tokenizers.json_tokenizer import JsonTokenizer
 
 _TAGS = "ar da de el en es fi fr he hi it ja ko ms nl no pl pt ru sv sw tr zh"
 _VOCABULARY = "grapheme_mtl_merged_expanded_v1.json"
@@ -31,8 +32,7 @@ def _language(value: object) -> object:
 
 
 def _with_helpers(value: object) -> list[str]:
-    parts = value if isinstance(value, list | tuple) else [] if value is None else [value]
-    tags = sorted({_tag(label) for part in parts for label in str(part).replace(",", " ").split()})
+    tags = sorted(set(map(_tag, cleaning.listed(value))))
     if others := [tag for tag in tags if tag not in spelling.HELPERS]:
         raise ValueError(f"{others[0]} has no helper. Those that do are {', '.join(spelling.HELPERS)}")
     return tags
@@ -58,7 +58,8 @@ class ChatterboxMultilingual(Chatterbox):
         return "language"
 
     def find_files(self, finder: ModelFinder) -> Files:
-        if (tag := _tag(self.language)) not in self.without_helper:
+        tag = _tag(self.language)
+        if tag not in self.without_helper:
             spelling.require_helper(tag)
         if not self.model:
             return super().find_files(finder)

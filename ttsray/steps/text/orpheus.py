@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from ttsray.steps.text.json_file import JsonFileStep
-from ttsray.steps.text.json_tokenizer import JsonTokenizer, read_spec
-from ttsray.steps.text.tokenize import Label, Rewrite, TextTokenizer
+from ttsray.steps.text.tokenize import Label, Rewrite
+from ttsray.text.tokenizers import TextTokenizer
+from ttsray.text.tokenizers.json_tokenizer import JsonTokenizer, read_spec
 
 
 class OrpheusText(JsonFileStep):

@@ -3,10 +3,9 @@
 import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-import pyarrow as pa
 from pydantic import BeforeValidator
 
 from ttsray.core.columns import Column
@@ -14,25 +13,13 @@ from ttsray.core.errors import Rejection, UsageError
 from ttsray.core.model_files import ModelFile
 from ttsray.steps.step import Batch, Files, Run, Step
 from ttsray.steps.text import cleaning
+from ttsray.text.tokenizers import TextTokenizer
 
 TOKENS = "text_tokens"
 
 Label = Literal["language", "speaker"]
 Rewrite = Callable[[str, str | None], str]
 """From a cleaned text and its row's label to what the tokenizer reads. It may raise a ``Rejection``."""
-
-
-class Tokens(NamedTuple):
-    ids: list[int]
-    lost: str
-    """The characters that became unknown or vanished, repeats included."""
-
-
-class TextTokenizer(Protocol):
-    vocab_size: int
-    pad_id: int
-
-    def encode(self, text: str) -> Tokens: ...
 
 
 @dataclass(frozen=True)
@@ -47,17 +34,12 @@ class TextEncoder:
     def __call__(self, text: str, *, language: str | None = None, speaker: str | None = None) -> list[int]:
         """``language`` and ``speaker`` count only for a tokenizer or a cleaning step that reads that column."""
         text = cleaning.clean_text(text, self.steps, language=language or self.usual_language)
+        label = language if self.label == "language" else speaker
         try:
-            text = self.rewrite(text, language if self.label == "language" else speaker) if self.rewrite else text
+            text = self.rewrite(text, label) if self.rewrite else text
         except Rejection as rejection:
             raise UsageError(f"The text cannot be encoded: {rejection.detail}.") from rejection
         return self.tokenizer.encode(text).ids
-
-    def encode(self, rows: pa.Table) -> pa.Table:
-        """``text_tokens`` and ``lost_chars`` for each row."""
-        tokens = [self.tokenizer.encode(text) for text in cleaning.clean_table(rows, self.steps)]
-        ids = pa.array([row.ids for row in tokens], pa.list_(pa.int32()))
-        return pa.table({TOKENS: ids, "lost_chars": pa.array([row.lost for row in tokens], pa.string())})
 
 
 class TextStep(Step):
@@ -99,7 +81,8 @@ class TextStep(Step):
         cleaning.check_columns(available, self.clean)
 
     def final_outputs(self, files: Files) -> list[Column]:
-        tokenizer, (tokens, lost) = self.tokenizer(files), self.outputs()
+        tokenizer = self.tokenizer(files)
+        tokens, lost = self.outputs()
         return [replace(tokens, vocab_size=tokenizer.vocab_size, pad_id=tokenizer.pad_id), lost]
 
     def stored_facts(self, files: Files) -> dict[str, Any]:
@@ -118,8 +101,10 @@ class TextStep(Step):
         def encode(text: str | Rejection, label: str | None) -> tuple[np.ndarray | Rejection, str]:
             if isinstance(text, Rejection):
                 return text, ""
+            if not text:
+                return nothing, ""
             try:
-                ids, lost = tokenizer.encode(rewrite(text, label) if rewrite else text) if text else ([], "")
+                ids, lost = tokenizer.encode(rewrite(text, label) if rewrite else text)
             except Rejection as rejection:
                 return rejection, ""
             return np.array(ids, np.int32) if ids else nothing, lost

@@ -2,13 +2,17 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ttsray.core.errors import UsageError
 from ttsray.core.model_files import ModelFinder, UnreachableModelFile, within
 from ttsray.steps.step import Files
-from ttsray.steps.text.json_tokenizer import JsonTokenizer, read_spec, read_tokenizer
-from ttsray.steps.text.tokenize import TextStep, TextTokenizer, Tokens
+from ttsray.steps.text.tokenize import TextStep
+from ttsray.text.tokenizers import TextTokenizer, Tokens
+from ttsray.text.tokenizers.json_tokenizer import JsonTokenizer, read_spec, read_tokenizer
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
 
 END_OF_TEXT = "<|endoftext|>"
 _TOKEN_FIELDS = ("content", "single_word", "lstrip", "rstrip", "normalized", "special")
@@ -43,26 +47,19 @@ class Turbo(TextStep):
                 "merges": finder.file(within(self.model, "merges.txt")),
             }
             extras = ["tokenizer_config", "added_tokens", "special_tokens_map"]
-        return files | {role: file for role in extras if (file := finder.optional(within(self.model, f"{role}.json")))}
+        for role in extras:
+            if file := finder.optional(within(self.model, f"{role}.json")):
+                files[role] = file
+        return files
 
     def read(self, files: Files) -> bytes:
-        from tokenizers import AddedToken
-
         name = next(iter(files.values())).reference
         config = _read_object(files, "special_tokens_map") | _read_object(files, "tokenizer_config")
         data = super().read(files) if "tokenizer" in files else _gpt2_file(files, config)
         tokenizer = read_tokenizer(data, name)
         try:
-            numbered = {int(i): {"content": token} for token, i in _read_object(files, "added_tokens").items()}
-            numbered |= {int(i): token for i, token in config.get("added_tokens_decoder", {}).items()}
-            named = [config.get(f"{role}_token") for role in ("bos", "eos", "unk", "pad")]
-            named += [END_OF_TEXT] * (tokenizer.token_to_id(END_OF_TEXT) is not None)
-            named += config.get("additional_special_tokens") or []
-            special = [token["content"] if isinstance(token, dict) else token for token in named if token]
-            tokens = [numbered[i] for i in sorted(numbered)]
-            tokenizer.add_tokens([AddedToken(**{key: t[key] for key in _TOKEN_FIELDS if key in t}) for t in tokens])
-            present = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
-            tokenizer.add_special_tokens([token for token in special if token not in present])
+            _add_numbered_tokens(tokenizer, _read_object(files, "added_tokens"), config)
+            _add_special_tokens(tokenizer, config)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise UsageError(f"The list of added tokens beside {name} is damaged ({error!r}).") from error
         return tokenizer.to_str().encode()
@@ -79,6 +76,27 @@ class Turbo(TextStep):
 
     def stored_facts(self, files: Files) -> dict[str, Any]:
         return super().stored_facts(files) | {"tokenizer_len": self.tokenizer(files).vocab_size}
+
+
+def _add_numbered_tokens(tokenizer: "Tokenizer", ids: dict[str, Any], config: dict[str, Any]) -> None:
+    from tokenizers import AddedToken
+
+    tokens = {int(id): {"content": content} for content, id in ids.items()}
+    tokens |= {int(id): token for id, token in config.get("added_tokens_decoder", {}).items()}
+    added = []
+    for _, token in sorted(tokens.items()):
+        added.append(AddedToken(**{key: token[key] for key in _TOKEN_FIELDS if key in token}))
+    tokenizer.add_tokens(added)
+
+
+def _add_special_tokens(tokenizer: "Tokenizer", config: dict[str, Any]) -> None:
+    named = [config.get(f"{role}_token") for role in ("bos", "eos", "unk", "pad")]
+    if tokenizer.token_to_id(END_OF_TEXT) is not None:
+        named.append(END_OF_TEXT)
+    named += config.get("additional_special_tokens") or []
+    special = [token["content"] if isinstance(token, dict) else token for token in named if token]
+    present = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
+    tokenizer.add_special_tokens([token for token in special if token not in present])
 
 
 def _read_object(files: Files, role: str) -> dict[str, Any]:

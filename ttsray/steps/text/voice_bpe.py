@@ -3,9 +3,9 @@
 import re
 
 from ttsray.core.errors import UsageError
-from ttsray.steps.text.json_file import JsonFileStep, has_space_token
-from ttsray.steps.text.json_tokenizer import SPACE, JsonTokenizer, read_spec
-from ttsray.steps.text.tokenize import TextTokenizer, Tokens
+from ttsray.steps.text.json_file import JsonFileStep
+from ttsray.text.tokenizers import TextTokenizer, Tokens
+from ttsray.text.tokenizers.json_tokenizer import SPACE, JsonTokenizer, has_space_token, read_spec
 
 REPLACEMENTS = str.maketrans("{[}]`ʼ—", "(())''-")
 _LONE_SYMBOL = re.compile(r"[@#%_=$^&*+\\]\n?")

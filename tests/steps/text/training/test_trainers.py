@@ -10,13 +10,13 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers,
 from tests.text_files import ENGLISH, hub_file, voice_tokenizer
 from ttsray.core.errors import UsageError
 from ttsray.steps.text import TOKENIZERS
-from ttsray.steps.text.json_tokenizer import read_spec
 from ttsray.steps.text.training.bpe import train_dlas, train_voice_bpe
 from ttsray.steps.text.training.extend import extend
 from ttsray.steps.text.training.lines import Lines
 from ttsray.steps.text.training.merges import learn_merges
 from ttsray.steps.text.training.result import measure_fit
 from ttsray.steps.text.training.sentencepiece_model import train_sentencepiece
+from ttsray.text.tokenizers.json_tokenizer import read_spec
 
 NEW = ["Güneş doğuyor, güneş batıyor.", "Привет, большой мир! Привет!", "नमस्ते दुनिया, नमस्ते", "港口的灯亮了 港口"] * 2
 

@@ -9,11 +9,11 @@ from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalize
 
 from ttsray.core.errors import UsageError
 from ttsray.core.wording import counted
-from ttsray.steps.text.json_tokenizer import SPACE, build
 from ttsray.steps.text.lost import excerpt
 from ttsray.steps.text.training.lines import Lines
 from ttsray.steps.text.training.result import Trained, too_large, too_small
 from ttsray.steps.text.voice_bpe import REPLACEMENTS
+from ttsray.text.tokenizers.json_tokenizer import SPACE, build
 
 DLAS_SIZE = 9999
 _DLAS_PREFIX = "$$$"

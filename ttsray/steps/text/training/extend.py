@@ -15,12 +15,11 @@ from tokenizers import decoders, pre_tokenizers
 
 from ttsray.core.errors import UsageError
 from ttsray.core.wording import counted
-from ttsray.steps.text.json_file import has_space_token
-from ttsray.steps.text.json_tokenizer import Spec, build, is_byte_level, words_of
 from ttsray.steps.text.training.lines import Lines
 from ttsray.steps.text.training.merges import Pair, PairMerge, learn_merges
 from ttsray.steps.text.training.result import Trained, too_large, too_small
 from ttsray.steps.text.turbo import END_OF_TEXT
+from ttsray.text.tokenizers.json_tokenizer import Spec, build, has_space_token, is_byte_level, words_of
 
 DEFAULT_PIECES = 500
 _REQUIRED = 1 << 60  # a count that puts the merges of a character's own bytes before all others

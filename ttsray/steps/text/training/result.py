@@ -5,8 +5,8 @@ from typing import NamedTuple
 from ttsray.core.errors import UsageError
 from ttsray.core.wording import counted
 from ttsray.steps.text.lost import LostCharacters
-from ttsray.steps.text.tokenize import TextTokenizer
 from ttsray.steps.text.training.lines import Lines
+from ttsray.text.tokenizers import TextTokenizer
 
 _MEASURED_CHARS = 20_000_000
 

@@ -1,12 +1,12 @@
-"""A ``tokenizers`` JSON file, run so that no character is lost unseen."""
+"""A JSON file of the library ``tokenizers``."""
 
 import codecs
 import json
 from typing import TYPE_CHECKING, Any
 
 from ttsray.core.errors import UsageError
-from ttsray.steps.text.tokenize import Tokens
-from ttsray.steps.text.vanishing import Vanishing
+from ttsray.text.tokenizers import Tokens
+from ttsray.text.tokenizers.vanishing import Vanishing
 
 if TYPE_CHECKING:
     from tokenizers import Encoding, Tokenizer
@@ -42,6 +42,10 @@ def build(spec: Spec) -> "Tokenizer":
     return Tokenizer.from_str(json.dumps(spec))
 
 
+def has_space_token(spec: Spec) -> bool:
+    return any(token["content"] == SPACE for token in spec["added_tokens"])
+
+
 def is_byte_level(spec: Spec) -> bool:
     return '"type": "ByteLevel"' in json.dumps([spec["normalizer"], spec["pre_tokenizer"]])
 
@@ -69,11 +73,11 @@ class JsonTokenizer:
         self.pad_id: int = padding["pad_id"] if padding else next(pad_ids, self.vocab_size)
 
         self._unknown_id = model["unk_id"] if model["type"] == "Unigram" else model["vocab"].get(model["unk_token"])
-        self._twin = None
+        self._with_unknown = None
         if self._unknown_id is None and not _has_every_byte(spec):
             # Such a model skips what it lacks, or fails on it. A copy with an unknown token shows where.
-            self._twin = build(spec | {"model": _with_marker(spec["model"], self.vocab_size)})
-            self._twin.encode_special_tokens = not match_special
+            self._with_unknown = build(spec | {"model": _with_marker(spec["model"], self.vocab_size)})
+            self._with_unknown.encode_special_tokens = not match_special
         self._skips_unknown = model["type"] == "BPE" and model["unk_token"] is None
 
         affixed = model.get("continuing_subword_prefix") or model.get("end_of_word_suffix")
@@ -87,8 +91,9 @@ class JsonTokenizer:
             text = text.replace(" ", SPACE)
         unknown: set[int] = set()
         known = text
-        if self._twin is not None:
-            unknown = _positions(self._twin.encode(text, add_special_tokens=False), self._twin.token_to_id(_MARKER))
+        if self._with_unknown is not None:
+            marked = self._with_unknown.encode(text, add_special_tokens=False)
+            unknown = _positions(marked, self._with_unknown.token_to_id(_MARKER))
             if unknown and not self._skips_unknown:
                 known = "".join(char for i, char in enumerate(text) if i not in unknown)
         encoding = self._tokenizer.encode(known, add_special_tokens=self._add_special)
