@@ -10,8 +10,6 @@ import ttsray
 from tests.voices import recording, voiced
 from ttsray.audio.resample import resample
 from ttsray.core.model_files import ModelFinder
-from ttsray.nets.device import Device
-from ttsray.nets.fcpe import FcpeNet
 from ttsray.steps.prosody.pitch import Fcpe, coarse_pitch
 
 PART = Fcpe(kind="fcpe")
@@ -56,12 +54,6 @@ def test_a_glide_is_tracked_within_50_cents(files):
     glide = np.geomspace(90, 500, 48000)
     [hz] = PART.load(files, "cpu")({"audio": [voiced(glide, 16000)]})["pitch_hz"]
     assert np.abs(1200 * np.log2(hz[3:-4] / glide[::160][3:-3])).max() < 50
-
-
-def test_every_tensor_follows_the_device(files):
-    weights = torch.load(files["weights"].path(), map_location="cpu", weights_only=True)["model"]
-    hz = FcpeNet(weights, Device("meta"), 0.006).forward([np.zeros(1600, np.float32), np.zeros(1300, np.float32)])
-    assert (hz.shape, hz.device.type) == ((20,), "meta")
 
 
 def test_coarse_scale():

@@ -1,10 +1,9 @@
 """The FCPE pitch tracker, for the weights that torchfcpe ships, run on many clips at once.
 
-Clips lie end to end along one time axis. Zero rows between them are the padding of each convolution, and only the
-group norm looks at a whole clip.
+Clips are packed end to end. Only the convolutions and the group norm need to know where each begins.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -12,36 +11,32 @@ import torch.nn.functional as F
 from torch import Tensor
 from torchaudio.functional import melscale_fbanks
 
-from ttsray.nets.device import Device, Tape
+from ttsray.nets.device import Device
 from ttsray.nets.layers import LayerNorm, Linear, Weights
-from ttsray.nets.packing import as_image_kernel, convolve_rows, gather, spans, taps
+from ttsray.nets.mel import HOP, lay_out
+from ttsray.nets.packing import Packing, as_image_kernel, gather, taps
 from ttsray.nets.shapes import RATE
 
 _FFT_SIZE = 1024
-_HOP = 160
 _BANDS = 128
-_GAP = 15  # frames: half of the widest kernel
+_REACH = 15  # frames: half of the widest kernel
 _GROUPS = 4
 _LAYERS = 6
 _NEIGHBOURS = 4  # the pitch is a weighted mean of the likeliest bin and this many on either side
 
 
-def _as_linear(weights: Weights, name: str, device: torch.device) -> Linear:
-    """A convolution, applied to rows that hold its taps side by side."""
-    return Linear(weights[f"{name}.weight"].transpose(1, 2).flatten(1), weights[f"{name}.bias"], device)
-
-
-class _Layer:
+class _FcpeBlock:
     def __init__(self, weights: Weights, name: str, device: torch.device) -> None:
         self._norm = LayerNorm(weights, f"{name}.0", device)
-        self._widen = _as_linear(weights, f"{name}.2", device)
+        self._widen = Linear.named(weights, f"{name}.2", device)
         self._kernel = as_image_kernel(weights[f"{name}.4.conv.weight"]).to(device)
         self._bias = weights[f"{name}.4.conv.bias"].to(device)
-        self._narrow = _as_linear(weights, f"{name}.6", device)
+        self._narrow = Linear.named(weights, f"{name}.6", device)
 
-    def __call__(self, x: Tensor, real: Tensor) -> Tensor:
-        y = F.glu(self._widen(self._norm(x))).mul_(real)
-        return self._narrow(F.silu(convolve_rows(y, self._kernel, self._bias, padding=_GAP), inplace=True)).add_(x)
+    def __call__(self, x: Tensor, packing: Packing, batch: Mapping[str, Tensor]) -> Tensor:
+        gated = F.glu(self._widen(self._norm(x)))
+        mixed = packing.convolve(gated, self._kernel, self._bias, batch)
+        return self._narrow(F.silu(mixed, inplace=True)).add_(x)
 
 
 class FcpeNet:
@@ -52,9 +47,9 @@ class FcpeNet:
         self._window = torch.hann_window(_FFT_SIZE).to(where)
         filters = melscale_fbanks(_FFT_SIZE // 2 + 1, 0, RATE / 2, _BANDS, RATE, "slaney", "slaney")
         self._mel = Linear(filters.T, None, where)
-        self._first, self._second = (_as_linear(weights, f"input_stack.{index}", where) for index in (0, 3))
+        self._first, self._second = (Linear.named(weights, f"input_stack.{index}", where) for index in (0, 3))
         self._scale, self._shift = (weights[f"input_stack.1.{name}"].to(where) for name in ("weight", "bias"))
-        self._layers = [_Layer(weights, f"net.encoder_layers.{i}.conformer.net", where) for i in range(_LAYERS)]
+        self._blocks = [_FcpeBlock(weights, f"net.encoder_layers.{i}.conformer.net", where) for i in range(_LAYERS)]
         self._norm = LayerNorm(weights, "norm", where)
         projection = F.normalize(weights["output_proj.weight_v"], dim=1) * weights["output_proj.weight_g"]
         self._salience = Linear(projection, weights["output_proj.bias"], where)
@@ -64,34 +59,34 @@ class FcpeNet:
 
     def track(self, waves: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Hz for each of a clip's ``samples // 160 + 1`` frames, and 0 where it is unvoiced."""
-        counts = [len(wave) // _HOP + 1 for wave in waves]
-        return self._device.map(lambda batch: self.forward([waves[i] for i in batch]), counts, self._budget)
+        counts = [len(wave) // HOP + 1 for wave in waves]
+        return self._device.map(lambda batch: self._forward([waves[i] for i in batch]), counts, self._budget)
 
-    def forward(self, waves: Sequence[np.ndarray]) -> Tensor:
-        tape = Tape.of([np.pad(wave, (_FFT_SIZE - _HOP) // 2, "reflect") for wave in waves], _HOP)
-        counts = np.array([len(wave) // _HOP + 1 for wave in waves])
-        frames = spans(tape.starts // _HOP, counts)
-        frames[np.cumsum(counts) - 1] -= 1  # a clip's last frame repeats the one before it
-        spaced = spans(np.cumsum(counts + _GAP) - counts - _GAP, counts)
-        spread = np.full(spaced[-1] + 1, len(spaced))
-        spread[spaced] = np.arange(len(spaced))
+    def _forward(self, waves: Sequence[np.ndarray]) -> Tensor:
+        mirrored = [np.pad(wave, (_FFT_SIZE - HOP) // 2, "reflect") for wave in waves]
+        tape, whole, frames = lay_out(mirrored, self._device.wide, _FFT_SIZE)
+        ends, counts = np.cumsum(whole), whole + 1  # a clip's last frame repeats the one before it
+        packing = Packing(counts, _REACH, self._device.wide)
         batch = self._device.upload(
             tape,
-            frames=frames,
+            frames=np.insert(frames, ends, frames[ends - 1]),
             taps=taps(counts, counts, size=3, stride=1, left=1),
             members=np.repeat(np.eye(len(waves), dtype=np.float32), counts, axis=1),
-            spaced=spaced,
-            spread=spread,
-            real=(spread < len(spaced)).astype(np.float32)[:, None],
+            **packing.arrays,
         )
 
-        bins = torch.fft.rfft(batch["samples"].unfold(0, _FFT_SIZE, _HOP)[batch["frames"]].mul_(self._window))
-        x = self._mel(bins.real.square().addcmul_(bins.imag, bins.imag).add_(1e-9).sqrt_()).clamp_(min=1e-5).log_()
-        x = F.leaky_relu_(self._group_norm(self._first(gather(x, batch["taps"]).flatten(1)), batch["members"]))
-        x = gather(self._second(gather(x, batch["taps"]).flatten(1)), batch["spread"])
-        for layer in self._layers:
-            x = layer(x, batch["real"])
-        return self._to_hz(self._salience(self._norm(x[batch["spaced"]])).sigmoid_())
+        x = self._log_mel(batch["samples"]).index_select(0, batch["frames"])
+        x = self._first(gather(x, batch["taps"]).flatten(1))
+        x = F.leaky_relu_(self._group_norm(x, batch["members"]))
+        x = self._second(gather(x, batch["taps"]).flatten(1))
+        for block in self._blocks:
+            x = block(x, packing, batch)
+        return self._to_hz(self._salience(self._norm(x)).sigmoid_())
+
+    def _log_mel(self, samples: Tensor) -> Tensor:
+        bins = torch.fft.rfft(samples.unfold(0, _FFT_SIZE, HOP) * self._window)
+        magnitudes = bins.real.square().addcmul_(bins.imag, bins.imag).add_(1e-9).sqrt_()
+        return self._mel(magnitudes).clamp_(min=1e-5).log_()
 
     def _group_norm(self, x: Tensor, members: Tensor) -> Tensor:
         """``members`` is ``[clips, frames]``, with a 1 where the frame belongs to the clip."""

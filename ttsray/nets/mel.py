@@ -41,12 +41,12 @@ def frame_span(centred_wave: np.ndarray, start: int, end: int) -> np.ndarray:
     return centred_wave[start * HOP : (end - 1) * HOP + FFT_SIZE]
 
 
-def lay_out(pieces: Sequence[np.ndarray], wide: bool) -> tuple[Tape, np.ndarray, np.ndarray]:
+def lay_out(pieces: Sequence[np.ndarray], wide: bool, fft_size: int = FFT_SIZE) -> tuple[Tape, np.ndarray, np.ndarray]:
     """The tape of such spans, the number of frames in each, and where those frames lie on the tape."""
     tape = Tape.of(pieces, HOP)
     if wide:
         tape = tape._replace(size=common_size(tape.size))
-    counts = np.array([(len(piece) - FFT_SIZE) // HOP + 1 for piece in pieces])
+    counts = np.array([(len(piece) - fft_size) // HOP + 1 for piece in pieces])
     return tape, counts, spans(tape.starts // HOP, counts)
 
 
