@@ -8,10 +8,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ttsray.nets.shapes import MIMI_FRAME, MIMI_STRIDES, MimiSize
+from ttsray.nets.shapes import MIMI_FRAME, MIMI_STRIDES, RATE, MimiSize
 from ttsray.nets.voice import count_windows, trim
-
-RATE = 16_000
 
 
 def s3_flops(samples: int, width: int = 1280, depth: int = 6) -> int:

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ttsray.core.errors import UsageError
+from ttsray.nets.packing import round_up, starts_of
 
 _ALIGNMENT = 64
 _MEMORY_SHARE = 0.25  # of what this process may use, for one batch: its other models need memory too
@@ -36,8 +37,8 @@ class Tape(NamedTuple):
     @classmethod
     def of(cls, pieces: Sequence[np.ndarray], hop: int, tail: int = 0) -> "Tape":
         """Start each piece at a multiple of ``hop``, so that one grid of frames serves them all."""
-        slots = np.array([-(-len(piece) // hop) * hop for piece in pieces])
-        return cls(pieces, np.cumsum(slots) - slots, int(slots.sum()) + tail)
+        slots = np.array([round_up(len(piece), hop) for piece in pieces])
+        return cls(pieces, starts_of(slots), int(slots.sum()) + tail)
 
     def write(self, out: np.ndarray) -> None:
         for piece, start, end in zip(self.pieces, self.starts, [*self.starts[1:], self.size], strict=True):
@@ -76,7 +77,7 @@ class Device:
     def upload(self, tape: Tape, **arrays: np.ndarray) -> dict[str, Tensor]:
         """Send a batch's ``samples`` and its index arrays in one transfer, beside the batch that is running."""
         sizes = [tape.size * 4, *(array.nbytes for array in arrays.values())]
-        starts = np.cumsum([0, *(-(-size // _ALIGNMENT) * _ALIGNMENT for size in sizes)]).tolist()
+        starts = np.cumsum([0, *(round_up(size, _ALIGNMENT) for size in sizes)]).tolist()
         host = torch.empty(starts[-1], dtype=torch.uint8, pin_memory=self._copies is not None)
         raw = host.numpy()
         tape.write(raw[: sizes[0]].view(np.float32))
@@ -86,7 +87,8 @@ class Device:
         sent = self._send(host)
         tensors = {"samples": sent[: sizes[0]].view(torch.float32)}
         for (name, array), start in zip(arrays.items(), starts[1:], strict=False):
-            tensors[name] = sent[start : start + array.nbytes].view(getattr(torch, array.dtype.name)).view(array.shape)
+            dtype = getattr(torch, array.dtype.name)
+            tensors[name] = sent[start : start + array.nbytes].view(dtype).view(array.shape)
         return tensors
 
     def _send(self, host: Tensor) -> Tensor:
@@ -124,9 +126,8 @@ class Device:
             torch.cuda.current_stream(self.where).synchronize()
         results: dict[int, np.ndarray] = {}
         for batch, output in zip(batches, outputs, strict=True):
-            results.update(
-                zip(batch, np.split(output.numpy(), np.cumsum([rows[i] for i in batch[:-1]], dtype=int)), strict=True)
-            )
+            ends = np.cumsum([rows[i] for i in batch])
+            results.update(zip(batch, np.split(output.numpy(), ends[:-1]), strict=True))
         return [results[i] for i in range(len(rows))]
 
 

@@ -55,6 +55,11 @@ class Linear:
         weight = weights[f"{name}.weight"]
         return cls(weight.movedim(1, -1).flatten(1), weights.get(f"{name}.bias"), device, dtype)
 
+    @classmethod
+    def nearness(cls, codebook: Tensor, device: torch.device) -> "Linear":
+        """A row's largest output is that of the codebook's entry that lies nearest to it."""
+        return cls(codebook, codebook.square().sum(1) / -2, device)
+
     def __call__(self, rows: Tensor, gelu: bool = False) -> Tensor:
         rows = rows.to(self._dtype)
         if self._onednn:
@@ -78,6 +83,16 @@ class LayerNorm:
 
     def __call__(self, rows: Tensor) -> Tensor:
         return F.layer_norm(rows, self._weight.shape, self._weight, self._bias, self._eps)
+
+
+def rotary_speeds(head_width: int) -> Tensor:
+    """In radians a position, for each pair of a head's channels."""
+    return 1.0 / 10_000 ** (torch.arange(0, head_width, 2) / head_width)
+
+
+def rotary_turns(positions: Tensor, speeds: Tensor) -> Tensor:
+    angles = positions[:, None, None] * speeds
+    return torch.polar(torch.ones_like(angles), angles)
 
 
 def rotated(rows: Tensor, turns: Tensor) -> Tensor:

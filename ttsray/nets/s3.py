@@ -1,7 +1,6 @@
 """Chatterbox's S3 speech tokenizer (v2, 25 tokens a second), run on packed sequences."""
 
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +9,8 @@ from torch import Tensor
 
 from ttsray.nets import mel
 from ttsray.nets.device import Device, float32_mode
-from ttsray.nets.layers import LayerNorm, Linear, Weights, rotated
-from ttsray.nets.packing import Packing, as_image_kernel, gather, join_windows, positions, taps
+from ttsray.nets.layers import LayerNorm, Linear, Weights, rotary_speeds, rotary_turns, rotated
+from ttsray.nets.packing import Packing, as_image_kernel, ceil_div, gather, join_windows, positions, taps
 
 _BANDS = 128
 _HEAD_WIDTH = 64
@@ -33,7 +32,7 @@ class _AudioWindow(NamedTuple):
 
     @property
     def tokens(self) -> int:
-        return -(-self.frames // _FRAMES_PER_TOKEN)
+        return ceil_div(self.frames, _FRAMES_PER_TOKEN)
 
 
 def _windows(wave: np.ndarray) -> list[_AudioWindow]:
@@ -75,47 +74,38 @@ class S3Net:
         self._device = device
         self._float32_mode = "tf32" if precision == "tf32" else "ieee"
         self._mel = mel.MelPower(_BANDS, where, weights.get("_mel_filters"), weights.get("window"))
-        self._conv1, self._conv2 = (
-            Linear(weights[f"{name}.weight"].transpose(1, 2).flatten(1), weights[f"{name}.bias"], where, dtype)
-            for name in ("encoder.conv1", "encoder.conv2")
-        )
+        self._conv1, self._conv2 = (Linear.named(weights, f"encoder.conv{i}", where, dtype) for i in (1, 2))
         depth = sum(name.endswith(".attn_ln.weight") for name in weights)
         self._blocks = [_S3Block(weights, f"encoder.blocks.{i}", where, dtype) for i in range(depth)]
         self._project = Linear.named(weights, "quantizer._codebook.project_down", where)
         self._place_values = (3.0 ** torch.arange(_DIGITS)).to(where)
-
-        speeds = 1.0 / 10_000 ** (torch.arange(0, _HEAD_WIDTH, 2) / _HEAD_WIDTH)
-        angles = torch.outer(torch.arange(_WINDOW_FRAMES // _FRAMES_PER_TOKEN), speeds)
-        self._turns = torch.polar(torch.ones_like(angles), angles).to(where)
+        places = torch.arange(_WINDOW_FRAMES // _FRAMES_PER_TOKEN)
+        self._turns = rotary_turns(places, rotary_speeds(_HEAD_WIDTH)).to(where)
         self.batch_tokens = batch_tokens or device.budget(on_cpu=1500, most=16_384, bytes_each=160 << 10)
 
     def tokenize(self, waves: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Each clip's tokens, from 0 to 6560, as int32. A clip needs more than 200 samples."""
-        by_clip = self._with_peaks([_windows(wave) for wave in waves])
+        by_clip = [_windows(wave) for wave in waves]
+        self._set_peaks([clip for clip in by_clip if len(clip) > 1])
         windows = [window for clip in by_clip for window in clip]
         rows = [window.tokens for window in windows]
-        tokens = iter(
-            self._device.map(lambda batch: self._forward([windows[i] for i in batch]), rows, self.batch_tokens)
-        )
-        return [join_windows(list(islice(tokens, len(clip))), _OVERLAP_TOKENS) for clip in by_clip]
+        tokens = self._device.map(lambda batch: self._forward([windows[i] for i in batch]), rows, self.batch_tokens)
+        return join_windows(tokens, by_clip, _OVERLAP_TOKENS)
 
-    def _with_peaks(self, by_clip: list[list[_AudioWindow]]) -> list[list[_AudioWindow]]:
+    def _set_peaks(self, long_clips: list[list[_AudioWindow]]) -> None:
         """The windows of a long clip share one floor and may fall in different batches, so find its peak first."""
-        windows = [window for clip in by_clip if len(clip) > 1 for window in clip]
+        windows = [window for clip in long_clips for window in clip]
         if not windows:
-            return by_clip
+            return
 
         def frame_peaks(indices: list[int]) -> Tensor:
             tape, _, frames = mel.lay_out([windows[i].samples for i in indices], self._device.wide)
             return self._log_mel(self._device.upload(tape, frames=frames)).amax(1)
 
         rows = [window.frames for window in windows]
-        peaks = iter(self._device.map(frame_peaks, rows, self.batch_tokens * _FRAMES_PER_TOKEN))
-        for clip in by_clip:
-            if len(clip) > 1:
-                peak = max(float(values.max()) for values in islice(peaks, len(clip)))
-                clip[:] = [window._replace(peak=peak) for window in clip]
-        return by_clip
+        peaks = self._device.map(frame_peaks, rows, self.batch_tokens * _FRAMES_PER_TOKEN)
+        for clip, by_frame in zip(long_clips, join_windows(peaks, long_clips), strict=True):
+            clip[:] = [window._replace(peak=float(by_frame.max())) for window in clip]
 
     def _log_mel(self, batch: Mapping[str, Tensor]) -> Tensor:
         return self._mel(batch["samples"], batch["frames"]).clamp_(min=1e-10).log10_()
@@ -142,7 +132,7 @@ class S3Net:
         with float32_mode(self._float32_mode):
             x = self._conv1(gather(x, batch["taps1"]).flatten(1), gelu=True)
             x = self._conv2(gather(x, batch["taps2"]).flatten(1), gelu=True).float()
-            turns = self._turns.index_select(0, batch["positions"])[:, None]
+            turns = self._turns.index_select(0, batch["positions"])
             for block in self._blocks:
                 block(x, turns, packing, batch)
         digits = (self._project(x).tanh() * _DIGIT_SCALE).round() + 1

@@ -5,7 +5,7 @@ from typing import NamedTuple
 Shapes = dict[str, tuple[int, ...]]
 
 RATE = 16_000
-"""The sample rate that these networks take, but for Mimi."""
+"""The sample rate that these networks take, but for the codecs."""
 
 EMBEDDING_WIDTH = 256
 
@@ -13,6 +13,8 @@ MIMI_RATE = 24_000
 MIMI_STRIDES = (4, 5, 6, 8)
 MIMI_FRAME = 1920
 """In samples: the strides, and one more of 2 after the transformer."""
+
+SNAC_FRAME = 2048
 
 
 def layer_shapes(name: str, *weight: int) -> Shapes:

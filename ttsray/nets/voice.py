@@ -1,7 +1,6 @@
 """The speaker encoder of Chatterbox and Resemblyzer: an LSTM over overlapping windows of a mel spectrogram."""
 
 from collections.abc import Sequence
-from itertools import islice
 
 import numpy as np
 import torch
@@ -10,7 +9,7 @@ from torch import Tensor
 from ttsray.nets import mel
 from ttsray.nets.device import Device
 from ttsray.nets.layers import Linear, Weights
-from ttsray.nets.packing import gather, taps
+from ttsray.nets.packing import gather, join_windows, taps
 from ttsray.nets.shapes import EMBEDDING_WIDTH
 
 _BANDS = 40
@@ -64,10 +63,8 @@ class VoiceNet:
         by_clip = [self._pieces(wave) for wave in waves]
         pieces = [piece for clip in by_clip for piece in clip]
         counts = [count for _, count in pieces]
-        windows = iter(
-            self._device.map(lambda batch: self._forward([pieces[i] for i in batch]), counts, self.batch_windows)
-        )
-        means = [np.concatenate(list(islice(windows, len(clip)))).mean(0) for clip in by_clip]
+        windows = self._device.map(lambda batch: self._forward([pieces[i] for i in batch]), counts, self.batch_windows)
+        means = [embeddings.mean(0) for embeddings in join_windows(windows, by_clip)]
         return [mean / np.linalg.norm(mean) for mean in means]
 
     @torch.inference_mode()
@@ -81,13 +78,17 @@ class VoiceNet:
             samples = torch.from_numpy(np.resize(wave, (frames - 1) * mel.HOP + mel.FFT_SIZE)).to(self._device.where)
             return self._mel(samples, torch.arange(frames, device=samples.device))
 
-        noise, found = spectrum(background, len(background) // mel.HOP + 1).mean(0), []
+        noise = spectrum(background, len(background) // mel.HOP + 1).mean(0)
+
+        def window(wave: np.ndarray) -> Tensor:
+            gain = 10 ** (level_db / 10) / max(float(wave.var()), 1e-12)
+            return (spectrum(wave, _WINDOW) - _NOISE_TAKEN * noise).relu_() * gain
+
+        embeddings = []
         for start in range(0, len(waves), self.batch_windows):
-            batch = waves[start : start + self.batch_windows]
-            gains = [10 ** (level_db / 10) / max(float(wave.var()), 1e-12) for wave in batch]
-            clean = [(spectrum(wave, _WINDOW) - _NOISE_TAKEN * noise).relu_() for wave in batch]
-            found.append(self._embed(torch.stack([one * gain for one, gain in zip(clean, gains, strict=True)])).cpu())
-        return torch.cat(found).numpy()
+            windows = [window(wave) for wave in waves[start : start + self.batch_windows]]
+            embeddings.append(self._embed(torch.stack(windows)).cpu())
+        return torch.cat(embeddings).numpy()
 
     def _pieces(self, wave: np.ndarray) -> list[tuple[np.ndarray, int]]:
         """A clip as runs of windows that each fit in a batch: their samples, and the number of windows."""

@@ -1,8 +1,6 @@
 """The wav2vec2 and HuBERT networks, up to a chosen layer, run on packed sequences."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 import torch
@@ -11,40 +9,27 @@ from torch import Tensor
 
 from ttsray.nets.device import Device, Tape
 from ttsray.nets.layers import LayerNorm, Linear, Weights
-from ttsray.nets.packing import Packing, as_image_kernel, join_windows, positions, spans
+from ttsray.nets.packing import Packing, as_image_kernel, ceil_div, join_windows, positions, spans
+from ttsray.nets.wav2vec2_shapes import FIELD, HOP, POSITION, Build
 
-_HOP = 320
-_FIELD = 400  # the samples that one frame sees
 _WINDOW_FRAMES = 2000
 _CONTEXT_FRAMES = 100  # computed and dropped on each side of a seam between windows
 _CPU_CHUNK_FRAMES = 64  # the first convolution's output takes 128 kB a frame, and should stay in the cache
 _NORM_EPS = 1e-5
-_POSITION = "encoder.pos_conv_embed"
 
 Head = Callable[[Tensor], Tensor]
 
 
-@dataclass(frozen=True)
-class Build:
-    """What the names and shapes of the weights do not tell. The layers that run are those among the weights."""
-
-    strides: Sequence[int]
-    heads: int
-    eps: float
-    group_norm: bool
-    norm_first: bool
-    normalize: bool
-
-
-def count_frames(samples: int) -> int:
-    return (samples - _FIELD) // _HOP + 1
+def _count_frames(samples: int) -> int:
+    return (samples - FIELD) // HOP + 1
 
 
 def _windows(wave: np.ndarray) -> list[np.ndarray]:
     step = _WINDOW_FRAMES - 2 * _CONTEXT_FRAMES
-    starts = range(0, max(count_frames(len(wave)) - _WINDOW_FRAMES, 0) + step, step)
-    size = (_WINDOW_FRAMES - 1) * _HOP + _FIELD
-    return [wave[start * _HOP :][: None if start == starts[-1] else size] for start in starts]
+    starts = range(0, max(_count_frames(len(wave)) - _WINDOW_FRAMES, 0) + step, step)
+    size = (_WINDOW_FRAMES - 1) * HOP + FIELD
+    *full, last = (wave[start * HOP :] for start in starts)
+    return [*(rest[:size] for rest in full), last]
 
 
 def _standardized(wave: np.ndarray) -> np.ndarray:
@@ -56,29 +41,24 @@ class _Convolutions:
 
     def __init__(self, weights: Weights, build: Build, device: torch.device) -> None:
         names = [f"feature_extractor.conv_layers.{i}" for i in range(len(build.strides))]
-        kernels = [weights[f"{name}.conv.weight"] for name in names]
-        self._sizes = [kernel.shape[2] for kernel in kernels]
-        self._strides = build.strides
-        self._layers = [
-            Linear(kernel.transpose(1, 2).flatten(1), weights.get(f"{name}.conv.bias"), device)
-            for name, kernel in zip(names, kernels, strict=True)
-        ]
+        self._sizes, self._strides = build.kernels, build.strides
+        self._layers = [Linear.named(weights, f"{name}.conv", device) for name in names]
         self._norms = [] if build.group_norm else [LayerNorm(weights, f"{name}.layer_norm", device) for name in names]
-        self._first = kernels[0][:, 0].T.to(device, torch.float64)
+        self._first = weights[f"{names[0]}.conv.weight"][:, 0].T.to(device, torch.float64)
         self._gain, self._shift = (weights[f"{names[0]}.layer_norm.{part}"].to(device) for part in ("weight", "bias"))
 
     def lay_out(self, waves: Sequence[np.ndarray]) -> tuple[Tape, dict[str, np.ndarray]]:
         """The tape, and for each hop of it the clip that it belongs to and that clip's first-layer steps left."""
-        tape = Tape.of(waves, _HOP, tail=self._sizes[0])
+        tape = Tape.of(waves, HOP, tail=self._sizes[0])
         sizes = np.array([len(wave) for wave in waves])
-        hops = -(-sizes // _HOP)
+        hops = ceil_div(sizes, HOP)
         steps = (sizes - self._sizes[0]) // self._strides[0] + 1
-        left = np.repeat(steps, hops) - positions(hops) * (_HOP // self._strides[0])
+        left = np.repeat(steps, hops) - positions(hops) * (HOP // self._strides[0])
         return tape, {"owners": np.repeat(np.arange(len(waves)), hops), "steps_left": left}
 
     def __call__(self, batch: Mapping[str, Tensor], clips: int, chunk: int) -> Tensor:
         """One row for each hop of the tape but the last."""
-        owners, per_hop = batch["owners"], _HOP // self._strides[0]
+        owners, per_hop = batch["owners"], HOP // self._strides[0]
         steps = batch["samples"].unfold(0, self._sizes[0], self._strides[0])[: len(owners) * per_hop]
         steps = steps.unflatten(0, (-1, per_hop))
         if not self._norms:
@@ -92,7 +72,8 @@ class _Convolutions:
             else:
                 x = F.gelu(torch.bmm(steps[hops], kernels.index_select(0, owners[hops])).flatten(0, 1))
             for layer in range(1, len(self._layers)):
-                x = self._layer(layer, x.unfold(0, self._sizes[layer], self._strides[layer]).transpose(1, 2).flatten(1))
+                taps = x.unfold(0, self._sizes[layer], self._strides[layer]).mT.flatten(1)
+                x = self._layer(layer, taps)
             frames.append(x)
         return torch.cat(frames)
 
@@ -121,20 +102,20 @@ class _Convolutions:
 class _PositionFilter:
     def __init__(self, weights: Weights, device: torch.device) -> None:
         self._affine = None
-        if f"{_POSITION}.conv.weight" in weights:
-            kernel = weights[f"{_POSITION}.conv.weight"]
+        if f"{POSITION}.conv.weight" in weights:
+            kernel = weights[f"{POSITION}.conv.weight"]
             gain, shift, mean, variance = (
-                weights[f"{_POSITION}.batch_norm.{part}"].to(device)
+                weights[f"{POSITION}.batch_norm.{part}"].to(device)
                 for part in ("weight", "bias", "running_mean", "running_var")
             )
             scale = gain * (variance + _NORM_EPS).rsqrt()
             self._affine = (scale, shift - mean * scale)
         else:
-            direction = weights[f"{_POSITION}.conv.weight_v"]
-            kernel = direction * (weights[f"{_POSITION}.conv.weight_g"] / direction.square().sum((0, 1)).sqrt())
+            direction = weights[f"{POSITION}.conv.weight_v"]
+            kernel = direction * (weights[f"{POSITION}.conv.weight_g"] / direction.square().sum((0, 1)).sqrt())
         self.reach = kernel.shape[2] // 2
         self._kernel = as_image_kernel(kernel).to(device)
-        self._bias = weights[f"{_POSITION}.conv.bias"].to(device)
+        self._bias = weights[f"{POSITION}.conv.bias"].to(device)
 
     def __call__(self, x: Tensor, packing: Packing, batch: Mapping[str, Tensor]) -> Tensor:
         if self._affine:
@@ -166,9 +147,12 @@ class _Wav2Vec2Block:
 
 
 class Wav2Vec2Net:
-    """``weights`` are named as in transformers' bare model. An optional norm or ``final_proj`` runs if it is there."""
+    """``weights`` are named as in transformers' bare model. The layers that run are those among them.
 
-    def __init__(self, weights: Weights, build: Build, device: Device) -> None:
+    ``normalize`` scales each clip to zero mean and unit variance.
+    """
+
+    def __init__(self, weights: Weights, build: Build, device: Device, normalize: bool) -> None:
         where = device.where
 
         def norm(name: str) -> Head:
@@ -176,6 +160,7 @@ class Wav2Vec2Net:
 
         self._device = device
         self._build = build
+        self._normalize = normalize
         self._convolutions = _Convolutions(weights, build, where)
         self._feature_norm = norm("feature_projection.layer_norm")
         self._project = Linear.named(weights, "feature_projection.projection", where)
@@ -190,27 +175,26 @@ class Wav2Vec2Net:
 
     def features(self, waves: Sequence[np.ndarray], head: Head | None = None) -> list[np.ndarray]:
         """``[frames, width]`` for each clip of 400 samples or more, or what ``head`` makes of them on the device."""
-        by_clip = [_windows(_standardized(wave) if self._build.normalize else wave) for wave in waves]
+        by_clip = [_windows(_standardized(wave) if self._normalize else wave) for wave in waves]
         windows = [window for clip in by_clip for window in clip]
 
         def forward(indices: list[int]) -> Tensor:
             x = self._forward([windows[i] for i in indices])
             return head(x) if head else x
 
-        rows = iter(self._device.map(forward, [count_frames(len(window)) for window in windows], self.batch_frames))
-        return [join_windows(list(islice(rows, len(clip))), _CONTEXT_FRAMES) for clip in by_clip]
+        rows = self._device.map(forward, [_count_frames(len(window)) for window in windows], self.batch_frames)
+        return join_windows(rows, by_clip, _CONTEXT_FRAMES)
 
     def nearest(self, codebook: np.ndarray) -> Head:
         """A head that gives each frame the index of the nearest row of ``codebook``."""
-        centres = torch.tensor(codebook, dtype=torch.float32)
-        closeness = Linear(centres, -centres.square().sum(1) / 2, self._device.where)
-        return lambda x: closeness(x).argmax(1).int()
+        nearness = Linear.nearness(torch.tensor(codebook, dtype=torch.float32), self._device.where)
+        return lambda x: nearness(x).argmax(1).int()
 
     def _forward(self, waves: Sequence[np.ndarray]) -> Tensor:
         tape, arrays = self._convolutions.lay_out(waves)
-        lengths = np.array([count_frames(len(wave)) for wave in waves])
+        lengths = np.array([_count_frames(len(wave)) for wave in waves])
         packing = Packing(lengths, self._position.reach, self._device.wide)
-        batch = self._device.upload(tape, frames=spans(tape.starts // _HOP, lengths), **arrays, **packing.arrays)
+        batch = self._device.upload(tape, frames=spans(tape.starts // HOP, lengths), **arrays, **packing.arrays)
 
         x = self._convolutions(batch, len(waves), tape.size if self._device.wide else _CPU_CHUNK_FRAMES)
         x = self._project(self._feature_norm(x.index_select(0, batch["frames"])))

@@ -38,11 +38,12 @@ def read_config(schema: type[_Json], file: ModelFile, wanted: str) -> _Json:
         return schema.model_validate_json(file.path().read_bytes())
     except ValidationError as error:
         first = error.errors()[0]
-        setting = f"{'.'.join(map(str, first['loc']))}: " if first["loc"] else ""
-        value = f", not {first['input']!r}" if first["loc"] and first["type"] != "missing" else ""
+        problem, setting = first["msg"], ".".join(map(str, first["loc"]))
+        if setting:
+            value = "" if first["type"] == "missing" else f", not {first['input']!r}"
+            problem = f"{setting}: {problem}{value}"
         raise UsageError(
-            f"{file.reference} does not describe {wanted} ({setting}{first['msg']}{value}). "
-            f"Choose another speech.model."
+            f"{file.reference} does not describe {wanted} ({problem}). Choose another speech.model."
         ) from error
 
 

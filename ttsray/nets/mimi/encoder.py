@@ -16,7 +16,7 @@ from torch import Tensor
 from ttsray.nets.device import Device, Tape
 from ttsray.nets.layers import Linear, Weights
 from ttsray.nets.mimi.transformer import Transformer
-from ttsray.nets.packing import gather, positions, spans, taps
+from ttsray.nets.packing import ceil_div, gather, positions, spans, starts_of, taps
 from ttsray.nets.shapes import MIMI_FRAME, MIMI_STRIDES, MimiSize, mimi_codebook
 
 _LEAD = 1400  # the samples before a frame that reach its last strided convolution
@@ -144,41 +144,46 @@ class MimiEncoder:
             for kind in ("semantic", "acoustic")
         ]
         self._entries = [entries(weights, number).to(where) for number in range(codebooks)]
-        self._nearness = [Linear(table, table.square().sum(1) / -2, where) for table in self._entries]
+        self._nearness = [Linear.nearness(table, where) for table in self._entries]
         # A CPU gains nothing from a batch. With each clip alone, not even its rounding depends on the others.
         self.batch_frames = device.budget(on_cpu=1, most=4096, bytes_each=4 << 20)
         self._frames_at_once = 2 * self.batch_frames if device.wide else _CPU_FRAMES
 
     def encode(self, waves: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Each clip's codes, as int16 ``[codebooks, frames]``. Its last frame is filled up with silence."""
-        frames = [-(-len(wave) // MIMI_FRAME) for wave in waves]
+        frames = [ceil_div(len(wave), MIMI_FRAME) for wave in waves]
         codes = self._device.map(lambda batch: self._forward([waves[i] for i in batch]), frames, self.batch_frames)
         return [np.ascontiguousarray(rows.T) for rows in codes]
 
     def _forward(self, waves: Sequence[np.ndarray]) -> Tensor:
-        frames = np.array([-(-len(wave) // MIMI_FRAME) for wave in waves])
-        starts = np.cumsum(frames + 1) - frames - 1
+        frames = np.array([ceil_div(len(wave), MIMI_FRAME) for wave in waves])
+        starts = starts_of(frames + 1)
         total = int(starts[-1] + frames[-1])
-        lengths = 2 * frames
-        firsts = np.repeat(np.cumsum(lengths) - lengths, frames)[:, None]
+        tape = Tape([np.zeros(0), *waves], np.array([0, *(starts * MIMI_FRAME + _LEAD)]), total * MIMI_FRAME + _LEAD)
+        lengths = 2 * frames  # the transformer's rows
+        on_tape = np.append(spans(2 * starts, lengths), 2 * total)
+        halve = np.maximum(2 * positions(frames)[:, None] + np.arange(-2, 2), 0)  # it pads with a clip's first row
         batch = self._device.upload(
-            Tape([np.zeros(0), *waves], np.array([0, *(starts * MIMI_FRAME + _LEAD)]), total * MIMI_FRAME + _LEAD),
+            tape,
             starts=starts,
-            last=np.append(spans(2 * starts, lengths), 2 * total)[taps(lengths, lengths, size=3, stride=1, left=2)],
-            halve=firsts + np.maximum(2 * positions(frames)[:, None] + np.arange(-2, 2), 0),  # repeats the first row
+            last=on_tape[taps(lengths, lengths, size=3, stride=1, left=2)],
+            halve=halve + np.repeat(starts_of(lengths), frames)[:, None],
             positions=positions(lengths),
         )
         x = self._convolved(batch["samples"], _Starts(starts, batch["starts"]), total)
-        x = self._transformer(self._last(gather(_elu(x), batch["last"]).flatten(1)), lengths, batch)
+        x = self._last(gather(_elu(x), batch["last"]).flatten(1))
+        x = self._transformer(x, lengths, batch)
         return self._quantised(self._halve(gather(x, batch["halve"]).flatten(1)))
 
     def _convolved(self, samples: Tensor, starts: _Starts, frames: int) -> Tensor:
         parts = []
         for first in range(0, frames, self._frames_at_once):
             end = min(first + self._frames_at_once, frames)
-            x, per_frame = samples[first * MIMI_FRAME : end * MIMI_FRAME + _LEAD, None], MIMI_FRAME
+            x = samples[first * MIMI_FRAME : end * MIMI_FRAME + _LEAD, None]
+            own_starts, per_frame = starts.within(first, end), MIMI_FRAME
             for stage in self._stages:
-                x = stage(x, starts.within(first, end).at(per_frame, len(x) - (end - first) * per_frame))
+                lead = len(x) - (end - first) * per_frame
+                x = stage(x, own_starts.at(per_frame, lead))
                 per_frame //= stage.stride
             parts.append(x)
         return torch.cat(parts)

@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ttsray.nets.layers import LayerNorm, Linear, Weights, rotated
+from ttsray.nets.layers import LayerNorm, Linear, Weights, rotary_speeds, rotary_turns, rotated
+from ttsray.nets.packing import MASK_ROW, round_up
 from ttsray.nets.shapes import MimiSize
 
 _QUERIES = 64  # rows that attend together, to their own keys and the window before them
@@ -39,14 +40,12 @@ class Transformer:
     def __init__(self, weights: Weights, name: str, size: MimiSize, window: int | None, device: torch.device) -> None:
         self._window = window
         self._blocks = [_MimiBlock(weights, f"{name}.layers.{i}", device) for i in range(size.depth)]
-        head = size.width // size.heads
-        self._speeds = (1.0 / 10_000 ** (torch.arange(0, head, 2) / head)).to(device)
+        self._speeds = rotary_speeds(size.width // size.heads).to(device)
 
     def __call__(self, x: Tensor, lengths: np.ndarray, on_device: Mapping[str, Tensor]) -> Tensor:
         """In place. ``on_device`` holds each row's position in its sequence, as ``positions``."""
         positions, longest = on_device["positions"], int(lengths.max())
-        angles = positions[:, None, None] * self._speeds
-        turns = torch.polar(torch.ones_like(angles), angles)
+        turns = rotary_turns(positions, self._speeds)
         window = min(self._window or longest, longest)
         attend = _causal if window == len(x) else _banded(positions.clamp(max=window - 1), window)
         for block in self._blocks:
@@ -62,7 +61,7 @@ def _causal(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 def _banded(reach: Tensor, window: int) -> Attend:
     """Each row attends to itself and ``reach`` rows before it. Time and memory grow as rows times ``window``."""
     rows, spare = len(reach), -len(reach) % _QUERIES
-    before = -(-window // 16) * 16  # CUDA's fused attention copies a mask whose rows are not a multiple of 16 long
+    before = round_up(window, MASK_ROW)
     span = torch.arange(before + _QUERIES, device=reach.device)
     distances = span[before:, None] - span
     hidden = (distances < 0) | (distances > F.pad(reach, (0, spare)).view(-1, 1, _QUERIES, 1))

@@ -41,17 +41,20 @@ class Codec(Step):
 def remembered(files: Files) -> Files:
     """Note where these files lie on this machine. A dataset records only their references and hashes."""
     for file in files.values():
-        storage.write_bytes(str(_note(file.sha256)), str(file.path()).encode(errors="surrogateescape"), durable=False)
+        place = str(file.path()).encode(errors="surrogateescape")
+        storage.write_bytes(str(_note(file.sha256)), place, durable=False)
     return files
 
 
 def recall(reference: str, sha256: str) -> ModelFile | None:
     """A file with this content that is on this machine already. Nothing is downloaded."""
-    noted = [note.read_text("utf-8", "surrogateescape")] if (note := _note(sha256)).is_file() else []
+    note = _note(sha256)
+    noted = [note.read_text("utf-8", "surrogateescape")] if note.is_file() else []
     for place in (*noted, reference):
         if Path(place).is_file():
             with contextlib.suppress(UsageError):  # it has changed
-                return ModelFile(reference, str(ModelFile(reference, place, sha256).path()), sha256)
+                checked = ModelFile(reference, place, sha256).path()
+                return ModelFile(reference, str(checked), sha256)
     return None
 
 

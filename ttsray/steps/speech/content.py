@@ -36,7 +36,7 @@ class Content(Step):
 
     def find_files(self, finder: ModelFinder) -> Files:
         files = find_model(self.model, finder)
-        self._model(files)
+        self._model(files)  # checks the weights
         return files
 
     def final_outputs(self, files: Files) -> list[Column]:

@@ -18,7 +18,9 @@ _WANTED = "a Mimi model in the layout of transformers"
 _PROMPT = "prompt_codes"
 
 
-class _MimiConfig(MimiConfig):
+class _SavedMimi(MimiConfig):
+    """Mimi on its own, where Qwen's has it as a part."""
+
     model_type: Literal["mimi"]
 
 
@@ -42,8 +44,8 @@ class Mimi(Codec):
         return [codes, prompt] if self.prompt_s else [codes]
 
     def find_files(self, finder: ModelFinder) -> Files:
-        files = find_saved_model(self.model, finder, _MimiConfig, _WANTED)
-        _config(files).encoder_names(files, self.codebooks)
+        files = find_saved_model(self.model, finder, _SavedMimi, _WANTED)
+        _config(files).encoder_names(files, self.codebooks)  # checks the weights
         return remembered(files)
 
     def final_outputs(self, files: Files) -> list[Column]:
@@ -52,11 +54,13 @@ class Mimi(Codec):
     def load(self, files: Files, device: str) -> Run:
         config = _config(remembered(files))
         net = config.load_encoder(files, self.codebooks, config.sliding_window, device)
-        frames = math.ceil((self.prompt_s or 0) * FRAMES_PER_S)
+        prompt_frames = math.ceil((self.prompt_s or 0) * FRAMES_PER_S)
 
         def run(batch: Batch) -> Batch:
             codes = net.encode(batch["audio"])
-            return {CODES: codes} | ({_PROMPT: [clip[:, :frames] for clip in codes]} if frames else {})
+            if not prompt_frames:
+                return {CODES: codes}
+            return {CODES: codes, _PROMPT: [clip[:, :prompt_frames] for clip in codes]}
 
         return run
 
@@ -76,4 +80,4 @@ class Mimi(Codec):
 
 
 def _config(files: Files) -> MimiConfig:
-    return read_config(_MimiConfig, files["config"], _WANTED)
+    return read_config(_SavedMimi, files["config"], _WANTED)

@@ -60,8 +60,15 @@ class MimiConfig(BaseModel):
 
     @property
     def size(self) -> MimiSize:
-        transformer = self.hidden_size, self.num_attention_heads, self.intermediate_size, self.num_hidden_layers
-        return MimiSize(self.num_filters, *transformer, self.codebook_size, self.codebook_dim)
+        return MimiSize(
+            filters=self.num_filters,
+            width=self.hidden_size,
+            heads=self.num_attention_heads,
+            inner=self.intermediate_size,
+            depth=self.num_hidden_layers,
+            entries=self.codebook_size,
+            entry_width=self.codebook_dim,
+        )
 
     def tensor_names(self, files: Files, wanted: Shapes, prefix: str = "") -> dict[str, str]:
         model = f"the model that {files['config'].reference} describes"

@@ -33,7 +33,8 @@ class Player:
     @functools.cached_property
     def problem(self) -> str | None:
         """Why ``play`` cannot be called here, if so."""
-        if missing := [model.reference for role, model in self._record.models.items() if role not in self._files]:
+        missing = [model.reference for role, model in self._record.models.items() if role not in self._files]
+        if missing:
             return f"Decoding needs {missing[-1]}. To fetch it, run ttsray update on this machine, then ttsray report."
         try:
             self._step.check_decoder(self._files)
@@ -48,8 +49,8 @@ class Player:
 
     @functools.cached_property
     def _files(self) -> Files:
-        models = self._record.models.items()
-        return {role: file for role, model in models if (file := recall(model.reference, model.sha256))}
+        found = {role: recall(model.reference, model.sha256) for role, model in self._record.models.items()}
+        return {role: file for role, file in found.items() if file}
 
     @functools.cached_property
     def _decode(self) -> Decode:
@@ -58,9 +59,10 @@ class Player:
 
 def players(info: DatasetInfo) -> list[Player]:
     """One for each section that a built-in codec made."""
-    sections = ((info.recipe.get(name) or {}, record) for name, record in info.parts.items())
-    return [
-        Player(kind(**settings), record)
-        for settings, record in sections
-        if (kind := KINDS.get(settings.get("kind", ""))) and issubclass(kind, Codec)
-    ]
+    found = []
+    for name, record in info.parts.items():
+        settings = info.recipe.get(name) or {}
+        kind = KINDS.get(settings.get("kind", ""))
+        if kind and issubclass(kind, Codec):
+            found.append(Player(kind(**settings), record))
+    return found

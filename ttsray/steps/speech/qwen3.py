@@ -38,7 +38,7 @@ class Qwen3(Step):
 
     def find_files(self, finder: ModelFinder) -> Files:
         files = find_saved_model(self.model, finder, _Qwen3Config, _WANTED)
-        _config(files).encoder_names(files, CODEBOOKS, _PREFIX)
+        _config(files).encoder_names(files, CODEBOOKS, _PREFIX)  # checks the weights
         return files
 
     def final_outputs(self, files: Files) -> list[Column]:

@@ -20,7 +20,7 @@ STOP_TOKEN = CODES + 1
 _PREFIX = "tokenizer."
 _TOKENS_PER_S = 25
 _MIN_SAMPLES = 201
-_SAMPLE_SAMPLES = 60 * RATE
+_COMPARED_SAMPLES = 60 * RATE
 
 Tokenize = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
 
@@ -54,7 +54,7 @@ class S3(Step):
 
     def find_files(self, finder: ModelFinder) -> Files:
         files = {"weights": finder.file(self.model)}
-        _tensor_names(files)
+        _tensor_names(files)  # checks the weights
         return files
 
     def stored_facts(self, files: Files) -> dict[str, Any]:
@@ -95,7 +95,7 @@ class _S3Encoder:
         }
 
     def _compare_with_exact(self, waves: Sequence[np.ndarray]) -> str:
-        sample, room = [], _SAMPLE_SAMPLES
+        sample, room = [], _COMPARED_SAMPLES
         for wave in waves:
             if room >= _MIN_SAMPLES:
                 sample.append(wave[:room])

@@ -10,6 +10,7 @@ from ttsray.core.columns import Column
 from ttsray.core.errors import Rejection, UsageError
 from ttsray.core.model_files import ModelFinder
 from ttsray.core.packages import require
+from ttsray.nets.shapes import SNAC_FRAME, Shapes
 from ttsray.steps.checkpoints import Checkpoint, find_saved_model, read_config
 from ttsray.steps.speech.codec import CODES, RATE, Codec, Decode, remembered
 from ttsray.steps.step import Batch, Files, Run
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 
 ENTRIES = 4096
 
-_FRAME = 2048
 _LONGEST_S = 120  # a clip goes through whole, and its memory grows with it
 _WANTED = "SNAC's 24 kHz model"
 
@@ -38,8 +38,9 @@ class _SnacConfig(BaseModel):
 
     @model_validator(mode="after")
     def _check_frame(self) -> Self:
-        if (frame := 4 * math.prod(self.encoder_rates)) != _FRAME:
-            raise ValueError(f"its frames are {frame} samples long, instead of {_FRAME}")
+        frame = self.vq_strides[0] * math.prod(self.encoder_rates)
+        if frame != SNAC_FRAME:
+            raise ValueError(f"its frames are {frame} samples long, instead of {SNAC_FRAME}")
         return self
 
 
@@ -54,15 +55,15 @@ class Snac(Codec):
         return "SNAC"
 
     def outputs(self) -> list[Column]:
-        rate = RATE / _FRAME
+        rate = RATE / SNAC_FRAME
         return [Column(CODES, "int16", (7, None), vocab_size=ENTRIES, pad_id=0, frames_per_s=rate, is_length=True)]
 
     def find_files(self, finder: ModelFinder) -> Files:
         _require_package()
         files = find_saved_model(self.model, finder, _SnacConfig, _WANTED)
         shape = ENTRIES, read_config(_SnacConfig, files["config"], _WANTED).codebook_dim
-        codebooks = {f"quantizer.quantizers.{level}.codebook.weight": shape for level in range(3)}
-        Checkpoint(files["weights"]).locate(dict(codebooks), lambda name: [name], _WANTED)
+        codebooks: Shapes = {f"quantizer.quantizers.{level}.codebook.weight": shape for level in range(3)}
+        Checkpoint(files["weights"]).locate(codebooks, lambda name: [name], _WANTED)
         return remembered(files)
 
     def load(self, files: Files, device: str) -> Run:

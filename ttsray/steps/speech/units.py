@@ -56,8 +56,8 @@ class Units(FittedStep):
         files = find_model(self.model, finder)
         if preprocessor := finder.optional(within(self.model, "preprocessor_config.json")):
             files["preprocessor"] = preprocessor
-            wants_normalizing(preprocessor)
-        Wav2Vec2(files, self.layer)
+            wants_normalizing(preprocessor)  # checks it
+        Wav2Vec2(files, self.layer)  # checks the weights
         if self.codebook is not None:
             files[self.fitted_role] = finder.file(self.codebook)
             self._read_codebook(files)

@@ -7,17 +7,17 @@ from pydantic import BaseModel, PositiveInt, model_validator
 
 from ttsray.core.errors import UsageError
 from ttsray.core.model_files import ModelFile, ModelFinder
-from ttsray.nets.shapes import Shapes, layer_shapes
+from ttsray.nets.shapes import RATE, layer_shapes
+from ttsray.nets.wav2vec2_shapes import FIELD, HOP, Build, wav2vec2_shapes
 from ttsray.steps.checkpoints import Checkpoint, find_saved_model, read_config
 from ttsray.steps.step import Files
 
 if TYPE_CHECKING:
     from ttsray.nets.wav2vec2 import Wav2Vec2Net
 
-FRAMES_PER_S = 50
-MIN_SAMPLES = 400
+FRAMES_PER_S = RATE // HOP
+MIN_SAMPLES = FIELD
 
-_POSITION = "encoder.pos_conv_embed"
 _WANTED = "a plain wav2vec2 or HuBERT model"
 
 
@@ -51,9 +51,30 @@ class _Architecture(BaseModel):
             raise ValueError("conv_dim, conv_kernel and conv_stride differ in length")
         hop = math.prod(self.conv_stride)
         field = 1 + sum((size - 1) * math.prod(self.conv_stride[:i]) for i, size in enumerate(self.conv_kernel))
-        if (field, hop) != (MIN_SAMPLES, 320):
-            raise ValueError(f"its frames are {field} samples long and {hop} apart, instead of 400 and 320")
+        if (field, hop) != (FIELD, HOP):
+            raise ValueError(f"its frames are {field} samples long and {hop} apart, instead of {FIELD} and {HOP}")
         return self
+
+    @property
+    def build(self) -> Build:
+        is_hubert = self.model_type == "hubert"  # transformers' wav2vec2 ignores two of HuBERT's settings
+        return Build(
+            channels=self.conv_dim,
+            kernels=self.conv_kernel,
+            strides=self.conv_stride,
+            convolution_bias=self.conv_bias,
+            group_norm=self.feat_extract_norm == "group",
+            feature_norm=self.feat_proj_layer_norm or not is_hubert,
+            position_kernel=self.num_conv_pos_embeddings,
+            position_groups=self.num_conv_pos_embedding_groups,
+            position_batch_norm=self.conv_pos_batch_norm and is_hubert,
+            width=self.hidden_size,
+            inner=self.intermediate_size,
+            heads=self.num_attention_heads,
+            depth=self.num_hidden_layers,
+            norm_first=self.do_stable_layer_norm,
+            eps=self.layer_norm_eps,
+        )
 
 
 class _Preprocessor(BaseModel):
@@ -76,15 +97,15 @@ class Wav2Vec2:
         self._weights = files["weights"]
         self.config = read_config(_Architecture, files["config"], _WANTED)
         depth = self.config.num_hidden_layers
-        self.layer = depth if layer is None else layer
-        if self.layer > depth:
+        layer = depth if layer is None else layer
+        if layer > depth:
             fix = "Use speech.features=v2" if final_proj else f"Set speech.layer to {depth} or less"
             raise UsageError(
                 f"{files['config'].reference} describes {depth} layers, so there is no layer {layer}. {fix}."
             )
 
         checkpoint = Checkpoint(self._weights)
-        wanted = self._convolution_shapes() | self._position_shapes() | self._transformer_shapes()
+        wanted = wav2vec2_shapes(self.config.build, layer)
         self.width = self.config.hidden_size
         stored = [checkpoint.shapes[name] for name in self._spellings("final_proj.weight") if name in checkpoint.shapes]
         self.has_final_proj = bool(stored)
@@ -103,56 +124,13 @@ class Wav2Vec2:
     def load(self, device: str, normalize: bool) -> "Wav2Vec2Net":
         from ttsray.nets.device import Device
         from ttsray.nets.layers import read_weights
-        from ttsray.nets.wav2vec2 import Build, Wav2Vec2Net
+        from ttsray.nets.wav2vec2 import Wav2Vec2Net
 
-        config = self.config
-        build = Build(
-            strides=config.conv_stride,
-            heads=config.num_attention_heads,
-            eps=config.layer_norm_eps,
-            group_norm=config.feat_extract_norm == "group",
-            norm_first=config.do_stable_layer_norm,
-            normalize=normalize,
-        )
-        return Wav2Vec2Net(read_weights(self._weights.path(), self._names), build, Device(device))
+        weights = read_weights(self._weights.path(), self._names)
+        return Wav2Vec2Net(weights, self.config.build, Device(device), normalize)
 
     def _spellings(self, name: str) -> list[str]:
         """A model with a task's head has a prefix, and torch has named a normalised weight's halves in two ways."""
         newer = name.replace("weight_g", "parametrizations.weight.original0")
         newer = newer.replace("weight_v", "parametrizations.weight.original1")
         return [prefix + spelling for prefix in ("", f"{self.config.model_type}.") for spelling in (name, newer)]
-
-    def _convolution_shapes(self) -> Shapes:
-        config, shapes = self.config, Shapes()
-        for i, (inputs, outputs) in enumerate(zip([1, *config.conv_dim], config.conv_dim, strict=False)):
-            name = f"feature_extractor.conv_layers.{i}"
-            shapes[f"{name}.conv.weight"] = (outputs, inputs, config.conv_kernel[i])
-            if config.conv_bias:
-                shapes[f"{name}.conv.bias"] = (outputs,)
-            if i == 0 or config.feat_extract_norm == "layer":
-                shapes |= layer_shapes(f"{name}.layer_norm", outputs)
-        if config.feat_proj_layer_norm or config.model_type == "wav2vec2":
-            shapes |= layer_shapes("feature_projection.layer_norm", config.conv_dim[-1])
-        return shapes | layer_shapes("feature_projection.projection", config.hidden_size, config.conv_dim[-1])
-
-    def _position_shapes(self) -> Shapes:
-        width, size = self.config.hidden_size, self.config.num_conv_pos_embeddings
-        kernel = (width, width // self.config.num_conv_pos_embedding_groups, size)
-        if self.config.conv_pos_batch_norm and self.config.model_type == "hubert":
-            norm = ("weight", "bias", "running_mean", "running_var")
-            return layer_shapes(f"{_POSITION}.conv", *kernel) | {f"{_POSITION}.batch_norm.{n}": (width,) for n in norm}
-        parts: Shapes = {"weight_g": (1, 1, size), "weight_v": kernel, "bias": (width,)}
-        return {f"{_POSITION}.conv.{name}": shape for name, shape in parts.items()}
-
-    def _transformer_shapes(self) -> Shapes:
-        width, inner, shapes = self.config.hidden_size, self.config.intermediate_size, Shapes()
-        # The "stable" build has this norm after its last layer, and the other before its first.
-        if self.layer == self.config.num_hidden_layers or not self.config.do_stable_layer_norm:
-            shapes |= layer_shapes("encoder.layer_norm", width)
-        for name in (f"encoder.layers.{i}" for i in range(self.layer)):
-            for projection in ("q", "k", "v", "out"):
-                shapes |= layer_shapes(f"{name}.attention.{projection}_proj", width, width)
-            shapes |= layer_shapes(f"{name}.layer_norm", width) | layer_shapes(f"{name}.final_layer_norm", width)
-            shapes |= layer_shapes(f"{name}.feed_forward.intermediate_dense", inner, width)
-            shapes |= layer_shapes(f"{name}.feed_forward.output_dense", width, inner)
-        return shapes
