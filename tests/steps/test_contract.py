@@ -12,7 +12,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from tests.codec_models import tiny_mimi, tiny_qwen3
+from tests.codec_models import tiny_mimi, tiny_qwen3, tiny_snac
 from tests.speech_models import load, speech, tiny_wav2vec2
 from ttsray.core.model_files import ModelFinder
 from ttsray.nets.device import Device, float32_mode
@@ -23,9 +23,10 @@ from ttsray.steps.speech.content import Content
 from ttsray.steps.speech.mimi import Mimi
 from ttsray.steps.speech.qwen3 import Qwen3
 from ttsray.steps.speech.s3 import S3
+from ttsray.steps.speech.snac import Snac
 from ttsray.steps.speech.units import Units
 
-NETWORKS = ["voice", "s3", "units", "content", "content-stable", "pitch", "mimi", "qwen3"]
+NETWORKS = ["voice", "s3", "units", "content", "content-stable", "pitch", "mimi", "qwen3", "snac"]
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +43,7 @@ def parts(small_chatterbox_models, tmp_path_factory):
         "content-stable": Content(model=str(folder / "stable")),
         "mimi": Mimi(model=str(tiny_mimi(folder / "mimi")), prompt_s=0.5),
         "qwen3": Qwen3(model=str(tiny_qwen3(folder / "qwen3"))),
+        "snac": Snac(model=str(tiny_snac(folder / "snac"))),
         "pitch": Fcpe(),
         "energy": Energy(),
     }
@@ -63,10 +65,8 @@ def test_batched_equals_single(parts, name, each_path):
     part, rng = parts[name], np.random.default_rng(0)
     waves = speech(part.inputs()[0].min_samples, 16_000, 16_000, *rng.integers(2000, 60_000, 5))
     waves = [wave * np.float32(gain) for wave, gain in zip(waves, 10 ** rng.uniform(-3, 0, len(waves)), strict=True)]
-    encoder, columns = (
-        load(part),
-        {column.name: column for column in part.final_outputs(part.find_files(ModelFinder()))},
-    )
+    encoder = load(part)
+    columns = {column.name: column for column in part.final_outputs(part.find_files(ModelFinder()))}
     together, alone = encoder(waves), [encoder([wave]) for wave in waves]
     assert_same(together, {column: [row[column][0] for row in alone] for column in columns})
     for name, column in columns.items():
@@ -122,6 +122,26 @@ def test_a_batch_on_a_device_takes_one_transfer_each_way_and_no_more_operators_w
         counts.append(operators.calls)
     assert counts[0] == counts[1]
     assert counts[0].total() > 20
+
+
+@pytest.mark.parametrize("name", ["pitch", "snac"])
+def test_batches_of_many_sizes_need_few_plans(parts, name, monkeypatch):
+    """cuFFT and cuDNN stall the GPU to make a plan for each shape that they have not met."""
+    shapes, counts = set(), []
+
+    class Shapes(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            if "conv" in str(func) or "fft" in str(func):
+                shapes.add(args[0].shape)
+            return func(*args, **(kwargs or {}))
+
+    monkeypatch.setattr(Device, "download", lambda self, result: torch.ones(result.shape, dtype=result.dtype))
+    encoder = load(parts[name], device="meta")
+    with Shapes():
+        for frames in range(121, 126):
+            encoder([np.zeros(frames * 2048, np.float32)])
+            counts.append(len(shapes))
+    assert 0 < counts[0] == counts[-1]
 
 
 @pytest.mark.parametrize(

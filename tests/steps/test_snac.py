@@ -19,8 +19,9 @@ def folder(tmp_path_factory):
 
 
 @torch.inference_mode()
-def test_frames_hold_the_packages_codes_in_the_order_of_orpheus_and_decode_as_there(folder):
-    model, step, waves = snac.SNAC.from_pretrained(folder), Snac(model=folder), speech(1, 2048, 2049, 30_000)
+def test_frames_hold_the_packages_codes_in_the_order_of_orpheus_and_decode_as_there(folder, each_path):
+    model, step = snac.SNAC.from_pretrained(folder), Snac(model=folder)
+    waves = speech(1, 2048, 2049, 4096, 20_000, 36_864)
     for wave, found in zip(waves, load(step)(waves)["speech_codes"], strict=True):
         levels = model.encode(torch.tensor(wave)[None, None])
         a, b, c = (level[0].tolist() for level in levels)
