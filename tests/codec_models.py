@@ -5,7 +5,7 @@ import json
 import torch
 from safetensors.torch import save_file
 
-from tests.answers.random_weights import random_mimi
+from tests.answers.random_weights import random_mimi, random_snac
 from ttsray.nets.shapes import MimiSize
 
 SIZE = MimiSize(filters=4, width=32, heads=2, inner=48, depth=2, entries=64, entry_width=16)
@@ -56,11 +56,5 @@ def tiny_qwen3(folder):
 
 
 def tiny_snac(folder):
-    """Without biases, which would drown the input and give one code throughout."""
-    from snac import SNAC
-
-    torch.manual_seed(0)
-    state = SNAC(**SNAC_CONFIG).state_dict()
-    state |= {name: torch.zeros_like(value) for name, value in state.items() if name.endswith("bias")}
-    torch.save(state, _with_config(folder, SNAC_CONFIG) / "pytorch_model.bin")
+    torch.save(random_snac(SNAC_CONFIG).state_dict(), _with_config(folder, SNAC_CONFIG) / "pytorch_model.bin")
     return folder
