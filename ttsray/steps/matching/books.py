@@ -8,6 +8,8 @@ from ttsray.steps.matching.script import BROKEN, LINE, PARAGRAPH, Script, tidy, 
 _READING = re.compile(r"(?<=[\u3005\u3400-\u9fff])《[\u3041-\u30ff]+》")
 """As Aozora Bunko has them. It sounds as the word before it, so the hearing cannot tell that it is not said again."""
 
+_OTHER_NEWLINE = re.compile("[\f\v\x85\u2028\u2029]")
+_SOFT_BREAK = re.compile("\u00ad *\n *")
 # A page's number and its running head stand apart, and only a broken sentence begins a paragraph in lower case.
 _PAGE_END = r"(?:\n*+[^\n]{1,80}\n(?=\n)){0,3}?\n++(?=[a-zß-ÿа-я])"
 _BROKEN_WORD = re.compile(rf"\b([^\W\d_]+)[-‐¬]\n(?:|\d+\n|{_PAGE_END})([^\W\d_]+)")
@@ -16,20 +18,29 @@ _FULL_LINE = 0.7  # of the usual width
 
 
 def read_book(text: str) -> Script:
-    text = re.sub("\u00ad *\n *", "", re.sub("[\f\v\x85\u2028\u2029]", "\n", _READING.sub("", text)))
+    text = _OTHER_NEWLINE.sub("\n", _READING.sub("", text))
+    text = _SOFT_BREAK.sub("", text)
     # A line without a word is a rule between sections.
     lines = [tidy(line) if re.search(r"[^\W_]", line) else "" for line in text.split("\n")]
     lines = _with_whole_words("\n".join(lines)).split("\n")
     widths = sorted(map(len, filter(None, lines))) or [0]
-    return Script("".join(_running(lines, _FULL_LINE * widths[len(widths) * 3 // 4])))
+    usual_width = widths[len(widths) * 3 // 4]
+    return Script("".join(_running(lines, _FULL_LINE * usual_width)))
 
 
 def _running(lines: list[str], full: float) -> Iterator[str]:
     """A line that reaches the margin was wrapped there, and its end means nothing."""
     for line, following in zip(lines, [*lines[1:], ""], strict=True):
-        if line:
-            is_glued = (line[-1] in "-—" and line[-2:-1] != " ") or " " not in unwrapped([line[-1], following[:1]])
-            yield line + (PARAGRAPH if not following else LINE if len(line) < full else "" if is_glued else " ")
+        if not line:
+            continue
+        if not following:
+            yield line + PARAGRAPH
+        elif len(line) < full:
+            yield line + LINE
+        else:
+            ends_in_a_dash = line[-1] in "-—" and line[-2:-1] != " "
+            is_unspaced = " " not in unwrapped([line[-1], following[0]])
+            yield line if ends_in_a_dash or is_unspaced else line + " "
 
 
 def _with_whole_words(text: str) -> str:

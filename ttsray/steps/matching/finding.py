@@ -47,10 +47,12 @@ _NOTHING = Found("", 1.0, [], False, "nothing like it")
 def find(index: WordIndex, clip: HeardClip, most_cer: float) -> Found:
     if not len(index):
         return _NOTHING._replace(fault="no words")
-    if not (words := comparable(clip.heard, clip.language)):
+    words = comparable(clip.heard, clip.language)
+    if not words:
         return _NOTHING
     passages = trace(index, words, clip.start_s)
-    if not all(written := [passage.written for passage in passages]):
+    written = [passage.written for passage in passages]
+    if not all(written):
         return _NOTHING
     heard = [clip.heard[words[each.heard[0]].start : words[each.heard[-1]].end] for each in passages]
     wordings = [as_heard(index.excerpt(own), said, clip.language) for own, said in zip(written, heard, strict=True)]
@@ -100,11 +102,13 @@ def _faults(text: str, heard: str, edges: Sequence[Joint], language: str | None,
         if _is_other_number(text[slice(*here)], heard[slice(*there)]):
             yield "another number is spoken"
     surplus = _surplus_of_edits(joined(ours), joined(theirs))
-    lowest, highest = np.minimum.accumulate(surplus), surplus.max()
+    lowest = np.minimum.accumulate(surplus)
     if (surplus - lowest).max() > _MOST_SURPLUS:
         yield "a phrase differs"
-    for end, between, most in zip(("start", "end"), edges, (highest, surplus[-1] - lowest[-1]), strict=True):
-        if most > (_MOST_SURPLUS_AT_A_MARK if between <= Joint.LINE else _MOST_SURPLUS_AT_A_SPACE):
+    at_the_ends = {"start": surplus.max(), "end": surplus[-1] - lowest[-1]}
+    for (end, own_surplus), between in zip(at_the_ends.items(), edges, strict=True):
+        allowed = _MOST_SURPLUS_AT_A_MARK if between <= Joint.LINE else _MOST_SURPLUS_AT_A_SPACE
+        if own_surplus > allowed:
             yield f"the words at the {end} differ"
 
 
@@ -130,11 +134,13 @@ def _around(words: list[Word], span: tuple[int, int]) -> _Parted:
 
 def _is_gap(longer: _Parted, shorter: _Parted) -> bool:
     """Whether one has words in its middle that the other lacks, and not merely because common words met wrongly."""
-    (before, more, after), fewer, other = longer, shorter[1], "".join(map(joined, shorter))
+    before, more, after = longer
+    _, fewer, _ = shorter
     # Opposite a misheard word stands another. Opposite one that was added or left out stands nothing.
     least_words, least_letters = (_WORDS_OF_A_GAP, _LETTERS_OF_A_GAP) if fewer else (1, _LETTERS_OF_A_LONE_WORD)
     if len(more) - len(fewer) < least_words or len(joined(more)) - len(joined(fewer)) < least_letters:
         return False
+    other = "".join(map(joined, shorter))
     edits, mended = (Levenshtein.distance(joined(before + middle + after), other) for middle in (more, fewer))
     return edits - mended >= least_letters
 

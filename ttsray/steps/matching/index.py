@@ -103,31 +103,21 @@ class WordIndex:
         """A few runs of words that hold these letters if any do. The work does not grow with the script."""
         due = self._letter_at(start_s)
         starts = [*self._likely_starts(heard, due or 0), *([] if due is None else [due])]
-        margin, merged = _MARGIN + len(heard) // 4, list[range]()
+        margin = _MARGIN + len(heard) // 4
+        merged: list[range] = []
         for start in sorted(starts or [0]):
             first, end = np.searchsorted(self.offsets, [start - margin, start + len(heard) + margin]).tolist()
-            first = merged.pop().start if merged and first <= merged[-1].stop else max(first - 1, 0)
+            touches_the_last = merged and first <= merged[-1].stop
+            first = merged.pop().start if touches_the_last else max(first - 1, 0)
             merged.append(range(first, min(end, len(self))))
         return merged
 
     def _likely_starts(self, heard: np.ndarray, due: int) -> Iterator[int]:
         """Each short run of letters votes, the rare ones loudest. Of equal places the nearest to ``due`` wins."""
-        keys = _keys(heard, self._key_letters)
-        firsts, ends = (np.searchsorted(self._keys, keys, side) for side in ("left", "right"))
-        counts = np.minimum(ends - firsts, _MOST_HITS_OF_A_KEY)
-        order = np.argsort(ends - firsts, kind="stable")
-        order = order[(np.cumsum(counts[order]) <= _MOST_HITS) & (counts[order] > 0)]
-        if not len(order):
+        starts, sources, votes = self._hits(heard, due)
+        if not len(starts):
             return
-        for at in order[(ends - firsts)[order] > _MOST_HITS_OF_A_KEY]:
-            middle = firsts[at] + np.searchsorted(self._places[firsts[at] : ends[at]], np.int32(due))
-            first = np.clip(middle - counts[at] // 2, firsts[at], ends[at] - counts[at])
-            firsts[at], ends[at] = first, first + counts[at]
-        sources = np.repeat(order, counts[order])
-        starts = np.concatenate([self._places[firsts[at] : ends[at]] for at in order]) - sources
-        by_start = np.argsort(starts, kind="stable")
-        starts, sources = starts[by_start], sources[by_start]
-        votes, band_ends = np.log(1 + len(self.letters) / counts[sources]), np.searchsorted(starts, starts + _BAND)
+        band_ends = np.searchsorted(starts, starts + _BAND)
         for _ in range(_MOST_PLACES):
             sums = np.concatenate([[0], np.cumsum(votes)])
             totals = sums[band_ends] - sums[:-1]
@@ -139,6 +129,27 @@ class WordIndex:
             # The letters that found this place speak less for others, so that the rest of the clip gets its turn.
             votes[np.isin(sources, sources[best : band_ends[best]])] /= 3
             votes[np.abs(starts - starts[best]) < 2 * _BAND] = 0
+
+    def _hits(self, heard: np.ndarray, due: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each hit of a run, in order: where the clip would start, the run's place in ``heard``, and its vote."""
+        keys = _keys(heard, self._key_letters)
+        firsts, ends = (np.searchsorted(self._keys, keys, side) for side in ("left", "right"))
+        counts = np.minimum(ends - firsts, _MOST_HITS_OF_A_KEY)
+        rarest = np.argsort(ends - firsts, kind="stable")
+        rarest = rarest[(np.cumsum(counts[rarest]) <= _MOST_HITS) & (counts[rarest] > 0)]
+        places = [np.empty(0, np.int32)]
+        for run in rarest:
+            own = self._places[firsts[run] : ends[run]]
+            if len(own) > _MOST_HITS_OF_A_KEY:  # a common run keeps the hits around ``due``
+                middle = np.searchsorted(own, np.int32(due))
+                first = np.clip(middle - _MOST_HITS_OF_A_KEY // 2, 0, len(own) - _MOST_HITS_OF_A_KEY)
+                own = own[first : first + _MOST_HITS_OF_A_KEY]
+            places.append(own)
+        sources = np.repeat(rarest, counts[rarest])
+        starts = np.concatenate(places) - sources
+        by_start = np.argsort(starts, kind="stable")
+        starts, sources = starts[by_start], sources[by_start]
+        return starts, sources, np.log(1 + len(self.letters) / counts[sources])
 
     def _words_in(self, asides: np.ndarray) -> np.ndarray:
         depth = np.zeros(len(self) + 1, np.int32)
@@ -159,7 +170,10 @@ class WordIndex:
         return int(np.searchsorted(self._cue_words, word, "right")) - 1
 
     def _between(self, word: int) -> str:
-        return self._text[self._ends[word - 1] if word else 0 : self._starts[word] if word < len(self) else None]
+        """The characters between a word and the one before it."""
+        start = self._ends[word - 1] if word else 0
+        end = self._starts[word] if word < len(self) else len(self._text)
+        return self._text[start:end]
 
     def _joint(self, word: int) -> Joint:
         return joint(self._between(word), word < len(self) and self._text[self._starts[word]].isupper())

@@ -76,7 +76,8 @@ class Match(Step):
             index, source = indexed(file, stamp, transcript, language)
         except Rejection as rejection:
             return rejection.with_traceback(None)
-        clip, name = HeardClip(heard, language, start_s, duration_s), posixpath.basename(file or "its transcript")
+        clip = HeardClip(heard, language, start_s, duration_s)
+        name = posixpath.basename(file or "its transcript")
         text, cer, speakers, has_turn, fault = find(index, clip, self.max_cer)
         if fault and not self.keep_unmatched:
             has = f'"{text}": {fault}' if text else fault

@@ -67,7 +67,9 @@ def joint(between: str, before_capital: bool) -> Joint:
         return Joint.CLAUSE
     if LINE in between:
         return Joint.LINE
-    return Joint.NONE if " " not in between else Joint.CAPITAL if before_capital else Joint.SPACE
+    if " " not in between:
+        return Joint.NONE
+    return Joint.CAPITAL if before_capital else Joint.SPACE
 
 
 def parted(between: str) -> tuple[str, str]:
@@ -81,7 +83,10 @@ def parted(between: str) -> tuple[str, str]:
     # A quotation mark opens in one language and closes in another, but it always touches its own word, or none.
     marks = between.split(" ")
     at = 1
-    while at < len(marks) - 1 and not (_opens(marks[at][0]) or (marks[at] in "—–" and STOPS.search(marks[at - 1]))):
+    while at < len(marks) - 1:
+        begins_speech = marks[at] in "—–" and STOPS.search(marks[at - 1])
+        if _opens(marks[at][0]) or begins_speech:
+            break
         at += 1
     return " ".join(marks[:at]), " ".join(marks[at:])
 

@@ -29,23 +29,27 @@ _ROLLING_SHARE = 0.3
 
 def parse_cues(text: str) -> Iterator[Cue]:
     """Anchored on the lines of times, since blank lines and numbers come and go."""
-    timings = list(TIMING.finditer(text := _OTHER_BLOCK.sub("", text)))
-    numbered = sum(bool(_NUMBER.search(text[max(each.start() - 20, 0) : each.start()])) for each in timings)
+    text = _OTHER_BLOCK.sub("", text)
+    timings = list(TIMING.finditer(text))
+    leads = [text[max(timing.start() - 20, 0) : timing.start()] for timing in timings]
+    is_numbered = 2 * sum(bool(_NUMBER.search(lead)) for lead in leads) > len(timings)
     for timing, following in zip(timings, [*timings[1:], None], strict=False):
         body = text[timing.end() : following.start() if following else None]
         if following:
             body, found = _IDENTIFIER.subn("", body)
-            body = _NUMBER.sub("", body) if not found and 2 * numbered > len(timings) else body
+            if is_numbered and not found:
+                body = _NUMBER.sub("", body)
         # After the times come settings, but for Whisper's printed lines, which have their words there.
         words = timing[3][1:] if timing[3].startswith("]") else ""
         yield Cue(_seconds(timing[1]), _seconds(timing[2]), words + body, None)
 
 
 def _seconds(time: str) -> float:
-    *fields, last = re.findall(r"\d+", time)
-    has_fraction = len(fields) == 3 or not re.search(r"[:：]\s*\d+$", time)
-    whole = sum(int(field) * 60**place for place, field in enumerate(reversed(fields + [last] * (not has_fraction))))
-    return whole + has_fraction * int(last) / 10 ** len(last)
+    fields = re.findall(r"\d+", time)
+    has_fraction = len(fields) == 4 or not re.search(r"[:：]\s*\d+$", time)
+    fraction = fields.pop() if has_fraction else "0"
+    whole = sum(int(field) * 60**place for place, field in enumerate(reversed(fields)))
+    return whole + int(fraction) / 10 ** len(fraction)
 
 
 def read_subtitles(cues: Sequence[Cue]) -> Script:
@@ -62,7 +66,8 @@ def _by_voice(cue: Cue) -> Iterator[Cue]:
     """A cue for each voice, in plain lines."""
     parts = [cue.speaker or "", *_VOICE.split(cue.text)]
     for name, marked in zip(parts[::2], parts[1::2], strict=True):
-        plain = html.unescape(_TAG.sub("", _BREAK.sub("\n", _READING.sub("", marked)))).replace("\\h", " ")
+        untagged = _TAG.sub("", _BREAK.sub("\n", _READING.sub("", marked)))
+        plain = html.unescape(untagged).replace("\\h", " ")
         if lines := list(filter(None, map(tidy, plain.split("\n")))):
             yield cue._replace(text="\n".join(lines), speaker=tidy(html.unescape(name)))
 
@@ -78,6 +83,11 @@ def _without_carried_lines(cues: list[Cue]) -> list[Cue]:
 
 def _carried(earlier: Cue, cue: Cue) -> int:
     """How much of a cue is the last lines of the one before. After a pause, that is only so above a new line."""
-    lines, ends = earlier.text.split("\n"), ("\n", " ", "") if cue.start_s - earlier.end_s <= _TOUCHING_S else ("\n",)
-    tails = ("\n".join(lines[first:]) for first in range(max(len(lines) - _MOST_CARRIED_LINES, 0), len(lines)))
-    return next((len(tail) for tail in tails if cue.text.startswith(tail) and cue.text[len(tail) :][:1] in ends), 0)
+    is_touching = cue.start_s - earlier.end_s <= _TOUCHING_S
+    may_follow = ("\n", " ", "") if is_touching else ("\n",)
+    lines = earlier.text.split("\n")[-_MOST_CARRIED_LINES:]
+    for first in range(len(lines)):
+        tail = "\n".join(lines[first:])
+        if cue.text.startswith(tail) and cue.text[len(tail) :][:1] in may_follow:
+            return len(tail)
+    return 0
