@@ -20,8 +20,9 @@ _MEMORY_SHARE = 0.25  # of what this process may use, for one batch: its other m
 _SETTINGS_LOCK = threading.RLock()
 
 # oneDNN keeps a kernel for each of the last 1024 shapes, and nearly every packed batch has a new one. Left so, a worker
-# grows by over a gigabyte in its first hour of audio. Making a kernel again takes about a millisecond.
-_KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "16", "LRU_CACHE_CAPACITY": "16"}
+# grows by over a gigabyte in its first hour of audio. Making a kernel again takes about a millisecond. A step of
+# Whisper's decoder needs up to 60 entries.
+_KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64", "LRU_CACHE_CAPACITY": "64"}
 
 # Not cuDNN's, which builds a plan for each new shape.
 _ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]

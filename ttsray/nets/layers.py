@@ -11,6 +11,8 @@ from torch import Tensor
 
 Weights = Mapping[str, Tensor]
 
+_TYPICAL_ROWS = 16
+
 
 def read_weights(path: Path, names: Mapping[str, str] | None = None) -> dict[str, Tensor]:
     """Map a checkpoint into memory, so that only the tensors that are used get read.
@@ -25,7 +27,7 @@ def read_weights(path: Path, names: Mapping[str, str] | None = None) -> dict[str
     return dict(state) if names is None else {name: state[stored].float() for name, stored in names.items()}
 
 
-def _has_onednn(device: torch.device, dtype: torch.dtype) -> bool:
+def has_onednn(device: torch.device, dtype: torch.dtype) -> bool:
     if device.type != "cpu" or not torch.backends.mkldnn.is_available():
         return False
     if torch.backends.cpu.get_cpu_capability() != "AVX512":
@@ -45,7 +47,7 @@ class Linear:
         self, weight: Tensor, bias: Tensor | None, device: torch.device, dtype: torch.dtype = torch.float32
     ) -> None:
         self._dtype = dtype
-        self._onednn = _has_onednn(device, dtype)
+        self._onednn = has_onednn(device, dtype)
         self._weight = (weight.contiguous() if self._onednn else weight).to(device, dtype)
         self._bias = None if bias is None else bias.to(device, dtype)
 
@@ -73,6 +75,20 @@ class Linear:
         if self._onednn or self._bias is not None:
             return total.add_(self(rows))
         return total.addmm_(rows, self._weight.T)
+
+
+class PackedLinear(Linear):
+    """On a CPU it keeps its weights in oneDNN's order. Otherwise each product rearranges them, which for the few rows
+    of a decoding step takes longer than the arithmetic."""
+
+    def __init__(
+        self, weight: Tensor, bias: Tensor | None, device: torch.device, dtype: torch.dtype = torch.float32
+    ) -> None:
+        super().__init__(weight, bias, device, dtype)
+        has_avx = torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
+        self._onednn |= device.type == "cpu" and dtype == torch.float32 and has_avx
+        if self._onednn:
+            self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight.contiguous(), _TYPICAL_ROWS)
 
 
 class LayerNorm:

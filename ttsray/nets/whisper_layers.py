@@ -10,13 +10,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ttsray.nets.device import Device, float32_mode
-from ttsray.nets.layers import LayerNorm, Linear, Weights
+from ttsray.nets.layers import LayerNorm, Linear, PackedLinear, Weights, has_onednn
 from ttsray.nets.mel import MelPower, centred, lay_out
 from ttsray.nets.whisper_shapes import FRAMES, HEAD_WIDTH, WINDOW
 
 _HOP = WINDOW // FRAMES
 _MARGIN, _STRIDE, _TAIL = 50, 7, 4  # frames of padding: all of its first second, then one in seven, and its last four
-_TYPICAL_ROWS = 16
+_LENGTH_STEP = 128  # frames: oneDNN builds a kernel for each length, so windows should come in few
 
 
 class EncodedWindows(NamedTuple):
@@ -29,13 +29,17 @@ class EncodedWindows(NamedTuple):
 
     @classmethod
     def joined(cls, groups: Sequence["EncodedWindows"]) -> "EncodedWindows":
-        """Padded to the longest, with frames that draw no attention."""
+        """Padded to the longest."""
         if len(groups) == 1:
             return groups[0]
         most = max(group.frames.shape[1] for group in groups)
-        frames = [F.pad(group.frames, (0, 0, 0, most - group.frames.shape[1])) for group in groups]
-        biases = [F.pad(group.bias, (0, most - group.bias.shape[2]), value=-math.inf) for group in groups]
+        frames, biases = zip(*(group.padded(most) for group in groups), strict=True)
         return cls(torch.cat(frames), torch.cat(biases))
+
+    def padded(self, length: int) -> "EncodedWindows":
+        """The added frames draw no attention."""
+        added = length - self.frames.shape[1]
+        return EncodedWindows(F.pad(self.frames, (0, 0, 0, added)), F.pad(self.bias, (0, added), value=-math.inf))
 
 
 def _thinned(samples: int) -> tuple[np.ndarray, np.ndarray]:
@@ -63,11 +67,13 @@ def _heads(rows: Tensor) -> Tensor:
 class _WhisperBlock:
     """The self-attention and the feed-forward part, which the encoder's layers and the decoder's share."""
 
-    def __init__(self, weights: Weights, name: str, where: torch.device, dtype: torch.dtype) -> None:
+    def __init__(
+        self, weights: Weights, name: str, where: torch.device, dtype: torch.dtype, linear: type[Linear]
+    ) -> None:
         self._norms = [LayerNorm(weights, f"{name}.{norm}_layer_norm", where) for norm in ("self_attn", "final")]
-        self._qkv = [Linear.named(weights, f"{name}.self_attn.{part}_proj", where, dtype) for part in "qkv"]
+        self._qkv = [linear.named(weights, f"{name}.self_attn.{part}_proj", where, dtype) for part in "qkv"]
         self._out, self._up, self._down = (
-            Linear.named(weights, f"{name}.{part}", where, dtype) for part in ("self_attn.out_proj", "fc1", "fc2")
+            linear.named(weights, f"{name}.{part}", where, dtype) for part in ("self_attn.out_proj", "fc1", "fc2")
         )
 
     def attend(self, x: Tensor, mask: Tensor | None, past: list[Tensor] | None = None) -> Tensor:
@@ -92,7 +98,8 @@ class Encoder:
             for name in ("encoder.conv1", "encoder.conv2")
         ]
         self._positions = weights["encoder.embed_positions.weight"].to(where)
-        self._blocks = [_WhisperBlock(weights, name, where, dtype) for name in _layers(weights, "encoder")]
+        linear = PackedLinear if has_onednn(where, dtype) else Linear
+        self._blocks = [_WhisperBlock(weights, name, where, dtype, linear) for name in _layers(weights, "encoder")]
         self._norm = LayerNorm(weights, "encoder.layer_norm", where)
 
     def __call__(self, waves: Sequence[np.ndarray]) -> EncodedWindows:
@@ -121,6 +128,24 @@ class Encoder:
         return EncodedWindows(self._norm(x), batch["bias"].clone())  # or it would keep the samples alive
 
 
+class _Sound:
+    """The two products that cross-attention takes with the frames of some windows."""
+
+    score: Callable[[Tensor], Tensor]
+    mix: Callable[[Tensor], Tensor]
+
+    def __init__(self, windows: EncodedWindows) -> None:
+        self.windows = windows
+        frames, bias = windows
+        if frames.is_cpu and len(frames) == 1:
+            frames, bias = windows.padded(math.ceil(frames.shape[1] / _LENGTH_STEP) * _LENGTH_STEP)
+            self.score = PackedLinear(frames[0], bias.flatten(), frames.device)
+            self.mix = PackedLinear(frames[0].T, None, frames.device)
+        else:
+            self.score = lambda queries: bias.baddbmm(queries, frames.mT)
+            self.mix = lambda shares: shares @ frames
+
+
 class _Listening:
     """Cross-attention with no keys or values of its own: their projections move to the query and to the result.
 
@@ -130,7 +155,7 @@ class _Listening:
 
     def __init__(self, weights: Weights, name: str, where: torch.device) -> None:
         self._norm = LayerNorm(weights, f"{name}_layer_norm", where)
-        self._query, self._out = (Linear.named(weights, f"{name}.{part}_proj", where) for part in ("q", "out"))
+        self._query, self._out = (PackedLinear.named(weights, f"{name}.{part}_proj", where) for part in ("q", "out"))
         self._key, self._value = (
             weights[f"{name}.{part}_proj.weight"].to(where).unflatten(0, (-1, HEAD_WIDTH)) for part in "kv"
         )
@@ -139,12 +164,13 @@ class _Listening:
     def __call__(self, x: Tensor, state: "State") -> Tensor:
         query = self._query(self._norm(x)).unflatten(2, (-1, HEAD_WIDTH)) / math.sqrt(HEAD_WIDTH)
         query = torch.einsum("bthc,hcw->bthw", query, self._key)
-        runs = zip(query.flatten(1, 2).split(len(state.sounds[0].frames)), state.sounds, strict=True)
-        shares = [bias.baddbmm(asked, frames.mT).softmax(2) for asked, (frames, bias) in runs]
+        heard = []
+        for asked, sound in zip(query.flatten(1, 2).chunk(len(state.sounds)), state.sounds, strict=True):
+            shares = sound.score(asked).softmax(2)
+            heard.append(sound.mix(shares))
         if state.attention is not None:
-            state.attention.append(shares[0][0].unflatten(0, query.shape[1:3]))
-        mixed = torch.cat([own @ sound.frames for own, sound in zip(shares, state.sounds, strict=True)])
-        mixed = mixed.view(query.shape)
+            state.attention.append(shares[0].unflatten(0, query.shape[1:3]))
+        mixed = torch.cat(heard).view(query.shape)
         return x.add_(self._out(torch.einsum("bthw,hcw->bthc", mixed, self._value).flatten(2) + self._bias))
 
 
@@ -153,38 +179,29 @@ class State:
 
     def __init__(self, sounds: list[EncodedWindows], depth: int) -> None:
         """``sounds`` are the encoder's outputs for the rows, in runs of one size."""
-        self.sounds, self.length = sounds, 0
+        self.sounds = [_Sound(windows) for windows in sounds]
+        self.length = 0
         self.attention: list[Tensor] | None = None
-        """If it is a list, each layer adds where the first row's tokens listened: ``[tokens, heads, frames]``."""
+        """For one row. If it is a list, each layer adds where the tokens listened: ``[tokens, heads, frames]``."""
         self.past: list[list[Tensor]] = [[] for _ in range(depth)]
 
     def keep(self, rows: Tensor) -> None:
         self.past = [[tensor[rows] for tensor in pair] for pair in self.past]
         if len(self.sounds) == 1:
-            self.sounds = [EncodedWindows(*(tensor[rows] for tensor in self.sounds[0]))]
+            self.sounds = [_Sound(EncodedWindows(*(tensor[rows] for tensor in self.sounds[0].windows)))]
         else:
             self.sounds = [self.sounds[i] for i in rows.tolist()]
-
-
-def _scorer(tokens: Tensor) -> Callable[[Tensor], Tensor]:
-    """For the few rows of a decoding step, MKL spends most of its time rearranging this matrix. oneDNN does so once."""
-    if not (
-        tokens.is_cpu and torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
-    ):
-        return Linear(tokens, None, tokens.device)
-    packed = torch.ops.mkldnn._reorder_linear_weight(tokens, _TYPICAL_ROWS)
-    return lambda rows: torch.ops.mkldnn._linear_pointwise(rows, packed, None, "none", [], "none")
 
 
 class Decoder:
     def __init__(self, weights: Weights, where: torch.device) -> None:
         self._tokens = weights["decoder.embed_tokens.weight"].to(where)
-        self.logits = _scorer(self._tokens)
+        self.logits = PackedLinear(self._tokens, None, where)
         self.positions = weights["decoder.embed_positions.weight"].to(where)
-        self.layers = [
-            (_WhisperBlock(weights, name, where, torch.float32), _Listening(weights, f"{name}.encoder_attn", where))
-            for name in _layers(weights, "decoder")
-        ]
+        self.layers: list[tuple[_WhisperBlock, _Listening]] = []
+        for name in _layers(weights, "decoder"):
+            block = _WhisperBlock(weights, name, where, torch.float32, PackedLinear)
+            self.layers.append((block, _Listening(weights, f"{name}.encoder_attn", where)))
         self._norm = LayerNorm(weights, "decoder.layer_norm", where)
 
     def __call__(self, tokens: Tensor, state: State) -> Tensor:

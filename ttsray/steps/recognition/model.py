@@ -3,6 +3,7 @@
 import itertools
 import json
 import weakref
+from collections import UserDict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
@@ -201,10 +202,18 @@ class WhisperModel:
         """Of one clip, by its first windows."""
         return self.languages[self.language_probabilities(net, windows[:_WINDOWS_FOR_LANGUAGE]).sum(0).argmax()]
 
-    def _read_weights(self) -> dict[str, "Tensor"]:
+    def _read_weights(self) -> "_Float32Weights":
         from ttsray.nets.layers import read_weights
 
-        weights: dict[str, Tensor] = {}
+        weights = _Float32Weights()
         for file, names in self.tensor_names().items():
-            weights |= read_weights(file.path(), names)
+            state = read_weights(file.path())
+            weights.update({name: state[stored] for name, stored in names.items()})
         return weights
+
+
+class _Float32Weights(UserDict[str, "Tensor"]):
+    """Each is converted when a layer asks for it. Layers keep their own copies, so the model is never held twice."""
+
+    def __getitem__(self, name: str) -> "Tensor":
+        return self.data[name].float()
