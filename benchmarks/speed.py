@@ -24,6 +24,7 @@ from tests import free_steps
 
 Row = tuple[str, str, str, float]
 MEASURES = ("chatterbox", "tokens", "feed", "startup", "units", "mimi", "rvc", "memory")
+_FEW_CLIPS = 20
 _PRODUCTS = {
     "torch's default library": lambda: race("matrix_product", library="default"),
     "oneDNN": lambda: race("matrix_product", library="onednn"),
@@ -117,22 +118,12 @@ class Bench:
         )
 
     def release(self) -> Iterator[Row]:
-        """Beside the checkout of another release. The feed has one actor on a logical GPU."""
-        runs = self.take_turns(*(self.ours("chatterbox", checkout=checkout) for checkout in (None, self.checkout)))
-        yield _speeds("`chatterbox`, steady state", *runs, "that release")
+        """A small run, of which starting is a large part, beside the checkout of another release."""
+        corpus = self.enlarged(_FEW_CLIPS, self.scratch / "few")
+        runs = self.take_turns(*(self.ours("chatterbox", corpus, checkout=own) for own in (None, self.checkout)))
         ours, theirs = (run["process_s"] for run in runs)
-        yield "`chatterbox`, whole process", f"{ours:.1f} s", f"that release: {theirs:.1f} s", theirs / ours
-        with tempfile.TemporaryDirectory() as folder:
-            corpus = self.enlarged(20_000, Path(folder))
-            os.sync()
-            options = {"settings": free_steps.SETTINGS, "logical_gpu": True, "actors": 1}
-            feeds = (
-                self.ours("chatterbox", corpus, checkout=checkout, **options) for checkout in (None, self.checkout)
-            )
-            runs = self.take_turns(*feeds)
-        yield _speeds("Feed rate", *runs, "that release")
-        ours, theirs = (run["process_s"] for run in runs)
-        yield "Feed, whole process", f"{ours:.1f} s", f"that release: {theirs:.1f} s", theirs / ours
+        measure = f"{_FEW_CLIPS} clips with `chatterbox`, whole process"
+        yield measure, f"{ours:.1f} s", f"that release: {theirs:.1f} s", ours / theirs
 
     def startup(self) -> Iterator[Row]:
         first = self.ours("chatterbox", stop_at_first_commit=True)
@@ -196,13 +187,13 @@ def main() -> None:
     parser.add_argument("--only", default=",".join(MEASURES), help="default: %(default)s")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--clips", type=int, help="repeat the corpus, at other levels, up to this many")
-    parser.add_argument("--release", type=Path, metavar="CHECKOUT", help="only race this checkout of another release")
+    parser.add_argument("--release", type=Path, metavar="CHECKOUT", help="also race this checkout of another release")
     args = parser.parse_args()
     print(f"On {CORES} cores; x means times real time.\n\n| Measure | ttsray | Beside | Ratio |\n|---|---:|---|---:|")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(args.corpus.absolute(), Path(scratch), args.rounds, args.release and args.release.absolute())
         bench.corpus = bench.enlarged(args.clips, Path(scratch)) if args.clips else bench.corpus
-        for name in ["release"] if args.release else args.only.split(","):
+        for name in [*args.only.split(","), *(["release"] if args.release else [])]:
             for measure, ours, beside, ratio in getattr(bench, name)():
                 print(f"| {measure} | {ours} | {beside} | {ratio:.2f} |", flush=True)
 
