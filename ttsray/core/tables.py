@@ -1,7 +1,8 @@
 """Arrow operations that many stages repeat."""
 
+from collections import Counter
 from collections.abc import Iterator
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +23,15 @@ def is_null(column: Cells) -> np.ndarray:
 def equals(column: Cells, value: object) -> np.ndarray:
     """A null equals nothing."""
     return pc.equal(column, value).fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def is_numeric(type: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(type) or pa.types.is_floating(type))
+
+
+def count_values(column: Cells) -> Counter[Any]:
+    values, counts = pc.value_counts(column).flatten()
+    return Counter(dict(zip(values.to_pylist(), counts.to_pylist(), strict=True)))
 
 
 def row_numbers(count: int) -> pa.Array:

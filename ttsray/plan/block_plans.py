@@ -14,6 +14,7 @@ from ttsray.core.rows import DROPPED, LANGUAGE_CODE, RECORDING_S, REJECTED_COLUM
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import (
     Cells,
+    count_values,
     equals,
     is_null,
     row_numbers,
@@ -146,8 +147,8 @@ def _count_recordings(tally: Tally, clips: pa.Table) -> None:
 def _count_shards(tally: Tally, clips: pa.Table, spec: Spec) -> None:
     usable = is_null(clips["reason"])
     main_shards = clips[shard_column(SEGMENTER)].to_numpy()
-    tally.current_by_shard = _counted(main_shards[clips[IS_CURRENT].to_numpy()])
-    tally.clips_by_shard = _counted(main_shards[usable & (main_shards >= 0)])
+    tally.current_by_shard = count_values(pa.array(main_shards[clips[IS_CURRENT].to_numpy()]))
+    tally.clips_by_shard = count_values(pa.array(main_shards[usable & (main_shards >= 0)]))
     for section in spec.computed:
         shards = clips[shard_column(section)].to_numpy()
         tally.shared_shards.update(np.unique(shards[usable & (shards != main_shards) & (shards >= 0)]).tolist())
@@ -155,8 +156,3 @@ def _count_shards(tally: Tally, clips: pa.Table, spec: Spec) -> None:
 
 def _first(clips: pa.Table, which: np.ndarray) -> dict[str, Any]:
     return dict(clips.select([*REJECTED_COLUMNS, READ_FAULT, "duration_s"]).slice(which.argmax(), 1).to_pylist()[0])
-
-
-def _counted(numbers: np.ndarray) -> Counter[int]:
-    values, counts = np.unique(numbers, return_counts=True)
-    return Counter(dict(zip(values.tolist(), counts.tolist(), strict=True)))

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
 from typing import Any
 
 import pyarrow as pa
@@ -22,9 +21,9 @@ from ttsray.recipes.section import SEGMENTER
 from ttsray.steps.step import FittedStep
 from ttsray.store import upgrade
 from ttsray.store.corrections.bindings import BINDINGS_NAME, bindings_bytes
-from ttsray.store.dataset import DatasetInfo, ModelRecord, PartRecord, Shard, StoredDataset, StoredFile, damage_in
-from ttsray.store.files import parquet_bytes, parquet_writer, write_file
-from ttsray.store.workspace import FITTED, REJECTED_NAME, SCHEMA_KEY, Workspace, asset_name
+from ttsray.store.dataset import DatasetInfo, ModelRecord, PartRecord, Shard, StoredDataset, StoredFile
+from ttsray.store.files import parquet_bytes, parquet_writer
+from ttsray.store.workspace import FITTED, REJECTED_NAME, SCHEMA_KEY, Workspace, store_asset
 
 _GROUP_ROWS = 65_536
 
@@ -62,10 +61,7 @@ def _write_rejected(
                 writer.write_table(rows.slice(0, _GROUP_ROWS).combine_chunks())
                 rows = rows.slice(_GROUP_ROWS)
         writer.write_table(rows.combine_chunks())
-    data = sink.getvalue()
-    sha256 = hashlib.sha256(data).hexdigest()
-    file = StoredFile(name=name or asset_name(REJECTED_NAME, sha256), bytes=len(data), sha256=sha256)
-    return write_file(out, file.name, data) if damage_in(out, file) else file
+    return store_asset(out, REJECTED_NAME, sink.getvalue(), name)
 
 
 def describe(
@@ -79,12 +75,14 @@ def describe(
     command: dict[str, Any],
 ) -> DatasetInfo:
     """Also stores the assets that the description names."""
-    parts = {name: _record(node, spec.fingerprints[name], workspace) for name, node in spec.graph.nodes.items()}
-    parts[SEGMENTER].assets |= {name: _store(workspace, name, data) for name, data in clips.assets.items()}
+    workspace.require_lock()
+    parts = {name: _record(node, spec.fingerprints[name], workspace.out) for name, node in spec.graph.nodes.items()}
+    parts[SEGMENTER].assets |= {name: store_asset(workspace.out, name, data) for name, data in clips.assets.items()}
     if {"recording", "start_s"} <= set(spec.schema.names):
         _keep_split(parts[SEGMENTER], workspace)
     columns = list(spec.graph.columns.values())
     counts = plan.tally.counts()
+    bindings = store_asset(workspace.out, BINDINGS_NAME, bindings_bytes(clips.bindings)) if clips.bindings else None
     assert sum(shard.rows for shard in shards) == counts.rows_kept, "every kept row is in exactly one shard"
     counts.audio_s = round(sum(sorted(shard.audio_s for shard in shards)), 3)  # as decoded, not as the headers had it
     return DatasetInfo(
@@ -100,7 +98,7 @@ def describe(
         pt=pt,
         counts=counts,
         rejected=rejected,
-        bindings=_store(workspace, BINDINGS_NAME, bindings_bytes(clips.bindings)) if clips.bindings else None,
+        bindings=bindings,
         has_namesakes=clips.has_namesakes,
         shards=shards,
     )
@@ -114,27 +112,22 @@ def _keep_split(segmenter: PartRecord, workspace: Workspace) -> None:
     with contextlib.suppress(TtsrayError):  # a damaged file must not stop the run that mends it
         draws = upgrade.earlier_draws(StoredDataset(workspace.out, workspace.last))
         if len(draws):
-            segmenter.assets[upgrade.SPLIT_ASSET] = _store(workspace, upgrade.SPLIT_ASSET, parquet_bytes(draws))
+            segmenter.assets[upgrade.SPLIT_ASSET] = store_asset(
+                workspace.out, upgrade.SPLIT_ASSET, parquet_bytes(draws)
+            )
 
 
-def _record(node: Node, fingerprint: str, workspace: Workspace) -> PartRecord:
-    with node.section.answering("failed to describe itself"):
-        facts, files = node.section.part.stored_facts(node.files), node.section.part.stored_assets(node.files)
-    assets = {name: _store(workspace, name, data) for name, data in files.items()}
+def _record(node: Node, fingerprint: str, out: str) -> PartRecord:
     part = node.section.part
+    with node.section.answering("failed to describe itself"):
+        facts = part.stored_facts(node.files)
+        files = part.stored_assets(node.files)
+    assets = {name: store_asset(out, name, data) for name, data in files.items()}
     if isinstance(part, FittedStep):
         file = node.files[part.fitted_role]
         # One that was fitted here has its name already, by which the next run finds it.
-        own = file.reference.startswith(f"{workspace.out}/{FITTED}/")
-        name = file.reference.removeprefix(f"{workspace.out}/") if own else None
-        assets[part.fitted_name] = _store(workspace, part.fitted_name, file.path().read_bytes(), name)
+        name = file.reference.removeprefix(f"{out}/") if file.reference.startswith(f"{out}/{FITTED}/") else None
+        assets[part.fitted_name] = store_asset(out, part.fitted_name, file.path().read_bytes(), name)
     models = {role: ModelRecord(reference=file.reference, sha256=file.sha256) for role, file in node.files.items()}
     names = [column.name for column in node.outputs]
     return PartRecord(fingerprint=fingerprint, columns=names, models=models, assets=assets, facts=facts)
-
-
-def _store(workspace: Workspace, name: str, data: bytes | pa.Buffer, stored_name: str | None = None) -> StoredFile:
-    sha256 = hashlib.sha256(data).hexdigest()
-    file = StoredFile(name=stored_name or asset_name(name, sha256), bytes=len(data), sha256=sha256)
-    workspace.store_asset(file, data)
-    return file

@@ -26,6 +26,7 @@ from ttsray.run.cuts import read_cuts
 from ttsray.run.probes import probe
 from ttsray.run.reading import sidecars
 from ttsray.sources.corpus import Corpus, LocateBlock
+from ttsray.sources.finding.paths import file_stamp
 from ttsray.steps.segmenter import ModelSegmenter
 from ttsray.steps.step import NumberingStep, Sidecar
 from ttsray.store import upgrade
@@ -157,11 +158,11 @@ def _with_sidecar(rows: pa.Table, sidecar: Sidecar) -> pa.Table:
         if not audio:
             return {}
         try:
-            stat = storage.stat(audio + sidecar.suffix)
+            found = file_stamp(audio + sidecar.suffix)
         except OSError as error:
             return {"reason": READ_ERROR, "detail": str(error)}
         missing = {"reason": sidecar.missing_reason, "detail": f"no file at {audio}{sidecar.suffix}"}
-        return {"stamp": f"{stat.size}:{stat.mtime_ns}"} if stat else missing
+        return {"stamp": found} if found else missing
 
     audios = pc.if_else(rows["reason"].is_null(), rows["audio"], None).to_pylist()
     schema = pa.schema(dict.fromkeys(("stamp", "reason", "detail"), pa.string()))

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from ttsray.audio import sketch
 from ttsray.audio.decode import AudioRef, decode, read_header
 from ttsray.audio.measure import hash_of
+from ttsray.core.batching import batched
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import PASSING
 from ttsray.core.scratch import Scratch
@@ -28,8 +29,7 @@ _PROBE_S = 10
 
 
 def probe(graph: Graph, tasks: Tasks, questions: Sequence[Question]) -> list[Probed | Rejection]:
-    groups = [questions[start : start + _FILES_PER_TASK] for start in range(0, len(questions), _FILES_PER_TASK)]
-    work = [(uuid.uuid4().hex, group) for group in groups]
+    work = [(uuid.uuid4().hex, group) for group in batched(questions, _FILES_PER_TASK)]
     each = functools.partial(_probe_all, tasks.scratch, graph)
     return list(itertools.chain.from_iterable(tasks.map(each, work, spread=len(questions) > _WORTH_RAY)))
 

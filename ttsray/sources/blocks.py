@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from ttsray.core.database import Database
 from ttsray.core.rows import ROW_SCHEMA
 from ttsray.core.scratch import Scratch
-from ttsray.core.tables import Cells, take_or_null, with_columns
+from ttsray.core.tables import Cells, spread_over, with_columns
 from ttsray.sources.carried import converted
 from ttsray.sources.finding.locator import EXACT, Locator
 from ttsray.sources.finding.paths import PathRule
@@ -109,26 +109,17 @@ class SourceBlock:
 
     def with_exact(self, scratch: Scratch, rows: pa.Table) -> pa.Table:
         """Append the column ``EXACT`` to its loaded rows."""
-        is_exact = self.are_in(scratch.get(self.exact), rows) if self.exact else np.zeros(len(rows), bool)
+        is_exact = are_in(scratch.get(self.exact), rows) if self.exact else np.zeros(len(rows), bool)
         return rows.append_column(EXACT, pa.array(is_exact))
 
     def keyed(self, rows: pa.Table, **columns: Cells | np.ndarray) -> pa.Table:
         """``ROW_KEY`` for its loaded rows, and these columns."""
         return pa.table({"block": np.full(len(rows), self.number, np.int32), "ordinal": rows[ORDINAL], **columns})
 
-    def are_in(self, saved: pa.Table, rows: pa.Table) -> np.ndarray:
-        """Which of its loaded rows a table from ``save_by_block`` names."""
-        return self._positions_in(saved, rows) >= 0
-
     def aligned(self, saved: pa.Table, rows: pa.Table) -> pa.Table:
         """A table from ``save_by_block``, row for row with its loaded rows. Those that it lacks get nulls."""
-        positions = self._positions_in(saved, rows)
-        return pa.table({name: take_or_null(saved[name], positions) for name in saved.column_names})
-
-    def _positions_in(self, saved: pa.Table, rows: pa.Table) -> np.ndarray:
-        positions = np.full(self.rows, -1)
-        positions[saved["ordinal"].to_numpy() - self.start] = np.arange(len(saved))
-        return positions[rows[ORDINAL].to_numpy() - self.start]
+        as_read = spread_over(saved, pc.subtract(saved["ordinal"], self.start), self.rows)
+        return as_read.take(pc.subtract(rows[ORDINAL], self.start))
 
     def _settled(self, scratch: Scratch, rows: pa.Table) -> pa.Table:
         listings = np.array([share.listing for share in self.shares], np.int32)
@@ -140,7 +131,7 @@ class SourceBlock:
             verdicts = self.aligned(scratch.get(table), rows)
             rows = with_columns(rows, **{name: pc.coalesce(verdicts[name], rows[name]) for name in judged})
         if self.dropped:
-            rows = rows.filter(~self.are_in(scratch.get(self.dropped), rows))
+            rows = rows.filter(~are_in(scratch.get(self.dropped), rows))
         return rows
 
 
@@ -148,6 +139,11 @@ def save_by_block(database: Database, scratch: Scratch, query: str, /, **paramet
     """Put each block's rows of a result, which has ``ROW_KEY``, in the scratch space. The names, by block number."""
     groups = database.groups("block", f"FROM ({query}) ORDER BY block, ordinal", **parameters)
     return {number: scratch.put(rows.drop_columns("block")) for number, rows in groups}
+
+
+def are_in(saved: pa.Table, rows: pa.Table) -> np.ndarray:
+    """Which of a block's loaded rows a table from ``save_by_block`` names."""
+    return np.isin(rows[ORDINAL], saved["ordinal"])
 
 
 def filled_columns(rows: pa.Table, options: SourceOptions) -> set[str]:

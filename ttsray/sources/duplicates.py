@@ -11,7 +11,7 @@ from ttsray.core.database import Database
 from ttsray.core.rows import AUDIO_REF_COLUMNS
 from ttsray.core.scratch import Scratch
 from ttsray.sources.batches import STATED_ID
-from ttsray.sources.blocks import LISTING, ROW_KEY, SourceBlock, likeliest_files, save_by_block
+from ttsray.sources.blocks import LISTING, ROW_KEY, SourceBlock, are_in, likeliest_files, save_by_block
 from ttsray.sources.names import folded
 
 _REFS = ("source", *AUDIO_REF_COLUMNS)
@@ -106,7 +106,7 @@ def _rows_sharing_an_id(
 
     def sharing(saved: dict[int, str]) -> Iterator[tuple[SourceBlock, pa.Table]]:
         for block, rows in _usable_rows(scratch, [blocks[number] for number in saved]):
-            yield block, rows.filter(block.are_in(scratch.get(saved[block.number]), rows))
+            yield block, rows.filter(are_in(scratch.get(saved[block.number]), rows))
         scratch.drop(saved.values())
 
     database.load("ids", _IDS, map(ids, blocks))

@@ -142,9 +142,11 @@ class StoredDataset:
         with self._reading(self.info.shards[0]) as file:
             return pq.read_schema(file)
 
-    def read_shard(self, shard: Shard, columns: Sequence[str] | None = None) -> pa.Table:
+    def read_shard(self, shard: Shard, columns: Sequence[str] | None = None, *, at_once: bool = False) -> pa.Table:
+        """``at_once`` fetches the whole file in one request, for a reader that wants nearly every column."""
         with self._reading(shard) as file:
-            table = upgrade.read_as_today(functools.partial(read_parquet, file), columns, self.info)
+            read = functools.partial(read_parquet, pa.BufferReader(file.read()) if at_once else file)
+            table = upgrade.read_as_today(read, columns, self.info)
         self._check_footer(shard, len(table), columns, table.column_names)
         return table
 
@@ -160,14 +162,6 @@ class StoredDataset:
             for group in range(len(sizes)):
                 read = functools.partial(parquet.read_row_group, group, use_threads=False)
                 yield upgrade.read_as_today(read, columns, self.info)
-
-    def read_whole(self, shard: Shard, columns: Sequence[str]) -> pa.Table:
-        """In one request, for a reader that wants nearly every column."""
-        with self._reading(shard) as file:
-            read = functools.partial(read_parquet, pa.BufferReader(file.read()))
-            table = upgrade.read_as_today(read, columns, self.info)
-        self._check_footer(shard, len(table), columns, table.column_names)
-        return table
 
     @contextlib.contextmanager
     def open_shard(self, shard: Shard, *, many_columns: bool = False) -> Iterator[pq.ParquetFile]:
@@ -198,6 +192,13 @@ class StoredDataset:
             raise self._fault(file, damage)
         return self.locate(file)
 
+    def is_latest(self) -> bool:
+        return open_dataset(self.location).info.same_as(self.info)
+
+    def require_latest(self) -> None:
+        if not self.is_latest():
+            raise DatasetChanged(f"{self.location} was updated while it was being read. Try again.")
+
     @contextlib.contextmanager
     def _reading(self, file: StoredFile) -> Iterator[pa.NativeFile]:
         try:
@@ -215,8 +216,7 @@ class StoredDataset:
             self.check(self.info.shards[0])
 
     def _fault(self, file: StoredFile, damage: str) -> TtsrayError:
-        if not open_dataset(self.location).info.same_as(self.info):
-            return DatasetChanged(f"{self.location} was updated while it was being read. Try again.")
+        self.require_latest()
         return TtsrayError(f"{self.locate(file)} {damage}. {report_damage(self.location, [file.name])}")
 
 
@@ -256,9 +256,8 @@ def find_dataset(out: str | os.PathLike[str]) -> StoredDataset | None:
         return StoredDataset(location, DatasetInfo.model_validate(fields))
     except ValidationError as error:
         problem = error.errors()[0]
-        raise UsageError(
-            f"{path} is damaged: {'.'.join(map(str, problem['loc']))}: {problem['msg']}. {_REBUILD}"
-        ) from error
+        field = ".".join(map(str, problem["loc"]))
+        raise UsageError(f"{path} is damaged: {field}: {problem['msg']}. {_REBUILD}") from error
 
 
 def open_dataset(out: str | os.PathLike[str]) -> StoredDataset:

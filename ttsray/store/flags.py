@@ -23,14 +23,14 @@ import pyarrow.parquet as pq
 from ttsray.core import storage
 from ttsray.core.database import Database
 from ttsray.core.hashes import hashed
-from ttsray.core.tables import with_columns
+from ttsray.core.tables import count_values, with_columns
 from ttsray.core.tasks import Tasks
 from ttsray.store import upgrade
 from ttsray.store.audit import Audit, audit
 from ttsray.store.audit.findings import FLAGS, WRONG_FLAGS
 from ttsray.store.audit.voices import voice_column
 from ttsray.store.blocks import count_rows
-from ttsray.store.dataset import DatasetChanged, StoredDataset, open_dataset
+from ttsray.store.dataset import StoredDataset
 from ttsray.store.workspace import PUBLISHING
 
 FLAGS_NAME = "flags.parquet"
@@ -68,7 +68,7 @@ def flag_counts(dataset: StoredDataset) -> dict[str, int]:
     """The rows with each flag in the published file, the gravest flag first."""
     counts = Counter[str]()
     for table in published_flags(dataset, ["flag"]):
-        counts.update({found["values"]: found["counts"] for found in pc.value_counts(table["flag"]).to_pylist()})
+        counts.update(count_values(table["flag"]))
     return {flag: counts[flag] for flag in FLAGS if counts[flag]}
 
 
@@ -131,8 +131,7 @@ def _wait_for_run(dataset: StoredDataset) -> None:
     patience_s = count_rows(dataset.info.shards) * _WAIT_S_PER_ROW
     deadline = time.monotonic() + patience_s
     while not has_current_flags(dataset):
-        if not open_dataset(dataset.location).info.same_as(dataset.info):
-            raise DatasetChanged(f"{dataset.location} was updated while it was being read. Try again.")
+        dataset.require_latest()
         marker = storage.stat(f"{dataset.location}/{PUBLISHING}")
         if not marker or time.time() - marker.mtime_ns / 1e9 > patience_s or time.monotonic() > deadline:
             return

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from ttsray.core.errors import UsageError
 from ttsray.core.hashes import hashed, places_in
 from ttsray.core.rows import HEARD_LANGUAGE
+from ttsray.core.tables import count_values
 from ttsray.core.wording import counted
 from ttsray.store.audit.findings import FLAGS, WRONG_FLAGS, parse_flags
 from ttsray.store.blocks import count_rows, with_places
@@ -155,9 +156,8 @@ def _doubt(dataset: StoredDataset, judged: np.ndarray, wrong: np.ndarray) -> str
         flagged, total = Counter[str](), Counter[str]()
         for shard, place in with_places(dataset.info.shards):
             languages = dataset.read_shard(shard, [HEARD_LANGUAGE]).column(0)
-            for counts, mask in ((flagged, wrong), (total, judged)):
-                found = pc.value_counts(languages.filter(mask[place]).drop_null()).to_pylist()
-                counts.update({one["values"]: one["counts"] for one in found})
+            flagged += count_values(languages.filter(wrong[place]).drop_null())
+            total += count_values(languages.filter(judged[place]).drop_null())
         groups += [(f"clips in the language {code}", count, total[code]) for code, count in flagged.most_common()]
     for noun, count, size in groups:
         if count >= _MANY_ROWS and 2 * count > size:

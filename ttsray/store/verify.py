@@ -78,7 +78,7 @@ def examine_latest(out: str, tasks: Tasks) -> tuple[StoredDataset, Findings]:
 
 def _stood_still(dataset: StoredDataset, was_publishing: bool) -> bool:
     # The marker is looked at first: a run that has removed it again has replaced dataset.json.
-    return was_interrupted(dataset) == was_publishing and open_dataset(dataset.location).info.same_as(dataset.info)
+    return was_interrupted(dataset) == was_publishing and dataset.is_latest()
 
 
 def examine(dataset: StoredDataset, tasks: Tasks) -> Findings:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from ttsray.core.errors import UsageError
 from ttsray.core.nearest import describe_unknown
+from ttsray.core.tables import is_numeric
 from ttsray.store.dataset import StoredDataset
 
 _CONDITION = re.compile(r"([^<>=!]+)(<=|>=|!=|==|=|<|>)(?![<>=])(.*)", re.DOTALL)
@@ -34,7 +35,7 @@ class Condition:
     def holds(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """True or false for each cell, never null."""
         if self.operator in _ORDERS:
-            numbers = cells if _is_numeric(cells.type) else self._to_numbers(cells)
+            numbers = cells if is_numeric(cells.type) else self._to_numbers(cells)
             return pc.fill_null(_compare(_ORDERS[self.operator], numbers, self.value), False)
         equal = self._is_among(cells, self._values())
         return pc.invert(equal) if self.operator == "!=" else equal
@@ -77,7 +78,7 @@ class Condition:
         return typed | set(map(_unquoted, typed))
 
     def _is_among(self, cells: pa.ChunkedArray, values: set[str]) -> pa.ChunkedArray:
-        if _is_numeric(cells.type):
+        if is_numeric(cells.type):
             numbers, equal = cells, pc.and_(pc.is_null(cells), "" in values)
         elif self.loose:
             words = folded(cells)
@@ -117,16 +118,16 @@ def parse_condition(text: str, dataset: StoredDataset) -> Condition:
         raise UsageError(f"The filter {text!r} holds several conditions. Give each as a filter of its own.")
     if operator in _ORDERS and (percent := _PERCENTILE.fullmatch(value)):
         value = repr(_percentile(dataset, column, float(percent[1]), text))
-    is_numeric = _is_numeric(schema.field(column).type)
+    holds_numbers = is_numeric(schema.field(column).type)
     must_be_numbers = []
     if operator in _ORDERS:
         must_be_numbers = [value]
-    elif value and is_numeric:
+    elif value and holds_numbers:
         must_be_numbers = value.split(",")
     if not all(_is_number(number.strip()) for number in must_be_numbers):
         raise UsageError(f"The filter {text!r} needs a number such as 3.5 in place of {value!r}.")
     loose = column in carried or column == "language"
-    by_number = operator in _ORDERS or is_numeric
+    by_number = operator in _ORDERS or holds_numbers
     return Condition(text, column, operator, value, loose, names_exactly=not (loose or by_number))
 
 
@@ -148,7 +149,7 @@ def _percentile(dataset: StoredDataset, column: str, percent: float, text: str) 
     parts = [np.zeros(0, np.float32)]
     for table in dataset.tables([column]):
         cells = table.column(0)
-        numbers = (cells if _is_numeric(cells.type) else _parse_numbers(folded(cells))).to_numpy()
+        numbers = (cells if is_numeric(cells.type) else _parse_numbers(folded(cells))).to_numpy()
         parts.append(numbers[np.isfinite(numbers)])
     numbers = np.concatenate(parts)
     if not len(numbers):
@@ -162,10 +163,6 @@ def _unquoted(value: str) -> str:
 
 def _is_plain(type: pa.DataType) -> bool:
     return not (pa.types.is_nested(type) or pa.types.is_binary(type) or pa.types.is_large_binary(type))
-
-
-def _is_numeric(type: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(type) or pa.types.is_floating(type))
 
 
 def _is_number(word: str) -> bool:

@@ -9,6 +9,7 @@
 """
 
 import contextlib
+import hashlib
 import os
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -22,7 +23,6 @@ from ttsray.core.errors import UsageError
 from ttsray.core.threads import in_threads
 from ttsray.store import journal, lock
 from ttsray.store.dataset import INFO_NAME, DatasetInfo, Shard, StoredDataset, StoredFile, damage_in, find_dataset
-from ttsray.store.files import write_file
 
 STATE = ".ttsray"
 STAGED = f"{STATE}/staged"
@@ -42,6 +42,15 @@ _OWN_NAME = re.compile(r".+-[0-9a-f]{20}(\.\w+)?|\.[0-9a-f]{32}\.partial")
 def asset_name(name: str, key: str, folder: str = "assets") -> str:
     path = PurePosixPath(name)
     return f"{folder}/{path.stem}-{key[:20]}{path.suffix}"
+
+
+def store_asset(out: str, title: str, data: bytes | pa.Buffer, name: str | None = None) -> StoredFile:
+    """Write it unless it is there and sound. Without a ``name``, it is named for its title and its content."""
+    sha256 = hashlib.sha256(data).hexdigest()
+    file = StoredFile(name=name or asset_name(title, sha256), bytes=len(data), sha256=sha256)
+    if damage_in(out, file):
+        storage.write_bytes(f"{out}/{file.name}", data)
+    return file
 
 
 def check_ownership(out: str) -> None:
@@ -94,10 +103,6 @@ class Workspace:
             commit.shards = [shard if shard.name in staged else _in_data(shard) for shard in commit.shards]
             yield commit
 
-    def store_asset(self, file: StoredFile, data: bytes | pa.Buffer) -> None:
-        if damage_in(self.out, file):
-            self.write(file.name, data)
-
     @contextlib.contextmanager
     def publishing(self, info: DatasetInfo, keep: Collection[str] = ()) -> Iterator[tuple[StoredDataset, bool]]:
         """Make ``info`` the dataset. Yields it, and whether files derived from it may be out of date.
@@ -133,7 +138,7 @@ class Workspace:
 
     def write(self, name: str, data: bytes | pa.Buffer) -> None:
         self.require_lock()
-        write_file(self.out, name, data)
+        storage.write_bytes(f"{self.out}/{name}", data)
 
     def delete(self, names: Collection[str]) -> None:
         if names:

@@ -7,7 +7,6 @@ import posixpath
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from ttsray.core import storage
 from ttsray.core.batching import batched, runs
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import READ_ERROR
+from ttsray.core.threads import in_threads
 from ttsray.core.wording import counted
 from ttsray.sources.finding.texts import Texts
 from ttsray.sources.finding.walk import entries
@@ -26,6 +26,7 @@ from ttsray.text.files import TEXT_FILE
 
 _SIDECARS = (".normalized.txt", ".txt", ".lab", ".original.txt")
 _JSON_SAMPLE = 3
+_FILES_AT_ONCE = 1024
 _MAX_RANGES = 32  # each lists its whole folder again
 _MICROPHONE = re.compile(r"_mic\d$")
 
@@ -145,6 +146,12 @@ class AudioFiles:
         return chosen
 
 
+def _clips(packs: Sequence[bytes]) -> Iterator[str]:
+    for packed in packs:
+        for item in pickle.loads(zlib.decompress(packed)):
+            yield from [item] if isinstance(item, str) else item.clips()
+
+
 def list_audio(
     request: Request,
     files: AudioFiles,
@@ -189,27 +196,18 @@ def list_audio(
         find = Sidecars(options).find
         if options.recordings:
             find = functools.partial(text_of, Texts(root, options.language, texts, is_single))
-        found = ((audio, find(audio)) for audio in clips(packs, is_last))
+        found = ((audio, find(audio)) for audio in _clips(packs))
         pairs = (pair for pair in found if pair[1] or not paired_only)
-        if not storage.is_remote(root):
-            yield from map(row_for, pairs)
-            return
-        with ThreadPoolExecutor(16) as pool:
-            for chunk in batched(pairs, 1024):
-                yield from pool.map(row_for, chunk)
+        for some in batched(pairs, _FILES_AT_ONCE):
+            yield from in_threads(row_for, some, root)
+        if is_last and note:
+            listing.note(note)
 
     def text_of(finder: Texts, audio: str) -> str | None:
         text, remarks = finder.of(audio)
         for remark in remarks:
             listing.note(remark)
         return text
-
-    def clips(packs: Sequence[bytes], is_last: bool) -> Iterator[str]:
-        for packed in packs:
-            for item in pickle.loads(zlib.decompress(packed)):
-                yield from [item] if isinstance(item, str) else item.clips()
-        if is_last and note:
-            listing.note(note)
 
     def parts(_: int) -> list[tuple[tuple[list[bytes], bool], int]]:
         return [(([packed], at == len(files.parts)), count) for at, (packed, count) in enumerate(files.parts, 1)]

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from ttsray.audio.containers import RATE_COLUMNS, parquet_member
 from ttsray.core.errors import UsageError
+from ttsray.core.tables import is_numeric
 from ttsray.sources.carried import rank_and_item
 from ttsray.sources.listing import Request, Row
 from ttsray.sources.names import stem
@@ -82,7 +83,7 @@ def _hints(column: pa.Array) -> tuple[pa.Array | None, list[bool] | None]:
 def _list_values(column: pa.Array) -> list[Any]:
     """Numbers stay in NumPy where they can: a row of codes has thousands."""
     item = rank_and_item(column.type)[1]
-    if not _is_number(item):
+    if not is_numeric(item):
         return list(column.to_pylist())
     return [_list_value(cell) if cell.is_valid else None for cell in column]
 
@@ -138,11 +139,7 @@ def _sample_type(type: pa.DataType) -> pa.DataType | None:
     if pa.types.is_struct(type) and type.get_field_index("array") >= 0 and not _holds_files(type):
         type = type.field("array").type
     rank, item = rank_and_item(type)
-    return item if rank in (1, 2) and _is_number(item) else None
-
-
-def _is_number(type: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(type) or pa.types.is_floating(type))
+    return item if rank in (1, 2) and is_numeric(item) else None
 
 
 def _is_binary(type: pa.DataType) -> bool:

@@ -92,7 +92,7 @@ class ShardReader:
         shard, names = self._shards[number], self._schema.names
         with holding_back_forks(), self._explaining_updates():
             if self._index.stored_share >= _WHOLE_SHARD_SHARE:
-                table = self._dataset.read_whole(shard, names)
+                table = self._dataset.read_shard(shard, names, at_once=True)
             else:
                 with self._dataset.open_shard(shard, many_columns=True) as file:
                     read = functools.partial(file.read, use_threads=False)
