@@ -64,7 +64,7 @@ class PtDataset:
         names = [name for names in notes.values() for name in names]
         notices = pt_files.sync(self.dataset, Workspace(str(self.out), lambda: None), self.tasks, False, names)
         for note in notes:
-            storage.delete(note)
+            storage.delete(f"{self.out}/{note}")
         return notices
 
     def written_by_sync(self):

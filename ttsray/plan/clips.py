@@ -20,7 +20,7 @@ KNOWN_HASH = "_known_hash"
 """The hash of a clip's samples, where this run has decoded it to learn that."""
 READ_FAULT = "_read_fault"
 """Why a clip's audio could not be read, where a published row stands in for it."""
-RECORDING_STAMP = "_recording_stamp"
+UNCUT_STAMP = "_uncut_stamp"
 """The stamp from which those of a cut recording's clips are made."""
 
 
@@ -58,7 +58,7 @@ def numbering(graph: Graph) -> Node | None:
 
 def clip_stamps(clips: pa.Table) -> pa.ChunkedArray:
     """For the clips of cut recordings. Those of separate channels may have the same times."""
-    clips = with_columns(clips, audio_stamp=clips[RECORDING_STAMP])
+    clips = with_columns(clips, audio_stamp=clips[UNCUT_STAMP])
     columns = ["audio_stamp", "_offset_s", "duration_s"]
     if clips["channel"].null_count == len(clips):
         return stamp(clips, columns)

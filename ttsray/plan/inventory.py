@@ -117,7 +117,7 @@ class Inventory:
         shard = Shard(name=name, bytes=stat.size if stat else 0, sha256="", rows=rows, audio_s=0)
         return KnownShard(shard, fingerprints, "unlisted")
 
-    def _in_attic(self, kept: attic.Kept, trusted_before_ns: int) -> KnownShard:
+    def _in_attic(self, kept: attic.AtticFile, trusted_before_ns: int) -> KnownShard:
         rows, fingerprints = read_footer(f"{self._workspace.out}/{kept.file.name}")
         shard = Shard(**kept.file.model_dump(), rows=rows, audio_s=0)
         return KnownShard(shard, fingerprints, "attic", trusted_before_ns, kept.since_s)

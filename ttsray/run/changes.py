@@ -17,20 +17,20 @@ _COUNTS = """
 """
 
 
-class Changes(NamedTuple):
+class RowChanges(NamedTuple):
     added: int
     removed: int
     relabelled: int
     new_text: int
 
 
-def count_changes(before: StoredDataset, after: StoredDataset, database: Database) -> Changes:
+def count_changes(before: StoredDataset, after: StoredDataset, database: Database) -> RowChanges:
     """Shards are immutable, so only those that one of the two lacks are read."""
     shared = {shard.sha256 for shard in before.info.shards} & {shard.sha256 for shard in after.info.shards}
     for name, dataset in (("before", before), ("after", after)):
         own = [shard for shard in dataset.info.shards if shard.sha256 not in shared]
         database.load(name, _SCHEMA, _labels(dataset, own))
-    return Changes(*database.rows(_COUNTS)[0])
+    return RowChanges(*database.rows(_COUNTS)[0])
 
 
 def _labels(dataset: StoredDataset, shards: Sequence[Shard]) -> Iterator[pa.Table]:

@@ -14,7 +14,7 @@ from ttsray.core.scratch import Scratch
 from ttsray.core.tables import Cells, in_slices, with_columns, with_rejections
 from ttsray.core.tasks import Tasks
 from ttsray.core.threads import in_threads
-from ttsray.plan.clips import KNOWN_HASH, READ_FAULT, RECORDING_STAMP, ClipTable, clip_stamps, label_clips, numbering
+from ttsray.plan.clips import KNOWN_HASH, READ_FAULT, UNCUT_STAMP, ClipTable, clip_stamps, label_clips, numbering
 from ttsray.plan.corrections.apply import with_corrections
 from ttsray.plan.corrections.corrections import CorrectedClips, Corrections
 from ttsray.plan.ids import has_namesakes, keep_ids
@@ -222,7 +222,7 @@ def _expand(rows: pa.Table, cuts: pa.Table, splits: bool) -> pa.Table:
         return clips
     numbers = pa.array(np.arange(len(cuts)) - np.searchsorted(parents, parents)).cast(pa.string())
     ids = pc.binary_join_element_wise(clips["id"], pc.coalesce(cuts["name"], pc.utf8_lpad(numbers, 5, "0")), "_")
-    clips = with_columns(clips, **{RECORDING_STAMP: clips["audio_stamp"]})
+    clips = with_columns(clips, **{UNCUT_STAMP: clips["audio_stamp"]})
     return with_columns(
         clips, id=pc.if_else(clips["_offset_s"].is_null(), clips["id"], ids), audio_stamp=clip_stamps(clips)
     )

@@ -187,7 +187,7 @@ def _sync_lists(
 ) -> None:
     """A shard never changes, so the file named after it is right unless it is harmed or other rows are left out."""
     folder, memo = f"{dataset.location}/{pt.FOLDERS['shards']}", f"{dataset.location}/{pt_memo.LISTS}"
-    present = pt_memo.looks(folder)
+    present = pt_memo.sizes_and_times(folder)
     wanted = set(map(pt.list_name, dataset.info.shards))
     before = pt_memo.read(memo)
     noted = {} if before is None else {entry["name"]: entry for entry in before.to_pylist()}
@@ -236,7 +236,7 @@ def _settle(
         if saved is None or not (saved == data or (checksum is None and pt.saved_again(saved) == data)):
             storage.write_bytes(location, data, durable=durable)
             saved = data
-    size, time = pt_memo.look(location)
+    size, time = pt_memo.size_and_time(location)
     return entry | {"size": size, "time": time, "checksum": pt_memo.checksum(saved)}
 
 

@@ -79,8 +79,8 @@ class Run:
             fit.with_fitted_files(graph, workspace), naming, workers.scratch.folder, corrections.merges
         )
         rows = locate_rows(corpus, self._spec, corrections, workspace, workers)
-        self._notes = suspects(workspace.out)
-        self._suspects = {name for names in self._notes.values() for name in names}
+        self._damage_reports = suspects(workspace.out)
+        self._suspects = {name for names in self._damage_reports.values() for name in names}
         self._inventory = Inventory(workspace, workers.scratch, self._suspects)
         self._places = Places(workspace, corpus.places, options.command.audio_root)
         self._encoded = Encoded()
@@ -255,7 +255,7 @@ class Run:
             workspace.delete([file.name for file in attic.older_than(attic.contents(workspace.out), attic.KEPT_DAYS)])
             audit, flags = self._audit(dataset, changed, read_audio)
             pt_lines = pt_files.sync(dataset, workspace, workers, spec.is_heavy, self._suspects)  # by the audit's flags
-            workspace.delete([note.removeprefix(f"{workspace.out}/") for note in self._notes])
+            workspace.delete(self._damage_reports)
             labelled = "speaker" in spec.graph.made_labels
             speakers = [workers.compare(functools.partial(summary.speaker_line, dataset))] if labelled else []
         lines = summary.finished_lines(plan.tally, dataset, self._encoded.rows, self._elapsed_s(), changed)

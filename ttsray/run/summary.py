@@ -12,7 +12,7 @@ from ttsray.plan.plan import Plan
 from ttsray.plan.spec import Spec
 from ttsray.plan.tally import Tally
 from ttsray.recipes.section import MEASURES
-from ttsray.run.changes import Changes
+from ttsray.run.changes import RowChanges
 from ttsray.sources.recordings import LONG_ROW_S, long_rows_advice
 from ttsray.store import attic, pt
 from ttsray.store.audit.findings import speaker_name
@@ -110,7 +110,7 @@ def language_lines(seconds: Mapping[str, float]) -> list[str]:
     return [f"The clips are in several languages: {shares}. To select one: --where language={codes[0]}"]
 
 
-def change_lines(changes: Changes) -> list[str]:
+def change_lines(changes: RowChanges) -> list[str]:
     names = ("added", "removed", "relabelled", "with a new text")
     parts = [f"{rows:,} {name}" for rows, name in zip(changes, names, strict=True) if rows]
     return [f"Clips changed: {', '.join(parts)}."] if parts else []

@@ -28,7 +28,7 @@ ORDINAL, LISTING = "_ordinal", "_listing"
 ROW_KEY = pa.schema({"block": pa.int32(), "ordinal": pa.int64()})
 """How a query names a row."""
 
-_JUDGED_COLUMNS = ("id", "reason", "detail")
+_CHANGING_COLUMNS = ("id", "reason", "detail")
 
 
 @dataclass(slots=True)
@@ -71,7 +71,7 @@ class SourceBlock:
     exact: str | None = None
     """The table of the rows whose path must match letter for letter."""
 
-    verdicts: list[str] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)
     """Tables of new ids and rejections. Their cells replace the earlier ones, where they are not null."""
 
     @property
@@ -90,7 +90,7 @@ class SourceBlock:
     @property
     def tables(self) -> list[str]:
         """All that it has in the scratch space."""
-        return [name for name in (self.name, self.dropped, self.exact, *self.verdicts) if name]
+        return [name for name in (self.name, self.dropped, self.exact, *self.changes) if name]
 
     def load(self, scratch: Scratch, columns: Sequence[str]) -> pa.Table:
         """Columns that every block has, with each row's ordinal and listing."""
@@ -125,11 +125,10 @@ class SourceBlock:
         listings = np.array([share.listing for share in self.shares], np.int32)
         rows = rows.append_column(ORDINAL, pa.array(np.arange(self.start, self.start + len(rows))))
         rows = rows.append_column(LISTING, pa.array(listings.repeat([share.rows for share in self.shares])))
-        judged = [name for name in _JUDGED_COLUMNS if name in rows.column_names]
-        tables = self.verdicts if judged else []
-        for table in tables:
-            verdicts = self.aligned(scratch.get(table), rows)
-            rows = with_columns(rows, **{name: pc.coalesce(verdicts[name], rows[name]) for name in judged})
+        if names := [name for name in _CHANGING_COLUMNS if name in rows.column_names]:
+            for table in self.changes:
+                changes = self.aligned(scratch.get(table), rows)
+                rows = with_columns(rows, **{name: pc.coalesce(changes[name], rows[name]) for name in names})
         if self.dropped:
             rows = rows.filter(~are_in(scratch.get(self.dropped), rows))
         return rows

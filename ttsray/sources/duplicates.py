@@ -83,7 +83,7 @@ def settle_ids(database: Database, scratch: Scratch, blocks: list[SourceBlock], 
         _find_repeats(database, names)
         renamed = _find_namesakes(database)
         for number, name in save_by_block(database, scratch, "FROM rejections UNION ALL BY NAME FROM new_ids").items():
-            blocks[number].verdicts.append(name)
+            blocks[number].changes.append(name)
         if not renamed:
             return
         compare_all = False  # a new id may be taken too

@@ -17,7 +17,7 @@ from ttsray.sources.finding.walk import Folders, walk_in_tasks
 from ttsray.sources.formats import open_manifest
 from ttsray.sources.listing import Listing, NotAManifest, Request, Row
 from ttsray.sources.names import is_media, split_among
-from ttsray.sources.readers.audio_files import AudioFiles, Sidecars, list_audio
+from ttsray.sources.readers.audio_files import AudioFiles, TranscriptFinder, list_audio
 from ttsray.sources.readers.known_corpus import KnownCorpus, known_corpora
 from ttsray.sources.recordings import text_advice, transcribe_advice, unread_text
 from ttsray.sources.tables.columns import is_prose, share
@@ -61,11 +61,11 @@ class _Contents:
 
 
 def _look_through(request: Request, part_rows: int, walk: Folders) -> _Contents:
-    contents, sidecars = _Contents(), Sidecars(request.options)
+    contents, transcripts = _Contents(), TranscriptFinder(request.options)
     own_texts, all_texts = Texts(), Texts(request.location)
     for folder, subfolders, files in walk:
         media = list(filter(is_media, files))
-        is_paired = any(sidecars.find(f"{folder}/{name}") for name in media)
+        is_paired = any(transcripts.find(f"{folder}/{name}") for name in media)
         found: list[Listing] = []
         if request.options.format != "folder":
             found, errors = _manifests(request, folder, files, is_paired)
@@ -81,11 +81,11 @@ def _look_through(request: Request, part_rows: int, walk: Folders) -> _Contents:
             subfolders.clear()
         elif media:
             clips = contents.loose.add_folder(folder, media, part_rows)
-            count = sidecars.count_beside(folder, clips) if request.need_text else len(clips)
+            count = transcripts.count_beside(folder, clips) if request.need_text else len(clips)
             contents.least_loose_rows += count
             if count < len(clips) and not (contents.unread_text or contents.known):
                 sample = (f"{folder}/{name}" for name in clips[:_SAMPLE_ROWS])
-                unpaired = itertools.filterfalse(sidecars.find, sample)
+                unpaired = itertools.filterfalse(transcripts.find, sample)
                 contents.unread_text = unread_text(unpaired, own_texts if is_paired else all_texts)
             contents.paired |= is_paired
     contents.loose.pack(part_rows)
@@ -230,12 +230,12 @@ def _candidates(files: list[str], paired: bool) -> list[str]:
     names = list(filter(_is_candidate, files))
     clips = {name.rpartition(".")[0] for name in files if is_media(name)} if names else set()
 
-    def is_sidecar(name: str) -> bool:
+    def is_transcript(name: str) -> bool:
         base, extension = posixpath.splitext(name)
         beside_a_clip = base in clips or posixpath.splitext(base)[0] in clips
         return (beside_a_clip and extension.lower() in (".txt", ".json")) or (paired and name.endswith(".trans.tsv"))
 
-    names = [name for name in names if not is_sidecar(name)]
+    names = [name for name in names if not is_transcript(name)]
     counts = Counter(name.rpartition(".")[2].lower() for name in names)
     crowded = tuple(f".{kind}" for kind in ("txt", "json") if counts[kind] > _MAX_UNLIKELY_FILES)
     return [name for name in names if not name.lower().endswith(crowded) or name in _PREFERRED or _is_likely(name)]

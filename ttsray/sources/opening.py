@@ -19,7 +19,7 @@ from ttsray.sources.formats import FORMATS, open_manifest
 from ttsray.sources.listing import Listing, Request
 from ttsray.sources.names import is_media
 from ttsray.sources.options import SourceOptions
-from ttsray.sources.readers.audio_files import AudioFiles, Sidecars, list_audio
+from ttsray.sources.readers.audio_files import AudioFiles, TranscriptFinder, list_audio
 from ttsray.sources.readers.dataset import dataset_at, open_as_source
 from ttsray.sources.recordings import text_advice, transcribe_advice, unread_text
 from ttsray.sources.sharing import each_with_tasks
@@ -50,9 +50,9 @@ def open_sources(sources: Sources, options: SourceOptions, need_text: bool, task
     folders = set(itertools.compress(locations, in_threads(storage.is_folder, locations, locations[0])))
     clips = [location for location in locations if is_media(location) and location not in folders]
     others = any(not is_media(location) and location not in folders for location in locations)
-    finder = Sidecars(options)
-    sidecars = {found for clip in clips for found in finder.all(clip)} if others else ()  # as clips/* gives them
-    wanted = [at for at in locations if at in folders or not (is_media(at) or at in sidecars)]
+    finder = TranscriptFinder(options)
+    transcripts = {found for clip in clips for found in finder.all(clip)} if others else ()  # as clips/* gives them
+    wanted = [at for at in locations if at in folders or not (is_media(at) or at in transcripts)]
     texts = _texts_among([at for at in wanted if at not in folders], options) if clips or folders else {}
     wanted = [at for at in wanted if at not in texts]
     requests = [(Request(location, options, need_text), location in folders) for location in wanted]

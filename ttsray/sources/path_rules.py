@@ -25,7 +25,7 @@ _COLUMNS = ("audio", "audio_member", "reason")
 _PATHS = pa.schema([*ROW_KEY, ("listing", pa.int32()), ("key", pa.string()), ("path", pa.string())])
 
 
-class _Question(NamedTuple):
+class _Manifest(NamedTuple):
     source: str
     places: list[tuple[str, int, int]]
     """For each of the listing's blocks: its name, and the start and number of the listing's paths in it."""
@@ -35,24 +35,24 @@ class _Question(NamedTuple):
 
     @property
     def reads(self) -> int:
-        """About how many blocks and folders it takes to answer it."""
+        """About how many blocks and folders it takes to choose its rule."""
         return min(len(self.places), _SAMPLE_ROWS) + 1
 
 
 def choose_rules(tasks: Tasks, blocks: list[SourceBlock], listings: Sequence[Listing], options: SourceOptions) -> None:
     """Set the ``rule`` of every share that needs one."""
-    questions = {}
+    manifests = {}
     for number, listing in enumerate(listings):
         if not listing.found_on_disk:
-            questions[number] = _Question(listing.source, [], set())
+            manifests[number] = _Manifest(listing.source, [], set())
     for block in blocks:
         start = 0
         for share in block.shares:
-            if share.listing in questions and share.paths:
-                questions[share.listing].places.append((block.name, start, share.paths))
+            if share.listing in manifests and share.paths:
+                manifests[share.listing].places.append((block.name, start, share.paths))
             start += share.paths
-    while questions:
-        rules = dict(zip(questions, _choose_all(tasks, options, list(questions.values())), strict=True))
+    while manifests:
+        rules = dict(zip(manifests, _choose_all(tasks, options, list(manifests.values())), strict=True))
         for block in blocks:
             for share in block.shares:
                 share.rule = rules.get(share.listing, share.rule)
@@ -61,9 +61,9 @@ def choose_rules(tasks: Tasks, blocks: list[SourceBlock], listings: Sequence[Lis
         if not dropping:
             return
         refused = tasks.compare(functools.partial(_with_clashing_tails, tasks.scratch, blocks, dropping))
-        questions = {number: questions[number] for number in refused}
-        for number, question in questions.items():
-            question.refused.add(rules[number].dropped)
+        manifests = {number: manifests[number] for number in refused}
+        for number, manifest in manifests.items():
+            manifest.refused.add(rules[number].dropped)
 
 
 def mark_exact_spellings(database: Database, scratch: Scratch, blocks: list[SourceBlock]) -> None:
@@ -78,33 +78,33 @@ def mark_exact_spellings(database: Database, scratch: Scratch, blocks: list[Sour
             blocks[number].exact = name
 
 
-def _choose_all(tasks: Tasks, options: SourceOptions, questions: list[_Question]) -> list[PathRule]:
+def _choose_all(tasks: Tasks, options: SourceOptions, manifests: list[_Manifest]) -> list[PathRule]:
     """On the driver, unless the manifests are many."""
-    batches = list(runs(questions, lambda question: question.reads, _READS_PER_TASK))
+    batches = list(runs(manifests, lambda manifest: manifest.reads, _READS_PER_TASK))
     choose = functools.partial(_choose, tasks.scratch, options)
     chosen = tasks.map(choose, batches) if len(batches) > _DRIVER_BATCHES else map(choose, batches)
     return [rule for rules in chosen for rule in rules]
 
 
-def _choose(scratch: Scratch, options: SourceOptions, questions: list[_Question]) -> list[PathRule]:
+def _choose(scratch: Scratch, options: SourceOptions, manifests: list[_Manifest]) -> list[PathRule]:
     @functools.lru_cache(maxsize=1)
     def paths(name: str) -> pa.ChunkedArray:
         rows = scratch.get(name, _COLUMNS)
         return rows["audio"].filter(names_a_file(rows))
 
-    def choose(question: _Question) -> PathRule:
-        total = sum(count for *_, count in question.places)
+    def choose(manifest: _Manifest) -> PathRule:
+        total = sum(count for *_, count in manifest.places)
         before, sample = 0, []
         spread = np.unique(np.linspace(0, total - 1, min(total, _SAMPLE_ROWS)).astype(int))
-        for name, start, count in question.places:
+        for name, start, count in manifest.places:
             own = spread[(before <= spread) & (spread < before + count)]
             if len(own):
                 sample += paths(name).take(own - before + start).to_pylist()
             before += count
-        return finder.choose(question.source, sample, lambda rule: rule.dropped not in question.refused)[0]
+        return finder.choose(manifest.source, sample, lambda rule: rule.dropped not in manifest.refused)[0]
 
     finder = PathFinder(options)
-    return list(map(choose, questions))
+    return list(map(choose, manifests))
 
 
 def _with_clashing_tails(

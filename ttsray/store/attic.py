@@ -18,12 +18,12 @@ KEPT_DAYS = 30
 _NAME = re.compile(r"(\d+)-([0-9a-f]{64})\.parquet")
 
 
-class Kept(NamedTuple):
+class AtticFile(NamedTuple):
     file: StoredFile
     since_s: int
 
 
-def contents(out: str) -> list[Kept]:
+def contents(out: str) -> list[AtticFile]:
     names = sorted(storage.list_names(f"{out}/{FOLDER}"))
     found = list(filter(None, map(_NAME.fullmatch, names)))
     stats = in_threads(storage.stat, [f"{out}/{FOLDER}/{match.string}" for match in found], out)
@@ -31,11 +31,13 @@ def contents(out: str) -> list[Kept]:
     for match, stat in zip(found, stats, strict=True):
         since_s, sha256 = match.groups()
         if stat:
-            kept.append(Kept(StoredFile(name=f"{FOLDER}/{match.string}", bytes=stat.size, sha256=sha256), int(since_s)))
+            kept.append(
+                AtticFile(StoredFile(name=f"{FOLDER}/{match.string}", bytes=stat.size, sha256=sha256), int(since_s))
+            )
     return kept
 
 
-def older_than(kept: list[Kept], days: float) -> list[StoredFile]:
+def older_than(kept: list[AtticFile], days: float) -> list[StoredFile]:
     return [file for file, since_s in kept if since_s <= time.time() - days * 86_400]
 
 

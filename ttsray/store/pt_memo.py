@@ -32,8 +32,8 @@ SCHEMA = pa.schema(
 )
 """An entry with nothing but a name says only that the file is ours."""
 
-Look = tuple[int, int] | tuple[None, None]
-"""A file's size and time, if there is one."""
+SizeAndTime = tuple[int, int] | tuple[None, None]
+"""Nones where there is no file."""
 
 
 def memo_name(shard: Shard) -> str:
@@ -66,14 +66,14 @@ def checksum_of(location: str) -> int:
     return digest.intdigest()
 
 
-def look(location: str) -> Look:
+def size_and_time(location: str) -> SizeAndTime:
     if storage.is_remote(location):
         found = storage.stat(location)
         return _in_seconds(*found) if found else (None, None)
-    return _look_on_disk(location, None)
+    return _on_disk(location, None)
 
 
-def _look_on_disk(path: str, folder: int | None) -> Look:
+def _on_disk(path: str, folder: int | None) -> SizeAndTime:
     try:
         status = os.stat(path, dir_fd=folder)
     except FileNotFoundError:
@@ -104,14 +104,14 @@ def _list_on_disk(folder: str) -> Iterator[tuple[str, int, int]]:
     try:
         for name in storage.list_names(folder):
             name = name.encode(errors="replace").decode()  # a name that is not text is none of ours
-            found = _look_on_disk(name, descriptor)
+            found = _on_disk(name, descriptor)
             if found[0] is not None:
                 yield name, *found
     finally:
         os.close(descriptor)
 
 
-def looks(folder: str) -> dict[str, Look]:
+def sizes_and_times(folder: str) -> dict[str, SizeAndTime]:
     """For a folder that has a file for each shard."""
     return {name: (size, time) for name, size, time in _list_files(folder)}
 

@@ -16,7 +16,7 @@ from ttsray.core.hashes import as_fractions, hashed, places_in
 from ttsray.store import upgrade
 from ttsray.store.blocks import count_rows, with_places
 from ttsray.store.dataset import StoredDataset
-from ttsray.store.where import find_column, folded
+from ttsray.store.where import find_column, normalised
 
 TRAIN, VALID, TEST, COPY, _NOT_GIVEN, _UNKNOWN = range(6)
 """``COPY`` is for a row that cannot stay on its side, since another side has its audio."""
@@ -143,7 +143,7 @@ def _given_sides(dataset: StoredDataset, column: str, wanted: np.ndarray) -> np.
     sides = np.empty(len(wanted), np.int8)
     for shard, place in with_places(dataset.info.shards):
         rows = dataset.read_shard(shard, [column])
-        labels = pc.dictionary_encode(folded(rows[column]).combine_chunks())
+        labels = pc.dictionary_encode(normalised(rows[column]).combine_chunks())
         by_label = [_given_side(label) for label in labels.dictionary.to_pylist()]
         sides[place] = np.array(by_label)[labels.indices.to_numpy()]
         unknown = rows[column].filter(wanted[place] & (sides[place] == _UNKNOWN))

@@ -19,7 +19,10 @@ def report_damage(out: str, names: list[str]) -> str:
 
 
 def suspects(out: str) -> dict[str, list[str]]:
-    """The names in each note, by the note's location. A run deletes the notes that it has dealt with."""
-    names = (name for name in storage.list_names(f"{out}/{FOLDER}") if not name.endswith(storage.TEMPORARY_SUFFIX))
-    notes = (f"{out}/{FOLDER}/{name}" for name in names)
-    return {note: storage.read_bytes(note).decode(errors="replace").split("\n") for note in notes}
+    """The files that each report names, by the report's own name. A run deletes the reports that it has dealt with."""
+    reports = {}
+    for name in storage.list_names(f"{out}/{FOLDER}"):
+        if not name.endswith(storage.TEMPORARY_SUFFIX):
+            text = storage.read_bytes(f"{out}/{FOLDER}/{name}").decode(errors="replace")
+            reports[f"{FOLDER}/{name}"] = text.split("\n")
+    return reports

@@ -29,7 +29,7 @@ _SHOWN = 20
 _ATTEMPTS = 4
 
 
-class Findings(NamedTuple):
+class Diagnosis(NamedTuple):
     problems: list[str]
     advice: list[str]
     """What mends the problems that name no step of their own."""
@@ -60,7 +60,7 @@ def was_interrupted(dataset: StoredDataset) -> bool:
     return storage.stat(f"{dataset.location}/{PUBLISHING}") is not None
 
 
-def examine_latest(out: str, tasks: Tasks) -> tuple[StoredDataset, Findings]:
+def examine_latest(out: str, tasks: Tasks) -> tuple[StoredDataset, Diagnosis]:
     """A run that publishes meanwhile adds and deletes files, which would look like faults. Then it starts again."""
     for _ in range(_ATTEMPTS):
         dataset = open_dataset(out)
@@ -81,9 +81,9 @@ def _stood_still(dataset: StoredDataset, was_publishing: bool) -> bool:
     return was_interrupted(dataset) == was_publishing and dataset.is_latest()
 
 
-def examine(dataset: StoredDataset, tasks: Tasks) -> Findings:
+def examine(dataset: StoredDataset, tasks: Tasks) -> Diagnosis:
     out, info = dataset.location, dataset.info
-    found = Findings([], [])
+    found = Diagnosis([], [])
     tasks.expect(count_rows(info.shards))
     files = stored_files(info)
     count = min(1 + sum(file.bytes for file in files) // _TASK_BYTES, len(files))
@@ -100,7 +100,7 @@ def examine(dataset: StoredDataset, tasks: Tasks) -> Findings:
     if not was_interrupted(dataset):
         _check_around(dataset, tasks, [shard for shard in info.shards if rows.get(shard.name) == shard.rows], found)
     # Advice for a reader who may not write includes a rerun.
-    return Findings(found.problems, sorted(set(found.advice) - {RERUN}) or found.advice[:1])
+    return Diagnosis(found.problems, sorted(set(found.advice) - {RERUN}) or found.advice[:1])
 
 
 def _find_damage(out: str, files: list[StoredFile]) -> dict[str, str]:
@@ -121,7 +121,7 @@ def _count_ids(dataset: StoredDataset, shards: list[Shard], database: Database) 
     return rows, database.value("SELECT count(id) FROM (SELECT DISTINCT id FROM ids)")
 
 
-def _check_counts(dataset: StoredDataset, rows: dict[str, int], distinct: int, found: Findings) -> None:
+def _check_counts(dataset: StoredDataset, rows: dict[str, int], distinct: int, found: Diagnosis) -> None:
     shards, counts = dataset.info.shards, dataset.info.counts
     with storage.open_file(dataset.locate(dataset.info.rejected)) as file:
         rejected = pq.read_metadata(file).num_rows
@@ -144,7 +144,7 @@ def _check_counts(dataset: StoredDataset, rows: dict[str, int], distinct: int, f
         found.advice.append(RERUN)
 
 
-def _check_around(dataset: StoredDataset, tasks: Tasks, sound: list[Shard], found: Findings) -> None:
+def _check_around(dataset: StoredDataset, tasks: Tasks, sound: list[Shard], found: Diagnosis) -> None:
     out, info = dataset.location, dataset.info
     visible = {f"data/{name}" for name in storage.list_names(f"{out}/data") if not name.startswith((".", "_"))}
     for name in sorted(visible - {shard.name for shard in info.shards}):
@@ -209,7 +209,7 @@ def _read_clips(out: str, scratch: Scratch, block: str) -> tuple[_FileNames, lis
 def _check_lists(dataset: StoredDataset, tasks: Tasks) -> _PtFaults:
     out, folder = dataset.location, f"{dataset.location}/{pt.FOLDERS['shards']}"
     wanted = set(map(pt.list_name, dataset.info.shards))
-    present = {name for name in pt_memo.looks(folder) if name.endswith(".pt")}
+    present = {name for name in pt_memo.sizes_and_times(folder) if name.endswith(".pt")}
     memo = pt_memo.read(f"{out}/{pt_memo.LISTS}")
     checksums = {} if memo is None else {entry["name"]: entry["checksum"] for entry in memo.to_pylist()}
     entries = [(name, checksums.get(name)) for name in sorted(wanted & present)]
@@ -233,7 +233,7 @@ def _report(out: str, folder: str, damaged: list[str]) -> list[str]:
     return [report_damage(out, [f"{folder}/{name}" for name in sorted(damaged)])] if damaged else []
 
 
-def _describe(folder: str, faults: _PtFaults, found: Findings) -> None:
+def _describe(folder: str, faults: _PtFaults, found: Diagnosis) -> None:
     def lines(names: _FileNames, fault: str) -> list[str]:
         more = names.total - len(names.first)
         rest = [f"the same holds for {more:,} more in {folder}/"] if more else []

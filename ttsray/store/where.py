@@ -59,7 +59,7 @@ class Condition:
         values = self._values()
         names: dict[str, None] = {}
         for cells in column:
-            near = cells.filter(pc.is_in(folded(cells), folded(pa.array(values))))
+            near = cells.filter(pc.is_in(normalised(cells), normalised(pa.array(values))))
             names |= dict.fromkeys(pc.unique(near.cast(pa.string())).drop_null().to_pylist())
             if values <= names.keys():
                 return []
@@ -81,8 +81,8 @@ class Condition:
         if is_numeric(cells.type):
             numbers, equal = cells, pc.and_(pc.is_null(cells), "" in values)
         elif self.loose:
-            words = folded(cells)
-            numbers, equal = _parse_numbers(words), pc.is_in(words, folded(pa.array(values)))
+            words = normalised(cells)
+            numbers, equal = _parse_numbers(words), pc.is_in(words, normalised(pa.array(values)))
         else:
             return pc.is_in(pc.fill_null(cells.cast(pa.string()), ""), pa.array(values))
         for value in filter(_is_number, values):
@@ -90,7 +90,7 @@ class Condition:
         return equal
 
     def _to_numbers(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-        words = folded(cells)
+        words = normalised(cells)
         numbers = _parse_numbers(words)
         others = cells.filter(pc.and_not(pc.is_null(numbers), pc.is_in(words, pa.array(_NO_VALUE))))
         if len(others):
@@ -137,7 +137,7 @@ def find_column(name: str, columns: Sequence[str]) -> str | None:
     return next((column for column in columns if column.strip().lower() == name.lower()), None)
 
 
-def folded(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+def normalised(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """As trimmed text in lower case, with "" for null."""
     return pc.utf8_lower(pc.utf8_trim_whitespace(pc.fill_null(cells.cast(pa.string()), "")))
 
@@ -149,7 +149,7 @@ def _percentile(dataset: StoredDataset, column: str, percent: float, text: str) 
     parts = [np.zeros(0, np.float32)]
     for table in dataset.tables([column]):
         cells = table.column(0)
-        numbers = (cells if is_numeric(cells.type) else _parse_numbers(folded(cells))).to_numpy()
+        numbers = (cells if is_numeric(cells.type) else _parse_numbers(normalised(cells))).to_numpy()
         parts.append(numbers[np.isfinite(numbers)])
     numbers = np.concatenate(parts)
     if not len(numbers):

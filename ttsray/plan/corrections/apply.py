@@ -12,14 +12,14 @@ from ttsray.core.let_in import let_in_stamps
 from ttsray.core.rows import DROPPED, LABELS, PROOFREAD, READ_ERROR, SOURCE_ROW, VOICE, correction_of
 from ttsray.core.scratch import Scratch
 from ttsray.core.tables import Cells, positions_in, row_numbers, take_or_null, with_columns, with_null_columns
-from ttsray.plan.clips import RECORDING_STAMP, clip_stamps
+from ttsray.plan.clips import UNCUT_STAMP, clip_stamps
 from ttsray.plan.corrections.recordings import span_of
 from ttsray.plan.corrections.recut import Fix, PlacedCut, lets_in, moved_ends, recut
 from ttsray.plan.ids import LACKS_TEXT
 from ttsray.plan.stamps import stamp
 from ttsray.recipes.graph import Graph
 from ttsray.steps.segmenter import Segmenter
-from ttsray.store.corrections.published import Row
+from ttsray.store.corrections.published import RowDict
 from ttsray.text.words import SPOKEN_TEXT
 
 _DROPPED_BY = "_dropped_by"
@@ -94,7 +94,7 @@ def with_corrections(clips: pa.Table, made: Collection[str], voice_names: Mappin
     reason = pc.if_else(clips[_DROPPED_BY].is_valid(), DROPPED, clips["reason"])
     detail = pc.coalesce(clips[_DROPPED_BY], clips["detail"])
     clips = with_columns(clips, **given, reason=reason, detail=detail)
-    used_up = [name for name in (_DROPPED_BY, LACKS_TEXT, RECORDING_STAMP) if name in clips.column_names]
+    used_up = [name for name in (_DROPPED_BY, LACKS_TEXT, UNCUT_STAMP) if name in clips.column_names]
     return clips.drop_columns(used_up)
 
 
@@ -113,7 +113,7 @@ def _reached(clips: pa.Table, fixes_by_row: list[list[Fix]]) -> Reached:
     return reached
 
 
-def _corrected(rows: list[Row], fixes: list[Fix], segmenter: Segmenter) -> list[tuple[Row, list[Fix]]]:
+def _corrected(rows: list[RowDict], fixes: list[Fix], segmenter: Segmenter) -> list[tuple[RowDict, list[Fix]]]:
     """One recording's clips, each with the fixes that hold for it."""
     of_recording = [fix for fix in fixes if not fix.target.cut]
     if not span_of(rows[0]):
@@ -142,7 +142,7 @@ def _corrected(rows: list[Row], fixes: list[Fix], segmenter: Segmenter) -> list[
     return corrected
 
 
-def _move_or_let_in(row: Row, fixes: list[Fix]) -> None:
+def _move_or_let_in(row: RowDict, fixes: list[Fix]) -> None:
     """For a row that is one clip. Its length is judged again when it is decoded."""
     length_s = fixes[0].target.length_s if fixes else None
     if length_s is None or row["reason"] not in (None, *_LENGTH_LIMITS):
@@ -159,13 +159,13 @@ def _move_or_let_in(row: Row, fixes: list[Fix]) -> None:
         _check_order(row, start_s, end_s)
 
 
-def _check_order(row: Row, start_s: float, end_s: float) -> None:
+def _check_order(row: RowDict, start_s: float, end_s: float) -> None:
     if end_s <= start_s:
         detail = f"your corrections start it at {start_s:g} s, and end it at {end_s:g} s"
         row |= {"reason": "malformed_row", "detail": detail, "duration_s": 0.0}
 
 
-def _labelled(row: Row, of_recording: Sequence[Fix], of_clip: Sequence[Fix]) -> Row:
+def _labelled(row: RowDict, of_recording: Sequence[Fix], of_clip: Sequence[Fix]) -> RowDict:
     """A clip's own cells go before its recording's, and a drop of either counts."""
     for fixes in (of_recording, of_clip):
         # Of the lines that reach a clip, the named file's go first, and then that which has the clip's present id.
@@ -182,7 +182,7 @@ def _labelled(row: Row, of_recording: Sequence[Fix], of_clip: Sequence[Fix]) -> 
     return row
 
 
-def _as_table(clips: pa.Table, rows: list[Row], splits: bool) -> pa.Table:
+def _as_table(clips: pa.Table, rows: list[RowDict], splits: bool) -> pa.Table:
     """The rows have some of the columns. They take the others from the clips that they come from."""
 
     def column(name: str, type: pa.DataType) -> Any:

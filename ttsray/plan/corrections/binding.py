@@ -8,7 +8,7 @@ from ttsray.core.tasks import Tasks
 from ttsray.plan.corrections.recordings import span_of
 from ttsray.store.corrections.bindings import Binding, Target, TimeSpan
 from ttsray.store.corrections.file import Edit
-from ttsray.store.corrections.published import NamedRows, Row, published_rows
+from ttsray.store.corrections.published import NamedRows, RowDict, published_rows
 from ttsray.store.corrections.sheet import TIMES
 from ttsray.store.dataset import DatasetInfo
 
@@ -51,7 +51,7 @@ def _is_for_unpublished_audio(edit: Edit, same_line: Sequence[Binding]) -> bool:
     return is_newly_marked and not any(other.state == "replaced" for other in same_line)
 
 
-def present_target(typed: str, clips: Sequence[Row]) -> Target:
+def present_target(typed: str, clips: Sequence[RowDict]) -> Target:
     """For clips of the clip table. The sound is yet to be probed."""
     clip = clips[0]
     cut = span_of(clip) if clip["id"] == typed else None
@@ -59,7 +59,7 @@ def present_target(typed: str, clips: Sequence[Row]) -> Target:
     return _target(clip, cut)._replace(reason=reason, probe=span_of(clip))
 
 
-def _published_target(typed: str, rows: Sequence[Row], published: NamedRows) -> Target:
+def _published_target(typed: str, rows: Sequence[RowDict], published: NamedRows) -> Target:
     row = rows[0]
     is_cut = row["id"] != row["recording"]
     target = _target(row, _published_span(row) if is_cut and row["id"] == typed else None)
@@ -78,13 +78,13 @@ def _published_target(typed: str, rows: Sequence[Row], published: NamedRows) -> 
     )
 
 
-def _target(row: Row, cut: TimeSpan | None) -> Target:
+def _target(row: RowDict, cut: TimeSpan | None) -> Target:
     recording = row["recording"]
     name = row["id"].removeprefix(f"{recording}_") if cut else None
     return Target(recording, recording, row["audio"], row["audio_member"], row["source"], cut=cut, cut_name=name)
 
 
-def _published_span(row: Row) -> TimeSpan | None:
+def _published_span(row: RowDict) -> TimeSpan | None:
     if row["start_s"] is None or row["end_s"] is None:
         return None
     return TimeSpan(row["start_s"], row["duration_s"] or round(row["end_s"] - row["start_s"], 9), row["channel"])

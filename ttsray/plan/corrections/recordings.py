@@ -18,7 +18,7 @@ from ttsray.core.tables import with_columns
 from ttsray.core.tasks import Tasks
 from ttsray.plan.stamps import stamp
 from ttsray.store.corrections.bindings import Target, TimeSpan
-from ttsray.store.corrections.published import NamedRows, Row, are_named, published_rows, read_published
+from ttsray.store.corrections.published import NamedRows, RowDict, are_named, published_rows, read_published
 from ttsray.store.dataset import DatasetInfo
 
 _COLUMNS = [
@@ -43,7 +43,7 @@ class Recording(NamedTuple):
     file_stamp: str | None
     """None if it was rejected before its audio was looked at."""
     stamp: str
-    clips: list[Row]
+    clips: list[RowDict]
 
     @property
     def last_end_s(self) -> float:
@@ -53,7 +53,7 @@ class Recording(NamedTuple):
         return stamp is not None and (stamp == self.stamp or any(clip["audio_stamp"] == stamp for clip in self.clips))
 
 
-def span_of(clip: Row) -> TimeSpan | None:
+def span_of(clip: RowDict) -> TimeSpan | None:
     """Where a clip of the clip table lies, if its recording was cut."""
     if clip["_offset_s"] is None or clip["id"] == clip["recording"]:
         return None

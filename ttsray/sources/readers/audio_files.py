@@ -24,14 +24,14 @@ from ttsray.sources.options import SourceOptions
 from ttsray.sources.readers.transcripts import parse_description, read_small, read_transcript
 from ttsray.text.files import TEXT_FILE
 
-_SIDECARS = (".normalized.txt", ".txt", ".lab", ".original.txt")
+_SUFFIXES = (".normalized.txt", ".txt", ".lab", ".original.txt")
 _JSON_SAMPLE = 3
 _FILES_AT_ONCE = 1024
 _MAX_RANGES = 32  # each lists its whole folder again
 _MICROPHONE = re.compile(r"_mic\d$")
 
 
-class Sidecars:
+class TranscriptFinder:
     """Finds transcripts by listing each folder once."""
 
     def __init__(self, options: SourceOptions) -> None:
@@ -63,7 +63,7 @@ class Sidecars:
         """By the name that they share with a clip, best first."""
         files = entries(folder)[1] if storage.is_folder(folder) else []
         names: dict[str, list[str]] = {}
-        suffixes = (*_SIDECARS, ".json") if self._json_has_text(folder, files) else _SIDECARS
+        suffixes = (*_SUFFIXES, ".json") if self._json_has_text(folder, files) else _SUFFIXES
         for suffix in suffixes:
             for name in files:
                 if name.lower().endswith(suffix):
@@ -170,15 +170,15 @@ def list_audio(
     names_speakers = not options.recordings or options.column_choices().get("speaker", "").lower() == "folder"
 
     def row_for(pair: tuple[str, str | None]) -> Row:
-        audio, sidecar = pair
+        audio, transcript = pair
         *folders, name = audio[len(root) :].lstrip("/").split("/")
         row = Row(None)
         if options.recordings:
-            row.carried = {TEXT_FILE: sidecar}
-        elif sidecar and not _is_json(sidecar):
-            read_transcript(row, sidecar, request.options)
-        elif sidecar and request.need_text:
-            row = _description(sidecar, request.options)
+            row.carried = {TEXT_FILE: transcript}
+        elif transcript and not _is_json(transcript):
+            read_transcript(row, transcript, request.options)
+        elif transcript and request.need_text:
+            row = _description(transcript, request.options)
         elif request.need_text:
             row.reject("empty_text", f"no {name.rpartition('.')[0]}.txt or .lab beside {audio}")
         if not request.need_text:
@@ -193,7 +193,7 @@ def list_audio(
 
     def rows(part: tuple[Sequence[bytes], bool] = ([packed for packed, _ in files.parts], True)) -> Iterator[Row]:
         packs, is_last = part
-        find = Sidecars(options).find
+        find = TranscriptFinder(options).find
         if options.recordings:
             find = functools.partial(text_of, Texts(root, options.language, texts, is_single))
         found = ((audio, find(audio)) for audio in _clips(packs))

@@ -10,7 +10,7 @@ from ttsray.core.errors import UsageError
 from ttsray.core.wording import shorten
 from ttsray.sources.listing import NotAManifest, Request
 from ttsray.sources.names import is_media
-from ttsray.sources.tables.columns import NUMBER, Column, is_prose, same_sentence, share
+from ttsray.sources.tables.columns import NUMBER, ColumnCells, is_prose, same_sentence, share
 from ttsray.sources.tables.spare_columns import why_no_speaker, why_no_text
 
 COLUMN_ORDERS = {
@@ -46,7 +46,7 @@ class Guess:
     """What stands in the text's place."""
 
 
-def guess_columns(rows: Sequence[Sequence[str]], request: Request, more: Callable[[int], Column]) -> Guess:
+def guess_columns(rows: Sequence[Sequence[str]], request: Request, more: Callable[[int], ColumnCells]) -> Guess:
     """A name for each column of rows of equal width. ``more`` reads a column far beyond these rows."""
     columns = list(zip(*rows, strict=True))
     audio = next((index for index, column in enumerate(columns) if share(is_media, column) > 0.5), 0)
@@ -87,7 +87,7 @@ def guess_columns(rows: Sequence[Sequence[str]], request: Request, more: Callabl
     return guess
 
 
-def _vet_text(guess: Guess, columns: Sequence[Column]) -> list[int]:
+def _vet_text(guess: Guess, columns: Sequence[ColumnCells]) -> list[int]:
     """Take the role of text from a column that nobody would say, and return that column."""
     index = guess.names.index("text")
     if kind := why_no_text(columns[index]):
@@ -105,7 +105,9 @@ def _fix(guess: Guess, index: int, role: str) -> str:
     return f"add --columns {','.join(names)}"
 
 
-def _name_the_rest(free: dict[int, Column], known: dict[int, str], first: Column, request: Request) -> dict[int, str]:
+def _name_the_rest(
+    free: dict[int, ColumnCells], known: dict[int, str], first: ColumnCells, request: Request
+) -> dict[int, str]:
     names = {}
     filled = [index for index in free if any(free[index])] or [min(free)]
     if len(free) == 2 and len(filled) == 1:  # id|text| and id||text
@@ -135,12 +137,12 @@ def _name_the_rest(free: dict[int, Column], known: dict[int, str], first: Column
     return names
 
 
-def _text_column(columns: dict[int, Column]) -> int | None:
+def _text_column(columns: dict[int, ColumnCells]) -> int | None:
     """The one column that reads as speech while the others read as labels."""
     best, *others = sorted(columns, key=lambda i: (share(is_prose, columns[i]), _mean_length(columns[i])), reverse=True)
     text = columns[best]
 
-    def is_clearly_a_label(column: Column) -> bool:
+    def is_clearly_a_label(column: ColumnCells) -> bool:
         if share(is_prose, text) - share(is_prose, column) >= 0.5 and share(is_prose, column) < 0.3:
             return True
         if share(str.isdigit, column) == 1 and share(is_prose, text) > 0:
@@ -158,7 +160,7 @@ def _text_column(columns: dict[int, Column]) -> int | None:
     return None
 
 
-def _are_twins(raw: Column, normalised: Column) -> bool:
+def _are_twins(raw: ColumnCells, normalised: ColumnCells) -> bool:
     """Whether two columns are one transcript, as written and as spoken."""
     pairs = [pair for pair in zip(raw, normalised, strict=True) if all(pair)][:100]
     if not pairs:
@@ -166,33 +168,33 @@ def _are_twins(raw: Column, normalised: Column) -> bool:
     return fmean(same_sentence(*pair) for pair in pairs) >= 0.5
 
 
-def _is_duration(column: Column, is_last: bool) -> bool:
+def _is_duration(column: ColumnCells, is_last: bool) -> bool:
     """Before the text, ``4.0`` is a speaker's number as a spreadsheet saves it."""
     decimal = _DECIMAL.fullmatch if not is_last else re.compile("[.,]").search
     return share(NUMBER.fullmatch, column) > 0.9 and share(decimal, column) > 0.3
 
 
-def _are_times(starts: Column, ends: Column) -> bool:
+def _are_times(starts: ColumnCells, ends: ColumnCells) -> bool:
     if not all(map(NUMBER.fullmatch, (*starts, *ends))) or not any(map(_DECIMAL.fullmatch, starts)):
         return False
     return all(float(a.replace(",", ".")) < float(b.replace(",", ".")) for a, b in zip(starts, ends, strict=True))
 
 
-def _is_label(column: Column) -> bool:
+def _is_label(column: ColumnCells) -> bool:
     return _mean_length(column) < 30 and (share(is_prose, column) == 0 or 2 * len(set(column)) <= len(column))
 
 
-def _is_key(column: Column, audio: Column) -> bool:
+def _is_key(column: ColumnCells, audio: ColumnCells) -> bool:
     """Whether a column before the audio holds the clips' ids."""
     named = fmean(bool(cell) and cell in path for cell, path in zip(column, audio, strict=True)) > 0.9
     return len(set(column)) == len(column) and share(is_prose, column) == 0 and (named or len(column) >= 20)
 
 
-def _mean_length(column: Column) -> float:
+def _mean_length(column: ColumnCells) -> float:
     return fmean(map(len, column))
 
 
-def _ambiguous(doubtful: list[int], names: dict[int, str], first: Column, request: Request) -> UsageError:
+def _ambiguous(doubtful: list[int], names: dict[int, str], first: ColumnCells, request: Request) -> UsageError:
     readings = []
     for text in reversed(doubtful[:4]):
         other = next(index for index in doubtful if index != text)

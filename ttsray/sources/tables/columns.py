@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
-Column = Sequence[str]
+ColumnCells = Sequence[str]
 
 NUMBER = re.compile(r"\d+([.,]\d+)?")
 
@@ -13,7 +13,7 @@ _SENTENCE_END = re.compile(r"[.!?,;:…。！？，、；।؟][\"'”’»」)]
 _UNSPACED_SCRIPT = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{4}")
 
 
-def share(test: Callable[[str], object], column: Column) -> float:
+def share(test: Callable[[str], object], column: ColumnCells) -> float:
     """The share of the filled cells that pass."""
     filled = [cell for cell in column if cell]
     return fmean(bool(test(cell)) for cell in filled) if filled else 0.0

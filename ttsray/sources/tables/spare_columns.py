@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Callable, Sequence
 
 from ttsray.sources.names import TRANSCRIPT_SUFFIXES
-from ttsray.sources.tables.columns import NUMBER, Column, is_prose, same_sentence, share
+from ttsray.sources.tables.columns import NUMBER, ColumnCells, is_prose, same_sentence, share
 
 _LENGTHS: tuple[Callable[[str], int], ...] = (len, lambda text: len(text.split()), lambda text: len(text.encode()))
 _CODE = re.compile(r"[A-Za-z_-]*\d[A-Za-z0-9_-]*")
@@ -20,7 +20,9 @@ _SAMPLE_COUNT = re.compile(r"[1-9]\d{4,6}")
 _TIME = re.compile(r"\d\d?(:\d\d){2}([.,]\d+)?|\d\d?:\d\d\.\d+")
 
 
-def why_no_speaker(column: Column, audio: Column, texts: Column | None, whole: Callable[[], Column]) -> str | None:
+def why_no_speaker(
+    column: ColumnCells, audio: ColumnCells, texts: ColumnCells | None, whole: Callable[[], ColumnCells]
+) -> str | None:
     """``whole`` gives more of the column than the sample has."""
     filled = [cell for cell in column if cell]
     if max(share(test, column) for test in (_FILE.fullmatch, _TIME.fullmatch, _FRACTION.fullmatch)) > 0.3:
@@ -42,7 +44,7 @@ def why_no_speaker(column: Column, audio: Column, texts: Column | None, whole: C
     return None
 
 
-def why_no_text(column: Column) -> str | None:
+def why_no_text(column: ColumnCells) -> str | None:
     """What the column seems to be, if nobody would say its values."""
     if share(lambda cell: cell.endswith(TRANSCRIPT_SUFFIXES), column) > 0.5:
         return None  # each row's text is read from its file
@@ -63,12 +65,12 @@ def _is_sentence(cell: str) -> bool:
     return len(cell.split()) > 3 or (cell.endswith((".", "!", "?", "。", "！", "？", "।")) and not cell.istitle())
 
 
-def _is_ever_new(values: Column, fewest: int = 30) -> bool:
+def _is_ever_new(values: ColumnCells, fewest: int = 30) -> bool:
     distinct = len(set(values))
     return distinct == len(values) >= fewest or (len(values) >= 50 and distinct > 0.9 * len(values))
 
 
-def _is_in_paths(column: Column, audio: Column) -> bool:
+def _is_in_paths(column: ColumnCells, audio: ColumnCells) -> bool:
     def occurs(value: str, path: str) -> bool:
         return value in re.findall(r"\d+", path) if value.isdigit() else value.lower() in path.lower()
 

@@ -9,7 +9,7 @@ from ttsray.core.tasks import Tasks
 from ttsray.core.wording import counted, printable
 from ttsray.store.corrections.bindings import read_bindings
 from ttsray.store.corrections.file import Edit, corrections_files, read_edits
-from ttsray.store.corrections.published import Row, published_rows
+from ttsray.store.corrections.published import RowDict, published_rows
 from ttsray.store.dataset import StoredDataset
 
 SAME_TIME_S = 0.005
@@ -51,7 +51,7 @@ def _pending(dataset: StoredDataset) -> list[Edit]:
 def _changing(dataset: StoredDataset, edits: list[Edit]) -> list[Edit]:
     """Where no run has noted what it applied, the rows tell."""
     rows = published_rows(dataset.location, dataset.info, {edit.id for edit in edits}, Tasks())
-    winners: dict[tuple[str, str], tuple[Edit, Row]] = {}
+    winners: dict[tuple[str, str], tuple[Edit, RowDict]] = {}
     for edit in edits:
         for row in rows.find(edit.id):
             earlier = winners.get((row["id"], edit.field))
@@ -63,7 +63,7 @@ def _changing(dataset: StoredDataset, edits: list[Edit]) -> list[Edit]:
     return [*dict.fromkeys(changing), *(edit for edit in edits if edit.merged_label)]
 
 
-def _changes(edit: Edit, row: Row) -> bool:
+def _changes(edit: Edit, row: RowDict) -> bool:
     is_kept = row["reason"] is None
     if edit.field == "drop":
         return is_kept if edit.value == "yes" else not is_kept and row["reason"] != DROPPED

@@ -14,7 +14,7 @@ from ttsray.core.tasks import Tasks
 from ttsray.store.dataset import DatasetInfo, StoredFile, damage_in
 from ttsray.store.files import read_table
 
-Row = dict[str, Any]
+RowDict = dict[str, Any]
 
 _STRINGS = ("id", "recording", "audio", "audio_member", "audio_stamp", "audio_hash", "source", "reason", *LABELS)
 _SCHEMA = pa.schema(
@@ -46,9 +46,9 @@ def read_published(out: str, file: StoredFile, names: Sequence[str]) -> pa.Table
 class NamedRows:
     """Rows by the ids that a file may give them. A spreadsheet takes 0042 for a number, and saves it as 42."""
 
-    def __init__(self, rows: Iterable[Row]) -> None:
-        self.by_recording: dict[str, list[Row]] = defaultdict(list)
-        self._by_id: dict[str, Row] = {}
+    def __init__(self, rows: Iterable[RowDict]) -> None:
+        self.by_recording: dict[str, list[RowDict]] = defaultdict(list)
+        self._by_id: dict[str, RowDict] = {}
         for row in rows:
             self.by_recording[row["recording"]].append(row)
             self._by_id.setdefault(row["id"], row)
@@ -56,7 +56,7 @@ class NamedRows:
         for recording in self.by_recording:
             self._padded[_bare_id(recording)].append(recording)
 
-    def find(self, typed: str) -> list[Row]:
+    def find(self, typed: str) -> list[RowDict]:
         """The clip, or all clips of the recording. An id gets its zeros back if exactly one recording fits."""
         if typed in self.by_recording:
             return self.by_recording[typed]
@@ -71,7 +71,7 @@ def published_rows(out: str, info: DatasetInfo | None, typed: Collection[str], t
     if not (info and typed):
         return NamedRows([])
 
-    def rows_of(ids: Collection[str]) -> list[Row]:
+    def rows_of(ids: Collection[str]) -> list[RowDict]:
         find = functools.partial(_named_rows, out, pa.array(ids, pa.string()))
         return [row for table in tasks.map(find, [*info.shards, info.rejected]) for row in table.to_pylist()]
 
