@@ -33,7 +33,8 @@ def transcribe_settings(
 ) -> list[str]:
     """For the options that ``transcribe`` and ``update`` share. A count of speakers is ``N`` or ``PATH=N``."""
     values = {"asr.model": model, "audio.language": language}
-    for count in [speakers] if isinstance(speakers, int | str) else speakers or ():
+    counts = [speakers] if isinstance(speakers, int | str) else speakers
+    for count in counts or ():
         place, _, number = str(count).rpartition("=")
         values[f"audio.speakers_in.{place}" if place else "audio.speakers"] = number
     return [f"{key}={value}" for key, value in values.items() if value is not None]

@@ -82,7 +82,8 @@ def differences(command: Command, recipe: Mapping[str, Any], stored: DatasetInfo
     """A line for each setting that is not the dataset's."""
     changes = list(_recipe_changes(stored.recipe, recipe))
     if stored.command:
-        before, after = Command.model_validate(stored.command).with_absolute_paths(), command.with_absolute_paths()
+        before = Command.model_validate(stored.command).with_absolute_paths()
+        after = command.with_absolute_paths()
         changes += [(_flag(name), getattr(before, name), getattr(after, name)) for name in _COMPARED]
         changes += [(source, "a source", "left out") for source in before.sources if source not in after.sources]
     return [f"  {name}: {_shown(was)} before, {_shown(now)} now" for name, was, now in changes if was != now]

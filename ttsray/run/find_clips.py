@@ -55,16 +55,18 @@ class LocatedRows(NamedTuple):
 def locate_rows(
     corpus: Corpus, spec: Spec, corrections: Corrections, workspace: Workspace, tasks: Tasks
 ) -> LocatedRows:
-    scratch, graph, weight = tasks.scratch, spec.graph, _CLIPS_PER_RECORDING if spec.graph.splits else 1
+    clips_per_row = _CLIPS_PER_RECORDING if spec.graph.splits else 1
+    block_rows = max(tasks.block_rows // clips_per_row, 1)
     locate = corpus.locator(tasks, before=corrections.before_locating)
-    locate_and_stamp = functools.partial(_locate_and_stamp, scratch, spec, locate, max(tasks.block_rows // weight, 1))
+    locate_and_stamp = functools.partial(_locate_and_stamp, tasks.scratch, spec, locate, block_rows)
     located = list(tasks.map(locate_and_stamp, corpus.blocks))
     locate.release()
-    rows, targets = [block for blocks, _ in located for block in blocks], corrections.bind(graph, workspace, tasks)
+    rows = [block for blocks, _ in located for block in blocks]
+    targets = corrections.bind(spec.graph, workspace, tasks)
     any_suffix = False
     if any(may_share for _, may_share in located) or (workspace.last and workspace.last.has_namesakes):
         rows, any_suffix = keep_ids(rows, workspace.out, workspace.last, targets, tasks)
-    return LocatedRows(rows, corpus.count * weight, any_suffix)
+    return LocatedRows(rows, corpus.count * clips_per_row, any_suffix)
 
 
 def find_clips(
@@ -95,8 +97,10 @@ def find_clips(
         scratch.drop(corrected.blocks)
         return results, corrected.clips
 
-    finish, assets = functools.partial(_finish, scratch, spec, corrections.voice_names), {}
-    if isinstance(segmenter := graph.segmenter.section.part, ModelSegmenter):
+    finish = functools.partial(_finish, scratch, spec, corrections.voice_names)
+    segmenter = graph.segmenter.section.part
+    assets = {}
+    if isinstance(segmenter, ModelSegmenter):
         history = _history(segmenter, workspace)
         surveyed, count = each_block(functools.partial(_survey, scratch, segmenter, history))
         assets[segmenter.history_name] = history = segmenter.learn([survey for _, survey in surveyed], history)
@@ -142,7 +146,8 @@ def _annotate(
 def _finish(scratch: Scratch, spec: Spec, voice_names: dict[str, str], clips: pa.Table) -> _Finished:
     clips = with_corrections(clips.drop_columns("_notes"), spec.graph.made_labels, voice_names)
     clips = with_given_languages(clips, spec)
-    if not (node := numbering(spec.graph)):
+    node = numbering(spec.graph)
+    if not node:
         return _Finished(scratch.put(label_clips(clips, spec, [])), set())
     labels = pc.unique(clips[node.reads[0]].filter(clips["reason"].is_null()))
     return _Finished(scratch.put(clips), set(labels.to_pylist()))

@@ -67,7 +67,8 @@ def _sync_clips(
     out, info, columns = dataset.location, dataset.info, pt.pt_columns(dataset)
     audits = (MEASURES, ACOUSTICS) if info.section_of("estimated_snr_db") == ACOUSTICS else (MEASURES,)
     made_by = digest({section: part.fingerprint for section, part in info.parts.items() if section not in audits})
-    folder, aside = f"{out}/{pt.FOLDERS['clips']}", f"{out}/{ASIDE}"
+    folder = f"{out}/{pt.FOLDERS['clips']}"
+    aside = f"{out}/{ASIDE}"
     prefix = f"{pt.FOLDERS['clips']}/"
     named = pa.table([[name.removeprefix(prefix) for name in suspects if name.startswith(prefix)]], schema=_NAMES)
     workspace.require_lock()
@@ -186,14 +187,16 @@ def _sync_lists(
     dataset: StoredDataset, keep: np.ndarray, workspace: Workspace, tasks: Tasks, heavy: bool, suspects: set[str]
 ) -> None:
     """A shard never changes, so the file named after it is right unless it is harmed or other rows are left out."""
-    folder, memo = f"{dataset.location}/{pt.FOLDERS['shards']}", f"{dataset.location}/{pt_memo.LISTS}"
+    folder = f"{dataset.location}/{pt.FOLDERS['shards']}"
+    memo = f"{dataset.location}/{pt_memo.LISTS}"
     present = pt_memo.sizes_and_times(folder)
     wanted = set(map(pt.list_name, dataset.info.shards))
     before = pt_memo.read(memo)
     noted = {} if before is None else {entry["name"]: entry for entry in before.to_pylist()}
     entries, due = {}, []
     for shard, place in with_places(dataset.info.shards):
-        name, left_out = pt.list_name(shard), np.flatnonzero(~keep[place]).tolist()
+        name = pt.list_name(shard)
+        left_out = np.flatnonzero(~keep[place]).tolist()
         stamp = digest(left_out) if left_out else None
         is_noted = name in noted and noted[name]["stamp"] == stamp
         entries[name] = noted[name] if is_noted else {"name": name, "stamp": stamp, "checksum": None}

@@ -26,7 +26,8 @@ _WHERE_AUDIO_IS = ("audio_root", "replace_prefix")
 
 def default_recipe(default: str, out: str) -> str:
     """A forgotten ``--recipe`` must not replace the columns of a dataset that another recipe made."""
-    if (last := Workspace(out).last) is None:
+    last = Workspace(out).last
+    if last is None:
         return default
     name = last.recipe["name"]
     typed = (last.command or {}).get("recipe", name)  # a file may have the default's name
@@ -79,7 +80,8 @@ def with_remembered(typed: Command, last: DatasetInfo, out: str) -> Command:
 
 def check_model_files(command: Command, graph: Graph, last: DatasetInfo, out: str) -> None:
     """Refuse a download that is not the file which the dataset was made with, under that name."""
-    if command.models is None and (reference := next(_swapped(graph, last), None)):
+    reference = next(_swapped(graph, last), None)
+    if reference and command.models is None:
         with_folder = command.model_copy(update={"models": "FOLDER"})
         raise UsageError(
             f"{out} was made with another {reference} than the hub gives, as when --models is left out. The dataset "

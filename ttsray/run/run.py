@@ -75,9 +75,8 @@ class Run:
         self._check_pt_folders(graph)
         progress.status("Looking at the audio files")
         naming = Naming.of(corpus.schema, graph, corpus.has_values)
-        self._spec = Spec.of(
-            fit.with_fitted_files(graph, workspace), naming, workers.scratch.folder, corrections.merges
-        )
+        graph = fit.with_fitted_files(graph, workspace)
+        self._spec = Spec.of(graph, naming, workers.scratch.folder, corrections.merges)
         rows = locate_rows(corpus, self._spec, corrections, workspace, workers)
         self._damage_reports = suspects(workspace.out)
         self._suspects = {name for names in self._damage_reports.values() for name in names}
@@ -85,7 +84,7 @@ class Run:
         self._places = Places(workspace, corpus.places, options.command.audio_root)
         self._encoded = Encoded()
         ahead_s = self._encode_ahead(rows, corrections)
-        self._cuts = Cuts(self._spec.graph, rows.blocks, rows.likely_clips, workspace, workers, spread=ahead_s > 0)
+        self._cuts = Cuts(graph, rows.blocks, rows.likely_clips, workspace, workers, spread=ahead_s > 0)
         workers.expect(self._cuts.clips)
         self._clips = find_clips(rows, self._cuts.tables, self._spec, corrections, workspace, workers)
         self._planner = Planner(self._clips, self._inventory, self._places.shifts, workspace, workers)
@@ -104,12 +103,7 @@ class Run:
     def carry_out(self) -> summary.Summary:
         plan = self._planner.plan(self._spec)
         read_audio = bool(plan.count(self._spec.reads_corpus))
-        # Where clips may well be old ones in a new place, no model is loaded until decoding has told.
-        # Nor is the run refused for losing them, even if no model's work is at stake.
-        unhashed = plan.tally.unhashed
-        as_many_left = plan.known_audio and unhashed <= 2 * plan.unmatched_model_rows
-        likely_moved = unhashed and (as_many_left or self._refusal(plan))
-        if (likely_moved or plan.losses.unverified) and not plan.losses.elsewhere:
+        if self._must_hash_first(plan):
             plan = self._encode(plan, hash_only=True)
         self._check(plan)
         self._places.remember(but=self._planner.unsettled)
@@ -127,6 +121,17 @@ class Run:
             raise TtsrayError(f"What workers wrote to {self._workspace.out} cannot be read back. Check its storage.")
         self._progress.status("Writing the dataset")
         return self._publish(*self._rewrite(plan), read_audio)
+
+    def _must_hash_first(self, plan: Plan) -> bool:
+        """Whether clips that look new may be stored ones in another place. Only decoding them can tell."""
+        if plan.losses.elsewhere:
+            return False  # the run is refused in any case
+        if plan.losses.unverified:
+            return True
+        new_clips = plan.tally.unhashed
+        may_spare_the_models = plan.known_audio is not None and new_clips <= 2 * plan.unmatched_model_rows
+        may_avert_a_refusal = self._refusal(plan) is not None
+        return new_clips > 0 and (may_spare_the_models or may_avert_a_refusal)
 
     def _notices(self, plan: Plan) -> list[str]:
         graph = self._spec.graph
@@ -156,7 +161,8 @@ class Run:
 
     def _fit(self, plan: Plan) -> Plan:
         while unfitted := fit.unfitted(self._spec.graph):
-            node, role = unfitted[0], unfitted[0].part(FittedStep).fitted_role
+            node = unfitted[0]
+            role = node.part(FittedStep).fitted_role
             if published := self._workspace.published:
                 made = node.outputs[0].name
                 self._progress.notice(f"A new {role} is fitted, so the {made} in {published.location} will change.")
@@ -208,7 +214,8 @@ class Run:
         """Also returns the numbers of the shards that make the dataset."""
         spec, scratch, inventory = self._spec, self._workers.scratch, self._inventory
         merge = MergePlan.of(plan, self._options.shard_bytes)
-        kept, any_rejected = np.flatnonzero(merge.stays).tolist(), False
+        kept = np.flatnonzero(merge.stays).tolist()
+        any_rejected = False
         self._planner.forget_keys()
         group_rows = functools.partial(group_moving_rows, scratch, spec, merge, plan)
         groups = dict(self._workers.compare(group_rows)) if merge.rows else {}
@@ -227,7 +234,8 @@ class Run:
         if self._options.pt and all(column.role == "measure" for column in graph.columns.values()):
             raise UsageError("--pt has nothing to write: no step of the recipe makes a column to train on.")
         for mode in self._options.pt.difference(self._workspace.last.pt if self._workspace.last else []):
-            if any(storage.list_names(folder := f"{self._workspace.out}/{pt.FOLDERS[mode]}")):
+            folder = f"{self._workspace.out}/{pt.FOLDERS[mode]}"
+            if any(storage.list_names(folder)):
                 raise UsageError(f"{folder} holds files that this dataset did not write. Move them away.")
 
     def _pt_modes(self) -> list[str]:
@@ -237,18 +245,16 @@ class Run:
         return sorted(self._options.pt.union(still_there))
 
     def _publish(self, plan: Plan, kept: list[int], read_audio: bool) -> summary.Summary:
-        workspace, workers, spec, known = self._workspace, self._workers, self._spec, self._inventory.shards
-        shards, rejected = [known[number].shard for number in kept], write_rejected(plan, spec, workspace, workers)
+        workspace, workers, spec = self._workspace, self._workers, self._spec
+        shards = [self._inventory.shards[number].shard for number in kept]
+        rejected = write_rejected(plan, spec, workspace, workers)
         command = self._options.command.model_dump()
         info = describe(plan, shards, rejected, spec, workspace, self._clips, self._pt_modes(), command)
         self._planner.remember(plan, forgive=self._options.allow_shrink)
         workers.scratch.drop(table for block in plan.blocks for table in (block.clips, block.plan))
 
         changes = self._change_lines(StoredDataset(workspace.out, info))
-        in_attic = {number for number, one in enumerate(known) if one.place == "attic"}
-        leaving = set(range(len(known))).difference(kept, self._inventory.lost, in_attic - self._planner.used)
-        obsolete = fill_attic(workspace.out, spec, known, kept, leaving, workers)
-        obsolete += [known[number].shard.name for number in in_attic & self._inventory.lost]
+        obsolete = self._fill_attic(kept)
         in_use = [file.reference for node in spec.graph.nodes.values() for file in node.files.values()]
         with workspace.publishing(info, keep=in_use) as (dataset, changed):
             workspace.delete(obsolete)
@@ -265,6 +271,15 @@ class Run:
         lines += summary.time_lines(self._reading_s, self._encoded.spent_s, self._cuts.cutting_s)
         lines += summary.file_lines(dataset, flags)
         return summary.summarise(info.counts, self._encoded.rows, self._elapsed_s(), lines)
+
+    def _fill_attic(self, kept: list[int]) -> list[str]:
+        """Returns the attic's files that can go once the dataset is published."""
+        known, lost = self._inventory.shards, self._inventory.lost
+        in_attic = {number for number, shard in enumerate(known) if shard.place == "attic"}
+        untouched = in_attic - self._planner.used
+        leaving = set(range(len(known))).difference(kept, lost, untouched)
+        obsolete = fill_attic(self._workspace.out, self._spec, known, kept, leaving, self._workers)
+        return obsolete + [known[number].shard.name for number in in_attic & lost]
 
     def _change_lines(self, after: StoredDataset) -> list[str]:
         """While the shards of both states are there. Nobody knows which rows a damaged one held."""

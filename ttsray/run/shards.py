@@ -11,7 +11,7 @@ from ttsray.core.errors import Rejection
 from ttsray.core.let_in import is_let_in
 from ttsray.core.rows import LABELS, correction_of, original_of
 from ttsray.core.scratch import Scratch
-from ttsray.core.tables import Cells, is_null, with_columns
+from ttsray.core.tables import Cells, equals, is_null, with_columns
 from ttsray.core.threads import in_threads
 from ttsray.plan.blocks import BLOCK, ROW, by_need, file_column, row_column, shard_column
 from ttsray.plan.clips import with_spans
@@ -24,19 +24,23 @@ from ttsray.store.files import read_stored, write_shard
 from ttsray.store.journal import Commit, Verdict
 from ttsray.store.workspace import SCHEMA_KEY, STAGED
 
+_Fault = tuple[int, Rejection, str]
+"""A row, why it is rejected, and by what."""
+
 
 def with_stored(out: str, spec: Spec, rows: pa.Table, need: Collection[str], *, inputs_only: bool = False) -> pa.Table:
     """Add the columns that need no computing, or just those of them that the needed steps read."""
-    graph, together = spec.graph, defaultdict[bytes, list[str]](list)
+    if not len(rows):
+        return rows
+    graph = spec.graph
+    stored_sections = spec.computed.difference(need)
     read = {column for name in need for column in graph.nodes[name].reads}
-    for name in graph.columns if len(rows) else ():
-        if (
-            (section := graph.makers[name]) in spec.computed
-            and section not in need
-            and (name in read or not inputs_only)
-        ):
-            place = (rows[column(section)].to_numpy().tobytes() for column in (shard_column, row_column))
-            together[b"".join(place)].append(name)
+    together = defaultdict(list)  # the columns that lie in the same rows of the same shards
+    for name in graph.columns:
+        section = graph.makers[name]
+        if section in stored_sections and (name in read or not inputs_only):
+            place = rows[shard_column(section)].to_numpy().tobytes(), rows[row_column(section)].to_numpy().tobytes()
+            together[place].append(name)
     for columns in together.values():
         labels = [name for name in columns if name in LABELS]
         table = _read_stored_columns(out, rows, graph.makers[columns[0]], [*columns, *map(original_of, labels)])
@@ -48,17 +52,17 @@ def with_stored(out: str, spec: Spec, rows: pa.Table, need: Collection[str], *, 
 def _as_made(rows: pa.Table, label: str) -> Cells:
     """An empty original stands for none."""
     made = pc.coalesce(rows[original_of(label)], rows[label])
-    return pc.if_else(pc.equal(rows[original_of(label)], "").fill_null(False), None, made)
+    return pc.if_else(equals(rows[original_of(label)], ""), None, made)
 
 
 def _read_stored_columns(out: str, rows: pa.Table, section: str, columns: list[str]) -> pa.Table:
     files = rows[file_column(section)].combine_chunks().dictionary_encode()
-    file_of, places = files.indices.to_numpy(), rows[row_column(section)].to_numpy()
-    order = np.argsort(file_of, kind="stable")
-    wanted = zip(
-        files.dictionary.to_pylist(), np.split(places[order], np.cumsum(np.bincount(file_of))[:-1]), strict=True
-    )
-    tables = in_threads(lambda file: read_stored(out, file[0], file[1], columns), list(wanted), out)
+    file_numbers = files.indices.to_numpy()
+    order = np.argsort(file_numbers, kind="stable")
+    places = rows[row_column(section)].to_numpy()[order]
+    places_by_file = np.split(places, np.cumsum(np.bincount(file_numbers))[:-1])
+    wanted = list(zip(files.dictionary.to_pylist(), places_by_file, strict=True))
+    tables = in_threads(lambda file: read_stored(out, file[0], file[1], columns), wanted, out)
     return pa.concat_tables(tables).take(np.argsort(order))
 
 
@@ -80,26 +84,22 @@ def store(out: str, spec: Spec, tables: Sequence[pa.Table], verdicts: list[Verdi
 
     New rows that a limit rejects get a shard of their own, which ends in the attic: the limit may be lifted.
     """
+    verdicts = list(verdicts)
     kept, refused, places = [], [], []
     for rows in filter(len, tables):
-        faults = _over_limits(rows, spec)
-        verdicts = verdicts + [spec.verdict(rows.slice(row, 1), fault, LIMITS) for row, fault in faults.items()]
-        textless = _without_text(rows, spec)
-        verdicts += [
-            spec.verdict(rows.slice(row, 1), fault, spec.graph.makers["text"]) for row, fault in textless.items()
-        ]
-        faults |= textless
-        passes = ~np.isin(np.arange(len(rows)), list(faults))
+        passes = np.ones(len(rows), bool)
+        for row, fault, by in (*_over_limits(rows, spec), *_without_text(rows, spec)):
+            verdicts.append(spec.verdict(rows.slice(row, 1), fault, by))
+            passes[row] = False
         places.append(rows.select([BLOCK, ROW]).filter(passes))
         rows = _as_stored(rows, spec, spec.schema)
-        kept.append(rows.filter(passes) if faults else rows)
-        refused += [rows.filter(~passes)] if faults and are_new else []
-    table = pa.concat_tables([spec.schema.empty_table(), *kept])
+        kept.append(rows if passes.all() else rows.filter(passes))
+        if are_new and not passes.all():
+            refused.append(rows.filter(~passes))
     if len(kept) > 1:
-        table = table.take(
-            pc.sort_indices(pa.concat_tables(places), [(BLOCK, "ascending"), (ROW, "ascending")])
-        )  # the sources' order
-    stored = filter(len, [table, *([pa.concat_tables(refused)] if refused else [])])
+        in_source_order = pc.sort_indices(pa.concat_tables(places), [(BLOCK, "ascending"), (ROW, "ascending")])
+        kept = [pa.concat_tables(kept).take(in_source_order)]
+    stored = [pa.concat_tables(parts) for parts in (kept, refused) if any(map(len, parts))]
     shards = [write_shard(out, STAGED, rows, spec.fingerprints) for rows in stored]
     return Commit(fingerprints=spec.fingerprints, shards=shards, verdicts=verdicts)
 
@@ -114,7 +114,9 @@ def store_unfinished(out: str, spec: Spec, rows: pa.Table, lacking: Collection[s
 
 
 def _as_stored(rows: pa.Table, spec: Spec, schema: pa.Schema) -> pa.Table:
-    for label in (label for label in spec.graph.made_labels if label in schema.names):
+    for label in spec.graph.made_labels:
+        if label not in schema.names:
+            continue
         new = rows[correction_of(label)]
         if label == "speaker":
             new = pc.coalesce(new, merged(rows[label], spec.merges))
@@ -123,25 +125,28 @@ def _as_stored(rows: pa.Table, spec: Spec, schema: pa.Schema) -> pa.Table:
     return (with_spans(rows) if spec.graph.splits else rows).select(schema.names).cast(schema)
 
 
-def _without_text(rows: pa.Table, spec: Spec) -> dict[int, Rejection]:
+def _without_text(rows: pa.Table, spec: Spec) -> list[_Fault]:
     """A corrected text overruled the step that makes texts, and has been taken back."""
-    if "text" not in spec.graph.makers or not spec.graph.nodes[spec.graph.makers["text"]].only_judges:
-        return {}
+    maker = spec.graph.makers.get("text")
+    if not maker or not spec.graph.nodes[maker].only_judges:
+        return []
     rejection = Rejection("empty_text", "it was kept only for its corrected text, which has been taken back")
-    return dict.fromkeys(
-        np.flatnonzero(is_null(rows["text"]) & is_null(rows[correction_of("text")])).tolist(), rejection
-    )
+    lacks_text = is_null(rows["text"]) & is_null(rows[correction_of("text")])
+    return [(row, rejection, maker) for row in np.flatnonzero(lacks_text).tolist()]
 
 
-def _over_limits(rows: pa.Table, spec: Spec) -> dict[int, Rejection]:
+def _over_limits(rows: pa.Table, spec: Spec) -> list[_Fault]:
     """Of several faults in a row, the last one set wins."""
-    limits, faults = spec.graph.recipe.limits, {}
-    for column, limit in reversed(spec.graph.limited.items()) if limits.reject_over else ():
-        lengths = column.count_frames(rows[column.name])
-        for row in np.flatnonzero(lengths > limit).tolist():
-            detail = f"{lengths[row]} {column.frames_name}, and the trainer keeps {limit}"
-            faults[row] = Rejection("too_many_tokens", detail)
+    limits = spec.graph.recipe.limits
+    faults = {}
+    if limits.reject_over:
+        for column, limit in reversed(spec.graph.limited.items()):
+            lengths = column.count_frames(rows[column.name])
+            for row in np.flatnonzero(lengths > limit).tolist():
+                detail = f"{lengths[row]} {column.frames_name}, and the trainer keeps {limit}"
+                faults[row] = Rejection("too_many_tokens", detail)
     if limits.reject_lost and "lost_chars" in spec.graph.makers:
         for row, lost in enumerate(rows["lost_chars"].to_pylist()):
-            faults |= {row: Rejection("unknown_characters", "".join(dict.fromkeys(lost)))} if lost else {}
-    return {row: fault for row, fault in faults.items() if not is_let_in(rows["audio_stamp"][row].as_py())}
+            if lost:
+                faults[row] = Rejection("unknown_characters", "".join(dict.fromkeys(lost)))
+    return [(row, fault, LIMITS) for row, fault in faults.items() if not is_let_in(rows["audio_stamp"][row].as_py())]

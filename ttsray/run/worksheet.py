@@ -62,7 +62,8 @@ class Worksheet:
             self.reject({row: rejection for row, rejection in rejections.items() if row not in overruled}, node.name)
         for column in node.outputs:
             if column.name not in self._made:
-                self._made[column.name], self._values[column.name] = column, [None] * len(self.rows)
+                self._made[column.name] = column
+                self._values[column.name] = [None] * len(self.rows)
             stored, floats = self._values[column.name], column.holds_floats
             if numbers := column.conform_numbers(columns[column.name]):
                 for row, number in zip(rows, numbers, strict=True):

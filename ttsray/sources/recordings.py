@@ -68,7 +68,8 @@ def _with_text_files(rows: pa.Table, unpaired: pa.Array, language: str | None) -
     for name in ("reason", "text", TEXT_FILE):
         wanted = pc.and_(wanted, rows[name].is_null())
     audios = pc.if_else(wanted, rows["audio"], None).to_pylist()
-    texts, languages = Texts(language=language), dict(zip(audios, rows["language"].to_pylist(), strict=True))
+    languages = dict(zip(audios, rows["language"].to_pylist(), strict=True))
+    texts = Texts(language=language)
     beside = {audio: texts.of(audio, languages[audio]).text for audio in sorted(filter(None, languages))}
     found = pa.array(map(beside.get, audios), pa.string())
     return with_columns(rows, text_file=pc.coalesce(rows[TEXT_FILE], found))
@@ -107,8 +108,10 @@ def transcribe_advice(sources: Sequence[str], options: SourceOptions) -> str:
     words = ["ttsray", "transcribe", *(f"./{at}" if at.startswith("-") else at for at in shown)]
     named = [("--format", options.format), ("--columns", options.columns), ("--audio-root", options.audio_root)]
     named += [("--replace-prefix", prefix) for prefix in options.replace_prefix]
-    named += [("--encoding", options.encoding)] * (options.encoding != "utf-8")
-    words += [word for flag, value in (*named, ("--out", f"{out}-clips")) if value for word in (flag, value)]
+    named += [("--encoding", None if options.encoding == "utf-8" else options.encoding), ("--out", f"{out}-clips")]
+    for flag, value in named:
+        if value:
+            words += [flag, value]
     return f"Make transcribed clips first, and then give {out}-clips as the SOURCE: {shlex.join(words)}"
 
 

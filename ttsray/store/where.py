@@ -79,10 +79,12 @@ class Condition:
 
     def _is_among(self, cells: pa.ChunkedArray, values: set[str]) -> pa.ChunkedArray:
         if is_numeric(cells.type):
-            numbers, equal = cells, pc.and_(pc.is_null(cells), "" in values)
+            numbers = cells
+            equal = pc.and_(pc.is_null(cells), "" in values)
         elif self.loose:
             words = normalised(cells)
-            numbers, equal = _parse_numbers(words), pc.is_in(words, normalised(pa.array(values)))
+            numbers = _parse_numbers(words)
+            equal = pc.is_in(words, normalised(pa.array(values)))
         else:
             return pc.is_in(pc.fill_null(cells.cast(pa.string()), ""), pa.array(values))
         for value in filter(_is_number, values):

@@ -110,7 +110,8 @@ class Workspace:
         Replacing ``dataset.json`` is the commit. All before it only adds files, and all after it can be done again.
         ``keep`` names locations that are in use though the dataset does not list them.
         """
-        out, staged = self.out, [shard for shard in info.shards if shard.name.startswith(STAGED)]
+        out = self.out
+        staged = [shard for shard in info.shards if shard.name.startswith(STAGED)]
         info = info.model_copy(update={"shards": sorted(map(_in_data, info.shards), key=lambda shard: shard.name)})
         text = info.model_dump_json(indent=2).encode()
         if self.published is None or not self.published.info.same_as(info):

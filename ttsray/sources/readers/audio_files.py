@@ -183,7 +183,8 @@ def list_audio(
             row.reject("empty_text", f"no {name.rpartition('.')[0]}.txt or .lab beside {audio}")
         if not request.need_text:
             row.reason = row.detail = None
-        row.audio, row.name = audio, None if is_audio(name) else audio.rpartition(".")[0]
+        row.audio = audio
+        row.name = None if is_audio(name) else audio.rpartition(".")[0]
         if names_speakers:
             row.speaker = row.speaker or speaker_from_path(folders, name) or speaker
         elif folder := speaker_from_path(folders, name) or speaker:
@@ -217,6 +218,6 @@ def list_audio(
     columns = "each audio file, with text from a .txt, .lab or .json beside it and its subfolder as the speaker"
     if options.recordings:
         columns = "each recording, with the book or subtitles beside it"
-        columns += " and its subfolder as the speaker" * names_speakers
+        columns += " and its subfolder as the speaker" if names_speakers else ""
     listing = Listing(root, "folder", columns, rows, found_on_disk=True, ids_are_keys=False, parts=parts)
     return listing

@@ -1,6 +1,7 @@
 """A dataset that ttsray wrote, as the source of another: the rows of its committed shards, without their arrays."""
 
 import functools
+import itertools
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
@@ -31,10 +32,10 @@ _WORKING = {"recording_s", "cue_speaker"}
 def dataset_at(location: str, is_folder: bool) -> str | None:
     """The dataset's folder, if the location is one or is its ``dataset.json``."""
     folder, name = (location, INFO_NAME) if is_folder else posixpath.split(location)
-    if name != INFO_NAME or not (stat := storage.stat(path := f"{folder}/{name}")):
+    if name != INFO_NAME or not storage.stat(f"{folder}/{name}"):
         return None
-    with storage.open_file(path) as file:
-        return folder if _OURS.match(file.read(min(stat.size, 64))) else None
+    with storage.open_file(f"{folder}/{name}") as file:
+        return folder if _OURS.match(file.read(min(file.size(), 64))) else None
 
 
 def open_as_source(location: str) -> Listing:
@@ -64,7 +65,8 @@ def _rows(
     stamps = [RECORDING_STAMP] if RECORDING_STAMP in dataset.schema().names else []
     columns = list(dict.fromkeys([*fields, *carried, *stamps, *audited]))
     stamp_now = functools.lru_cache(maxsize=1 << 16)(_stamp_now)
-    for table in (table for shard in shards for table in dataset.read_in_parts(shard, columns)):
+    parts = (dataset.read_in_parts(shard, columns) for shard in shards)
+    for table in itertools.chain.from_iterable(parts):
         if stamps:
             files = table["audio"].unique().to_pylist()
             in_threads(stamp_now, files, files[0])  # fills the cache

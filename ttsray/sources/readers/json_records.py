@@ -79,7 +79,8 @@ def array_items(
     """The items of the array that is the whole file, or of the one under ``key`` near the file's start."""
     chunks = text_chunks(location, options)
     buffer = next(chunks, "")
-    if not (opening := re.search(rf'"{key}"\s*:\s*\[' if key else r"\[", buffer)):
+    opening = re.search(rf'"{key}"\s*:\s*\[' if key else r"\[", buffer)
+    if not opening:
         raise UsageError(f"{location} does not start with a JSON array called {key}.")
     position = opening.end()
     line = 1 + buffer.count("\n", 0, position)

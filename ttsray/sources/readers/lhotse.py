@@ -43,7 +43,8 @@ def open_lhotse(request: Request) -> Listing:
     elif "recording_id" in first:
         recordings = _twin(location, "supervisions", "recordings")
     else:
-        rows, boundary = functools.partial(_cut_rows, request), record_boundary(location, request.options)
+        rows = functools.partial(_cut_rows, request)
+        boundary = record_boundary(location, request.options)
         return Listing(location, "lhotse (cuts)", _COLUMNS, rows, ids_are_keys=False, boundary=boundary)
     joined = request._replace(location=location)
     rows = functools.partial(_supervision_rows, joined, recordings)

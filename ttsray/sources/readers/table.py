@@ -111,8 +111,9 @@ class _Table:
     no_text: str | None
 
     def rows(self, span: ByteSpan | None = None) -> Iterator[Row]:
-        width, libritts = len(self.fields.names), self.request.location.lower().endswith(".trans.tsv")
-        twin = "raw_text" in self.fields.names and not self.header
+        width = len(self.fields.names)
+        is_libritts = self.request.location.lower().endswith(".trans.tsv")
+        drops_raw_text = "raw_text" in self.fields.names and not self.header
         guessed_pipes = self.dialect.separator == "|" and not (self.header or self.stated)
         last_pipe_unsure = guessed_pipes and self.fields.texts[:1] == [width - 1]
         for number, cells in self.dialect.records(self.lines(span)):
@@ -124,11 +125,11 @@ class _Table:
                 row.reject("malformed_row", f"the last pipe may belong to the text: {shorten('|'.join(cells))!r}")
             if self.no_text:
                 row.reject("empty_text", self.no_text)
-            if twin and row.carried:
+            if drops_raw_text and row.carried:
                 row.carried.pop("raw_text", None)
             if self.aishell:
                 _read_aishell(row)
-            elif libritts and row.audio:
+            elif is_libritts and row.audio:
                 row.speaker = row.speaker or libritts_speaker(row.audio)
             yield row
 

@@ -23,7 +23,8 @@ _SAMPLES = re.compile(r"(audio|wav|waveform|speech|samples|array)(_(array|sample
 
 class TypedColumns:
     def __init__(self, schema: pa.Schema, request: Request) -> None:
-        self._location, choices = request.location, choices_by_name(request)
+        self._location = request.location
+        choices = choices_by_name(request)
         plain = [field.name for field in schema if _is_plain(field.type)]
         paths = Fields(plain, {}).at.get("audio")
         self.embedded = _embedded_column(schema, choices.get("audio"), paths is not None)

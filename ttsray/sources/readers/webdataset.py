@@ -27,10 +27,13 @@ def open_webdataset(request: Request) -> Listing:
 def _rows(request: Request, choices: dict[str, str], note: Callable[[str], None]) -> Iterator[Row]:
     try:
         with storage.open_file(request.location) as file, tarfile.open(fileobj=file, mode="r:") as tar:
-            samples = ((key, list(members)) for key, members in itertools.groupby(_members(tar), _key))
-            clips = (sample for sample in samples if any(_is_part(member.name) for member in sample[1]))
-            for number, (key, members) in enumerate(clips, 1):
+            number = 0
+            for key, group in itertools.groupby(_members(tar), _key):
+                members = list(group)
                 names = [member.name for member in members]
+                if not any(map(_is_part, names)):
+                    continue
+                number += 1
                 sounds = clips_among(names)
                 for name in names:
                     if name not in sounds and not name.lower().endswith(_TEXTS):
@@ -79,11 +82,13 @@ def _row(
     except Rejection as rejection:
         row.reject(rejection.reason, rejection.detail)
     *folders, name = key.split("/")
-    row.line, row.name, row.speaker = number, key, row.speaker or speaker_from_path(folders, name)
+    row.line, row.name = number, key
+    row.speaker = row.speaker or speaker_from_path(folders, name)
     names = clips_among([member.name for member in members])
     sounds = [member for member in members if member.name in names]
     if len(sounds) != 1:
         reason = "malformed_row" if sounds else "audio_missing"
         return row.reject(reason, f"{len(sounds)} audio files stand together under the name {key!r}")
-    row.audio, row.audio_member = request.location, tar_member(sounds[0].name, sounds[0].offset_data, sounds[0].size)
+    (sound,) = sounds
+    row.audio, row.audio_member = request.location, tar_member(sound.name, sound.offset_data, sound.size)
     return row

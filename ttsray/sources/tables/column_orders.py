@@ -58,7 +58,8 @@ def guess_columns(rows: Sequence[Sequence[str]], request: Request, more: Callabl
         return Guess(AISHELL_LABELS)
     if len(set(columns[audio])) < len(rows):  # clips that share a recording
         first = next((i for i in range(len(columns) - 1) if _are_times(columns[i], columns[i + 1])), None)
-        names |= {} if first is None or len(columns) < 4 else {first: "start", first + 1: "end"}
+        if first is not None and len(columns) >= 4:
+            names |= {first: "start", first + 1: "end"}
     if audio and 0 not in names and len(columns) > 2 and _is_key(columns[0], columns[audio]):
         names[0] = "id"
     free = [index for index in range(len(columns)) if index not in names]

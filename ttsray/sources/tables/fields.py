@@ -87,9 +87,8 @@ class Fields:
                 row.audio = _string(audio.get("path") if isinstance(audio, dict) else audio, "audio")
             for index in self.texts:
                 row.text = row.text or _string(values[index], "text")
-            if "speaker" in at and (speaker := _string(values[at["speaker"]], "speaker")) != "None":
-                whole = speaker and speaker.endswith(".0") and speaker[:-2].isdigit()  # pandas, beside an empty cell
-                row.speaker = speaker[:-2] if speaker and whole else speaker
+            if "speaker" in at:
+                row.speaker = _speaker(values[at["speaker"]])
             if "language" in at:
                 row.language = _string(values[at["language"]], "language")
             if "channel" in at:
@@ -170,8 +169,17 @@ def seconds(value: Any) -> float | None:
     return number
 
 
+def _speaker(value: Any) -> str | None:
+    """A script writes a missing label as None, and beside an empty cell pandas writes 19 as 19.0."""
+    label = _string(value, "speaker")
+    if label and label.endswith(".0") and label[:-2].isdigit():
+        return label[:-2]
+    return None if label == "None" else label
+
+
 def _channel(value: Any) -> int | None:
-    if (written := _string(value, "channel")) and not re.fullmatch(r"[0-9]{1,3}(\.0)?", written):
+    written = _string(value, "channel")
+    if written and not re.fullmatch(r"[0-9]{1,3}(\.0)?", written):
         raise Rejection("malformed_row", f"the channel is {shorten(repr(value))}, which is not a number from 0")
     return int(float(written)) if written else None
 

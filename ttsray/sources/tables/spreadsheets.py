@@ -27,7 +27,8 @@ class Spreadsheet:
 
     def note(self) -> str:
         lost = f" A text's own last {self.csv.separator!r} cannot be told from padding." if self.padded else ""
-        return f"a spreadsheet saved this list: its {'padding and ' * self.padded}quoting were undone.{lost}"
+        undone = "padding and quoting" if self.padded else "quoting"
+        return f"a spreadsheet saved this list: its {undone} were undone.{lost}"
 
 
 def find_sheet(sample: list[Line]) -> Spreadsheet | None:

@@ -123,18 +123,17 @@ def charted(dataset: StoredDataset) -> dict[str, Column]:
 
 
 def audited_columns(dataset: StoredDataset) -> list[str]:
-    names = [name for name in dataset.schema().names if name in (*_MEASURES, *_LABELS, "text", "sample_rate")]
+    schema = dataset.schema()
+    names = [name for name in schema.names if name in (*_MEASURES, *_LABELS, "text", "sample_rate")]
     # A source, or a step of the user's, may have these names too. Only a step's measure means what we take it to.
     made = {name for name, column in dataset.columns.items() if column.role == "measure" and not column.shape}
     for pair in ((SNR, BANDWIDTH), ("transcript_fault", "cer"), (UNWRITTEN_S,)):
         if made.issuperset(pair):
             names += pair
-    if UNWRITTEN_S in names and "audio_stamp" in dataset.schema().names:
+    if UNWRITTEN_S in names and "audio_stamp" in schema.names:
         names.append("audio_stamp")
     # This one is too costly to take twice, so a dataset that is made from another carries it on.
-    is_carried = BACKGROUND in dataset.info.carried_columns and pa.types.is_floating(
-        dataset.schema().field(BACKGROUND).type
-    )
+    is_carried = BACKGROUND in dataset.info.carried_columns and pa.types.is_floating(schema.field(BACKGROUND).type)
     return [*names, BACKGROUND] if BACKGROUND in made or is_carried else names
 
 

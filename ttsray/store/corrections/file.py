@@ -116,7 +116,8 @@ class CorrectionsFile:
         try:
             text, encoding = webencodings.decode(data, "utf-8", errors="strict")
         except UnicodeDecodeError as error:
-            line, byte = error.object.count(b"\n", 0, error.start) + 1, error.object[error.start]
+            line = error.object.count(b"\n", 0, error.start) + 1
+            byte = error.object[error.start]
             raise UsageError(f"{self.location}, line {line}: byte 0x{byte:02X} is not UTF-8. {_SAVE_AS}.") from None
         return text.lstrip("\ufeff"), encoding.codec_info.name
 

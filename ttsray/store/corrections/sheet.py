@@ -230,7 +230,8 @@ def _names(line: str, separator: str) -> list[str]:
 
 def _unwrapped(lines: list[str], top: int, separator: str) -> list[str]:
     """A spreadsheet that is set to another separator takes each line for a cell, and quotes or pads it on saving."""
-    other, header = ";" if separator == "," else ",", lines[top].rstrip("\r\n")
+    other = ";" if separator == "," else ","
+    header = lines[top].rstrip("\r\n")
     whole = re.compile(rf'"[^"]*{re.escape(separator)}""(?:[^"]|"")*+"[\r\n]*')
     try:
         if header.endswith(other) or (any(map(whole.fullmatch, lines)) and all(map(_is_one_cell, lines))):
