@@ -203,6 +203,15 @@ def test_a_given_split_is_honoured(tmp_path):
         sides(dataset)
 
 
+@pytest.mark.parametrize(
+    ("labels", "valid"), [(["train", "eval"], 1), (["train", "Evaluation", "test"], 1), (["train", "eval1", "dev"], 2)]
+)
+def test_eval_rows_are_never_trained_on_and_validate_unless_there_is_a_dev_set(tmp_path, labels, valid):
+    dataset = store(tmp_path, make_rows(len(labels), split=labels), ["split"])
+    assert chosen(dataset) == ids(0)
+    assert sides(dataset) == (ids(0), ids(valid))
+
+
 @pytest.mark.parametrize("by", ["clip", "speaker"])
 def test_the_split_does_not_depend_on_where_shards_end(tmp_path, by):
     rng = random.Random(0)

@@ -18,7 +18,7 @@ from ttsray.store.blocks import count_rows, with_places
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.where import find_column, normalised
 
-TRAIN, VALID, TEST, COPY, _NOT_GIVEN, _UNKNOWN = range(6)
+TRAIN, VALID, TEST, COPY, _NOT_GIVEN, _UNKNOWN, _EVAL = range(7)
 """``COPY`` is for a row that cannot stay on its side, since another side has its audio."""
 SIDES = {"train": TRAIN, "valid": VALID}
 
@@ -26,6 +26,7 @@ _GIVEN_SIDES = {
     **dict.fromkeys(["train", "training"], TRAIN),
     **dict.fromkeys(["dev", "devel", "development", "val", "valid", "validation"], VALID),
     **dict.fromkeys(["test", "testing"], TEST),
+    **dict.fromkeys(["eval", "evaluation"], _EVAL),
 }
 _PERIOD_S = 600
 """Slices overlap, so neighbours stay together: a recording gives validation one stretch in every period this long."""
@@ -154,6 +155,8 @@ def _given_sides(dataset: StoredDataset, column: str, wanted: np.ndarray) -> np.
                 f"Leave those rows out with the filter '{column}!={label}', "
                 "or select by that column with a filter alone."
             )
+    # XTTS and ESD validate on their eval rows. Kaldi's recipes validate on dev, and test on eval.
+    sides[sides == _EVAL] = TEST if (sides == VALID).any() else VALID
     if (sides == TRAIN).all():
         sides[:] = _NOT_GIVEN  # a source that is all training data has not been split
     return sides
