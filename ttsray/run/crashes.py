@@ -17,6 +17,7 @@ import psutil
 from ttsray.core import storage
 from ttsray.core.errors import Rejection, TtsrayError
 from ttsray.core.rows import READ_ERROR, WORKER_CRASH
+from ttsray.core.scratch import Scratch
 from ttsray.core.threads import in_threads
 
 MAX_ATTEMPTS = 40
@@ -62,14 +63,6 @@ class CrashGuard:
                 yield range(row, row + 1)
         self._mark(None)
 
-    def each(self, count: int, read: Callable[[int], _T], location: str) -> list[_T | Rejection]:
-        """What ``read`` returns or raises for each row."""
-        results: dict[int, _T | Rejection] = {}
-        for rows in self.batches(count):
-            results |= read_each(rows, read, location)
-        results |= self.crashed
-        return [results[row] for row in range(count)]
-
     def _mark(self, row: int | None) -> None:
         state = {"attempts": self._attempts, "strikes": self._strikes, "row": row}
         storage.write_bytes(self._marker, json.dumps(state).encode(), durable=False)
@@ -93,6 +86,20 @@ def retrying(rows: Sequence[int], attempt: Callable[[Sequence[int]], Sequence[in
         time.sleep(pause_s)
         if not (rows := attempt(rows)):
             return
+
+
+def read_guarded(
+    scratch: Scratch, name: str, count: int, read: Callable[[int], _T], location: str = ""
+) -> list[_T | Rejection]:
+    """What ``read`` returns or raises for each row. A task that runs again must give the same ``name``."""
+    if not scratch.is_shared:  # this is the driver, which nobody starts again
+        return list(read_each(range(count), read, location).values())
+    results: dict[int, _T | Rejection] = {}
+    with CrashGuard(f"{scratch.folder}/{name}") as guard:
+        for rows in guard.batches(count):
+            results |= read_each(rows, read, location)
+    results |= guard.crashed
+    return [results[row] for row in range(count)]
 
 
 def read_each(rows: Sequence[int], read: Callable[[int], _T], location: str) -> dict[int, _T | Rejection]:

@@ -22,7 +22,7 @@ from ttsray.plan import cut_memo
 from ttsray.plan.cut_memo import CUT, CUTS, Recalled
 from ttsray.recipes.graph import Graph
 from ttsray.run import loaded
-from ttsray.run.crashes import CrashGuard, read_each
+from ttsray.run.crashes import read_guarded
 from ttsray.run.reading import as_stamped, audio_refs, sidecars
 from ttsray.run.scans import Scans, read_scans, scan_long_recordings, scan_tables
 from ttsray.steps.segmenter import Cut, Segmenter
@@ -31,6 +31,7 @@ from ttsray.store.workspace import Workspace
 
 _FOUND = pa.schema({"stamp": pa.string(), "cuts": pa.list_(CUT), "revision": pa.int8()})
 _TASKS = 256
+# By the work on a file: its header on a disk, its header in an object store, or all of its sound.
 _FILES_PER_TASK = {"local": (1000, 8192), "remote": (100, 2000), "whole": (1, 32)}
 _WORTH_RAY = {"local": 2000, "remote": 100, "whole": 0}
 _SPARE_FILES = 8
@@ -78,7 +79,8 @@ class Cuts:
         scratch.drop(itertools.chain.from_iterable(self.tables))
 
     def _cut(self, graph: Graph, uncut: list[_Uncut]) -> None:
-        scratch, tables = self._tasks.scratch, [rows.table for rows in uncut]
+        scratch = self._tasks.scratch
+        tables = [rows.table for rows in uncut]
         if graph.splits:
             self._tasks.status("Cutting the recordings")
         scans = scan_long_recordings(graph, tables, self._tasks)
@@ -125,11 +127,11 @@ def _recall(
             continue
         rows = scratch.get(name, [*AUDIO_REF_COLUMNS, "file_stamp", "audio_stamp"]).filter(is_new)
         rows = with_columns(rows, row=pa.array(np.flatnonzero(is_new)))
-        kind = "whole" if splits else "remote" if storage.is_remote(rows["audio"][0].as_py()) else "local"
+        place = "remote" if storage.is_remote(rows["audio"][0].as_py()) else "local"
+        kind = "whole" if splits else place
         size = int(np.clip(count * is_new.mean() // _TASKS, *_FILES_PER_TASK[kind]))
-        uncut += [
-            _Uncut(block, scratch.put(some), len(some) / (_WORTH_RAY[kind] + 0.5)) for some in in_slices(rows, size)
-        ]
+        for some in in_slices(rows, size):
+            uncut.append(_Uncut(block, scratch.put(some), len(some) / (_WORTH_RAY[kind] + 0.5)))
     return recalled, uncut
 
 
@@ -142,8 +144,11 @@ def _cut(
     first = positions_in(asked["audio_stamp"], asked["audio_stamp"])
     distinct = np.unique(first)
     rows = asked.take(distinct)
-    refs, file_stamps, beside = audio_refs(rows), rows["file_stamp"].to_pylist(), sidecars(graph)
-    cutter, revisions = loaded.load(graph.segmenter), [0] * len(refs)
+    refs = audio_refs(rows)
+    file_stamps = rows["file_stamp"].to_pylist()
+    beside = sidecars(graph)
+    cutter = loaded.load(graph.segmenter)
+    revisions = [0] * len(refs)
     files = [list(own) for _, own in itertools.groupby(range(len(refs)), lambda row: refs[row][:2])]
 
     def cut_row(row: int, read_header: Callable[[AudioRef], Header]) -> list[Cut]:
@@ -167,11 +172,7 @@ def _cut(
             return [cut_row(row, read_header) for row in files[file]]
 
     place = "" if graph.splits else refs[0].location  # whole recordings are read one at a time
-    if scratch.is_shared:
-        with CrashGuard(f"{scratch.folder}/cut-{table}") as guard:
-            results = guard.each(len(files), cut_file, place)
-    else:
-        results = list(read_each(range(len(files)), cut_file, place).values())
+    results = read_guarded(scratch, f"cut-{table}", len(files), cut_file, place)
     lists: list[list[Any]] = []
     for own, result in zip(files, results, strict=True):
         lists += [_refused(result)] * len(own) if isinstance(result, Rejection) else result

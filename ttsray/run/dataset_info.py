@@ -112,9 +112,8 @@ def _keep_split(segmenter: PartRecord, workspace: Workspace) -> None:
     with contextlib.suppress(TtsrayError):  # a damaged file must not stop the run that mends it
         draws = upgrade.earlier_draws(StoredDataset(workspace.out, workspace.last))
         if len(draws):
-            segmenter.assets[upgrade.SPLIT_ASSET] = store_asset(
-                workspace.out, upgrade.SPLIT_ASSET, parquet_bytes(draws)
-            )
+            file = store_asset(workspace.out, upgrade.SPLIT_ASSET, parquet_bytes(draws))
+            segmenter.assets[upgrade.SPLIT_ASSET] = file
 
 
 def _record(node: Node, fingerprint: str, out: str) -> PartRecord:

@@ -17,7 +17,7 @@ from ttsray.core.scratch import Scratch
 from ttsray.core.tasks import Tasks
 from ttsray.plan.corrections.search import Probed, Question
 from ttsray.recipes.graph import Graph
-from ttsray.run.crashes import CrashGuard, read_each
+from ttsray.run.crashes import read_guarded
 from ttsray.run.reading import as_stamped, sidecars
 from ttsray.steps.segmenter import Cut, Segmenter, Sound
 from ttsray.steps.segmenters.clips import LONGEST_CLIP_S
@@ -42,11 +42,7 @@ def _probe_all(scratch: Scratch, graph: Graph, work: tuple[str, Sequence[Questio
         with as_stamped(question.ref.location, sidecars(graph), question.file_stamp):
             return _probe(graph, question)
 
-    place = questions[0].ref.location
-    if not scratch.is_shared:
-        return list(read_each(range(len(questions)), answer, place).values())
-    with CrashGuard(f"{scratch.folder}/probe-{name}") as guard:
-        return guard.each(len(questions), answer, place)
+    return read_guarded(scratch, f"probe-{name}", len(questions), answer, questions[0].ref.location)
 
 
 def _probe(graph: Graph, question: Question) -> Probed:

@@ -15,7 +15,7 @@ from ttsray.core.scratch import Scratch
 from ttsray.core.tasks import Tasks
 from ttsray.recipes.graph import Graph
 from ttsray.run import loaded
-from ttsray.run.crashes import CrashGuard
+from ttsray.run.crashes import read_guarded
 from ttsray.run.reading import as_stamped, audio_refs, sidecars
 from ttsray.steps.segmenter import ModelSegmenter, ScansByChannel
 
@@ -70,8 +70,7 @@ def _list_parts(scratch: Scratch, graph: Graph, piece: str) -> list[_Part]:
         channels = segmenter.scanned_channels(refs[row], header) if count > 1 else []
         return [_Part(piece, row, stamps[row], channel, number) for channel in channels for number in range(count)]
 
-    with CrashGuard(f"{scratch.folder}/count-{piece}") as guard:
-        listed = guard.each(len(refs), parts_of, "")
+    listed = read_guarded(scratch, f"count-{piece}", len(refs), parts_of)
     return [part for own in listed if not isinstance(own, Rejection) for part in own]
 
 
@@ -84,6 +83,5 @@ def _scan(scratch: Scratch, graph: Graph, part: _Part) -> str | None:
         with as_stamped(ref.location, sidecars(graph), rows["file_stamp"][0].as_py()):
             return bytes(scanner.scan(ref, read_header(ref), part.number))
 
-    with CrashGuard(f"{scratch.folder}/scan-{part.piece}-{part.row}-{part.channel}-{part.number}") as guard:
-        (found,) = guard.each(1, scan, "")
+    (found,) = read_guarded(scratch, f"scan-{part.piece}-{part.row}-{part.channel}-{part.number}", 1, scan)
     return None if isinstance(found, Rejection) else scratch.put(pa.table({"scan": [found]}))
