@@ -8,9 +8,9 @@ from ttsray.core.database import Database
 from ttsray.core.tasks import Tasks
 from ttsray.report.page import render_page
 from ttsray.store.audit import audit
-from ttsray.store.blocks import count_rows
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.flags import FLAGS_NAME, has_current_flags, write_flags
+from ttsray.store.row_order import count_rows
 
 REPORT_NAME = "report.html"
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 from ttsray.core.database import Database
 from ttsray.store.audit.findings import FLAGS, speaker_name
 from ttsray.store.audit.voices import embeddings
-from ttsray.store.blocks import count_rows
 from ttsray.store.dataset import StoredDataset
+from ttsray.store.row_order import count_rows
 
 COLOURS = 8
 MAP_FLAGGED = 100

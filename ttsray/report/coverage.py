@@ -11,8 +11,8 @@ from ttsray.core.columns import Column
 from ttsray.core.tasks import Tasks
 from ttsray.core.wording import counted, printable
 from ttsray.steps.text.lost import LostCharacters
-from ttsray.store.blocks import count_rows
 from ttsray.store.dataset import StoredDataset
+from ttsray.store.row_order import count_rows
 
 _ROWS_SHOWN = 5
 

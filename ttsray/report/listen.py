@@ -11,8 +11,8 @@ from ttsray.core.wording import counted, printable, shorten
 from ttsray.report.excerpts import Excerpt, Excerpts
 from ttsray.steps.speech.playback import players
 from ttsray.store.audit.rows import BANDWIDTH, SNR
-from ttsray.store.blocks import fetch
 from ttsray.store.dataset import StoredDataset
+from ttsray.store.row_order import fetch
 from ttsray.text.wordmatch import differences
 
 _VALUES_SHOWN = 12

@@ -19,10 +19,10 @@ from ttsray.core.threads import in_threads
 from ttsray.core.wording import counted
 from ttsray.recipes.section import ACOUSTICS, MEASURES
 from ttsray.store import pt, pt_memo
-from ttsray.store.blocks import count_rows, with_places
 from ttsray.store.dataset import Shard, StoredDataset
 from ttsray.store.files import read_rows
 from ttsray.store.pt_survey import survey_pt
+from ttsray.store.row_order import count_rows, with_places
 from ttsray.store.select import describe_left_out, fit_to_train_on
 from ttsray.store.workspace import Workspace, is_own_name
 

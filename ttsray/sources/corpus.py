@@ -15,7 +15,6 @@ from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.core.rows import ROW_SCHEMA
 from ttsray.core.scratch import Scratch
 from ttsray.core.tasks import Tasks
-from ttsray.sources.batches import STATED_ID, CarriedTypes, settle_types, tables
 from ttsray.sources.blocks import BLOCK_BYTES, LISTING, SourceBlock
 from ttsray.sources.carried import with_typed_lists
 from ttsray.sources.comparing import compare_rows
@@ -27,6 +26,7 @@ from ttsray.sources.prefixes import find_by_listing
 from ttsray.sources.readers.dataset import DATASET_FORMAT
 from ttsray.sources.reading import read_listings
 from ttsray.sources.recordings import COLUMNS, remarks_on_texts, transcribe_advice, with_stamps
+from ttsray.sources.row_tables import STATED_ID, CarriedTypes, settle_types, tables
 from ttsray.sources.sharing import alone
 
 ChangeRows = Callable[[pa.Table], pa.Table]

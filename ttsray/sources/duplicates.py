@@ -10,9 +10,9 @@ import xxhash
 from ttsray.core.database import Database
 from ttsray.core.rows import AUDIO_REF_COLUMNS
 from ttsray.core.scratch import Scratch
-from ttsray.sources.batches import STATED_ID
 from ttsray.sources.blocks import LISTING, ROW_KEY, SourceBlock, are_in, likeliest_files, save_by_block
 from ttsray.sources.names import folded
+from ttsray.sources.row_tables import STATED_ID
 
 _REFS = ("source", *AUDIO_REF_COLUMNS)
 _CLAIMS = pa.schema(

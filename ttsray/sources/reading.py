@@ -17,10 +17,10 @@ from ttsray.core.scratch import Scratch
 from ttsray.core.tables import in_slices
 from ttsray.core.tasks import Tasks
 from ttsray.core.threads import in_threads
-from ttsray.sources.batches import CarriedTypes, settle_types, tables
 from ttsray.sources.blocks import BLOCK_BYTES, Share, SourceBlock, filled_columns, names_a_file, plain_spelling
 from ttsray.sources.listing import Listing
 from ttsray.sources.options import SourceOptions
+from ttsray.sources.row_tables import CarriedTypes, settle_types, tables
 from ttsray.sources.tables.lines import ByteSpan
 from ttsray.sources.tables.spans import Boundary, can_split, count_lines, spans
 

@@ -29,8 +29,8 @@ from ttsray.store import upgrade
 from ttsray.store.audit import Audit, audit
 from ttsray.store.audit.findings import FLAGS, WRONG_FLAGS
 from ttsray.store.audit.voices import voice_column
-from ttsray.store.blocks import count_rows
 from ttsray.store.dataset import StoredDataset
+from ttsray.store.row_order import count_rows
 from ttsray.store.workspace import PUBLISHING
 
 FLAGS_NAME = "flags.parquet"

@@ -11,9 +11,9 @@ from ttsray.core.batching import batched
 from ttsray.core.database import Database
 from ttsray.core.threads import in_threads
 from ttsray.store import pt, pt_memo
-from ttsray.store.blocks import with_places
 from ttsray.store.dataset import Shard, StoredDataset
 from ttsray.store.file_diff import FOUND, diff_files
+from ttsray.store.row_order import with_places
 
 _ROWS = pa.schema([*pt.NAMING, ("shard", pa.int32()), ("row", pa.int32()), ("key", pa.string())])
 _ENTRIES = pa.schema([*pt_memo.SCHEMA, ("memo_shard", pa.int32()), ("memo_row", pa.int32())])

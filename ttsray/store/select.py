@@ -16,9 +16,9 @@ from ttsray.core.rows import HEARD_LANGUAGE
 from ttsray.core.tables import count_values
 from ttsray.core.wording import counted
 from ttsray.store.audit.findings import FLAGS, WRONG_FLAGS, parse_flags
-from ttsray.store.blocks import count_rows, with_places
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.flags import flagged_hashes
+from ttsray.store.row_order import count_rows, with_places
 from ttsray.store.split import SIDES, draw_sides, given_column, held_out
 from ttsray.store.where import Condition, parse_condition
 

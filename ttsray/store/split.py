@@ -14,8 +14,8 @@ from ttsray.core.database import Database
 from ttsray.core.errors import UsageError
 from ttsray.core.hashes import as_fractions, hashed, places_in
 from ttsray.store import upgrade
-from ttsray.store.blocks import count_rows, with_places
 from ttsray.store.dataset import StoredDataset
+from ttsray.store.row_order import count_rows, with_places
 from ttsray.store.where import find_column, normalised
 
 TRAIN, VALID, TEST, COPY, _NOT_GIVEN, _UNKNOWN, _EVAL = range(7)

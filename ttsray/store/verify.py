@@ -16,9 +16,9 @@ from ttsray.core.tasks import Tasks
 from ttsray.core.threads import in_threads
 from ttsray.core.wording import printable
 from ttsray.store import pt, pt_memo
-from ttsray.store.blocks import count_rows
 from ttsray.store.dataset import DatasetChanged, Shard, StoredDataset, StoredFile, damage_in, open_dataset
 from ttsray.store.pt_survey import read_shards, survey_pt
+from ttsray.store.row_order import count_rows
 from ttsray.store.select import fit_to_train_on
 from ttsray.store.suspects import RERUN, report_damage
 from ttsray.store.workspace import PUBLISHING, REJECTED_NAME, stored_files

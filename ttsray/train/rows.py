@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ttsray.store.blocks import with_places
 from ttsray.store.dataset import Shard, StoredDataset
+from ttsray.store.row_order import with_places
 from ttsray.store.select import Selected, Selection, select_rows
 from ttsray.train.cache import Cache
 from ttsray.train.lengths import Length

@@ -16,9 +16,9 @@ from ttsray.sources.listing import Listing, Row
 from ttsray.sources.recordings import COLUMNS, RECORDING_STAMP, recording_stamp
 from ttsray.store.audit.checks import can_have_wrong_texts, wrong_texts
 from ttsray.store.audit.rows import audited_columns
-from ttsray.store.blocks import count_rows
 from ttsray.store.corrections.pending import refuse_pending
 from ttsray.store.dataset import INFO_NAME, Shard, StoredDataset, open_dataset
+from ttsray.store.row_order import count_rows
 from ttsray.text.words import SPOKEN_TEXT
 
 DATASET_FORMAT = "ttsray dataset"

@@ -16,8 +16,8 @@ from ttsray.store.audit import checks
 from ttsray.store.audit.findings import Finding, find, speaker_name, unchecked
 from ttsray.store.audit.rates import MEDIAN_TO_DEVIATION
 from ttsray.store.audit.rows import MIN_SPEECH_S, SNR, AuditRows, stream_rows
-from ttsray.store.blocks import fetch, with_places
 from ttsray.store.dataset import Shard, StoredDataset
+from ttsray.store.row_order import fetch, with_places
 
 MAX_SPEAKERS = 100_000
 """The speakers with the most clips are checked."""

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.store import pt
-from ttsray.store.blocks import with_places
 from ttsray.store.dataset import StoredDataset
+from ttsray.store.row_order import with_places
 from ttsray.targets.export.request import ExportRequest
 
 PLACE = pa.schema({"shard": pa.int32(), "row": pa.int32()})

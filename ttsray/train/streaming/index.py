@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.threads import in_threads
-from ttsray.store.blocks import with_places
 from ttsray.store.dataset import StoredDataset
+from ttsray.store.row_order import with_places
 from ttsray.store.select import Selection
 from ttsray.train import packs
 from ttsray.train.cache import shards_in_order
