@@ -4,8 +4,9 @@ import random
 
 import numpy as np
 import pytest
+from scipy.cluster.hierarchy import fcluster, linkage
 
-from ttsray.steps.speaker.clustering import unit
+from ttsray.steps.speaker.clustering import group, in_order, unit
 from ttsray.steps.speaker.history import History, RecordingVoice
 
 
@@ -13,6 +14,14 @@ def voice(person, take, folder="/show"):
     """Two takes of a person have a mean cosine of 0.78, and two people about 0.45."""
     shared, own, chance = (unit(np.random.default_rng(s).normal(size=256)) for s in (0, [1, person], [2, person, take]))
     return RecordingVoice(folder, (0.67 * shared + 0.575 * own + 0.1 * chance).astype(np.float16), 100.0 - person)
+
+
+@pytest.mark.parametrize("least_likeness", [0.2, 0.6, 0.9])
+def test_groups_are_those_of_scipy_with_which_stored_datasets_were_cut(least_likeness):
+    means = unit(np.random.default_rng(0).normal(size=(150, 5)))
+    means[-10:] = means[0]
+    expected = fcluster(linkage(means, "average", "cosine"), 1 - least_likeness, "distance")
+    assert group(means, np.ones(len(means)), least_likeness).tolist() == in_order(expected).tolist()
 
 
 def test_labels_keep_their_history():

@@ -22,19 +22,20 @@ _AROUND_A_CHANGE = 3
 
 def find_doubts(heard: Scan, runs: np.ndarray, window_voices: np.ndarray) -> np.ndarray:
     """The frames that no clip's speech may reach over."""
-    from scipy.signal import find_peaks
-
     turns, take_turns = heard.turns, _take_turns(heard, window_voices)
     talk_over = _talk_over(heard, take_turns)
-    doubts, has_company = talk_over & (turns.overlap >= _FAINT_OVERLAP), take_turns | talk_over
+    doubts = talk_over & (turns.overlap >= _FAINT_OVERLAP)
+    change_counts = take_turns | talk_over | (turns.change >= _SURE)
+    if not change_counts.any():
+        return doubts
+    from scipy.signal import find_peaks  # a second to import, which a lone reader is spared
+
     is_pause = np.ones(len(doubts), bool)
     for start, end in runs.tolist():
         is_pause[start:end] = False
     changes, _ = find_peaks(turns.change, height=_FAINT_CHANGE, prominence=_FAINT_CHANGE / 2, distance=COMPARED)
-    for frame in changes.tolist():
+    for frame in changes[change_counts[changes]].tolist():
         chance, first = turns.change[frame], max(frame - _NEAR_A_PAUSE, 0)
-        if chance < _SURE and not has_company[frame]:
-            continue
         pauses = first + np.flatnonzero(is_pause[first : frame + _NEAR_A_PAUSE + 1])
         if len(pauses):
             pause = pauses[np.abs(pauses - frame).argmin()]
@@ -70,6 +71,5 @@ def _talk_over(heard: Scan, take_turns: np.ndarray) -> np.ndarray:
 
 
 def _near(mask: np.ndarray, frames: int) -> np.ndarray:
-    from scipy.ndimage import maximum_filter1d
-
-    return np.asarray(maximum_filter1d(mask, 2 * frames + 1))
+    so_far = np.cumsum(np.pad(mask, (frames + 1, frames)))
+    return np.asarray(so_far[2 * frames + 1 :] > so_far[: len(mask)])

@@ -11,19 +11,33 @@ _AT_ONCE = 2000
 
 def group(means: np.ndarray, seconds: np.ndarray, least_likeness: float) -> np.ndarray:
     """A number for each stretch, by average linkage. Many are grouped a part at a time, and then those groups."""
-    from scipy.cluster.hierarchy import fcluster, linkage
-    from scipy.spatial.distance import squareform
-
     labels = np.zeros(len(means), int)
     for start in range(0, len(means), _AT_ONCE):
-        part, found = means[start : start + _AT_ONCE], np.ones(1, int)
-        if len(part) > 1:
-            distances = squareform(np.maximum(1 - part @ part.T, 0), checks=False)
-            found = fcluster(linkage(distances, "average"), 1 - least_likeness, "distance")
-        labels[start : start + _AT_ONCE] = start + found
+        part = slice(start, start + _AT_ONCE)
+        labels[part] = start + _link(means[part], least_likeness)
     labels = in_order(labels)
     if len(means) > _AT_ONCE and labels.max() < 0.8 * len(means):
         return group(*pool(means, seconds, labels), least_likeness)[labels]
+    return labels
+
+
+def _link(means: np.ndarray, least_likeness: float) -> np.ndarray:
+    """By chains of nearest neighbours. SciPy gives the same groups, but takes a second to import in each worker."""
+    likeness, labels = (means @ means.T).astype(float), np.arange(len(means))
+    np.fill_diagonal(likeness, -np.inf)
+    for start in range(len(means)):
+        chain = [start]
+        while likeness[chain[-1]].max() >= least_likeness:
+            own = likeness[chain[-1]]
+            if len(chain) == 1 or own[chain[-2]] < own.max():
+                chain.append(int(own.argmax()))
+                continue
+            kept, gone = pair = chain[-2:]
+            sizes = np.bincount(labels)[pair]
+            likeness[kept] = likeness[:, kept] = sizes @ likeness[pair] / sizes.sum()
+            likeness[gone] = likeness[:, gone] = -np.inf
+            labels[labels == gone] = kept
+            chain = chain[:-2] or [start]
     return labels
 
 
