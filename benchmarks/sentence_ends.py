@@ -9,15 +9,14 @@ A clip counts only if a kept clip follows it directly, since any other ends wher
 
 import argparse
 import itertools
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ttsray.store.dataset import open_dataset
+from ttsray.text.words import ends_sentence
 
 _COLUMNS = ["recording", "start_s", "end_s", "words", "word_starts_s", "word_ends_s"]
-_LAST_WORD = re.compile(r"\w\w\W*[.!?…]\W*$")  # after one letter, a full stop is an abbreviation's
 _PADDING_S = 0.45
 _LONGEST_GAP_S = 2  # a longer one may hold a rejected clip
 
@@ -41,7 +40,8 @@ def timed_words(clips: list[dict[str, Any]]) -> Iterator[TimedWord]:
 
 def clip_ends(words: list[TimedWord], longest_s: float) -> Iterator[bool]:
     """For each end of a clip in a sentence that fits: whether it is the sentence's end."""
-    stops = [number for number, word in enumerate(words, 1) if _LAST_WORD.search(word.text)]
+    pairs = itertools.pairwise(word.text for word in words)
+    stops = [number for number, pair in enumerate(pairs, 1) if ends_sentence(*pair)]
     for first, stop in itertools.pairwise(sorted({0, *stops, len(words)})):
         if words[stop - 1].end_s - words[first].start_s + _PADDING_S <= longest_s:
             yield from (number == stop - 1 for number in range(first, stop) if words[number].ends_clip)

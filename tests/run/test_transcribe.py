@@ -169,4 +169,5 @@ def test_a_dataset_of_the_release_with_no_turns_keeps_its_clips(tmp_path, monkey
     after = rows_of(out)
     assert [(row["id"], row["text"], row["speaker"]) for row in after] == before
     assert all(row["second_voice"] < 0.2 for row in after)
-    assert open_dataset(out).info.recipe["audio"]["sentence_pause_s"] == 0.7
+    cutting = open_dataset(out).info.recipe["audio"]
+    assert (cutting["sentence_pause_s"], cutting["sentence_model"]) == (0.7, None)

@@ -33,7 +33,8 @@ def made_up(overlaps=(), changes=(), pause_db=-70.0, likeness=0.75):
         for frame, probability in signs:
             curve[max(frame - 4, 0) : frame + 5] = probability
     embeddings = np.linalg.cholesky(np.where(np.eye(len(RUNS)), 1, likeness))
-    return Scan(speech, levels, np.array(RUNS), embeddings, Turns(overlap, change, np.zeros(0, int), np.zeros((0, 0))))
+    turns = Turns(overlap, change, np.zeros(0, int), np.zeros((0, 0)))
+    return Scan(speech, levels, np.array(RUNS), embeddings, np.full(FRAMES, np.nan), turns)
 
 
 def spans_of(heard):

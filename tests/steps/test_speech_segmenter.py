@@ -20,6 +20,7 @@ from ttsray.steps.segmenters.speech import Speech
 
 SETTINGS = Speech(language="en")
 LIMITS = CutLimits(SETTINGS.min_duration_s, SETTINGS.max_duration_s, SETTINGS.sentence_pause_s)
+UNHEARD = np.full(100_000, np.nan)
 
 # In a process of its own: importing the package changes torch's threads.
 _STOCK_SILERO = """
@@ -80,7 +81,7 @@ def test_every_run_lies_whole_in_one_span(plan):
     speech = np.repeat(np.arange(len(lengths)) % 2, lengths).astype(float)
     runs, voices = find_runs(speech), np.array([voice for *_, voice in plan])
     assert runs.ravel().tolist() == np.cumsum(lengths).tolist()
-    spans = list(choose_spans(runs, voices, np.random.default_rng(0).normal(size=len(speech)), LIMITS))
+    spans = list(choose_spans(runs, voices, np.random.default_rng(0).normal(size=len(speech)), LIMITS, UNHEARD))
     held = [np.flatnonzero((span.speech[0] <= runs[:, 0]) & (runs[:, 1] <= span.speech[1])) for span in spans]
     assert np.concatenate(held).tolist() == list(range(len(runs)))
     assert all(left.end <= right.start for left, right in itertools.pairwise(spans))
@@ -92,11 +93,11 @@ def test_every_run_lies_whole_in_one_span(plan):
 
 def test_a_long_pause_is_preferred_to_a_short_one():
     runs = np.array([[10, 200], [206, 380], [410, 600], [606, 790]])
-    spans = choose_spans(runs, np.zeros(4, int), np.zeros(800), LIMITS)
+    spans = choose_spans(runs, np.zeros(4, int), np.zeros(800), LIMITS, UNHEARD)
     assert [span.speech for span in spans] == [(10, 380), (410, 790)]
 
 
 def test_a_long_sentence_is_not_cut_at_a_comma_to_get_middling_lengths():
     runs = np.array([[10, 270], [286, 545], [595, 895]])  # pauses of 0.5 and 1.6 s
-    spans = choose_spans(runs, np.zeros(3, int), np.zeros(905), LIMITS)
+    spans = choose_spans(runs, np.zeros(3, int), np.zeros(905), LIMITS, UNHEARD)
     assert [span.speech for span in spans] == [(10, 545), (595, 895)]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ttsray.text.words import excerpt, word_spans
+from ttsray.text.words import ends_clause, ends_sentence, excerpt, word_spans
 
 
 def words_of(text):
@@ -40,3 +40,25 @@ def test_a_text_that_is_cut_between_words_loses_only_white_space(text, place):
     place = min(place, len(words))
     parts = excerpt(text, words, 0, place), excerpt(text, words, place, len(words))
     assert "".join("".join(parts).split()) == "".join(text.split())
+
+
+@pytest.mark.parametrize(
+    ("word", "following", "is_sentence", "is_clause"),
+    [
+        ("gone.", "Then", True, True),
+        ("gone!”", "“Who", True, True),
+        ("2.", "Press", True, True),
+        ("I.", "Then", True, True),
+        ("John’s.", "Then", True, True),
+        ("了。", "他", True, True),
+        ("gone?”", "said", False, True),
+        ("gone;", "I", False, True),
+        ("Mr.", "Smith", False, False),
+        ("D.", "Manuel", False, False),
+        ("i.e.", "Latin", False, False),
+        ("i.e.,", "Latin", False, True),
+        ("28.8", "Kilobit", False, False),
+    ],
+)
+def test_not_every_stop_ends_a_sentence(word, following, is_sentence, is_clause):
+    assert (ends_sentence(word, following), ends_clause(word)) == (is_sentence, is_clause)

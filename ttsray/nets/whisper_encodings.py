@@ -41,3 +41,13 @@ class SharedEncoder:
             yield
         finally:
             self._kept.clear()
+
+    @contextlib.contextmanager
+    def reusing(self) -> Iterator[None]:
+        """Around work that listens twice to the same windows, and leaves none to another step."""
+        before, self.expects_reuse = self.expects_reuse, True
+        try:
+            with self.last_use():
+                yield
+        finally:
+            self.expects_reuse = before

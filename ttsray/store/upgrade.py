@@ -39,6 +39,8 @@ _FIRST_MEASURES = "630fa650f359e8d2bf2767fc"
 SPLIT_FACT, SPLIT_ASSET = "split_by_row", "split.parquet"
 """Of the section ``audio``, where rows are parts of recordings: the fact of today's rule, and ``earlier_draws``."""
 
+_EARLIER_CUTS = {"sentence_pause_s": "0.7", "sentence_model": "null"}
+
 _DRAWS = pa.schema({"audio": pa.uint64(), "draw": pa.float64()})
 _SLICES = pa.schema({"audio": "uint64", "name": "string", "draw": "float64", "recording": "uint64", "at_s": "float64"})
 
@@ -79,12 +81,12 @@ def with_language_codes(rows: pa.Table, *, are_recordings: bool) -> pa.Table:
 def todays_settings(settings: Sequence[str], recipe: Mapping[str, Any]) -> list[str]:
     """Of a stored command. Release bed3f8d had a second Whisper, to tell the language of a recording.
 
-    It also cut recordings in shorter pauses. Its datasets go on doing so, and keep their clips.
+    It also cut recordings by pauses alone, and in shorter ones. Its datasets go on doing so, and keep their clips.
     """
     settings = [setting for setting in settings if not setting.startswith("audio.language_model=")]
     audio = recipe.get("audio") or {}
-    if audio.get("kind") == "speech" and "sentence_pause_s" not in audio:
-        settings.append("audio.sentence_pause_s=0.7")
+    if audio.get("kind") == "speech":
+        settings += [f"audio.{key}={value}" for key, value in _EARLIER_CUTS.items() if key not in audio]
     return settings
 
 

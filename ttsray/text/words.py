@@ -1,5 +1,6 @@
 """The units of the column ``words``: a text cut where a clip may be cut, with nothing lost but white space."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -18,6 +19,11 @@ UNSPACED = f"{HAN}{KANA}\u3005\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"  # and Th
 _PIECE = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+?(?=[“‘「『《（]+[{UNSPACED}])|[^\s{UNSPACED}]+")
 _GROUPED_DIGITS = re.compile(r"[^\w\s]*\d{1,3}([ \u00a0\u202f]\d{3})+(?!\d)")  # 10 000
 _LONGEST_NUMBER = 30
+
+FULL_STOPS = tuple(".!?…。！？।؟")
+_CLAUSE_MARKS = tuple(",;:—–，、；：،")
+_TITLES = "Mrs?|Ms|Messrs|Dra?|Prof|Sta?|Sra?|Srta|Sig|Mme|Mlle|Rev|Capt|Col|Gen|Lt|Sgt|Mt|vs"
+_ABBREVIATION = re.compile(rf"(?<![\w'’])(?!I\.)([A-Za-zÀ-ÿА-я]|{_TITLES})\.")
 
 Span = tuple[int, int]
 
@@ -46,6 +52,22 @@ def excerpt(text: str, words: Sequence[str], first: int, stop: int) -> str:
         at = text.index(word, end)
         start, end = at if number == first else start, at + len(word)
     return text[start:end] if first < stop else ""
+
+
+def ends_sentence(word: str, following: str) -> bool:
+    """Of two neighbouring words, with their punctuation. The stop of an initial or a title ends none."""
+    goes_on = next(filter(str.isalnum, following), "").islower()
+    return _has_mark(word, FULL_STOPS) and not goes_on
+
+
+def ends_clause(word: str) -> bool:
+    """Whether any punctuation follows it at which a reader may pause."""
+    return _has_mark(word, FULL_STOPS + _CLAUSE_MARKS)
+
+
+def _has_mark(word: str, marks: Sequence[str]) -> bool:
+    backwards = reversed(_ABBREVIATION.sub(r"\1", word))
+    return any(char in marks for char in itertools.takewhile(lambda char: not char.isalnum(), backwards))
 
 
 def _pieces(text: str) -> list[Span]:

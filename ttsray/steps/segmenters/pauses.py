@@ -1,6 +1,5 @@
 """From a voice detector's frames to clips. Times are in frames, and a run is a stretch of speech with no pause."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,16 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 FRAME_S = 0.032
+LEAST_PIECE = 8
+"""Of a run that is parted at a dip."""
 
 _SPEECH_ON, _SPEECH_OFF = 0.5, 0.35
 _LEAST_PAUSE = 3
 _BLIP, _BLIP_APART = 7, 20  # so short a sound, so far from any speech, is no word
 _PAD = 7  # the detector is up to 100 ms late, and misses soft endings
 _LONG_PAUSE_S, _LONGEST_PAUSE_S = 0.8, 2.0
+_LEAST_DIP_DB = 23  # below the loud frames of a run; shallower dips are often within a word
 
 # What the search weighs against one another.
 _COST_PER_SECOND_LOST = 8
 _COST_OF_SHORT_PAUSE = 3  # times the square of its logarithmic distance from a sentence's
+_SHARE_OF_PAUSE = 0.3  # what is left of that where Whisper listened
+_COST_WITHIN_A_SENTENCE = 20
 _COST_PER_SECOND_OF_SILENCE = 3
 _COST_OF_LENGTH = 1.5
 
@@ -26,7 +30,7 @@ class CutLimits(NamedTuple):
     shortest_s: float
     longest_s: float
     sentence_pause_s: float
-    """A pause of this length counts as a sentence's end."""
+    """The further a pause falls short of this, the less a clip is cut there."""
 
 
 class FrameSpan(NamedTuple):
@@ -58,15 +62,35 @@ def join(runs: np.ndarray, least_pause: int) -> np.ndarray:
     return np.stack([runs[np.append(True, stays), 0], runs[np.append(stays, True), 1]], axis=1)
 
 
-def choose_spans(runs: np.ndarray, voices: np.ndarray, levels: np.ndarray, limits: CutLimits) -> Iterator[FrameSpan]:
-    """Every run is in one span. ``voices`` has a number for each run, or -1 where it has two; ``levels`` is by frame.
+def pauses_between(runs: np.ndarray) -> np.ndarray:
+    """``[runs - 1, 2]``"""
+    return runs.ravel()[1:-1].reshape(-1, 2)
 
-    The cheapest way through the runs favours long pauses, which are mostly the ends of sentences, and middling lengths.
+
+def find_dips(levels_db: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The frames of one run at which its sound dips as between words, and the level at each."""
+    frames = np.arange(LEAST_PIECE, len(levels_db) - LEAST_PIECE)
+    quiet_db = np.maximum(levels_db[frames - 1], levels_db[frames])  # a stop within a word is mostly shorter than two
+    is_dip = quiet_db <= np.percentile(levels_db, 90) - _LEAST_DIP_DB
+    return frames[is_dip], quiet_db[is_dip]
+
+
+def padded_s(frames: int) -> float:
+    """The length of a clip with so much speech, at most."""
+    return (frames + 2 * _PAD) * FRAME_S
+
+
+def choose_spans(
+    runs: np.ndarray, voices: np.ndarray, levels: np.ndarray, limits: CutLimits, sentence_ends: np.ndarray
+) -> Iterator[FrameSpan]:
+    """Every run is in one span. The cheapest way favours the ends of sentences, long pauses and middling lengths.
+
+    ``voices`` has a number for each run, or -1 where it has two. ``levels`` and ``sentence_ends`` are by frame.
     """
     shortest_s, longest_s, sentence_pause_s = limits
     starts, ends = _edges(runs, levels)
     pauses_s = [*((runs[1:, 0] - runs[:-1, 1]) * FRAME_S).tolist(), math.inf]
-    cut_costs = [_COST_OF_SHORT_PAUSE * math.log(min(pause_s / sentence_pause_s, 1)) ** 2 for pause_s in pauses_s]
+    cut_costs = [*_cut_costs(runs, sentence_ends, sentence_pause_s), 0]
     best: list[tuple[float, int, bool]] = [(0.0, 0, True)]  # the cost, the last span's first run, whether it is kept
     for last, (run_start, run_end) in enumerate(runs.tolist()):
         ways, silence_s = [(best[last][0] + _COST_PER_SECOND_LOST * (run_end - run_start) * FRAME_S, last, False)], 0.0
@@ -93,10 +117,25 @@ def choose_spans(runs: np.ndarray, voices: np.ndarray, levels: np.ndarray, limit
     return reversed(spans)
 
 
+def _cut_costs(runs: np.ndarray, sentence_ends: np.ndarray, sentence_pause_s: float) -> Iterator[float]:
+    """For each pause. Its length decides, unless Whisper listened there."""
+    for start, end in pauses_between(runs).tolist():
+        chance = float(sentence_ends[start:end].max())
+        if math.isnan(chance):
+            yield _cost_of_pause(end - start, sentence_pause_s)
+        else:
+            by_length = _cost_of_pause(max(end - start, _LEAST_PAUSE), sentence_pause_s)
+            yield _SHARE_OF_PAUSE * by_length + _COST_WITHIN_A_SENTENCE * (1 - chance)
+
+
+def _cost_of_pause(frames: int, sentence_pause_s: float) -> float:
+    return _COST_OF_SHORT_PAUSE * math.log(min(frames * FRAME_S / sentence_pause_s, 1)) ** 2
+
+
 def _edges(runs: np.ndarray, levels: np.ndarray) -> tuple[list[int], list[int]]:
     """Where a clip would start before each run, and end after it. Two clips meet where a short pause is quietest."""
     starts, ends = np.maximum(runs[:, 0] - _PAD, 0).tolist(), np.minimum(runs[:, 1] + _PAD, len(levels)).tolist()
-    for number, ((_, start), (end, _)) in enumerate(itertools.pairwise(runs.tolist())):
+    for number, (start, end) in enumerate(pauses_between(runs).tolist()):
         if end - start < 2 * _PAD:
             around = np.maximum(levels[start - 1 : end - 1], levels[start:end])
             away = np.abs(np.arange(start, end) - (start + end - 1) / 2)

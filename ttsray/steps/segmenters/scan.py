@@ -1,4 +1,4 @@
-"""What the models hear in a recording, a part at a time: speech, level and turns by frame, and voices."""
+"""What the models hear in a recording, a part at a time: speech, level, turns and sentences by frame, and voices."""
 
 import io
 import itertools
@@ -12,7 +12,8 @@ from ttsray.audio.decode import AudioRef, Header, iter_blocks
 from ttsray.audio.measure import check_finite
 from ttsray.audio.resample import resample
 from ttsray.nets.shapes import EMBEDDING_WIDTH, RATE
-from ttsray.steps.segmenters.pauses import FRAME_S, find_runs
+from ttsray.steps.segmenters.pauses import FRAME_S, CutLimits, find_runs, pauses_between
+from ttsray.steps.segmenters.sentences import Punctuate, hear_sentence_ends
 from ttsray.steps.segmenters.turns import Turns, hear_turns
 
 PART = 7500
@@ -23,6 +24,15 @@ _MARGIN = 125  # frames on each side of a part: the detector's state settles, an
 _WINDOW = 50
 _BLOCK_S = 10
 
+_Embed = Callable[[Sequence[np.ndarray], np.ndarray], np.ndarray]
+
+
+class ScanModels(NamedTuple):
+    detect: Callable[[np.ndarray], np.ndarray]
+    embed: _Embed
+    segment: Callable[[np.ndarray], np.ndarray]
+    punctuate: Punctuate | None
+
 
 class Scan(NamedTuple):
     speech: np.ndarray
@@ -30,6 +40,8 @@ class Scan(NamedTuple):
     windows: np.ndarray
     """``[windows, 2]``: they tile the speech."""
     embeddings: np.ndarray
+    sentence_ends: np.ndarray
+    """By frame: how likely a sentence ends there. NaN where Whisper did not listen."""
     turns: Turns
 
     def to_bytes(self) -> bytes:
@@ -39,8 +51,8 @@ class Scan(NamedTuple):
     @classmethod
     def joined(cls, parts: Iterable[bytes]) -> Self:
         by_part = [list(np.load(io.BytesIO(part)).values()) for part in parts]
-        speech, levels_db, windows, embeddings, *turns = map(np.concatenate, zip(*by_part, strict=True))
-        return cls(speech, levels_db, windows, embeddings, Turns(*turns))
+        speech, levels_db, windows, embeddings, sentence_ends, *turns = map(np.concatenate, zip(*by_part, strict=True))
+        return cls(speech, levels_db, windows, embeddings, sentence_ends, Turns(*turns))
 
 
 def count_parts(header: Header) -> int:
@@ -58,40 +70,40 @@ def read_wave(ref: AudioRef, header: Header, start: int, end: int | None) -> np.
     return resample(samples, header.sample_rate, RATE)
 
 
-def scan_part(
-    ref: AudioRef,
-    header: Header,
-    part: int,
-    detect: Callable[[np.ndarray], np.ndarray],
-    embed: Callable[[Sequence[np.ndarray], np.ndarray], np.ndarray],
-    segment: Callable[[np.ndarray], np.ndarray],
-) -> Scan:
+def scan_part(ref: AudioRef, header: Header, part: int, models: ScanModels, limits: CutLimits) -> Scan:
     first, is_last = part * PART, part + 1 == count_parts(header)
     lead = min(first, _MARGIN)
     wave = read_wave(ref, header, first - lead, None if is_last else first + PART + _MARGIN)
     frames = max(math.ceil(len(wave) / _SAMPLES), lead + (1 if is_last else PART))
     wave = np.pad(wave, (0, frames * _SAMPLES - len(wave)))
     own = slice(lead, frames if is_last else lead + PART)
-    speech, by_frame = detect(wave).astype(np.float16), wave.reshape(-1, _SAMPLES)
-    turns = hear_turns(by_frame, find_runs(speech), segment).within(own, first - lead)
-    speech, by_frame = speech[own], by_frame[own]
-    levels_db = 10 * np.log10(np.vecdot(by_frame, by_frame) / _SAMPLES + 1e-10)
+    by_frame = wave.reshape(-1, _SAMPLES)
 
-    runs, windows, waves = find_runs(speech), [], []
+    speech = models.detect(wave).astype(np.float16)
+    runs = find_runs(speech)
+    levels_db = 10 * np.log10(np.vecdot(by_frame, by_frame) / _SAMPLES + 1e-10)
+    turns = hear_turns(by_frame, runs, models.segment).within(own, first - lead)
+    ends = hear_sentence_ends(by_frame, levels_db, runs, own, limits, models.punctuate)
+    windows, embeddings = _hear_voices(by_frame[own], find_runs(speech[own]), models.embed)
+    return Scan(speech[own], levels_db[own].astype(np.float16), first + windows, embeddings, ends[own], turns)
+
+
+def _hear_voices(by_frame: np.ndarray, runs: np.ndarray, embed: _Embed) -> tuple[np.ndarray, np.ndarray]:
+    """Windows that tile the runs, and the embedding of the speech around each."""
+    windows, waves = [], []
     for start, end in runs.tolist():
-        edges = np.linspace(start, end, max(round((end - start) / _WINDOW + 0.2), 1) + 1).round().astype(int)
-        for left, right in itertools.pairwise(edges):
+        count = max(round((end - start) / _WINDOW + 0.2), 1)
+        for left, right in itertools.pairwise(np.linspace(start, end, count + 1).round().astype(int)):
             heard = max(min((left + right - _WINDOW) // 2, end - _WINDOW), start)
-            windows.append((first + left, first + right))
+            windows.append((left, right))
             waves.append(by_frame[heard : min(heard + _WINDOW, end)].ravel())
     embeddings = np.nan_to_num(embed(waves, _background(by_frame, runs))) if waves else np.zeros((0, EMBEDDING_WIDTH))
-    places = np.array(windows, np.int32).reshape(-1, 2)
-    return Scan(speech, levels_db.astype(np.float16), places, embeddings.astype(np.float16), turns)
+    return np.array(windows, np.int32).reshape(-1, 2), embeddings.astype(np.float16)
 
 
 def _background(by_frame: np.ndarray, runs: np.ndarray) -> np.ndarray:
     """What sounds under the speech: the quieter half of its short pauses. A long one may hold an interlude."""
-    pauses = [by_frame[start:end] for start, end in runs.ravel()[1:-1].reshape(-1, 2) if end - start < _WINDOW]
+    pauses = [by_frame[start:end] for start, end in pauses_between(runs) if end - start < _WINDOW]
     frames = np.concatenate([np.zeros((1, _SAMPLES), np.float32), *pauses])
     energies = np.vecdot(frames, frames)
     return frames[energies <= np.median(energies)].ravel()

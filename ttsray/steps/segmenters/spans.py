@@ -1,7 +1,8 @@
 """From a recording's scan to its clips.
 
-A draft goes by pauses and voice embeddings. Where the segmentation model hears another person in it, that stretch is
-cut anew. All other clips stay as drafted: stored datasets have those cuts, and with them their ids and texts.
+A draft goes by pauses, the ends of sentences and voice embeddings. Where the segmentation model hears another person
+in it, that stretch is cut anew. All other clips stay as drafted: stored datasets have those cuts, and with them their
+ids and texts.
 """
 
 import functools
@@ -10,13 +11,21 @@ import itertools
 import numpy as np
 
 from ttsray.steps.segmenters.doubts import find_doubts
-from ttsray.steps.segmenters.pauses import FRAME_S, CutLimits, FrameSpan, choose_spans, find_runs, stretches
+from ttsray.steps.segmenters.pauses import (
+    FRAME_S,
+    LEAST_PIECE,
+    CutLimits,
+    FrameSpan,
+    choose_spans,
+    find_dips,
+    find_runs,
+    stretches,
+)
 from ttsray.steps.segmenters.scan import Scan
+from ttsray.steps.segmenters.sentences import split_runs
 from ttsray.steps.segmenters.voices import voices_of_runs, voices_of_windows
 
-_LEAST_DIP_DB = 23  # below the loud frames of a run; shallower dips are often within a word
 _COST_PER_FRAME_DB = 0.2  # a deeper dip is worth losing some speech for
-_LEAST_PIECE = 8  # frames
 
 
 def find_spans(heard: Scan, length_s: float, limits: CutLimits) -> list[FrameSpan]:
@@ -32,7 +41,11 @@ def find_spans(heard: Scan, length_s: float, limits: CutLimits) -> list[FrameSpa
     def has_other(span: FrameSpan) -> bool:
         return bool(doubts[slice(*span.speech)].any())
 
-    draft, spans = choose_spans(runs, voices_of(runs), levels, limits), []
+    whole_runs, runs = runs, split_runs(runs, heard.sentence_ends)
+    # A run of two voices stays in doubt throughout, since the embeddings do not tell just where they change.
+    voices = voices_of(whole_runs)[np.searchsorted(whole_runs[:, 1], runs[:, 1])]
+    draft = choose_spans(runs, voices, levels, limits, heard.sentence_ends)
+    spans = []
     for is_sound, neighbours in itertools.groupby(draft, lambda span: not span.fault and not has_other(span)):
         own = list(neighbours)
         if is_sound or not any(map(has_other, own)):
@@ -42,7 +55,7 @@ def find_spans(heard: Scan, length_s: float, limits: CutLimits) -> list[FrameSpa
         own_runs = runs[np.searchsorted(runs[:, 0], own[0].speech[0]) : np.searchsorted(runs[:, 0], own[-1].speech[1])]
         pieces = np.array([piece for run in own_runs.tolist() for piece in _pieces(run, doubts, levels)])
         voices = _turn_numbers(pieces, voices_of(pieces), doubts)
-        anew = choose_spans(pieces - start, voices, levels[start:end], limits)
+        anew = choose_spans(pieces - start, voices, levels[start:end], limits, heard.sentence_ends[start:end])
         spans += [span.moved(start) for span in anew]
     return spans
 
@@ -53,17 +66,15 @@ def _pieces(run: list[int], doubts: np.ndarray, levels: np.ndarray) -> list[tupl
     own = levels[start:end]
     if not doubts[start:end].any() or len(own) < end - start - 1:
         return [(start, end)]
-    quiet = np.maximum(own, np.append(own[:1], own[:-1]))  # a stop within a word is mostly shorter than two frames
-    is_dip = quiet <= np.percentile(own, 90) - _LEAST_DIP_DB
+    dips, quiet_db = find_dips(own)
     cuts = []
     for first, last in stretches(~doubts[start:end]).tolist():
-        dips = first + np.flatnonzero(is_dip[first:last])
-        dips = dips[(dips >= _LEAST_PIECE) & (dips < len(own) - _LEAST_PIECE)]
-        if len(dips) and first > 0:
-            cuts.append(dips[np.argmin(quiet[dips] + _COST_PER_FRAME_DB * dips)])
-            dips = dips[dips > cuts[-1] + _LEAST_PIECE]
-        if len(dips) and last < end - start:
-            cuts.append(dips[np.argmin(quiet[dips] - _COST_PER_FRAME_DB * dips)])
+        is_free = (first <= dips) & (dips < last)
+        if is_free.any() and first > 0:
+            cuts.append(dips[is_free][np.argmin((quiet_db + _COST_PER_FRAME_DB * dips)[is_free])])
+            is_free &= dips > cuts[-1] + LEAST_PIECE
+        if is_free.any() and last < end - start:
+            cuts.append(dips[is_free][np.argmin((quiet_db - _COST_PER_FRAME_DB * dips)[is_free])])
     edges = [start - 1, *(start + int(cut) for cut in cuts), end]
     return [(left + 1, right) for left, right in itertools.pairwise(edges)]
 

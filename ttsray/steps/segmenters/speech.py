@@ -19,12 +19,13 @@ from ttsray.core.packages import require
 from ttsray.core.rows import RECORDING_S, SOURCE_ROW
 from ttsray.core.tables import is_null, with_columns
 from ttsray.nets.shapes import EMBEDDING_WIDTH
-from ttsray.steps.recognition.model import language_code
+from ttsray.steps.recognition.model import find_whisper, language_code
 from ttsray.steps.segmenter import DURATION, Clip, Cut, ModelSegmenter, Scanner, Sound, name_by_times
 from ttsray.steps.segmenters import scan
 from ttsray.steps.segmenters.channels import ByChannel, scanned_channels
 from ttsray.steps.segmenters.pauses import FRAME_S, CutLimits
 from ttsray.steps.segmenters.people import mean_embeddings, people_of_spans
+from ttsray.steps.segmenters.sentences import Punctuate
 from ttsray.steps.segmenters.spans import find_spans
 from ttsray.steps.segmenters.turns import second_voice
 from ttsray.steps.speaker.clustering import pool, split
@@ -41,6 +42,7 @@ _NOTES = np.dtype(
 _VOICES_PER_CHANNEL = 1 << 20
 _VOICE_LEVEL_DB = -26
 _ONE_PLACE = "speakers_in."
+_SENTENCES = "sentences "  # before the roles of that model's files
 _Count = Annotated[int, Field(ge=1, le=1000)]
 
 
@@ -51,6 +53,8 @@ class Speech(ModelSegmenter):
     max_recording_s: float = Field(24 * 3600, gt=0, le=72 * 3600)
     sentence_pause_s: float = Field(0.9, ge=0.1, le=2)
     """The further a pause falls short of this, the less a clip is cut there."""
+    sentence_model: str | None = "openai/whisper-tiny"
+    """It listens for the ends of sentences where the pauses do not show them."""
 
     language: str | None = None
     """For the recordings whose source names none. Without it, the recogniser tells each clip's."""
@@ -64,9 +68,10 @@ class Speech(ModelSegmenter):
     history_name = "voices.parquet"
     not_in_cuts = ("speakers", "speakers_in")
     not_fingerprinted = (
-        *("min_duration_s", "max_duration_s", "max_recording_s", "sentence_pause_s"),
+        *("min_duration_s", "max_duration_s", "max_recording_s", "sentence_pause_s", "sentence_model"),
         *("language", "speakers", "speakers_in", "voice_model", "turns_model"),
     )
+    earlier_values = {"sentence_model": None}  # noqa: RUF012
 
     @model_validator(mode="before")
     @classmethod
@@ -100,8 +105,11 @@ class Speech(ModelSegmenter):
     def find_files(self, finder: ModelFinder) -> Files:
         detector = find_voice_detector(finder, "Finding the pauses in recordings")
         require("onnxruntime", "Finding the turns in recordings", "onnxruntime")
-        turns = ModelFinder(finder.folder, by_name=False).file(self.turns_model)
-        return {"pauses": detector, "turns": turns, **Voice(model=self.voice_model).find_files(finder)}
+        by_path = ModelFinder(finder.folder, by_name=False)
+        files = {"pauses": detector, "turns": by_path.file(self.turns_model)}
+        if self.sentence_model:
+            files |= {_SENTENCES + role: file for role, file in find_whisper(self.sentence_model, by_path).items()}
+        return {**files, **Voice(model=self.voice_model).find_files(finder)}
 
     def count_parts(self, header: Header) -> int:
         if header.duration_s > self.max_recording_s:
@@ -200,20 +208,23 @@ class _Scanner:
         from ttsray.nets.segmentation import SegmentationNet
         from ttsray.nets.silero import SileroNet
 
-        self._settings = settings
-        self._detect = SileroNet(str(files["pauses"])).speech
-        self._segment = SegmentationNet(str(files["turns"])).probabilities
-        self._embed = functools.partial(Voice().load_net(files, "cpu").embed_windows, level_db=_VOICE_LEVEL_DB)
+        self._settings, self._files = settings, files
+        self._limits = CutLimits(settings.min_duration_s, settings.max_duration_s, settings.sentence_pause_s)
+        self._models = scan.ScanModels(
+            detect=SileroNet(str(files["pauses"])).speech,
+            embed=functools.partial(Voice().load_net(files, "cpu").embed_windows, level_db=_VOICE_LEVEL_DB),
+            segment=SegmentationNet(str(files["turns"])).probabilities,
+            punctuate=(lambda waves: self._punctuator(waves)) if settings.sentence_model else None,
+        )
 
     def scan(self, ref: AudioRef, header: Header, part: int) -> bytes:
-        return scan.scan_part(ref, header, part, self._detect, self._embed, self._segment).to_bytes()
+        return scan.scan_part(ref, header, part, self._models, self._limits).to_bytes()
 
     def __call__(self, ref: AudioRef, header: Header, scans: Mapping[int, bytes] | None = None) -> list[Cut]:
         settings, length_s = self._settings, header.duration_s
         parts = range(settings.count_parts(header))
         heard = scan.Scan.joined((scans or {}).get(part) or self.scan(ref, header, part) for part in parts)
-        limits = CutLimits(settings.min_duration_s, settings.max_duration_s, settings.sentence_pause_s)
-        spans = find_spans(heard, length_s, limits)
+        spans = find_spans(heard, length_s, self._limits)
         if not spans:
             nothing = f"no speech was found in its {length_s:.1f} s"
             return [Cut(0.0, length_s, "no_speech", nothing, name_by_times(0, length_s), _notes(length_s))]
@@ -229,6 +240,14 @@ class _Scanner:
                 Cut(start_s, duration_s, span.fault, detail, name_by_times(start_s, start_s + duration_s), notes)
             )
         return cuts
+
+    @functools.cached_property
+    def _punctuator(self) -> Punctuate:
+        """Loaded on its first use, which most recordings never make."""
+        from ttsray.steps.segmenters.punctuation import Punctuator
+
+        roles = (role for role in self._files if role.startswith(_SENTENCES))
+        return Punctuator({role.removeprefix(_SENTENCES): self._files[role] for role in roles})
 
     def _detail(self, fault: str, duration_s: float) -> str:
         shortest_s, longest_s = self._settings.min_duration_s, self._settings.max_duration_s

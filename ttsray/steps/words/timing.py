@@ -43,7 +43,7 @@ def place_pieces(attention: np.ndarray, pieces: Sequence[WordPart], pauses: np.n
     if not pieces:
         return PieceFrames(np.zeros(0, int), np.zeros(0, int), int(is_speech.sum()))
     spoken = np.cumsum([0, *is_speech])
-    peaks = _peaks(attention * np.where(is_speech, 1, _IN_PAUSE))
+    peaks = attention_peaks(attention * np.where(is_speech, 1, _IN_PAUSE))
     tokens = np.array([piece.tokens for piece in pieces])
     firsts, lasts = peaks[np.cumsum(tokens) - tokens], peaks[np.cumsum(tokens) - 1]
 
@@ -77,7 +77,7 @@ def _excess(lengths: np.ndarray, pieces: Sequence[WordPart], ends_phrase: np.nda
     return float(excess[(excess > _SPARE) & (with_neighbour > _SPARE / 2)].max(initial=0))
 
 
-def _peaks(attention: np.ndarray) -> np.ndarray:
+def attention_peaks(attention: np.ndarray) -> np.ndarray:
     """A frame for each token, in order, that together draw the most attention."""
     scores = np.log(gaussian_filter1d(attention, _BLUR, axis=1, mode="constant") + 1e-4)
     for token in range(1, len(scores)):

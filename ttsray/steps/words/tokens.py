@@ -26,6 +26,10 @@ class TokenCoder:
     def decode(self, tokens: list[int]) -> str:
         return str(self._join([self._pieces[token] for token in tokens]))
 
+    def is_said(self, token: int) -> bool:
+        """Punctuation is not. A token may hold a part of a character."""
+        return any(char.isalnum() or char == "\ufffd" for char in self.decode([token]))
+
     def letters(self, token: int) -> int:
         """Roughly how much there is to say: its bytes, so that a Chinese character counts as three letters."""
         text = self.decode([token])

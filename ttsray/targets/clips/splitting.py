@@ -2,9 +2,10 @@
 
 import itertools
 import math
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+
+from ttsray.text.words import ends_clause, ends_sentence
 
 WORD_COLUMNS = ("words", "word_starts_s", "word_ends_s")
 MARGIN_S = 0.2
@@ -14,8 +15,6 @@ _LEAST_PAUSE_S, _CLEAR_PAUSE_S = 0.05, 0.15
 _SHORT_PIECE_S = 2
 _SAFE_FILL = 0.92  # a piece's share of the tokens is estimated from its share of the characters
 _SAFE_S = 0.01  # for the rounding of samples
-_SENTENCE_END = re.compile(r"[.!?…。！？।؟]\W*$")
-_CLAUSE_END = re.compile(r"[,;:—–，、；：،]\W*$")
 _LOSS_PER_S = 100  # so that any cut is better than losing a word
 
 
@@ -65,7 +64,7 @@ def split_words(words: TimedWords, duration_s: float, seconds: tuple[float, floa
 
     best: dict[int, tuple[float, Piece]] = {0: (0, Piece(0, 0, 0, 0))}
     for index, stop in enumerate(places[1:], start=1):
-        cut = _cost_of_cut(words.texts[stop - 1], pauses_s[stop])
+        cut = _cost_of_cut(words.texts[stop - 1], words.texts[stop], pauses_s[stop]) if stop < count else 0
         best[stop] = min((best[own.first][0] + cost + cut, own) for cost, own in last_pieces(index))
     pieces = [best[count][1]]
     while pieces[-1].first:
@@ -73,6 +72,6 @@ def split_words(words: TimedWords, duration_s: float, seconds: tuple[float, floa
     return pieces[::-1]
 
 
-def _cost_of_cut(word_before: str, pause_s: float) -> float:
-    by_text = 1 if _SENTENCE_END.search(word_before) else 2 if _CLAUSE_END.search(word_before) else 4
+def _cost_of_cut(word: str, following: str, pause_s: float) -> float:
+    by_text = 1 if ends_sentence(word, following) else 2 if ends_clause(word) else 4
     return by_text + (0 if pause_s >= _CLEAR_PAUSE_S else 4) - min(pause_s, 0.5)
