@@ -50,7 +50,9 @@ def excerpt(text: str, words: Sequence[str], first: int, stop: int) -> str:
     start = end = 0
     for number, word in enumerate(words[:stop]):
         at = text.index(word, end)
-        start, end = at if number == first else start, at + len(word)
+        end = at + len(word)
+        if number == first:
+            start = at
     return text[start:end] if first < stop else ""
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from ttsray.audio.decode import AudioRef, Header, iter_channels
 from ttsray.steps.segmenter import Cut, ScansByChannel
+from ttsray.steps.segmenters.pauses import FRAME_S
 
-_FRAME_S = 0.032
 _BLOCK_FRAMES = 256
 _SAMPLE_S, _SAMPLE_PLACES, _SAMPLE_GRID_S = 240, 12, 120  # ffmpeg's formats are quickest to enter on that grid
 
@@ -93,7 +93,7 @@ def _sample(ref: AudioRef, header: Header) -> list[AudioRef]:
 
 def _levels_db(ref: AudioRef, header: Header) -> np.ndarray:
     """By channel and frame."""
-    frame = _FRAME_S * header.sample_rate
+    frame = FRAME_S * header.sample_rate
     powers = [np.zeros((0, header.channels))]
     for block in iter_channels(ref, round(frame * _BLOCK_FRAMES)):
         starts = np.arange(0, len(block), frame).astype(int)[:_BLOCK_FRAMES]
@@ -105,7 +105,7 @@ def _levels_db(ref: AudioRef, header: Header) -> np.ndarray:
 def _without_echo(cut: Cut, levels_db: np.ndarray, channels: list[int]) -> Cut | None:
     """A microphone also hears the other people, faintly. A cut of that alone is no clip: their own channel has it."""
     assert cut.channel is not None
-    frames = slice(int(cut.offset_s / _FRAME_S), math.ceil((cut.offset_s + cut.duration_s) / _FRAME_S))
+    frames = slice(int(cut.offset_s / FRAME_S), math.ceil((cut.offset_s + cut.duration_s) / FRAME_S))
     own_db = levels_db[cut.channel, frames]
     others_db = {other: levels_db[other, frames] for other in channels if other != cut.channel}
     for other, other_db in others_db.items():

@@ -45,13 +45,23 @@ class FrameSpan(NamedTuple):
         return FrameSpan(self.start + frames, self.end + frames, speech, self.fault)
 
 
+class _Way(NamedTuple):
+    """A way to cut the runs so far."""
+
+    cost: float
+    first: int
+    """The first run of its last span."""
+    is_kept: bool
+
+
 def find_runs(speech: np.ndarray) -> np.ndarray:
     """``[runs, 2]``, from each frame's probability of speech."""
     runs = stretches(speech >= _SPEECH_OFF)
     sure = np.concatenate([[0], np.cumsum(speech >= _SPEECH_ON)])
     runs = join(runs[sure[runs[:, 1]] > sure[runs[:, 0]]], _LEAST_PAUSE)
     apart = np.concatenate([[True], runs[1:, 0] - runs[:-1, 1] >= _BLIP_APART, [True]])[: len(runs) + 1]
-    return runs[~(apart[:-1] & apart[1:] & (runs[:, 1] - runs[:, 0] <= _BLIP))]
+    is_blip = apart[:-1] & apart[1:] & (runs[:, 1] - runs[:, 0] <= _BLIP)
+    return runs[~is_blip]
 
 
 def join(runs: np.ndarray, least_pause: int) -> np.ndarray:
@@ -87,34 +97,43 @@ def choose_spans(
 
     ``voices`` has a number for each run, or -1 where it has two. ``levels`` and ``sentence_ends`` are by frame.
     """
-    shortest_s, longest_s, sentence_pause_s = limits
     starts, ends = _edges(runs, levels)
-    pauses_s = [*((runs[1:, 0] - runs[:-1, 1]) * FRAME_S).tolist(), math.inf]
-    cut_costs = [*_cut_costs(runs, sentence_ends, sentence_pause_s), 0]
-    best: list[tuple[float, int, bool]] = [(0.0, 0, True)]  # the cost, the last span's first run, whether it is kept
+    pauses_s = (np.diff(pauses_between(runs))[:, 0] * FRAME_S).tolist()
+    cut_costs = [*_cut_costs(runs, sentence_ends, limits.sentence_pause_s), 0]
+    best = [_Way(0.0, 0, True)]  # through the runs before each
     for last, (run_start, run_end) in enumerate(runs.tolist()):
-        ways, silence_s = [(best[last][0] + _COST_PER_SECOND_LOST * (run_end - run_start) * FRAME_S, last, False)], 0.0
+        cost_of_loss = _COST_PER_SECOND_LOST * (run_end - run_start) * FRAME_S
+        ways = [_Way(best[last].cost + cost_of_loss, last, False)]
+        silence_s = 0.0
         for first in range(last, -1, -1):
             length_s = (ends[last] - starts[first]) * FRAME_S
             inner_s = pauses_s[first] if first < last else 0
-            if length_s > longest_s or inner_s > _LONGEST_PAUSE_S or not 0 <= voices[first] == voices[last]:
+            is_one_voice = 0 <= voices[first] == voices[last]
+            if length_s > limits.longest_s or inner_s > _LONGEST_PAUSE_S or not is_one_voice:
                 break
             silence_s += max(inner_s - _LONG_PAUSE_S, 0)
-            if length_s >= shortest_s:
-                unevenness = (2 * length_s / longest_s - 1) ** 2
+            if length_s >= limits.shortest_s:
+                unevenness = (2 * length_s / limits.longest_s - 1) ** 2
                 cost = _COST_PER_SECOND_OF_SILENCE * silence_s + _COST_OF_LENGTH * unevenness
-                ways.append((best[first][0] + cost, first, True))
-        cost, first, is_kept = min(ways)
-        best.append((cost + cut_costs[last], first, is_kept))
+                ways.append(_Way(best[first].cost + cost, first, True))
+        way = min(ways)
+        best.append(way._replace(cost=way.cost + cut_costs[last]))
 
-    spans, end = [], len(runs)
-    while end:
-        _, first, is_kept = best[end]
-        too_long = (ends[first] - starts[first]) * FRAME_S > longest_s
-        fault = None if is_kept else "two_voices" if voices[first] < 0 else "no_pause" if too_long else "too_short"
-        spans.append(FrameSpan(starts[first], ends[end - 1], (int(runs[first, 0]), int(runs[end - 1, 1])), fault))
-        end = first
+    spans, stop = [], len(runs)
+    while stop:
+        _, first, is_kept = best[stop]
+        start, end = starts[first], ends[stop - 1]
+        fault = None if is_kept else _fault(voices[first], (end - start) * FRAME_S, limits)
+        spans.append(FrameSpan(start, end, (int(runs[first, 0]), int(runs[stop - 1, 1])), fault))
+        stop = first
     return reversed(spans)
+
+
+def _fault(voice: int, length_s: float, limits: CutLimits) -> str:
+    """Why a run is in no clip."""
+    if voice < 0:
+        return "two_voices"
+    return "no_pause" if length_s > limits.longest_s else "too_short"
 
 
 def _cut_costs(runs: np.ndarray, sentence_ends: np.ndarray, sentence_pause_s: float) -> Iterator[float]:
@@ -134,7 +153,8 @@ def _cost_of_pause(frames: int, sentence_pause_s: float) -> float:
 
 def _edges(runs: np.ndarray, levels: np.ndarray) -> tuple[list[int], list[int]]:
     """Where a clip would start before each run, and end after it. Two clips meet where a short pause is quietest."""
-    starts, ends = np.maximum(runs[:, 0] - _PAD, 0).tolist(), np.minimum(runs[:, 1] + _PAD, len(levels)).tolist()
+    starts = np.maximum(runs[:, 0] - _PAD, 0).tolist()
+    ends = np.minimum(runs[:, 1] + _PAD, len(levels)).tolist()
     for number, (start, end) in enumerate(pauses_between(runs).tolist()):
         if end - start < 2 * _PAD:
             around = np.maximum(levels[start - 1 : end - 1], levels[start:end])

@@ -45,7 +45,8 @@ class Scan(NamedTuple):
     turns: Turns
 
     def to_bytes(self) -> bytes:
-        np.savez(file := io.BytesIO(), *self[:-1], *self.turns)
+        file = io.BytesIO()
+        np.savez(file, *self[:-1], *self.turns)
         return file.getvalue()
 
     @classmethod

@@ -52,8 +52,8 @@ def find_spans(heard: Scan, length_s: float, limits: CutLimits) -> list[FrameSpa
             spans += own
             continue
         start, end = own[0].start, own[-1].end
-        own_runs = runs[np.searchsorted(runs[:, 0], own[0].speech[0]) : np.searchsorted(runs[:, 0], own[-1].speech[1])]
-        pieces = np.array([piece for run in own_runs.tolist() for piece in _pieces(run, doubts, levels)])
+        first, stop = np.searchsorted(runs[:, 0], [own[0].speech[0], own[-1].speech[1]])
+        pieces = np.concatenate([_pieces(run, doubts, levels) for run in runs[first:stop].tolist()])
         voices = _turn_numbers(pieces, voices_of(pieces), doubts)
         anew = choose_spans(pieces - start, voices, levels[start:end], limits, heard.sentence_ends[start:end])
         spans += [span.moved(start) for span in anew]

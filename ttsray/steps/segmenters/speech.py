@@ -1,6 +1,7 @@
 """The kind ``speech``: recordings, cut in their pauses into clips of one voice, with a voice's label."""
 
 import functools
+import itertools
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, Self
@@ -142,7 +143,8 @@ class Speech(ModelSegmenter):
         return [voice for voice, _ in self._voices(clips) if voice.key not in known]
 
     def learn(self, surveys: Iterable[list[RecordingVoice]], history: bytes | None) -> bytes:
-        labels, voices = History.from_bytes(history), list({v.key: v for own in surveys for v in own}.values())
+        labels = History.from_bytes(history)
+        voices = list({voice.key: voice for voice in itertools.chain.from_iterable(surveys)}.values())
         # A count that the dataset remembers may outlast its recording.
         unused = self._counts.keys() - labels.counts.keys() - {voice.place for voice in voices} - {""}
         if unused:
@@ -169,21 +171,15 @@ class Speech(ModelSegmenter):
 
     def _voices(self, clips: pa.Table) -> Iterator[tuple[RecordingVoice, np.ndarray]]:
         """Each recording's unnamed voices with their rows. A fixed count gets them in smaller parts, to regroup."""
-        named = [is_null(clips[name]) for name in ("speaker", "source_speaker") if name in clips.column_names]
-        rows = np.flatnonzero(np.all([is_null(clips["reason"]), *named], axis=0))
         notes, seconds = _notes_of(clips), clips["duration_s"].to_numpy()
-        keys = clips[SOURCE_ROW].to_numpy()[rows].astype(np.int64) << 32 | notes["voice"][rows]
-        order = np.argsort(keys, kind="stable")
-        for own in np.split(rows[order], np.flatnonzero(np.diff(keys[order])) + 1) if len(rows) else ():
-            audio, means = clips["audio"][own[0]].as_py(), notes["mean"][own].astype(np.float32)
+        for rows in _unnamed_by_voice(clips, notes["voice"]):
+            audio, recording = clips["audio"][rows[0]].as_py(), clips["recording"][rows[0]].as_py()
             folder, place = posixpath.dirname(audio), self._place_of(audio)
-            recording = clips["recording"][own[0]].as_py()
-            parts = split(means, seconds[own], self._counts.get(place, 1))
-            for part, (mean, total) in enumerate(zip(*pool(means, seconds[own], parts), strict=True)):
-                yield (
-                    RecordingVoice(folder, mean.astype(np.float16), float(total), place, recording),
-                    own[parts == part],
-                )
+            means = notes["mean"][rows].astype(np.float32)
+            parts = split(means, seconds[rows], self._counts.get(place, 1))
+            for part, (mean, total) in enumerate(zip(*pool(means, seconds[rows], parts), strict=True)):
+                voice = RecordingVoice(folder, mean.astype(np.float16), float(total), place, recording)
+                yield voice, rows[parts == part]
 
     @property
     def _counts(self) -> dict[str, int]:
@@ -197,6 +193,15 @@ class Speech(ModelSegmenter):
             if name in path:
                 ends[place] = (path.rindex(name) + len(name), len(name))
         return max(ends, key=ends.__getitem__, default="")
+
+
+def _unnamed_by_voice(clips: pa.Table, voices: np.ndarray) -> list[np.ndarray]:
+    """The rows of the kept clips that no source gives a speaker, for each voice of each recording."""
+    unnamed = [is_null(clips[name]) for name in ("speaker", "source_speaker") if name in clips.column_names]
+    rows = np.flatnonzero(np.all([is_null(clips["reason"]), *unnamed], axis=0))
+    keys = clips[SOURCE_ROW].to_numpy()[rows].astype(np.int64) << 32 | voices[rows]
+    order = np.argsort(keys, kind="stable")
+    return np.split(rows[order], np.flatnonzero(np.diff(keys[order])) + 1) if len(rows) else []
 
 
 def _notes_of(clips: pa.Table) -> np.ndarray:
@@ -230,15 +235,15 @@ class _Scanner:
             return [Cut(0.0, length_s, "no_speech", nothing, name_by_times(0, length_s), _notes(length_s))]
 
         means = mean_embeddings(spans, heard.windows, heard.embeddings)
-        people, cuts = people_of_spans(spans, means, heard.turns), []
+        people = people_of_spans(spans, means, heard.turns)
+        cuts = []
         for span, person, mean in zip(spans, people, means, strict=True):
             voice = (ref.channel or 0) * _VOICES_PER_CHANNEL + person  # two channels never share a person
             notes = _notes(length_s, voice, mean, second_voice(heard.turns, *span.speech))
             start_s, duration_s = round(span.start * FRAME_S, 3), round((span.end - span.start) * FRAME_S, 3)
             detail = f"at {start_s:.1f} s: {self._detail(span.fault, duration_s)}" if span.fault else None
-            cuts.append(
-                Cut(start_s, duration_s, span.fault, detail, name_by_times(start_s, start_s + duration_s), notes)
-            )
+            name = name_by_times(start_s, start_s + duration_s)
+            cuts.append(Cut(start_s, duration_s, span.fault, detail, name, notes))
         return cuts
 
     @functools.cached_property

@@ -16,8 +16,9 @@ _TURN_PAUSE_S = 0.4
 
 
 def voices_of_windows(windows: np.ndarray, embeddings: np.ndarray) -> np.ndarray:
+    """A number for each window, of which there is at least one."""
     seconds = (windows[:, 1] - windows[:, 0]) * FRAME_S
-    pauses_s = np.append(np.inf, (windows[1:, 0] - windows[:-1, 1]) * FRAME_S)[: len(windows)]
+    pauses_s = np.append(np.inf, (windows[1:, 0] - windows[:-1, 1]) * FRAME_S)
     centres = _find_voices(embeddings, seconds, pauses_s)
     if len(centres) < 2:
         return np.zeros(len(windows), int)
@@ -35,8 +36,7 @@ def voices_of_runs(runs: np.ndarray, windows: np.ndarray, voices: np.ndarray) ->
 
 
 def _find_voices(embeddings: np.ndarray, seconds: np.ndarray, pauses_s: np.ndarray) -> np.ndarray:
-    if not len(seconds):
-        return embeddings
+    """The mean direction of each. Long speech with no pause counts as several phrases."""
     numbers, begins = np.arange(len(seconds)), pauses_s >= _PHRASE_PAUSE_S
     begins |= (numbers - np.maximum.accumulate(numbers * begins)) % _PHRASE_WINDOWS == 0
     means, totals = pool(embeddings, seconds, np.cumsum(begins) - 1)
@@ -48,7 +48,8 @@ def _likeliest_path(gains: np.ndarray, change_costs: np.ndarray) -> np.ndarray:
     """``gains`` is by window and voice."""
     totals, changed, leaders = np.zeros(gains.shape[1]), np.zeros(gains.shape, bool), []
     for window, cost in enumerate(change_costs):
-        leaders.append(leader := int(totals.argmax()))
+        leader = int(totals.argmax())
+        leaders.append(leader)
         changed[window] = totals < totals[leader] - cost
         totals = np.maximum(totals, totals[leader] - cost) + gains[window]
     path, voice = np.zeros(len(gains), int), int(totals.argmax())

@@ -77,7 +77,8 @@ class History:
         types = [pa.string(), pa.string(), pa.list_(pa.float32()), pa.float64(), pa.list_(pa.int64())]
         counts = {_COUNT + place: str(count) for place, count in sorted(({"": 0} | self.counts).items())}
         schema = pa.schema(zip(Label.__annotations__, types, strict=True), counts)
-        pq.write_table(pa.Table.from_pylist(list(map(vars, self.labels)), schema), file := io.BytesIO())
+        file = io.BytesIO()
+        pq.write_table(pa.Table.from_pylist(list(map(vars, self.labels)), schema), file)
         return file.getvalue()
 
     def names(self) -> dict[int, str]:
@@ -124,7 +125,8 @@ class History:
         ``room`` has the labels' means, and rows to spare.
         """
         known = self._likeness(_label(voices), room[: len(self.labels)])
-        home, first = (int(known.argmax()), 0) if known.any() else (len(self.labels), len(self.labels))
+        home = int(known.argmax()) if known.any() else len(self.labels)
+        first = 0 if known.any() else home
         for voice in sorted(voices, key=lambda voice: -voice.seconds):
             part = _label([voice])
             likeness = self._likeness(part, room[: len(self.labels)])
@@ -147,7 +149,8 @@ class History:
         if count:
             found = list(map(_label, _groups(voices, split(*_stack(voices), count))))
         else:
-            (fresh := History([]))._add(voices)
+            fresh = History([])
+            fresh._add(voices)
             found = fresh.labels
         heirs = {}
         if self.labels:

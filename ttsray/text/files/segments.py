@@ -53,6 +53,7 @@ def _times_s(segment: dict[str, Any]) -> tuple[float, float]:
 
 def _number(value: Any) -> float:
     try:
-        return number if 0 <= (number := float(value)) < 1e12 else 0.0
+        number = float(value)
     except (TypeError, ValueError, OverflowError):
         return 0.0
+    return number if 0 <= number < 1e12 else 0.0

@@ -149,29 +149,34 @@ def _number(words: list[Word], at: int, text: str) -> tuple[Word, int] | None:
 
     total = group = last = 0
     first = sound(at)
-    start = at + (first == "the" or (first == "a" and _CARDINALS.get(sound(at + 1), 0) >= 100))
+    has_article = first == "the" or (first == "a" and _CARDINALS.get(sound(at + 1), 0) >= 100)
+    start = at + has_article
     end, digits = start, sound(start)
     if digits.isdecimal():
         end += 1
         group = int(digits) if len(digits) <= _MOST_DIGITS else 0
     elif digits not in _VALUES:
         return None
-    is_over = False
-    while not is_over:
-        skip = last >= 100 and sound(end) == "and"
-        name = sound(end + skip)
-        value = _VALUES.get(name)
-        if value is None or (value >= 100 and (skip or (end > start and not 0 < group < 10 * value))):
+    while True:
+        has_and = last >= 100 and sound(end) == "and"
+        name = sound(end + has_and)
+        if name not in _VALUES:
             break
-        if value == 100:
+        value = _VALUES[name]
+        multiplies = value >= 100 and not has_and and (end == start or 0 < group < 10 * value)
+        has_place = last >= 100 or (last >= 20 and value < 10)  # as five has after twenty
+        if multiplies and value == 100:
             group = (group or 1) * 100
-        elif value > 100:
+        elif multiplies:
             total, group = total + (group or 1) * value, 0
-        elif end == start or (value and (last >= 100 or (last >= 20 and value < 10))):
+        elif value < 100 and (end == start or (value and has_place)):
             group += value
         else:
             break
-        end, last, digits, is_over = end + skip + 1, value, str(total + group), name not in _CARDINALS
+        end += has_and + 1
+        last, digits = value, str(total + group)
+        if name not in _CARDINALS:  # an ordinal or a decade is a number's last word
+            break
     if sound(end) in ("st", "nd", "rd", "th", "s") and text[words[end - 1].end : words[end].start] in ("", "'", "’"):
         end += 1
     if first == "the" and sound(end - 1) not in (*_ORDINALS, "st", "nd", "rd", "th"):
