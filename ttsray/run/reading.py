@@ -86,6 +86,10 @@ class ClipReader:
         with as_stamped(self._refs[row].location, self._sidecars, self._file_stamps[row]):
             return self._read(row)
 
+    def columns(self) -> dict[str, pa.Array]:
+        """What reading learned of the clips that the plan did not know."""
+        return {}
+
     def _read(self, row: int) -> tuple[dict[Signal, Any], dict[str, Any]]:
         return self._signals(row, self._cuts[row])
 
@@ -115,7 +119,10 @@ class HeaderAndClipReader(ClipReader):
     def __init__(self, graph: Graph, rows: pa.Table, steps: Sequence[Node]) -> None:
         super().__init__(graph, rows, steps)
         self._cutter = loaded.load(graph.segmenter)
-        self.lengths_s: list[float | None] = [None] * len(rows)
+        self._lengths_s: list[float | None] = [None] * len(rows)
+
+    def columns(self) -> dict[str, pa.Array]:
+        return {HEADER_S: pa.array(self._lengths_s, pa.float64())}
 
     def _read(self, row: int) -> tuple[dict[Signal, Any], dict[str, Any]]:
         ref, guess_s = self._refs[row], self._cuts[row].duration_s
@@ -129,7 +136,7 @@ class HeaderAndClipReader(ClipReader):
             outgrows_batch = whole.duration_s > 2 * guess_s + 1  # the guesses bound a task's memory
             if cuts != [whole] or header.revision or outgrows_batch:
                 raise Rejection(SET_ASIDE, "")
-            self.lengths_s[row] = whole.duration_s
+            self._lengths_s[row] = whole.duration_s
             return self._signals(row, whole)
 
 

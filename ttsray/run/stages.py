@@ -30,7 +30,7 @@ from ttsray.run import gpu, loaded, shards
 from ttsray.run.batch_table import WAITING, BatchTable, split_by_need
 from ttsray.run.crashes import CrashGuard, counting_deaths, read_without_retry, retrying
 from ttsray.run.pool import Pool
-from ttsray.run.reading import HEADER_S, SET_ASIDE, ClipReader, HeaderAndClipReader, rejected_by
+from ttsray.run.reading import SET_ASIDE, ClipReader, HeaderAndClipReader, rejected_by
 from ttsray.run.waves import JoinedWaves, Waves, read_waves, without_waves
 from ttsray.run.worksheet import Signals, Worksheet
 from ttsray.steps.step import Signal, Step
@@ -38,7 +38,9 @@ from ttsray.steps.step import Signal, Step
 LATE_STEPS = "steps"
 """The stage, and the activity, of the CPU steps that follow the models."""
 
-_CHUNK_S = 40  # of audio, for steps in the decoding task: it is still in the processor's cache
+_CHUNK_S = 120
+"""Of audio, for the steps in the decoding task. That much stays in the processor's cache, and a call of all steps costs
+about as much as a clip."""
 _REMOTE_CHUNK_S = 240  # enough clips to keep many requests under way
 
 
@@ -130,43 +132,88 @@ def run_late_steps(batch: BatchTable, config: StageConfig) -> None:
 
 
 def _decode(batch: BatchTable, config: StageConfig) -> None:
-    spec, graph = config.spec, config.spec.graph
-    schedule = Schedule.of(graph, batch.need)
-    durations_s, place = batch.kept["duration_s"].to_numpy(), batch.kept["audio"][0].as_py()
-    reader_type, waves_type = (HeaderAndClipReader, JoinedWaves) if config.reads_headers else (ClipReader, Waves)
-    reader = reader_type(graph, batch.kept, [*schedule.before, *schedule.pool])
-    sent = {node.audio.rate: node.audio for node in schedule.pool if node.audio}
-    waves = {audio: waves_type(durations_s, rate) for rate, audio in sent.items()}
-    batch.kept = shards.with_stored(config.out, spec, batch.kept, batch.need, inputs_only=True)
-    measures = [node for node in schedule.before if node.name == MEASURES]
-    steps = [node for node in schedule.before if node.name != MEASURES]
-    hash_known = batch.kept[HASH_KNOWN].to_numpy()
+    schedule = Schedule.of(config.spec.graph, batch.need)
+    batch.kept = shards.with_stored(config.out, config.spec, batch.kept, batch.need, inputs_only=True)
     _load(schedule.before, config)
+    with _working_on(batch, "decoding", config.scratch.folder) as (sheet, guard):
+        decoder = _Decoder(batch, sheet, schedule, config)
+        for rows in guard.batches(len(batch.kept)):
+            if config.spec.reads_corpus(batch.need):
+                retrying(rows, decoder.attempt)
+            else:
+                with batch.watch.timing("steps"):
+                    _run(sheet, schedule.before, rows, {}, batch)
+        sheet.rows = with_columns(sheet.rows, **decoder.columns())
 
-    def read_clip(row: int) -> tuple[dict[Signal, Any], dict[str, Any]]:
-        found, own = reader.read(row)
-        for audio, slots in waves.items():
-            slots.keep(row, found[audio])
-        return found, own
 
-    def read(rows: list[int]) -> Signals:
+class _Decoder:
+    """Reads a batch's clips a few at a time, and runs the steps that come before the models."""
+
+    def __init__(self, batch: BatchTable, sheet: Worksheet, schedule: Schedule, config: StageConfig) -> None:
+        self._batch, self._sheet, self._config = batch, sheet, config
+        self._durations_s = batch.kept["duration_s"].to_numpy()
+        self._location = batch.kept["audio"][0].as_py()
+        reader_type, waves_type = (HeaderAndClipReader, JoinedWaves) if config.reads_headers else (ClipReader, Waves)
+        self._reader = reader_type(config.spec.graph, batch.kept, [*schedule.before, *schedule.pool])
+        sent = {node.audio.rate: node.audio for node in schedule.pool if node.audio}
+        self._waves = {audio: waves_type(self._durations_s, rate) for rate, audio in sent.items()}
+        self._used_here = {signal for node in schedule.before for signal in node.signals}
+
+        self._measures = [node for node in schedule.before if node.name == MEASURES]
+        steps = [node for node in schedule.before if node.name != MEASURES]
+        # The steps after the last that takes audio, such as the text's, need no chunks, and are quicker without.
+        audio_steps = max((number + 1 for number, node in enumerate(steps) if node.signals), default=0)
+        self._chunk_steps, self._batch_steps = steps[:audio_steps], steps[audio_steps:]
+
+    def attempt(self, rows: Sequence[int]) -> list[int]:
+        """Returns the rows whose reads may yet pass."""
+        sheet, batch = self._sheet, self._batch
+        chunk_s = _REMOTE_CHUNK_S if storage.is_remote(self._location) else _CHUNK_S
+        for chunk in _in_chunks(rows, self._durations_s, chunk_s):
+            signals = self._read(chunk)
+            _run(sheet, self._measures, chunk, signals, batch)
+            if self._measures and (self._config.hash_only or self._config.known_audio):
+                self._set_aside_known(chunk)
+            with batch.watch.timing("steps"):
+                _run(sheet, self._chunk_steps, chunk, signals, batch)
+            del signals  # so that the next chunk can use its memory
+        with batch.watch.timing("steps"):
+            _run(sheet, self._batch_steps, rows, {}, batch)
+        return [row for row in rows if row in sheet.rejected and sheet.rejected[row][0].reason == READ_ERROR]
+
+    def columns(self) -> dict[str, pa.Array]:
+        """What the later stages need beside the steps' values."""
+        columns = self._reader.columns()
+        for slots in self._waves.values():
+            columns |= slots.columns()
+        return columns
+
+    def _read(self, rows: list[int]) -> Signals:
         signals: dict[Signal, dict[int, Any]] = defaultdict(dict)
         values = {}
-        for row, clip in read_without_retry(rows, read_clip, place).items():
-            sheet.rejected.pop(row, None)  # of an earlier try
+        for row, clip in read_without_retry(rows, self._read_clip, self._location).items():
+            self._sheet.rejected.pop(row, None)  # of an earlier try
             if isinstance(clip, Rejection):
-                sheet.reject({row: clip}, rejected_by(clip))
+                self._sheet.reject({row: clip}, rejected_by(clip))
                 continue
             found, values[row] = clip
             for signal, value in found.items():
                 signals[signal][row] = value
-        if SEGMENTER in batch.need:
-            names = (column.name for column in graph.segmenter.outputs)
-            sheet.put(graph.segmenter, list(values), {name: [own[name] for own in values.values()] for name in names})
+        if SEGMENTER in self._batch.need:
+            segmenter = self._config.spec.graph.segmenter
+            outputs = {column.name: [own[column.name] for own in values.values()] for column in segmenter.outputs}
+            self._sheet.put(segmenter, list(values), outputs)
         return signals
 
-    def set_aside_known(rows: list[int]) -> None:
-        rows = [row for row in rows if row not in sheet.rejected and not hash_known[row]]
+    def _read_clip(self, row: int) -> tuple[dict[Signal, Any], dict[str, Any]]:
+        found, values = self._reader.read(row)
+        for audio, slots in self._waves.items():
+            slots.keep(row, found[audio])
+        return {signal: found[signal] for signal in self._used_here}, values
+
+    def _set_aside_known(self, rows: list[int]) -> None:
+        sheet, config = self._sheet, self._config
+        rows = [row for row in rows if row not in sheet.rejected and not sheet.column(HASH_KNOWN)[row]]
         hashes = [sheet.column("audio_hash")[row] for row in rows]
         known = [True] * len(rows)
         if config.known_audio and not config.hash_only:
@@ -174,28 +221,6 @@ def _decode(batch: BatchTable, config: StageConfig) -> None:
         for row, audio_hash, is_known in zip(rows, hashes, known, strict=True):
             if is_known:
                 sheet.reject({row: Rejection(SET_ASIDE, audio_hash)}, MEASURES)
-
-    def attempt(rows: Sequence[int]) -> list[int]:
-        for chunk in _in_chunks(rows, durations_s, _REMOTE_CHUNK_S if storage.is_remote(place) else _CHUNK_S):
-            signals = read(chunk)
-            _run(sheet, measures, chunk, signals, batch)
-            if measures and (config.hash_only or config.known_audio):
-                set_aside_known(chunk)
-            with batch.watch.timing("steps"):
-                _run(sheet, steps, chunk, signals, batch)
-        return [row for row in rows if row in sheet.rejected and sheet.rejected[row][0].reason == READ_ERROR]
-
-    with _working_on(batch, "decoding", config.scratch.folder) as (sheet, guard):
-        for rows in guard.batches(len(durations_s)):
-            if spec.reads_corpus(batch.need):
-                retrying(rows, attempt)
-            else:
-                with batch.watch.timing("steps"):
-                    _run(sheet, schedule.before, rows, {}, batch)
-        for slots in waves.values():
-            sheet.rows = with_columns(sheet.rows, **slots.columns())
-        if isinstance(reader, HeaderAndClipReader):
-            sheet.rows = with_columns(sheet.rows, **{HEADER_S: pa.array(reader.lengths_s, pa.float64())})
 
 
 @contextlib.contextmanager
