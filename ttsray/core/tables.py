@@ -45,6 +45,11 @@ def spread_over(table: pa.Table, rows: Cells, count: int) -> pa.Table:
     return table.take(pa.array(positions, mask=positions < 0))
 
 
+def take_rows(table: pa.Table, rows: np.ndarray) -> pa.Table:
+    """With no copy if they are all the rows, in order."""
+    return table if np.array_equal(rows, np.arange(len(table))) else table.take(rows)
+
+
 def take_or_null(column: Cells, positions: np.ndarray) -> Cells:
     return column.take(pa.array(positions, mask=positions < 0))
 

@@ -11,7 +11,7 @@ from ttsray.core.errors import Rejection
 from ttsray.core.let_in import is_let_in
 from ttsray.core.rows import LABELS, correction_of, original_of
 from ttsray.core.scratch import Scratch
-from ttsray.core.tables import Cells, equals, is_null, with_columns
+from ttsray.core.tables import Cells, equals, is_null, take_rows, with_columns
 from ttsray.core.threads import in_threads
 from ttsray.plan.blocks import BLOCK, ROW, by_need, file_column, row_column, shard_column
 from ttsray.plan.clips import with_spans
@@ -63,7 +63,7 @@ def _read_stored_columns(out: str, rows: pa.Table, section: str, columns: list[s
     places_by_file = np.split(places, np.cumsum(np.bincount(file_numbers))[:-1])
     wanted = list(zip(files.dictionary.to_pylist(), places_by_file, strict=True))
     tables = in_threads(lambda file: read_stored(out, file[0], file[1], columns), wanted, out)
-    return pa.concat_tables(tables).take(np.argsort(order))
+    return take_rows(pa.concat_tables(tables), np.argsort(order))
 
 
 def rewrite(out: str, scratch: Scratch, spec: Spec, clips: str) -> Commit:

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import io
 import json
 import uuid
 from collections.abc import Mapping
@@ -13,6 +14,7 @@ import pyarrow.parquet as pq
 
 from ttsray.core import storage
 from ttsray.core.errors import TtsrayError
+from ttsray.core.tables import take_rows
 from ttsray.store.dataset import Shard, StoredFile, read_parquet
 from ttsray.store.suspects import report_damage
 
@@ -21,7 +23,7 @@ _FINGERPRINTS = b"ttsray.fingerprints"
 _ROW_GROUP_BYTES = 4 << 20  # small, so that a rerun can fetch a few rows without reading their whole shard
 
 
-def parquet_writer(sink: pa.NativeFile, schema: pa.Schema) -> pq.ParquetWriter:
+def parquet_writer(sink: pa.NativeFile | io.BytesIO, schema: pa.Schema) -> pq.ParquetWriter:
     return pq.ParquetWriter(
         sink,
         schema,
@@ -33,9 +35,9 @@ def parquet_writer(sink: pa.NativeFile, schema: pa.Schema) -> pq.ParquetWriter:
     )
 
 
-def parquet_bytes(table: pa.Table, fingerprints: Mapping[str, str] | None = None) -> pa.Buffer:
+def parquet_bytes(table: pa.Table, fingerprints: Mapping[str, str] | None = None) -> bytes:
     """With ``fingerprints`` the file says what made it, so that its values can be used with nothing else known."""
-    sink = pa.BufferOutputStream()
+    sink = io.BytesIO()  # it grows in place, where Arrow's buffer is copied to one of twice the size
     with parquet_writer(sink, table.schema.remove_metadata()) as writer:
         writer.write_table(table, row_group_size=max(1, len(table) * _ROW_GROUP_BYTES // max(table.nbytes, 1)))
         if fingerprints:
@@ -72,7 +74,7 @@ def read_rows(location: str, rows: np.ndarray, columns: list[str] | None) -> pa.
         groups, group_of_row = np.unique(np.searchsorted(starts, rows, side="right") - 1, return_inverse=True)
         table = parquet.read_row_groups(groups.tolist(), columns)
     starts_read = np.cumsum(sizes[groups]) - sizes[groups]
-    return table.take(rows + (starts_read - starts[groups])[group_of_row])
+    return take_rows(table, rows + (starts_read - starts[groups])[group_of_row])
 
 
 def read_stored(out: str, name: str, rows: np.ndarray | None = None, columns: list[str] | None = None) -> pa.Table:

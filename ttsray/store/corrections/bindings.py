@@ -95,7 +95,7 @@ _SCHEMA = pa.schema(
 )
 
 
-def bindings_bytes(bindings: Iterable[Binding]) -> pa.Buffer:
+def bindings_bytes(bindings: Iterable[Binding]) -> bytes:
     return parquet_bytes(pa.Table.from_struct_array(pa.array(list(bindings), pa.struct(_SCHEMA))))
 
 
