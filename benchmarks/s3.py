@@ -1,6 +1,6 @@
 """A corpus and its dataset on a mock S3, with free encoders: requests for each clip, and what a delay costs.
 
-python -m benchmarks.s3 CORPUS [--clips 4000] [--rounds 3] [--in-process]
+python -m benchmarks.s3 CORPUS [--clips 4000] [--rounds 3] [--in-process] [--count]
 
 The mock runs on the same cores, and takes more of them than the run does.
 """
@@ -30,6 +30,7 @@ def main() -> None:
     parser.add_argument("--clips", type=int, default=4000)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--in-process", action="store_true", help="start no Ray")
+    parser.add_argument("--count", action="store_true", help="only count the requests of a first run and a rerun")
     args = parser.parse_args()
     endpoint = f"http://127.0.0.1:{(port := free_port())}"
     os.environ.pop("AWS_ENDPOINT_URL_S3", None)
@@ -55,6 +56,10 @@ def main() -> None:
             print(*(f"  {count:8,} {place}" for place, count in places.most_common(8)), sep="\n", flush=True)
             return figures
 
+        if args.count:
+            run("First run", "once")
+            run("Unchanged rerun", "once")
+            return
         rounds = [
             (run("First run", f"quick{number}"), run("With the delay", f"slow{number}", DELAY_S))
             for number in range(args.rounds)
