@@ -75,7 +75,7 @@ def test_times_count_from_the_start_of_the_picture(folder):
 
 @pytest.mark.parametrize("name", GAPS)
 def test_a_span_after_a_gap_in_the_sound_is_what_a_player_plays_then(folder, name, monkeypatch):
-    monkeypatch.setattr(ffmpeg, "_GRID_S", 3)  # so that the last span needs a seek past a gap
+    monkeypatch.setattr(ffmpeg, "GRID_S", 3)  # so that the last span needs a seek past a gap
     ref = AudioRef(str(folder / f"gaps.{name}"))
     assert read_header(ref).duration_s == pytest.approx(6, abs=0.15)
     assert not decode(ref._replace(start_s=1.4, end_s=2.4))[0].any()
@@ -144,7 +144,7 @@ def test_what_ffmpeg_writes_as_ogg_flac_or_bare_mp3_is_read_without_it(folder, m
 
 
 def test_the_spans_of_a_long_file_share_a_process_and_do_not_depend_on_their_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(ffmpeg, "_GRID_S", 10)
+    monkeypatch.setattr(ffmpeg, "GRID_S", 10)
     monkeypatch.setattr(kept, "_LONG_S", 5)
     noise = "ffmpeg -v error -f lavfi -i anoisesrc=d=25:r=8000:a=0.3:seed=1 -b:a 16k book.m4b"
     subprocess.run(noise.split(), cwd=tmp_path, check=True)

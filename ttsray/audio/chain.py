@@ -6,13 +6,12 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ttsray.audio.resample import period, resample
+from ttsray.audio.resample import MAX_RATE, period, resample
 from ttsray.audio.streams.source import Stream
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import CUT_SHORT
 
-SAMPLE_RATES = range(1_000, 768_001)
-
+_MIN_RATE = 1000
 _BLOCK_FRAMES = 1 << 18
 _ZERO_CROSSINGS = 32
 
@@ -41,7 +40,7 @@ class Link(NamedTuple):
 
 
 def check_rate(rate: int, name: str) -> None:
-    if rate not in SAMPLE_RATES:
+    if not _MIN_RATE <= rate <= MAX_RATE:
         raise Rejection("audio_unreadable", f"{name} claims a sample rate of {rate} Hz")
 
 
@@ -95,10 +94,10 @@ class Chain:
         for index, length in enumerate(self._lengths):
             if span := range(max(start, 0), min(stop, length)):
                 reader, missing = self._reader(index), len(span)
-                same_rate = reader.sample_rate == self.sample_rate
-                pieces = (
-                    reader.blocks(span.start, len(span), _BLOCK_FRAMES) if same_rate else self._resampled(reader, span)
-                )
+                if reader.sample_rate == self.sample_rate:
+                    pieces = reader.blocks(span.start, len(span), _BLOCK_FRAMES)
+                else:
+                    pieces = self._resampled(reader, span)
                 for piece in pieces:
                     missing -= len(piece)
                     yield piece

@@ -75,10 +75,12 @@ def holding(ref: AudioRef) -> Iterator[Header]:
 
 def decode(ref: AudioRef, start: int = 0, frames: int | None = None) -> tuple[np.ndarray, int]:
     """The samples and their rate. ``start`` and ``frames`` count within the span, and are cut at its end."""
-    with _open(ref, all_of_it=not (ref.start_s or start) and ref.end_s is None and frames is None) as opened:
+    from_start, to_end = not (ref.start_s or start), ref.end_s is None and frames is None
+    with _open(ref, all_of_it=from_start and to_end) as opened:
         reader, span = opened.reader, _span(ref, opened)[start:][:frames]
         blocks = list(_mono_blocks(ref, reader, span, len(span)))
-        return blocks[0] if len(blocks) == 1 else np.concatenate([np.empty(0, np.float32), *blocks]), reader.sample_rate
+        samples = blocks[0] if len(blocks) == 1 else np.concatenate([np.empty(0, np.float32), *blocks])
+        return samples, reader.sample_rate
 
 
 def iter_blocks(ref: AudioRef, frames: int) -> Iterator[np.ndarray]:

@@ -14,7 +14,7 @@ from ttsray.audio.tracks import UnbrokenSound, find_track
 HEAD_BYTES = 1024
 
 _SKIP_FRAMES = 1 << 17
-_GRID_S = 120
+GRID_S = 120
 """A span is decoded from the last multiple of this, so neighbours share one process. An AAC decoder draws noise, and
 only a fixed starting point gives a span the same samples whatever was read before it."""
 _TAIL_S = 2  # by which a span may overlap the one before it
@@ -93,8 +93,8 @@ class FfmpegReader:
             yield UnbrokenSound(range(first, min(played.stop, stop)), decoded_start + first - played.start)
 
     def _pass_to(self, frame: int) -> "_Pass":
-        # A whole second, and an early one: the first frames after a seek are wrong.
-        second = max(0, min(frame // (_GRID_S * self.sample_rate) * _GRID_S, len(self._clock)) - 1)
+        on_grid_s = min(frame // (GRID_S * self.sample_rate) * GRID_S, len(self._clock))
+        second = max(0, on_grid_s - 1)  # an early one: the first frames after a seek are wrong
         if not (self._pass and self._pass.second == second and self._pass.reaches(frame)):
             self.close()
             seek = ("-ss", f"{self._clock[second]:.6f}") if second else ()

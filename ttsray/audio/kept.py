@@ -15,8 +15,6 @@ from ttsray.core import storage
 
 _INDEXED = (".wav", ".flac", ".ogg", ".opus", ".tar", ".parquet", ".arrow")
 _LONG_S = 60
-_MOST = {True: 32, False: 2}
-"""Of local MP3 files, and of the others."""
 
 _Key = tuple[int, str]
 
@@ -34,7 +32,28 @@ class _Turn:
         self.lock = threading.RLock()
 
 
-_KEPT: dict[bool, dict[_Key, _Kept]] = {True: {}, False: {}}
+class _OpenFiles:
+    """The files that were read last. One that is in use is taken out."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._files: dict[_Key, _Kept] = {}
+
+    def take(self, key: _Key) -> _Kept | None:
+        with _LOCK:
+            return self._files.pop(key, None)
+
+    def keep(self, key: _Key, kept: _Kept) -> None:
+        with _LOCK:
+            surplus = self._files.pop(key, None)
+            if len(self._files) == self._most:
+                surplus = self._files.pop(next(iter(self._files)))
+            self._files[key] = kept
+        if surplus:
+            surplus.stack.close()
+
+
+_LOCAL_MP3S, _OTHERS = _OpenFiles(32), _OpenFiles(2)
 _TURNS: weakref.WeakValueDictionary[_Key, _Turn] = weakref.WeakValueDictionary()
 _LOCK = threading.Lock()
 
@@ -45,12 +64,12 @@ def reader_of(location: str, member: str | None, name: str, all_of_it: bool) -> 
         if member or all_of_it or location.lower().endswith(_INDEXED):
             yield open_reader(location, member, name, stack, all_of_it)
             return
-        key, is_light = (os.getpid(), location), location.lower().endswith(".mp3") and not storage.is_remote(location)
+        key = os.getpid(), location
+        files = _LOCAL_MP3S if location.lower().endswith(".mp3") and not storage.is_remote(location) else _OTHERS
         with _LOCK:
             turn = _TURNS.setdefault(key, _Turn())
         with turn.lock:
-            with _LOCK:
-                kept = _KEPT[is_light].pop(key, None)
+            kept = files.take(key)
             if kept:
                 stack.push(kept.stack)
                 if kept.stat != storage.stat(location):
@@ -65,13 +84,4 @@ def reader_of(location: str, member: str | None, name: str, all_of_it: bool) -> 
             kept.opened.check()
             if kept.stat:
                 stack.pop_all()
-                _keep(key, kept, is_light)
-
-
-def _keep(key: _Key, kept: _Kept, is_light: bool) -> None:
-    with _LOCK:
-        files = _KEPT[is_light]
-        surplus = files.pop(key, None) or (files.pop(next(iter(files))) if len(files) == _MOST[is_light] else None)
-        files[key] = kept
-    if surplus:
-        surplus.stack.close()
+                files.keep(key, kept)

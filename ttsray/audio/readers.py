@@ -77,7 +77,7 @@ class _File:
         else:
             self._bytes = stack.enter_context(closing(open_bytes(location, member, whole=all_of_it)))
             stack.callback(self._bytes.check)  # a failed read outranks whatever the decoder made of it
-            self._source = Source(functools.partial(_read_aside, self._bytes), self._bytes.size, remote)
+            self._source = Source(self._bytes.read_at, self._bytes.size, remote)
         if not self._source.size:
             raise Rejection("audio_empty", f"{name} has no bytes")
 
@@ -169,13 +169,3 @@ class _File:
         copy.flush()
         path = f"{_DESCRIPTORS.format(pid=os.getpid())}/{copy.fileno()}" if is_nameless else copy.name
         return stack.enter_context(closing(FfmpegReader(path, demuxer, self._name)))
-
-
-def _read_aside(data: ByteRange, offset: int, count: int) -> bytes:
-    """Read without moving the position, which libsndfile relies on."""
-    position = data.tell()
-    data.seek(offset)
-    chunk = data.read(count)
-    data.seek(position)
-    data.check()
-    return chunk

@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import xxhash
 
 from ttsray.audio.decode import AudioRef, decode
+from ttsray.audio.ffmpeg import GRID_S
+from ttsray.audio.measure import hash_of
 from ttsray.audio.resample import resample
 from ttsray.core.errors import Rejection
 from ttsray.core.rows import AUDIO_REF_COLUMNS
@@ -17,7 +18,7 @@ from ttsray.core.rows import AUDIO_REF_COLUMNS
 _OWN_COLUMNS = ("sample_rate", "audio_hash", "duration_s", "rms_db", "peak")
 COLUMNS = (*AUDIO_REF_COLUMNS, *_OWN_COLUMNS)
 
-_STRETCH_S = 120
+_STRETCH_S = GRID_S
 _ZERO_CROSSINGS = 64  # a trainer learns this waveform, so it gets a steeper filter than tokenizers do
 _LOSSLESS = (".wav", ".flac", ".aif", ".aiff", ".w64")
 _ROUNDING = 1e-4
@@ -28,7 +29,7 @@ _PEAK_FACTOR = 20
 
 
 class StoredClip(NamedTuple):
-    """Where a row's audio lies, and what ``prepare`` heard there."""
+    """Where a row's audio lies, and what ``prepare`` measured there."""
 
     ref: AudioRef
     rate: int
@@ -84,7 +85,8 @@ class NeighbouringClips:
                 return self._samples[start:stop]
         samples, rate = decode(clip.ref)
         is_as_long = abs(len(samples) - clip.duration_s * rate) < 1
-        if rate != clip.rate or not (_is_same(samples, clip) or (is_as_long and _is_alike(samples, clip, _ROUNDING))):
+        is_unchanged = _is_same(samples, clip) or (is_as_long and _is_alike(samples, clip, _ROUNDING))
+        if rate != clip.rate or not is_unchanged:
             raise Rejection("audio_changed", f"{clip.ref.location} is not the audio that was prepared")
         return samples
 
@@ -101,7 +103,7 @@ def _shifts(slack: int) -> list[tuple[int, ...]]:
 
 
 def _is_same(samples: np.ndarray, clip: StoredClip) -> bool:
-    return xxhash.xxh3_128_hexdigest(np.ascontiguousarray(samples).data, seed=clip.rate) == clip.audio_hash
+    return hash_of(samples, clip.rate) == clip.audio_hash
 
 
 def _is_alike(samples: np.ndarray, clip: StoredClip, share: float) -> bool:

@@ -58,7 +58,8 @@ def _choose(scratch: Scratch, block: str) -> tuple[str, str, int] | None:
         return None
     rows = scratch.get(block)
     is_remote = pc.starts_with(rows["audio"], "s3://").fill_null(False).to_numpy()
-    rows = rows.filter(is_remote & is_null(rows["reason"]) & is_null(rows["start_s"]) & is_null(rows["end_s"]))
+    is_whole = is_null(rows["start_s"]) & is_null(rows["end_s"])
+    rows = rows.filter(is_remote & is_whole & is_null(rows["reason"]))
     sizes = np.array(list(map(_file_bytes, rows["file_stamp"].to_pylist(), rows["audio_member"].to_pylist())), int)
     rows = with_columns(rows, **{_BYTES: pa.array(sizes)}).filter((sizes > 0) & (sizes <= ONE_READ_BYTES))
     if not len(rows):
@@ -78,7 +79,8 @@ def _guess(scratch: Scratch, work: tuple[str, list[str]]) -> tuple[str, str] | N
     if 2 * len(plain) <= len(known):  # most clips would be set aside, and fetched in vain
         return None
     sizes, sampled = rows[_BYTES].to_numpy(), plain["row"].to_numpy() * _ROWS_PER_HEADER
-    seconds_per_byte = np.interp(np.arange(len(rows)), sampled, plain["duration_s"].to_numpy() / sizes[sampled])
+    sampled_s_per_byte = plain["duration_s"].to_numpy() / sizes[sampled]
+    seconds_per_byte = np.interp(np.arange(len(rows)), sampled, sampled_s_per_byte)
     cuts = _whole_cuts(rows["audio_stamp"], pa.array(sizes * seconds_per_byte))
     return scratch.put(rows.drop_columns(_BYTES)), scratch.put(cuts)
 

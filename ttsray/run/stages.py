@@ -156,7 +156,9 @@ class _Decoder:
         reader_type, waves_type = (HeaderAndClipReader, JoinedWaves) if config.reads_headers else (ClipReader, Waves)
         self._reader = reader_type(config.spec.graph, batch.kept, [*schedule.before, *schedule.pool])
         sent = {node.audio.rate: node.audio for node in schedule.pool if node.audio}
-        self._waves = {audio: waves_type(self._durations_s, rate) for rate, audio in sent.items()}
+        self._waves: dict[Signal, Waves | JoinedWaves] = {
+            audio: waves_type(self._durations_s, rate) for rate, audio in sent.items()
+        }
         self._used_here = {signal for node in schedule.before for signal in node.signals}
 
         self._measures = [node for node in schedule.before if node.name == MEASURES]

@@ -28,11 +28,10 @@ class Waves:
         self._lengths[row] = len(wave)
 
     def columns(self) -> dict[str, pa.Array]:
-        slots = pa.LargeListArray.from_arrays(self._offsets, self._samples)
-        return dict(zip(_names(self._rate), (slots, pa.array(self._lengths)), strict=True))
+        return _columns(self._rate, self._samples, self._offsets, self._lengths)
 
 
-class JoinedWaves(Waves):
+class JoinedWaves:
     """For clips whose lengths are guesses. The slots are laid out once the clips are there."""
 
     def __init__(self, durations_s: np.ndarray, rate: int) -> None:
@@ -43,10 +42,9 @@ class JoinedWaves(Waves):
         self._waves[row] = wave
 
     def columns(self) -> dict[str, pa.Array]:
-        self._lengths = np.array([len(wave) for wave in self._waves])
-        self._offsets = np.append(0, np.cumsum(self._lengths))
-        self._samples = np.concatenate(self._waves, dtype=np.float32)
-        return super().columns()
+        lengths = np.array([len(wave) for wave in self._waves])
+        samples = np.concatenate(self._waves, dtype=np.float32)
+        return _columns(self._rate, samples, np.append(0, np.cumsum(lengths)), lengths)
 
 
 def read_waves(rows: pa.Table, rate: int) -> list[np.ndarray]:
@@ -56,6 +54,11 @@ def read_waves(rows: pa.Table, rate: int) -> list[np.ndarray]:
 
 def without_waves(rows: pa.Table) -> pa.Table:
     return rows.drop_columns([name for name in rows.column_names if name.startswith((_SLOTS, _LENGTHS))])
+
+
+def _columns(rate: int, samples: np.ndarray, offsets: np.ndarray, lengths: np.ndarray) -> dict[str, pa.Array]:
+    slots_name, lengths_name = _names(rate)
+    return {slots_name: pa.LargeListArray.from_arrays(offsets, samples), lengths_name: pa.array(lengths)}
 
 
 def _names(rate: int) -> tuple[str, str]:

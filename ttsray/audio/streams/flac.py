@@ -7,6 +7,7 @@ from ttsray.audio.streams.source import CHUNK_BYTES, Source, Stream
 MARK = b"fLaC"
 HEADER_BYTES = 42
 _SYNC = b"\xff\xf8"
+_STREAM_INFO = (b"\0\0\0\x22", b"\x80\0\0\x22")  # the block that follows the mark, with others to come or not
 _LENGTH_BITS = (1 << 36) - 1
 _TAG_BYTES = 256
 
@@ -14,9 +15,7 @@ _TAG_BYTES = 256
 def streams(source: Source, start: int, recognised: bool) -> list[Stream]:
     if _ends_as_stated(source, range(start, source.size)):
         return []
-    following = (
-        at for at in source.find(MARK, start + 4) if source.read(at + 4, 4) in (b"\0\0\0\x22", b"\x80\0\0\x22")
-    )
+    following = (at for at in source.find(MARK, start + 4) if source.read(at + 4, 4) in _STREAM_INFO)
     parts = [range(*ends) for ends in itertools.pairwise([start, *following, source.size])]
     found = [_stream(source, part) for part in parts]
     return [] if found == [Stream((parts[0],))] else found

@@ -134,9 +134,9 @@ def _sample(source: Source, start: int, first: _Frame) -> _FoundStream | None:
             return None
         end, count = _run(source, place[0], first.format, source.size if probe == _PROBES else _PROBE_FRAMES)
         before = round((place[0] - start) / first.mean_size)
-        if not count or any(
-            abs(start + n * first.mean_size - at) > 2 for n, at in [(before, place[0]), (before + count, end)]
-        ):
+        start_error = place[0] - (start + before * first.mean_size)
+        end_error = end - (start + (before + count) * first.mean_size)
+        if not count or max(abs(start_error), abs(end_error)) > 2:
             return None
     if _next_frames(source, end, source.size):
         return None

@@ -38,7 +38,7 @@ class Source:
         self.costly = remote and size > _SMALL_BYTES
         """Whether to judge the file by samples of it rather than fetch it all."""
         self.bytes_read = 0
-        self._head = read(0, CHUNK_BYTES if remote else 1024)
+        self._head = read(0, min(CHUNK_BYTES if remote else 1024, size)) if size else b""
 
     def read(self, offset: int, count: int) -> bytes:
         count = min(count, self.size - offset)
@@ -63,46 +63,53 @@ class Source:
         return offset
 
 
-class StreamFile:
-    """A stream as a file that can be read."""
+class DecoderFile:
+    """Bytes as a file that libsndfile can read. Its callbacks swallow exceptions, so ``check`` raises a failed read."""
 
-    def __init__(self, source: Source, stream: Stream) -> None:
-        self._source, self._pieces = source, stream.pieces
-        sizes = (piece if isinstance(piece, int) else len(piece) for piece in stream.pieces)
-        self._starts = [0, *itertools.accumulate(sizes)]
+    def __init__(self, size: int) -> None:
+        self.size = size
         self._position = 0
         self._error: OSError | None = None
+
+    def read_at(self, offset: int, count: int) -> bytes:
+        """Bytes within the file, perhaps fewer than asked for. Raises ``OSError``."""
+        raise NotImplementedError
 
     def tell(self) -> int:
         return self._position
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._starts[-1])[whence])
+        self._position = max(0, offset + (0, self._position, self.size)[whence])
         return self._position
 
     def read(self, count: int) -> bytes:
-        parts = []
-        while count > 0 and self._position < self._starts[-1] and (part := self._read_piece(count)):
-            parts.append(part)
-            self._position += len(part)
-            count -= len(part)
+        parts, stop = [], min(self._position + count, self.size)
+        try:
+            while self._position < stop and (part := self.read_at(self._position, stop - self._position)):
+                parts.append(part)
+                self._position += len(part)
+        except OSError as error:
+            self._error = error
         return b"".join(parts)
 
     def check(self) -> None:
-        """libsndfile reads through callbacks that swallow exceptions, so a failed read is raised here."""
         if self._error:
             raise self._error
 
-    def _read_piece(self, count: int) -> bytes:
-        index = bisect.bisect_right(self._starts, self._position) - 1
-        piece, skip = self._pieces[index], self._position - self._starts[index]
-        count = min(count, self._starts[index + 1] - self._position)
+
+class StreamFile(DecoderFile):
+    def __init__(self, source: Source, stream: Stream) -> None:
+        self._source, self._pieces = source, stream.pieces
+        sizes = (piece if isinstance(piece, int) else len(piece) for piece in stream.pieces)
+        self._starts = [0, *itertools.accumulate(sizes)]
+        super().__init__(self._starts[-1])
+
+    def read_at(self, offset: int, count: int) -> bytes:
+        index = bisect.bisect_right(self._starts, offset) - 1
+        piece, skip = self._pieces[index], offset - self._starts[index]
+        count = min(count, self._starts[index + 1] - offset)
         if isinstance(piece, int):
             return bytes(count)
         if isinstance(piece, bytes):
             return piece[skip : skip + count]
-        try:
-            return self._source.read(piece.start + skip, count)
-        except OSError as error:
-            self._error = error
-            return b""
+        return self._source.read(piece.start + skip, count)

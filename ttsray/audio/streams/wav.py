@@ -9,14 +9,17 @@ from ttsray.audio.streams.source import CHUNK_BYTES, Source, Stream
 MARKS = (b"RIFF", b"RF64", b"BW64")
 PLACEHOLDER_BYTES = 2_000_000_000
 """A size from here up that the file does not fill means "unknown"."""
+FORMAT = struct.Struct("<HHIIHH")
+"""The codec, channels, sample rate, bytes a second, bytes a frame and bits a sample."""
+PCM, FLOATS = 1, 3
 
 _UNKNOWN = 0xFFFF_FFFF
 _SHORTEST_WAV_BYTES = 44
 _MAX_CHUNKS = 1000
 _SEARCH_BYTES = 64 << 20  # for another header within the sound. One that is missed plays as a click.
 _TAGS = (b"TAG", b"ID3", b"APETAGEX", b"LYRICSBEGIN")
-_PCM, _MP3, _EXTENSIBLE = 1, 0x55, 0xFFFE
-_PLAIN_CODECS = (_PCM, 3, 6, 7)  # with floats, A-law and mu-law
+_MP3, _EXTENSIBLE = 0x55, 0xFFFE
+_PLAIN_CODECS = (PCM, FLOATS, 6, 7)  # with A-law and mu-law
 
 
 class _Wav(NamedTuple):
@@ -47,8 +50,8 @@ def plain(source: Source) -> PlainWavFormat | None:
         return None
     if not (wav := _header(source, 0)) or wav.is_open or wav.data_at + wav.size != source.size:
         return None
-    codec, channels, rate, _, block, bits = struct.unpack_from("<HHIIHH", wav.format)
-    if (codec, bits, block) != (_PCM, 16, 2 * channels) or channels not in (1, 2) or not rate or wav.size % block:
+    codec, channels, rate, _, block, bits = FORMAT.unpack_from(wav.format)
+    if (codec, bits, block) != (PCM, 16, 2 * channels) or channels not in (1, 2) or not rate or wav.size % block:
         return None
     return PlainWavFormat(rate, channels, wav.size // block, wav.data_at)
 
@@ -73,6 +76,17 @@ def streams(source: Source, start: int, recognised: bool) -> list[Stream]:
 def stated_end(source: Source, start: int) -> int | None:
     wav = _header(source, start)
     return wav.data_at + wav.size if wav and not wav.is_open else None
+
+
+def new_header(format: bytes, size: int) -> bytes:
+    """For so many bytes of sound."""
+    chunks = struct.pack("<4sI", b"fmt ", len(format)) + format + bytes(len(format) % 2) + b"data"
+    riff_size = len(chunks) + 8 + size
+    if riff_size < _UNKNOWN:
+        return struct.pack("<4sI4s", b"RIFF", riff_size, b"WAVE") + chunks + struct.pack("<I", size)
+    frames = size // max(FORMAT.unpack_from(format)[4], 1)
+    sizes = struct.pack("<4sIQQQI", b"ds64", 28, riff_size + 36, size, frames, 0)
+    return struct.pack("<4sI4s", b"RF64", _UNKNOWN, b"WAVE") + sizes + chunks + struct.pack("<I", _UNKNOWN)
 
 
 def _header(source: Source, start: int) -> _Wav | None:
@@ -140,13 +154,8 @@ def _is_sound(source: Source, wav: _Wav, at: int) -> bool:
 
 
 def _stream(source: Source, wav: _Wav, size: int) -> Stream:
-    _, channels, rate, bytes_per_s, block, bits = struct.unpack_from("<HHIIHH", wav.format)
-    halved = wav.codec == _PCM and bits == 64 and channels < 1 << 15
-    format = struct.pack("<HHIIHH", _PCM, 2 * channels, rate, bytes_per_s, block, 32) if halved else wav.format
-    chunks = struct.pack("<4sI", b"fmt ", len(format)) + format + bytes(len(format) % 2) + b"data"
-    if (riff_size := len(chunks) + 8 + size) < _UNKNOWN:
-        header = struct.pack("<4sI4s", b"RIFF", riff_size, b"WAVE") + chunks + struct.pack("<I", size)
-    else:
-        sizes = struct.pack("<4sIQQQI", b"ds64", 28, riff_size + 36, size, size // max(block, 1), 0)
-        header = struct.pack("<4sI4s", b"RF64", _UNKNOWN, b"WAVE") + sizes + chunks + struct.pack("<I", _UNKNOWN)
-    return Stream((header, range(wav.data_at, min(wav.data_at + size, source.size))), halved=halved)
+    _, channels, rate, bytes_per_s, block, bits = FORMAT.unpack_from(wav.format)
+    halved = wav.codec == PCM and bits == 64 and channels < 1 << 15
+    format = FORMAT.pack(PCM, 2 * channels, rate, bytes_per_s, block, 32) if halved else wav.format
+    sound = range(wav.data_at, min(wav.data_at + size, source.size))
+    return Stream((new_header(format, size), sound), halved=halved)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from ttsray.audio.containers import arrow_batches
+from ttsray.audio.cells import arrow_batches
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
 from ttsray.sources.listing import Listing, NotAManifest, Request, Row

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ttsray.audio.containers import storage_schema, storage_table
+from ttsray.audio.cells import storage_schema, storage_table
 from ttsray.core import storage
 from ttsray.core.batching import runs
 from ttsray.core.errors import UsageError

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ttsray.audio.containers import RATE_COLUMNS, parquet_member
+from ttsray.audio.cells import RATE_COLUMNS
+from ttsray.audio.containers import parquet_member
 from ttsray.core.errors import UsageError
 from ttsray.core.tables import is_numeric
 from ttsray.sources.carried import rank_and_item

@@ -8,11 +8,13 @@ from typing import Protocol
 import numpy as np
 
 from ttsray.audio.decode import AudioRef, Header, iter_channels
+from ttsray.audio.ffmpeg import GRID_S
 from ttsray.steps.segmenter import Cut, ScansByChannel
 from ttsray.steps.segmenters.pauses import FRAME_S
 
 _BLOCK_FRAMES = 256
-_SAMPLE_S, _SAMPLE_PLACES, _SAMPLE_GRID_S = 240, 12, 120  # ffmpeg's formats are quickest to enter on that grid
+_SAMPLE_S, _SAMPLE_PLACES = 240, 12
+_SAMPLE_GRID_S = GRID_S  # ffmpeg's formats are quickest to enter there
 
 _LOUD_FRAMES = 16  # half a second: more than clicks fill
 _FAINTEST_DB, _FLOOR_DB = -60, -90
