@@ -115,8 +115,8 @@ def test_users_text_stays_text_and_nothing_is_fetched(tmp_path, demo):
 
 def test_the_page_stays_small_whatever_the_corpus(tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
-    soundfile.write(tmp_path / "noise.wav", rng.uniform(-1, 1, 16_000 * 20), 16_000)
-    bad = {"audio": str(tmp_path / "noise.wav"), "duration_s": 20.0, "rms_db": -60.0, "clipped_share": 0.1}
+    soundfile.write(tmp_path / "noise.wav", rng.uniform(-1, 1, 16_000 * 2), 16_000)
+    bad = {"audio": str(tmp_path / "noise.wav"), "duration_s": 2.0, "rms_db": -60.0, "clipped_share": 0.1}
     rows = [
         bad | {"id": str(i), "speaker": str(i), "text": "ok", "speaker_emb": rng.normal(size=8)} for i in range(6000)
     ]
@@ -127,9 +127,9 @@ def test_the_page_stays_small_whatever_the_corpus(tmp_path, monkeypatch):
     assert len(page.html) - sum(len(attrs["src"]) for tag, attrs in page.tags if tag == "audio") < 1_000_000
     assert "and 5,988 more" in page.text
 
-    monkeypatch.setattr(excerpts, "_BUDGET_BYTES", 400_000)
+    monkeypatch.setattr(excerpts, "_BUDGET_BYTES", 40_000)
     page = Page(store(tmp_path / "tight", rows[12:20]))
-    assert 0 < sum(len(attrs["src"]) for tag, attrs in page.tags if tag == "audio") < 401_000
+    assert 0 < sum(len(attrs["src"]) for tag, attrs in page.tags if tag == "audio") < 41_000
     assert "no room for this audio" in page.text
 
 
