@@ -31,6 +31,13 @@ def test_a_table_of_no_rows_keeps_its_types(database):
     assert list(database.groups("block", "FROM copy")) == []
 
 
+def test_a_name_passes_between_small_and_large_tables(database):
+    for count in (3, GROUP_ROWS, 2):
+        database.add("rows", pa.table({"number": range(count)}))
+        assert database.create("rows", "FROM rows WHERE number > 0") == count - 1
+        assert database.value("SELECT max(number) FROM rows") == count - 1
+
+
 def test_groups_are_whole_however_the_result_comes_in_pieces(database):
     blocks = np.random.default_rng(0).choice([0, 3, 4, 9], 100_000, p=[0.001, 0.7, 0.009, 0.29])
     database.load("rows", SCHEMA, [pa.table([blocks, ["x"] * len(blocks)], SCHEMA.names)])

@@ -50,6 +50,7 @@ class Database:
         self._connection.execute("SET enable_progress_bar = false")
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._numbers = itertools.count()
+        self._kinds: dict[str, str] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -74,7 +75,7 @@ class Database:
             for piece in itertools.chain([first, second], pieces):
                 writer.write_table(piece, 2 * GROUP_ROWS)
                 rows += len(piece)
-        self._name(name, f"read_parquet({_literal(path)})")
+        self._keep_in_file(name, path)
         return rows
 
     def add(self, name: str, table: pa.Table) -> None:
@@ -87,7 +88,7 @@ class Database:
         path = self._new_path()
         options = "FORMAT parquet, COMPRESSION lz4, ROW_GROUP_SIZE 32768"
         rows = int(self.value(f"COPY ({query}) TO {_literal(path)} ({options})", **parameters))
-        self._name(name, f"read_parquet({_literal(path)})")
+        self._keep_in_file(name, path)
         return rows
 
     def table(self, query: str, /, **parameters: Any) -> pa.Table:
@@ -140,17 +141,22 @@ class Database:
             yield value, rows.cast(schema).rename_columns(names)
 
     def _keep_in_memory(self, name: str, query: str, parameters: dict[str, Any]) -> int:
-        table = f"_table_{next(self._numbers)}"
-        rows = int(self.value(f"CREATE TEMP TABLE {table} AS {query}", **parameters))
-        self._name(name, table)
-        return rows
+        self._claim(name, "TABLE")
+        return int(self.value(f"CREATE OR REPLACE TEMP TABLE {name} AS {query}", **parameters))
+
+    def _keep_in_file(self, name: str, path: str) -> None:
+        self._claim(name, "VIEW")
+        self._connection.execute(f"CREATE OR REPLACE TEMP VIEW {name} AS FROM read_parquet({_literal(path)})")
+
+    def _claim(self, name: str, kind: str) -> None:
+        """DuckDB replaces a table only with a table, and a view only with a view."""
+        if self._kinds.get(name, kind) != kind:
+            self._connection.execute(f"DROP {self._kinds[name]} {name}")
+        self._kinds[name] = kind
 
     def _new_path(self) -> str:
         self._folder = self._folder or tempfile.TemporaryDirectory(prefix="ttsray-sql-")
         return f"{self._folder.name}/{next(self._numbers)}.parquet"
-
-    def _name(self, name: str, source: str) -> None:
-        self._connection.execute(f"CREATE OR REPLACE TEMP VIEW {name} AS FROM {source}")
 
 
 @functools.cache

@@ -34,7 +34,10 @@ class Verdicts:
         Returns the tables that are to become the memo, or None if it is right as it is.
         """
         damaged: list[str] = []
-        database.load("verdicts", _VERDICTS, self._read(damaged))
+        verdict_count = database.load("verdicts", _VERDICTS, self._read(damaged))
+        if not (verdict_count or damaged):
+            database.create("rejected", "SELECT 0 AS block, 0 AS row, reason, detail FROM verdicts")
+            return None
         scopes = list(dict.fromkeys(spec.scopes.values()))
         named = {scope for (scope,) in database.rows("SELECT DISTINCT scope FROM verdicts")}
         priorities = [priority for priority, scope in enumerate(scopes) if scope.id in named]
