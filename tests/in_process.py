@@ -1,4 +1,4 @@
-"""For tests of what a run decides: the local executor, as ``--in-process`` asks for it. They then take milliseconds."""
+"""For tests of what a run decides: the local executor, as ``--in-process`` asks for it."""
 
 from ray import cloudpickle
 
@@ -24,7 +24,11 @@ def run_in_process(monkeypatch, report=False):
     monkeypatch.setattr("ttsray.run.prepare.Workers", PicklingWorkers)
     monkeypatch.setattr("ttsray.run.crashes.READ_PAUSES_S", (0, 0))
     if not report:
-        monkeypatch.setattr("ttsray.run.run.write_report", lambda *_, **__: {})
+        skip_the_report(monkeypatch)
+
+
+def skip_the_report(monkeypatch):
+    monkeypatch.setattr("ttsray.run.run.write_report", lambda *_, **__: {})
 
 
 def use_tiny_blocks(monkeypatch, spread=False):

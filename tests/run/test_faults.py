@@ -1,14 +1,19 @@
+import contextlib
 import errno
+import functools
 import os
-import pickle
+import shutil
 import signal
 import subprocess
-import sys
+import threading
 
 import pytest
+import torch
 
 import ttsray
-from tests.projects import ROOT, Project, wait_until
+from tests.in_process import skip_the_report, use_tiny_blocks
+from tests.projects import Project, wait_until
+from ttsray.core import storage
 from ttsray.sources.finding import locator
 from ttsray.store.workspace import Workspace
 
@@ -161,60 +166,44 @@ def test_a_stopped_driver_keeps_its_work_and_frees_its_lock(quick_project, stop)
     project.check()
 
 
-_KILL_AT_EVERY_STEP = """
-import itertools, os, pickle, shutil, sys
-import duckdb, pandas, tokenizers, torch  # once, and not in each child
-from tests import rigged
-from ttsray.core import storage, tasks
-from ttsray.run import prepare, run
+@contextlib.contextmanager
+def copying_before_each_change(folder, to):
+    """Gives a list of copies of the folder. Each is what a run would leave that was killed at that point."""
+    copies, lock = [], threading.Lock()
 
-tasks.BLOCK_ROWS = 7
-run.write_report = lambda *_, **__: {}
+    def copy_and(change, *arguments, **options):
+        with lock:
+            copies.append(shutil.copytree(folder, to / str(len(copies))))
+            return change(*arguments, **options)
 
-project, before = pickle.load(sys.stdin.buffer)
-shutil.copytree(project.out, project.folder / "saved")
-
-def in_child(action):
-    if not (pid := os.fork()):
-        action()
-        sys.stdout.flush()
-        os._exit(0)
-    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-
-def run_until(step):
-    steps = itertools.count()
-    for name in ("write_bytes", "move", "delete", "delete_folder"):
-        real = getattr(storage, name)
-        setattr(storage, name, lambda *a, real=real, **k: rigged.die() if next(steps) == step else real(*a, **k))
-    project.prepare(shard_mb=0.03)
-
-def recover():
-    now = project.published()
-    assert now in (before, project.expected())
-    print("old" if now == before else "new")
-    assert project.prepare(shard_mb=0.03).rows_encoded == 0
-    project.check()
-    saved = {p.stem: torch.load(p)["text_tokens"].tolist() for p in (project.out / "pt").iterdir()}
-    assert saved == {id: row["text_tokens"] for id, row in project.expected().items()}
-
-for step in itertools.count():
-    shutil.rmtree(project.out)
-    shutil.copytree(project.folder / "saved", project.out)
-    if not (status := in_child(lambda: run_until(step))):
-        break
-    assert status == -9 and in_child(recover) == 0, step
-"""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("write_bytes", "move", "delete", "delete_folder"):
+            patch.setattr(storage, name, functools.partial(copy_and, getattr(storage, name)))
+        yield copies
 
 
-def test_a_driver_killed_at_any_step_of_publishing(tmp_path):
+def test_a_driver_killed_at_any_step_of_publishing(tmp_path, monkeypatch):
+    use_tiny_blocks(monkeypatch)
+    skip_the_report(monkeypatch)
     project = Project(tmp_path, clips=11, on_device=False)
     project.prepare(pt="clips", shard_mb=0.03, in_process=True)
     before = project.published()
     first, *_, last = project.rows
     project.rows[first]["text"] = "edited."
     del project.rows[last]
-    command = [sys.executable, "-c", _KILL_AT_EVERY_STEP]
-    run = subprocess.run(command, input=pickle.dumps((project, before)), cwd=ROOT, capture_output=True)
-    assert run.returncode == 0, run.stderr.decode()
-    states = run.stdout.decode().split()
-    assert states == sorted(states, reverse=True) and min(states.count("old"), states.count("new")) >= 3
+    with copying_before_each_change(project.out, tmp_path / "copies") as copies:
+        project.prepare(shard_mb=0.03)
+
+    is_new = []
+    for copy in copies:
+        shutil.rmtree(project.out)
+        copy.rename(project.out)
+        published = project.published()
+        assert published in (before, project.expected())
+        is_new.append(published != before)
+        assert project.prepare(shard_mb=0.03).rows_encoded == 0
+        project.check()
+        saved = {path.stem: torch.load(path)["text_tokens"].tolist() for path in (project.out / "pt").iterdir()}
+        assert saved == {id: row["text_tokens"] for id, row in project.expected().items()}
+    assert is_new == sorted(is_new)
+    assert min(is_new.count(False), is_new.count(True)) >= 3
