@@ -163,7 +163,7 @@ def test_a_dataset_leaves_them_out_whatever_became_of_its_flags(tmp_path, cache_
 def test_a_state_that_was_saved_with_all_rows_says_how_to_load_it(data):
     whole = SpeechDataset(data, keep_flagged=True, split="all")
     state = BucketSampler(whole.lengths, batch_size=2).state_dict(steps_done=1)
-    with pytest.raises(UsageError, match='keep_flagged=True and split="all"'):
+    with pytest.raises(UsageError, match=r'keep_flagged=True\. Where you gave no split, also add split="all"'):
         SpeechLoader(SpeechDataset(data), batch_size=2).load_state_dict(state)
     loader = SpeechLoader(whole, batch_size=2)
     loader.load_state_dict(state)

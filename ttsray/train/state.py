@@ -14,6 +14,10 @@ from ttsray.core.errors import UsageError
 from ttsray.train.epochs import Layout
 
 _SAMPLER_VERSION, _LOADER_VERSION = 1, "loader-1"
+_FOR_EARLIER_ROWS = (
+    " If release 0.1.0 saved it, the dataset then had the rows that are now left out. "
+    'Open each dataset with keep_flagged=True. Where you gave no split, also add split="all".'
+)
 
 
 class Streaming(BaseModel, frozen=True):
@@ -113,15 +117,10 @@ def read_state(state: Mapping[str, Any], data: DataKey) -> Position:
     lengths_hash, _, groups_hash = saved.lengths_hash.partition("+")
     if (saved.items, lengths_hash) != (data.items, data.lengths_hash):
         difference = "their lengths differ" if saved.items == data.items else f"not {data.items:,}"
-        with_more_rows = (
-            " Release 0.1.0 also gave the flagged rows and, with no split, the source's dev and test rows. "
-            'For those, pass keep_flagged=True and split="all" to the dataset.'
-        )
-        raise UsageError(
-            f"The sampler state was saved for other data ({saved.items:,} items, {difference}). "
-            "Use the same rows and filters, or leave the state out and start a new epoch with set_epoch."
-            f"{with_more_rows if saved.items > data.items else ''}"
-        )
+        advice = "Use the same rows and filters, or leave the state out and start a new epoch with set_epoch."
+        if saved.items > data.items:
+            advice += _FOR_EARLIER_ROWS
+        raise UsageError(f"The sampler state was saved for other data ({saved.items:,} items, {difference}). {advice}")
     if groups_hash != data.groups_hash:
         raise UsageError(
             f"The sampler state was saved with {'other groups or' if groups_hash else 'no'} weights. "
