@@ -30,9 +30,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_MAKING = demo, check, transcribe, prepare, show, review, update, train_tokenizer, export
-for command in (*_MAKING, report, verify, prune, recipes):
-    app.command()(command)
+_PANELS = {
+    "Make a dataset": (demo, check, transcribe, prepare, update, recipes),
+    "Inspect and correct it": (show, review, report, verify, prune),
+    "Train": (export, train_tokenizer),
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
 
 
 def _print_version(asked: bool) -> None:

@@ -2,8 +2,6 @@
 
 from typing import Annotated
 
-import typer
-
 from ttsray.cli import options
 from ttsray.core.errors import TtsrayError, UsageError
 
@@ -12,11 +10,11 @@ def check(
     sources: options.Sources,
     recipe: Annotated[
         str | None,
-        typer.Option(metavar="NAME|FILE", help="Also check against this recipe's limits and text tokenizer."),
+        options.option(
+            "--recipe", "NAME|FILE", "Also check against this recipe's limits and tokenizer.", options.RECIPE
+        ),
     ] = None,
-    rows: Annotated[
-        bool, typer.Option("--rows", help="Print one JSON object per row, in place of the summary.")
-    ] = False,
+    rows: Annotated[bool, options.option("--rows", None, "Print each row as JSON, in place of the summary.")] = False,
     models: options.Models = None,
     settings: options.Settings = None,
     format: options.Format = None,
@@ -25,7 +23,7 @@ def check(
     replace_prefix: options.ReplacePrefix = None,
     encoding: options.Encoding = None,
     language: Annotated[
-        str | None, options.option("--language", "CODE", "Chooses among a recording's subtitles, as in transcribe.")
+        str | None, options.option("--language", "CODE", "Which subtitles to read, if a recording has several.")
     ] = None,
 ) -> None:
     """Show how a corpus is read and what is wrong with it, without running a model."""

@@ -8,8 +8,8 @@ data = SpeechDataset({out!r})
 loader = SpeechLoader(data, max_tokens=1200)"""
 
 
-def demo(out: Annotated[str, typer.Argument(metavar="[OUT]")] = "ttsray-demo") -> None:
-    """Prepare a small synthetic corpus that ships with ttsray, and draw batches from it."""
+def demo(out: Annotated[str, typer.Argument(metavar="OUT", help="Where the dataset goes.")] = "ttsray-demo") -> None:
+    """Start here: prepare a small built-in corpus, and load training batches from it. It downloads models."""
     import itertools
     import textwrap
     from pathlib import Path

@@ -1,64 +1,72 @@
 from enum import StrEnum
 from typing import Annotated
 
-import typer
-
-from ttsray.cli import options
+from ttsray.cli.options import Dataset, option
 from ttsray.targets import LAYOUTS
 
-_SELECTING = "Selecting rows"
-_CLIPS = "Layouts of clips"
+_ROWS = "Selecting rows"
+_WAVS = "For layouts of WAV files"
 _ATTEMPTS = 5
-
 
 LayoutName = StrEnum("LayoutName", list(LAYOUTS))  # type: ignore[misc]
 
 
 def export(
-    out: options.Dataset,
-    layout: Annotated[LayoutName, typer.Option(case_sensitive=False, metavar="NAME", help=f"{', '.join(LAYOUTS)}.")],
-    to: Annotated[str, typer.Option(metavar="DIR", help="A local folder.")],
-    models: options.Models = None,
+    out: Dataset,
+    layout: Annotated[
+        LayoutName, option("--layout", "NAME", f"The trainer or format: {', '.join(LAYOUTS)}.", case_sensitive=False)
+    ],
+    to: Annotated[str, option("--to", "DIR", "The local folder to write. A second export there updates it.")],
+    models: Annotated[
+        str | None,
+        option(
+            "--models", "DIR", "Where to find the vocabulary for f5 or pocket-tts, or the encoder for rvc or applio."
+        ),
+    ] = None,
     where: Annotated[
         list[str] | None,
-        typer.Option(metavar="TEST", help="Such as 'duration_s<=12' or speaker=anna,ben.", rich_help_panel=_SELECTING),
+        option(
+            "--where", "FILTER", "Keep rows that match, such as 'duration_s<=12' or speaker=anna. Can repeat.", _ROWS
+        ),
     ] = None,
     without_flags: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="FLAG|wrong|all", help="Leave out rows that the audit flagged.", rich_help_panel=_SELECTING
+        option(
+            "--without-flags", "FLAGS", "Also leave out rows with these flags, such as noisy,clipping, or all.", _ROWS
         ),
     ] = None,
     keep_flagged: Annotated[
-        bool,
-        typer.Option(
-            "--keep-flagged", help="Export the rows that are flagged as wrong too.", rich_help_panel=_SELECTING
-        ),
+        bool, option("--keep-flagged", None, "Keep wrong rows, such as wrong_transcript. Default: left out.", _ROWS)
     ] = False,
     split: Annotated[
         str | None,
-        typer.Option(
-            metavar="train|valid|all", help="One side of the split, or every row.", rich_help_panel=_SELECTING
+        option(
+            "--split",
+            "train|valid|all",
+            "Only this side of the split. With all, a layout with one list also gets the source's dev and test rows.",
+            _ROWS,
         ),
     ] = None,
-    valid_fraction: Annotated[float, typer.Option(help="The valid side's share.", rich_help_panel=_SELECTING)] = 0.02,
+    valid_fraction: Annotated[
+        float, option("--valid-fraction", "FRACTION", "The share of the rows that is for validation.", _ROWS)
+    ] = 0.02,
     split_by: Annotated[
-        str, typer.Option(metavar="clip|speaker", help="What stays on one side.", rich_help_panel=_SELECTING)
+        str, option("--split-by", "clip|speaker", "With speaker, nobody is in both training and validation.", _ROWS)
     ] = "clip",
     sample_rate: Annotated[
-        int | None, typer.Option(metavar="HZ", help="In place of the trainer's rate.", rich_help_panel=_CLIPS)
+        int | None, option("--sample-rate", "HZ", "Resample to this rate. Default: the trainer's own.", _WAVS)
     ] = None,
     loudness: Annotated[
-        float | None, typer.Option(metavar="LUFS", help="Level each clip, such as to -23.", rich_help_panel=_CLIPS)
+        float | None, option("--loudness", "LUFS", "Bring each clip to this loudness, such as -23.", _WAVS)
     ] = None,
     trim: Annotated[
-        bool, typer.Option("--trim", help="Cut silence and noise at either end.", rich_help_panel=_CLIPS)
+        bool, option("--trim", None, "Cut silence at both ends. With word times, breaths and noise go too.", _WAVS)
     ] = False,
     language: Annotated[
-        str | None, typer.Option(metavar="CODE", help="In place of the rows' own.", rich_help_panel=_CLIPS)
+        str | None, option("--language", "CODE", "Give all rows this language, such as en or pt-BR.", _WAVS)
     ] = None,
 ) -> None:
-    """Write a dataset, or some of its rows, as a trainer's own files."""
+    """Write a dataset as the files that a trainer reads, and print the steps to train."""
     import contextlib
     import os
     import pkgutil

@@ -13,7 +13,10 @@ def prepare(
     sources: options.Sources,
     out: options.Out,
     recipe: Annotated[
-        str | None, options.option("--recipe", "NAME|FILE", "Default: chatterbox. See: ttsray recipes", "Recipe")
+        str | None,
+        options.option(
+            "--recipe", "NAME|FILE", "What to compute: see ttsray recipes. Default: chatterbox", options.RECIPE
+        ),
     ] = None,
     models: options.Models = None,
     settings: options.Settings = None,
@@ -37,5 +40,5 @@ def prepare(
     max_rejected: options.MaxRejected = None,
     **steps: bool,
 ) -> None:
-    """Turn a corpus into a dataset, or bring one up to date."""
+    """Turn a corpus into a dataset of tokens or features. A second run computes only what changed."""
     run_and_print(ttsray.prepare, **context.params)

@@ -2,16 +2,16 @@
 
 from typing import Annotated
 
-import typer
-
 from ttsray.cli import options
 
 
 def prune(
     out: options.Dataset,
-    older_than: Annotated[float, typer.Option(metavar="DAYS", min=0, help="Keep what left more recently.")] = 0,
+    older_than: Annotated[
+        float, options.option("--older-than", "DAYS", "Only for rows that were removed over this long ago.", min=0)
+    ] = 0,
 ) -> None:
-    """Delete the values of rows and columns that left a dataset. If they come back, they are computed again."""
+    """Free the space of removed rows and steps. A dataset keeps their values for 30 days, in case they return."""
     from ttsray.core.wording import format_size
     from ttsray.store import attic
     from ttsray.store.dataset import open_dataset

@@ -3,8 +3,8 @@ from typing import Annotated
 import typer
 
 
-def recipes(name: Annotated[str | None, typer.Argument(metavar="[NAME]", show_default=False)] = None) -> None:
-    """List the recipes, or print one as YAML to start your own from."""
+def recipes(name: Annotated[str | None, typer.Argument(metavar="NAME", help="The recipe to print.")] = None) -> None:
+    """List the built-in recipes, or print one as YAML to edit. A recipe says what prepare computes."""
     from ttsray.core.errors import UsageError
     from ttsray.recipes.load import packaged_recipes
 

@@ -6,7 +6,7 @@ from ttsray.cli.options import Dataset
 
 
 def report(out: Dataset) -> None:
-    """Audit a dataset: write report.html, and every flagged row to flags.parquet."""
+    """Flag a dataset's doubtful rows, and write report.html and flags.parquet. Each run does this by itself."""
     from ttsray.report import REPORT_NAME, write_report
     from ttsray.run.noise import no_native_noise
     from ttsray.run.progress import Progress

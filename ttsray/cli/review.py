@@ -4,20 +4,17 @@ from typing import Annotated
 
 import typer
 
-from ttsray.cli.options import Dataset
+from ttsray.cli.options import Dataset, option
 
 
 def review(
     out: Dataset,
     corrections: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="Save edits here, on top of the dataset's own corrections file."),
+        str | None, option("--corrections", "FILE", "Save the edits here. Default: OUT/corrections.csv")
     ] = None,
-    port: Annotated[
-        int, typer.Option(metavar="N", min=0, max=65535, show_default=False, help="By default, any free port.")
-    ] = 0,
+    port: Annotated[int, option("--port", "N", "The page's port. 0 takes any free one.", min=0, max=65535)] = 0,
 ) -> None:
-    """Listen to a dataset in your browser, and correct its transcripts and speakers."""
+    """Listen to a dataset in your browser, correct its transcripts, speakers and cuts, and drop clips."""
     from ttsray.review.server import Server, listen
     from ttsray.review.session import Session
     from ttsray.run.noise import no_native_noise

@@ -4,8 +4,6 @@ import sys
 from dataclasses import replace
 from typing import Annotated
 
-import typer
-
 from ttsray.cli.options import Dataset, option
 
 _ON_A_TERMINAL = 40
@@ -14,17 +12,24 @@ _ON_A_TERMINAL = 40
 def show(
     out: Dataset,
     where: Annotated[
-        list[str] | None, option("--where", "FILTER", "Such as 'duration_s<=12', 'quality<p5' or flags=noisy.")
+        list[str] | None,
+        option("--where", "FILTER", "List rows that match, such as 'quality<p5' or flags=noisy. Can repeat."),
     ] = None,
-    sort: Annotated[str | None, option("--sort", "[-]COLUMN", "With -, the greatest first.")] = None,
-    by: Annotated[str | None, option("--by", "COLUMN", "The clips and seconds for each value.")] = None,
-    columns: Annotated[str | None, option("--columns", "A,B", "What to show of each row.")] = None,
+    sort: Annotated[
+        str | None, option("--sort", "[-]COLUMN", "Sort by a column. With -, the greatest is first.")
+    ] = None,
+    by: Annotated[
+        str | None, option("--by", "COLUMN", "Count the clips and seconds for each value of a column.")
+    ] = None,
+    columns: Annotated[str | None, option("--columns", "A,B", "The columns to show, such as id,text.")] = None,
     limit: Annotated[
         int | None,
-        typer.Option(metavar="N", min=0, help=f"Default: all rows, or {_ON_A_TERMINAL} for a table on a terminal."),
+        option(
+            "--limit", "N", f"Show this many rows at most. Default: {_ON_A_TERMINAL} on a terminal, else all.", min=0
+        ),
     ] = None,
-    rejected: Annotated[bool, option("--rejected", None, "The rejected rows, in place of the kept ones.")] = False,
-    as_json: Annotated[bool, option("--json", None, "One JSON object per line.")] = False,
+    rejected: Annotated[bool, option("--rejected", None, "List the rejected rows and their reasons.")] = False,
+    as_json: Annotated[bool, option("--json", None, "Print each row as a line of JSON.")] = False,
 ) -> None:
     """List, filter, sort and group a dataset's rows. With no option, give its totals and speakers."""
     from ttsray.cli import tables

@@ -1,6 +1,5 @@
 """``ttsray train-tokenizer``."""
 
-import itertools
 import os
 import shlex
 import sys
@@ -13,6 +12,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ttsray.cli import options
+from ttsray.cli.options import option
+from ttsray.core.batching import batched
 from ttsray.core.errors import TtsrayError, UsageError
 
 if TYPE_CHECKING:
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from ttsray.steps.text.training.result import Trained
 
 MAX_VOCAB_SIZE = 1_000_000
-_CLEANING = "Cleaning"
 _LINES_AT_ONCE = 1000  # enough to tell their language, for phonemes
 
 
@@ -40,36 +40,38 @@ class Preset(StrEnum):
 
 
 def train_tokenizer(
-    out: Annotated[str, typer.Option("--out", metavar="FILE", help="The tokenizer file to write.")],
+    out: Annotated[str, option("--out", "FILE", "The tokenizer file to write.")],
     sources: Annotated[
-        list[str] | None, typer.Argument(metavar="SOURCE...", help="Manifests, folders, plain text files or globs.")
+        list[str] | None, typer.Argument(metavar="SOURCE", help="Manifests, folders, plain text files or globs.")
     ] = None,
-    kind: Annotated[Kind, typer.Option("--kind", case_sensitive=False, help="What to train.")] = Kind.bpe,
+    kind: Annotated[
+        Kind, option("--kind", None, "A BPE in a tokenizers JSON file, or a SentencePiece model.", case_sensitive=False)
+    ] = Kind.bpe,
     vocab_size: Annotated[
         int | None,
-        typer.Option("--vocab-size", metavar="N", min=1, max=MAX_VOCAB_SIZE, help="Entries in all, old ones included."),
+        option(
+            "--vocab-size", "N", "The number of tokens, old ones included with --extend.", min=1, max=MAX_VOCAB_SIZE
+        ),
     ] = None,
     model_type: Annotated[
         ModelType | None,
-        typer.Option("--model-type", case_sensitive=False, help="For SentencePiece; unigram unless given."),
+        option("--model-type", None, "SentencePiece's algorithm. Default: unigram", case_sensitive=False),
     ] = None,
     preset: Annotated[
-        Preset | None, typer.Option("--preset", case_sensitive=False, help="dlas: the BPE of DL-Art-School.")
+        Preset | None, option("--preset", None, "Train as DL-Art-School does, on plain English.", case_sensitive=False)
     ] = None,
     extend: Annotated[
-        str | None, typer.Option("--extend", metavar="FILE", help="Add to this tokenizers file, keeping its ids.")
+        str | None, option("--extend", "FILE", "Add the text's new characters to this tokenizers file. Its ids stay.")
     ] = None,
     text: Annotated[
         list[str] | None,
-        typer.Option("--text", metavar="FILE", help="A file or glob to read as plain text, whatever it looks like."),
+        option("--text", "FILE", "A file or glob to read as plain text, even if it looks like a table."),
     ] = None,
     clean: Annotated[
-        list[str] | None,
-        typer.Option("--clean", metavar="STEPS", help="Steps in order, such as nfkc,lower.", rich_help_panel=_CLEANING),
+        list[str] | None, option("--clean", "STEPS", "Clean the text first, as with nfkc,lower. Default: no cleaning.")
     ] = None,
     recipe: Annotated[
-        str | None,
-        typer.Option("--recipe", metavar="NAME|FILE", help="Take the steps of this recipe.", rich_help_panel=_CLEANING),
+        str | None, option("--recipe", "NAME|FILE", "Clean the text as this recipe does.", options.RECIPE)
     ] = None,
     settings: options.Settings = None,
     format: options.Format = None,
@@ -103,7 +105,9 @@ def train_tokenizer(
     except OSError as error:
         raise UsageError(f"{out} cannot be written ({error}). Give another --out.") from error
 
-    use = [f"text.kind={trained.kind}", f"text.model={out}", *([f"text.clean={','.join(steps)}"] if steps else [])]
+    use = [f"text.kind={trained.kind}", f"text.model={out}"]
+    if steps:
+        use.append(f"text.clean={','.join(steps)}")
     print(f"Wrote {out} with {tokenizer.vocab_size:,} entries.", *trained.notes, sep="\n")
     print("Use it with:", *(f"--set {shlex.quote(setting)}" for setting in use))
     print(*fit, sep="\n")
@@ -160,7 +164,8 @@ def _sort_sources(sources: list[str], texts: list[str], reading: "SourceOptions"
         raise UsageError("Give a SOURCE to train on: a manifest, a folder or a plain text file.")
     manifests, plain = [], []
     for pattern in texts:
-        if not (files := matching_files(pattern)):
+        files = matching_files(pattern)
+        if not files:
             raise UsageError(f"--text {pattern} names no file. For a folder, give a glob such as 'FOLDER/**/*.txt'.")
         plain += files
     for source in sources:
@@ -194,8 +199,7 @@ def _cleaned_texts(
         yield from _transcripts(manifests, reading, steps)
     count = 0
     for file in plain:
-        lines = iter(plain_lines(file, reading))
-        while some := list(itertools.islice(lines, _LINES_AT_ONCE)):
+        for some in batched(plain_lines(file, reading), _LINES_AT_ONCE):
             count += len(some)
             yield from clean_rows({"text": some}, steps)
     if plain:

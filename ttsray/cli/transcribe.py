@@ -14,13 +14,14 @@ _RECIPE = "transcribe"
 
 def transcribe(
     context: typer.Context,
-    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Recordings, folders, manifests or globs.")],
+    sources: Annotated[list[str], typer.Argument(metavar="SOURCE", help="Recordings, folders, manifests or globs.")],
     out: options.Out,
     model: options.Model = None,
     language: options.Language = None,
     speakers: options.Speakers = None,
     recipe: Annotated[
-        str | None, options.option("--recipe", "FILE", "Your own, made from: ttsray recipes transcribe", "Recipe")
+        str | None,
+        options.option("--recipe", "FILE", "An edited copy of what ttsray recipes transcribe prints.", options.RECIPE),
     ] = None,
     models: options.Models = None,
     settings: options.Settings = None,
@@ -43,11 +44,12 @@ def transcribe(
     allow_shrink: options.AllowShrink = False,
     max_rejected: options.MaxRejected = None,
 ) -> None:
-    """Cut recordings into transcribed clips, with the words of a book or of subtitles that lie beside them."""
+    """Cut long recordings into clips, and transcribe them. A book or subtitles beside them supply the words."""
     from ttsray.run.remembered import default_recipe
     from ttsray.store.dataset import find_dataset
 
-    if recipe in (None, _RECIPE) and (found := find_dataset(out)) and "text_source" not in found.columns:
+    found = find_dataset(out) if recipe in (None, _RECIPE) else None
+    if found and "text_source" not in found.columns:
         raise UsageError(f"{out} holds a dataset of the recipe {found.info.recipe['name']}. Give another --out.")
     shared = {name: value for name, value in context.params.items() if name not in ("model", "language", "speakers")}
     shared["settings"] = [*transcribe_settings(model, language, speakers), *(settings or ())]

@@ -12,7 +12,7 @@ def update(
     context: typer.Context,
     out: options.Dataset,
     add: Annotated[
-        list[str] | None, options.option("--add", "SOURCE", "One more source, for this and later updates.")
+        list[str] | None, options.option("--add", "SOURCE", "Add a source, for this and later updates.")
     ] = None,
     model: options.Model = None,
     language: options.Language = None,
@@ -31,5 +31,5 @@ def update(
     max_rejected: options.MaxRejected = None,
     **steps: bool,
 ) -> None:
-    """Bring a dataset up to date with its own sources, options and settings, and apply its corrections."""
+    """Repeat a dataset's last run, to take in changed sources and corrections. Only what changed is computed."""
     run_and_print(ttsray.update, **context.params)

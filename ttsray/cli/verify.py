@@ -2,7 +2,7 @@ from ttsray.cli import options
 
 
 def verify(out: options.Dataset) -> None:
-    """Check a dataset's checksums, counts and ids."""
+    """Check that a dataset's files are whole: their checksums, row counts and ids."""
     from ttsray.core.errors import TtsrayError
     from ttsray.core.wording import counted
     from ttsray.run.progress import Progress
