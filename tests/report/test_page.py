@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -62,6 +63,15 @@ def test_the_page_says_what_the_dataset_holds(tmp_path, demo):
     assert "some/model" in page.text and "ab" * 32 in page.text
     assert [tag for tag, _ in page.tags].count("circle") == 24
     assert len(page.sounds) == 3  # nothing is flagged, and there is still something to hear
+
+
+def test_each_reason_in_the_manual_has_its_own_advice(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/dataset.md").read_text()
+    table = manual.partition("| Reason | Meaning |")[2].partition("\n\n")[0]
+    reasons = ["wrong_transcript", "unwritten_speech", *re.findall(r"`(\w+)`", table), "my_own"]
+    page = Page(store(tmp_path, [{"id": "a", "duration_s": 1.0}], rejected=[{"reason": name} for name in reasons]))
+    assert "text_too_long" in page.text
+    assert page.text.count("A step of the recipe gave this reason") == 1
 
 
 @pytest.mark.parametrize(("pad_id", "size"), [(4, 4), (0, 5)])

@@ -68,7 +68,8 @@ def _for_rejected(dataset: StoredDataset, database: Database) -> Iterator[NextSt
         ("too_many_tokens", "reject_over", "that the trainer would cut"),
     ):
         if reason in rejected and limits.get(key):
-            yield NextStep(f"Regain {counted(rejected[reason], 'clip')} {why}:", _update(out, f"limits.{key}=false"))
+            purpose = f"Keep {counted(rejected[reason], 'clip')} {why} in the dataset, flagged, to correct them:"
+            yield NextStep(purpose, _update(out, f"limits.{key}=false"))
     if "text_mismatch" in rejected and info.settings_of("text").get("keep_unmatched") is False:
         clips = counted(rejected["text_mismatch"], "clip")
         setting = f"{info.section_of('text')}.keep_unmatched=true"
