@@ -6,7 +6,6 @@ from ttsray.targets import LAYOUTS
 
 _ROWS = "Selecting rows"
 _WAVS = "For layouts of WAV files"
-_ATTEMPTS = 5
 
 LayoutName = StrEnum("LayoutName", list(LAYOUTS))  # type: ignore[misc]
 
@@ -78,7 +77,7 @@ def export(
     from ttsray.run.noise import no_native_noise
     from ttsray.run.progress import Progress
     from ttsray.run.workers import Workers
-    from ttsray.store.dataset import DatasetChanged, open_dataset
+    from ttsray.store.dataset import StoredDataset, read_latest
     from ttsray.store.select import Selection
     from ttsray.store.workspace import RUNS
     from ttsray.targets.export import run
@@ -95,8 +94,7 @@ def export(
             f"--layout {layout} cuts no clips. Leave out --sample-rate, --loudness, --trim and --language."
         )
 
-    def write() -> list[str]:
-        dataset = open_dataset(out)
+    def write(dataset: StoredDataset) -> list[str]:
         with (
             no_native_noise(),
             Progress(True) as progress,
@@ -108,13 +106,8 @@ def export(
             )
             return run.export(target, request)
 
-    for attempts_left in reversed(range(_ATTEMPTS)):
-        try:
-            print("\n".join(write()))
-            return
-        except DatasetChanged:
-            if not attempts_left:
-                raise
-        finally:
-            with contextlib.suppress(OSError):  # a cluster's scratch space was there, which marks a folder as a dataset
-                os.removedirs(folder / RUNS)
+    try:
+        print(*read_latest(out, write), sep="\n")
+    finally:
+        with contextlib.suppress(OSError):  # a cluster's scratch space was there, which marks a folder as a dataset
+            os.removedirs(folder / RUNS)

@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ttsray.core.errors import UsageError
 from ttsray.core.rows import DROPPED
 from ttsray.core.tables import positions_in
 from ttsray.review.tables import COLUMNS, kept_rows, left_out_rows, nameable, uncorrected
@@ -30,8 +29,7 @@ class Catalog:
     """Rows are numbered in stored order. After the ``kept`` ones come those that a run has dropped or rejected."""
 
     def __init__(self, dataset: StoredDataset) -> None:
-        if not dataset.info.shards:
-            raise UsageError(f"{dataset.location} has no rows. Its rejected.parquet says why.")
+        dataset.require_rows()
         self.dataset, self.bindings = dataset, read_bindings(dataset.location, dataset.info)
         kept, rejected = kept_rows(dataset), dataset.rejected()
         self.kept, self._left_out = len(kept), nameable(rejected, kept)

@@ -5,9 +5,9 @@ import functools
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -24,6 +24,9 @@ FORMAT_VERSION = 1
 INFO_NAME = "dataset.json"
 _REBUILD = "If ttsray wrote it, delete it and run the same prepare command again to rebuild it."
 _SMALL_SHARD_BYTES = 4 << 20
+_REREADS = 4
+
+_T = TypeVar("_T")
 
 
 class StoredFile(BaseModel):
@@ -103,6 +106,10 @@ class DatasetInfo(BaseModel):
         """Of the step that made a column; nothing if none did."""
         return self.recipe.get(self.section_of(column) or "") or {}
 
+    def part_of(self, column: str) -> PartRecord:
+        """For a column that a step made."""
+        return self.parts[str(self.section_of(column))]
+
 
 class DatasetChanged(TtsrayError):
     """A later run replaced the dataset while it was being read. Open it again."""
@@ -134,6 +141,10 @@ class StoredDataset:
     @property
     def length_column(self) -> Column | None:
         return next((column for column in self.columns.values() if column.is_length), None)
+
+    def require_rows(self) -> None:
+        if not self.info.shards:
+            raise UsageError(f"{self.location} has no rows. Its rejected.parquet says why.")
 
     def locate(self, file: StoredFile) -> str:
         return f"{self.location}/{file.name}"
@@ -268,3 +279,11 @@ def open_dataset(out: str | os.PathLike[str]) -> StoredDataset:
             "Give the --out folder of a finished ttsray prepare, or run that command again."
         )
     return dataset
+
+
+def read_latest(out: str | os.PathLike[str], read: Callable[[StoredDataset], _T]) -> _T:
+    """Open a dataset and call ``read``. If a run replaces the dataset meanwhile, start again."""
+    for _ in range(_REREADS):
+        with contextlib.suppress(DatasetChanged):
+            return read(open_dataset(out))
+    return read(open_dataset(out))

@@ -144,7 +144,7 @@ def _own_vocabulary(request: ExportRequest) -> tuple[bytes, str]:
     if request.models:
         location = storage.absolute(file_or_within(request.models, _VOCABULARY))
     elif is_own and not settings.get("clean"):  # the trainer would not repeat the cleaning
-        location = request.dataset.check(info.parts[str(info.section_of(TOKENS))].assets[_VOCABULARY])
+        location = request.dataset.check(info.part_of(TOKENS).assets[_VOCABULARY])
     else:
         return b"", ""
     try:

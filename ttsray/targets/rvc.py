@@ -73,7 +73,7 @@ class _ExperimentLayout(ExportLayout):
         self.rate, self.width, self.stored = _describe(self.dataset)
         info = self.dataset.info
         self._model = info.settings_of("content")["model"]
-        self._is_contentvec = info.parts[str(info.section_of("content"))].facts["usual"]
+        self._is_contentvec = info.part_of("content").facts["usual"]
         for bad in ("|", "\\", "\n", "\r", ".wav"):
             if bad in str(self.to):
                 raise UsageError(f"The trainers cannot read from a folder with {bad!r} in its path. Rename {self.to}.")

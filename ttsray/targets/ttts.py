@@ -135,8 +135,7 @@ class TttsLayout(ExportLayout):
         return buffer.getvalue()
 
     def _write_tokenizer(self, file: BinaryIO) -> None:
-        info = self.dataset.info
-        asset = info.parts[str(info.section_of("text_tokens"))].assets["tokenizer.json"]
+        asset = self.dataset.info.part_of("text_tokens").assets["tokenizer.json"]
         file.write(storage.read_bytes(self.dataset.check(asset)))
 
     def _lines(self) -> Iterator[str]:

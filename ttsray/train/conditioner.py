@@ -66,7 +66,7 @@ class LUTConditioner(nn.Module):
         extras = ("clean", "match_special_tokens", "add_special_tokens")
         if settings.get("kind") not in ("sentencepiece", "tokenizers") or any(settings.get(name) for name in extras):
             return cls(n_bins, _refuse_text, dim)
-        record = dataset.info.parts[str(dataset.info.section_of("text_tokens"))]
+        record = dataset.info.part_of("text_tokens")
         return cls(n_bins, dataset.check(record.assets[record.facts["tokenizer"]]), dim)
 
     def prepare(self, text: str | Sequence[str] | Batch) -> torch.Tensor:

@@ -21,7 +21,7 @@ from ttsray.core.columns import Column
 from ttsray.core.errors import Rejection, TtsrayError, UsageError
 from ttsray.core.rows import STAMPS
 from ttsray.store.corrections.pending import refuse_pending
-from ttsray.store.dataset import DatasetChanged, DatasetInfo, StoredDataset, open_dataset
+from ttsray.store.dataset import DatasetInfo, StoredDataset, read_latest
 from ttsray.store.select import Selection, describe_left_out
 from ttsray.train import batch_context
 from ttsray.train.arguments import check_index, whole_number
@@ -29,9 +29,10 @@ from ttsray.train.collate import PaddingCollator
 from ttsray.train.rows import Rows
 from ttsray.train.streaming.rows import StreamedRows, StreamSettings
 
-_OPEN_ATTEMPTS = 5
 _WAVEFORM = "waveform"
 _AS_PUBLISHED = "To resume a run on the rows that it had, pass as_published=True."
+_TO_KEEP_FLAGGED = "To train on them too, pass keep_flagged=True."
+_TO_KEEP_HELD_OUT = 'To train on them too, pass split="all".'
 
 
 class SpeechDataset(Dataset[dict[str, Any]]):
@@ -79,29 +80,26 @@ class SpeechDataset(Dataset[dict[str, Any]]):
             raise UsageError(f"sample_rate={sample_rate} must lie between 1000 and 192000.")
         if cache_gb is not None and not (isinstance(cache_gb, Real) and 0 < float(cache_gb) < math.inf):
             raise UsageError(f"cache_gb={cache_gb!r} must be a number of gigabytes above 0, such as 50.")
-        self._rows: Rows | StreamedRows
         folder = storage.cache_folder() if cache_dir is None else Path(storage.absolute(cache_dir))
-        for attempts_left in reversed(range(_OPEN_ATTEMPTS)):
-            try:
-                stored = open_dataset(out)
-                if not as_published:
-                    refuse_pending(stored, _AS_PUBLISHED)
-                self.columns = _choose_columns(stored, columns, {_WAVEFORM} if self._rate else set())
-                self._borrowed = _choose_borrowed(stored, self.columns) if prompt == "other" else ()
-                names = ["id", *self.columns]
-                names += _choose_columns(stored, stored_audio.COLUMNS, set()) if self._rate else ()
-                if cache_gb is None:
-                    self._rows = Rows(stored, [*names, "speaker"] if self._borrowed else names, selection, folder)
-                else:
-                    speakers = bool(one_speaker) if self._borrowed else None
-                    settings = StreamSettings(tuple(dict.fromkeys(names)), selection, speakers, float(cache_gb))
-                    self._rows = StreamedRows(stored, settings, folder)
-                break
-            except DatasetChanged:
-                if not attempts_left:
-                    raise
-        to_keep = "To train on them too, pass"
-        for line in describe_left_out(self._rows.left_out, f"{to_keep} keep_flagged=True.", f'{to_keep} split="all".'):
+
+        def open_rows(stored: StoredDataset) -> Rows | StreamedRows:
+            stored.require_rows()
+            if not as_published:
+                refuse_pending(stored, _AS_PUBLISHED)
+            self.columns = _choose_columns(stored, columns, {_WAVEFORM} if self._rate else set())
+            self._prompt_columns = _choose_prompt_columns(stored, self.columns) if prompt == "other" else ()
+            names = ["id", *self.columns]
+            if self._rate:
+                names += _choose_columns(stored, stored_audio.COLUMNS, set())
+            if cache_gb is None:
+                return Rows(stored, [*names, "speaker"] if self._prompt_columns else names, selection, folder)
+            speakers = bool(one_speaker) if self._prompt_columns else None
+            settings = StreamSettings(tuple(dict.fromkeys(names)), selection, speakers, float(cache_gb))
+            return StreamedRows(stored, settings, folder)
+
+        self._rows = read_latest(out, open_rows)
+        stored = self._rows.dataset
+        for line in describe_left_out(self._rows.left_out, _TO_KEEP_FLAGGED, _TO_KEEP_HELD_OUT):
             warnings.warn(f"{stored.location}: {line}", stacklevel=2)
         declared = {name: column for name, column in stored.columns.items() if name in self.columns}
         self._arrays = {name: column for name, column in declared.items() if column.shape}
@@ -111,7 +109,7 @@ class SpeechDataset(Dataset[dict[str, Any]]):
         self._seed = whole_number("seed", seed)
         self._one_speaker = one_speaker
         self._epoch = torch.zeros((), dtype=torch.int64)
-        if self._borrowed:
+        if self._prompt_columns:
             self._prepare_prompts()
             self._warn_of_lone_clips()
 
@@ -147,10 +145,10 @@ class SpeechDataset(Dataset[dict[str, Any]]):
         item = self._read(index, self.columns)
         if self._rate:
             item[_WAVEFORM] = self._read_waveform(index, self._rate)
-        if self._borrowed:
-            borrowed = self._read(self._draw_partner(index), [*self._borrowed, "id"])
-            borrowed["prompt_id"] = borrowed.pop("id")
-            item |= borrowed
+        if self._prompt_columns:
+            prompt = self._read(self._draw_partner(index), [*self._prompt_columns, "id"])
+            prompt["prompt_id"] = prompt.pop("id")
+            item |= prompt
         return item
 
     def __getstate__(self) -> dict[str, Any]:
@@ -158,7 +156,7 @@ class SpeechDataset(Dataset[dict[str, Any]]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
-        if self._borrowed:
+        if self._prompt_columns:
             self._prepare_prompts()
 
     def _read(self, index: int, names: Sequence[str]) -> dict[str, Any]:
@@ -201,22 +199,22 @@ class SpeechDataset(Dataset[dict[str, Any]]):
 
 def _choose_columns(stored: StoredDataset, columns: Sequence[str] | None, made: set[str]) -> tuple[str, ...]:
     """``made`` names what an item gets in another way."""
-    if not stored.info.shards:
-        raise UsageError(f"{stored.location} has no rows. Its rejected.parquet says why.")
     fields = [name for name in stored.schema().names if name not in STAMPS]
-    names = list(fields if columns is None else dict.fromkeys([columns] if isinstance(columns, str) else columns))
-    names = [name for name in names if name not in made]
+    if isinstance(columns, str):
+        columns = [columns]
+    names = [name for name in dict.fromkeys(fields if columns is None else columns) if name not in made]
     if unknown := [name for name in names if name not in fields]:
         raise UsageError(f"{stored.location} has no column {unknown[0]!r}. Choose from: {', '.join(fields)}.")
     return tuple(names)
 
 
-def _choose_borrowed(stored: StoredDataset, names: Sequence[str]) -> tuple[str, ...]:
+def _choose_prompt_columns(stored: StoredDataset, names: Sequence[str]) -> tuple[str, ...]:
     prompts = [name for name, column in stored.columns.items() if column.role in ("prompt", "voice")]
-    if not (borrowed := tuple(name for name in prompts if name in names)):
+    chosen = tuple(name for name in prompts if name in names)
+    if not chosen:
         what = " and ".join(prompts) or "prompts and speaker embeddings"
         raise UsageError(f'prompt="other" replaces {what}, and these items have neither. Leave it out.')
-    return borrowed
+    return chosen
 
 
 def _to_tensor(cell: pa.Scalar, column: Column) -> torch.Tensor:

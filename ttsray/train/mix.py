@@ -45,7 +45,7 @@ class MixedDataset(Dataset[dict[str, Any]]):
             _check_pair(one, other)
         self.collate = PaddingCollator({k: v for k, v in first.collate.columns.items() if k in self.columns})
         self._starts = list(itertools.accumulate(map(len, datasets), initial=0))
-        self._names_prompt = all(data._borrowed for data in datasets)
+        self._names_prompt = all(data._prompt_columns for data in datasets)
         numbers = _known_numbers(known_speakers, shared_speakers)
         locations = [_stored(data).location for data in datasets]
         self._speaker_ids = []

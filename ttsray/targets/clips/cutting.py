@@ -10,6 +10,7 @@ import numpy as np
 from ttsray.audio.loudness import gain_to
 from ttsray.audio.stored import NeighbouringClips, StoredClip
 from ttsray.core import storage
+from ttsray.core.batching import runs
 from ttsray.core.errors import Rejection, UsageError
 from ttsray.targets.export.record import RECORD_NAME
 from ttsray.targets.export.staging import Staged, stage
@@ -43,16 +44,10 @@ def in_jobs(wavs: Iterable[WavFile], job_s: float) -> Iterator[Job]:
     for wav in wavs:
         *file, stretch = wav.source.stretch
         files.setdefault(tuple(file), {}).setdefault(stretch, []).append(wav)
-    job, length_s = [], 0.0
+    in_order = []
     for stretches in files.values():
-        for number in sorted(stretches):
-            job.append(stretches[number])
-            length_s += sum(wav.source.duration_s for wav in job[-1])
-            if length_s >= job_s:
-                yield job
-                job, length_s = [], 0.0
-    if job:
-        yield job
+        in_order += [stretches[number] for number in sorted(stretches)]
+    return runs(in_order, lambda stretch: sum(wav.source.duration_s for wav in stretch), job_s)
 
 
 def cut(to: str, loudness: float | None, job: Job) -> dict[str, Staged | Rejection]:

@@ -1,7 +1,6 @@
 """Which dataset a folder was exported from. An export of another would delete all that is there."""
 
 import json
-import os
 from pathlib import Path
 
 from ttsray.core import storage
@@ -35,5 +34,4 @@ def write_origin(folder: Path, dataset: StoredDataset) -> None:
 
 
 def _origin(dataset: StoredDataset) -> dict[str, str]:
-    location = dataset.location if storage.is_remote(dataset.location) else os.path.realpath(dataset.location)
-    return {"location": location, "content": dataset.content_key}
+    return {"location": storage.real_location(dataset.location), "content": dataset.content_key}

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from ttsray.core.errors import UsageError
 from ttsray.store.corrections.pending import refuse_pending
 from ttsray.store.select import ALL_ROWS, describe_left_out
 from ttsray.targets.export.folder import ExportFolder
@@ -10,12 +9,14 @@ from ttsray.targets.export.guards import alone_in, check_destination
 from ttsray.targets.export.layout import ExportLayout
 from ttsray.targets.export.request import ExportRequest
 
+_TO_KEEP_FLAGGED = "To export them too, add --keep-flagged."
+_TO_KEEP_HELD_OUT = "To export them too, add --split all."
+
 
 def export(kind: type[ExportLayout], request: ExportRequest) -> list[str]:
     """Returns the lines to print."""
     dataset = request.dataset
-    if not dataset.info.shards:
-        raise UsageError(f"{dataset.location} has no rows. Its rejected.parquet says why.")
+    dataset.require_rows()
     refuse_pending(dataset)
     if kind.has_sides and not request.selection.split:  # the source's dev and test rows get lists of their own
         request = replace(request, selection=replace(request.selection, split=ALL_ROWS))
@@ -34,8 +35,5 @@ def export(kind: type[ExportLayout], request: ExportRequest) -> list[str]:
             folder.write_lists(layout.lists())
         folder.finish(layout.record())
         headline, *advice = layout.report()
-        to_keep = "To export them too, add"
-        left_out = describe_left_out(
-            layout.request.selected.left_out, f"{to_keep} --keep-flagged.", f"{to_keep} --split all."
-        )
+        left_out = describe_left_out(layout.request.selected.left_out, _TO_KEEP_FLAGGED, _TO_KEEP_HELD_OUT)
         return [headline, *folder.summary(), *left_out, *advice]
