@@ -42,17 +42,17 @@ def json_lines(tables: Iterable[pa.Table]) -> Iterator[str]:
 
 def table_lines(tables: Iterable[pa.Table]) -> Iterator[str]:
     """The first rows set the columns' widths. On a terminal, the last column is cut to fit."""
-    layout = None
+    aligner = None
     for table in filter(len, tables):
         table = _with_hours(table)
         rows = [[_cell(value) for value in row.values()] for row in _rows(table)]
-        if layout is None:
+        if aligner is None:
             rows.insert(0, list(map(printable, table.column_names)))
-            layout = _Layout(table.schema, rows)
-        yield from map(layout.line, rows)
+            aligner = _Aligner(table.schema, rows)
+        yield from map(aligner.line, rows)
 
 
-class _Layout:
+class _Aligner:
     def __init__(self, schema: pa.Schema, rows: list[list[str]]) -> None:
         self._widths = [min(max(map(cell_len, cells)), _WIDEST_PADDED) for cells in zip(*rows, strict=True)]
         self._is_number = [pa.types.is_integer(type) or pa.types.is_floating(type) for type in schema.types]

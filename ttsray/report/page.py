@@ -11,9 +11,9 @@ from ttsray.core.database import Database
 from ttsray.core.wording import shorten
 from ttsray.report import charts, timelines
 from ttsray.report.excerpts import Excerpts, in_turn
-from ttsray.report.listen import decode_clips, load_clips
 from ttsray.report.next_steps import next_steps
 from ttsray.report.rejected import load_reasons
+from ttsray.report.shown_clips import decode_clips, load_clips
 from ttsray.store.audit import Audit
 from ttsray.store.audit.findings import FLAGS, TITLES, speaker_name
 from ttsray.store.audit.rows import BANDWIDTH, SNR, charted, codebooks

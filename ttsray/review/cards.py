@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ttsray.core.rows import TEXT_RULES
-from ttsray.review.corrected import Corrected
+from ttsray.review.corrected import CorrectedRows
 from ttsray.review.sound import LONGEST_PLAYED_S, MARGIN_S, has_sound
 from ttsray.review.tables import SCORES
 from ttsray.store.audit.findings import WRONG_FLAGS
@@ -21,7 +21,7 @@ _OVERRULABLE = (
 )
 
 
-def card(rows: Corrected, number: int) -> dict[str, Any]:
+def card(rows: CorrectedRows, number: int) -> dict[str, Any]:
     row, correction = rows.catalog.row(number), rows.correction(number)
     text, heard = correction.text or row["text"] or "", str(row["asr_text"] or "").strip()
     is_marked = text and heard and max(len(text), len(heard)) <= _LONGEST_MARKED

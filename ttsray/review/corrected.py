@@ -24,7 +24,7 @@ class Cell(NamedTuple):
     field: str
 
 
-class _Reach(NamedTuple):
+class _RowEdit(NamedTuple):
     """A cell that holds for a row."""
 
     is_of_clip: bool
@@ -36,7 +36,7 @@ class _Reach(NamedTuple):
     """How many it holds for."""
 
 
-class Corrected:
+class CorrectedRows:
     def __init__(self, catalog: Catalog, sheets: Sequence[CorrectionSheet]) -> None:
         self.catalog, self.sheets = catalog, sheets
         self._bound = {binding.edit: binding for binding in catalog.bindings}
@@ -51,7 +51,7 @@ class Corrected:
         self._uncorrected_s = np.nan_to_num(catalog.numbers("duration_s"))
         self.durations_s = self._uncorrected_s.copy()
         self._pending = {subject: np.zeros(len(catalog), bool) for subject in ("text", "speaker", "sound")}
-        self._reaches: dict[int, list[_Reach]] = defaultdict(list)
+        self._row_edits: dict[int, list[_RowEdit]] = defaultdict(list)
         self._rows_of_line: dict[str, set[int]] = {}
         self.merges: dict[str, str] = {}
         self.follow([id_ for sheet in sheets for id_ in sheet.corrections])
@@ -61,10 +61,10 @@ class Corrected:
         lines = dict.fromkeys(ids)
         changed = {row for id_ in lines for row in self._rows_of_line.pop(id_, ())}
         for row in changed:
-            self._reaches[row] = [reach for reach in self._reaches[row] if reach.edit.id not in lines]
-        changed |= self._add_reaches([(layer, edit) for layer, edit in self._edits(lines) if not edit.merged_label])
+            self._row_edits[row] = [own for own in self._row_edits[row] if own.edit.id not in lines]
+        changed |= self._add_row_edits([(layer, edit) for layer, edit in self._edits(lines) if not edit.merged_label])
         if (self._implied or any(id_.startswith(MERGE) for id_ in lines)) and self._take_merges():
-            changed |= set(self._reaches)
+            changed |= set(self._row_edits)
         for row in changed:
             self._take(row, self.correction(row))
 
@@ -74,9 +74,9 @@ class Corrected:
 
     def correction(self, row: int) -> Correction:
         """As a run has it: a clip's own cells go before its recording's, and a drop of either counts."""
-        reaches = sorted(self._reaches.get(row, ()), key=lambda reach: reach[:3])
-        reaches = [reach for reach in reaches if reach.is_of_clip or reach.edit.field not in TIMES]
-        cells = {reach.edit.field: reach.edit.value for reach in reaches}
+        row_edits = sorted(self._row_edits.get(row, ()), key=lambda own: own[:3])
+        row_edits = [own for own in row_edits if own.is_of_clip or own.edit.field not in TIMES]
+        cells = {own.edit.field: own.edit.value for own in row_edits}
         if self._drops(row, of_clip=True) or self._drops(row, of_clip=False):
             cells["drop"] = "yes"
         return Correction(**cells)
@@ -91,10 +91,10 @@ class Corrected:
         if value and self._is_set_aside(Edit(id_, field, value, line.new_audio)):
             cells |= {Cell(layer, id_, edit.field): None for edit in edits_of(id_, line) if self._is_set_aside(edit)}
             cells[Cell(layer, id_, NEW_AUDIO)] = f"audio {secrets.token_hex(4)}"
-        for reach in self._reaches.get(row, ()):
-            is_in_the_way = value is None or reach.rows == 1 or reach.layer > layer
-            if reach.is_of_clip and reach.edit.field == field and is_in_the_way:
-                cells[Cell(reach.layer, reach.edit.id, field)] = None
+        for own in self._row_edits.get(row, ()):
+            is_in_the_way = value is None or own.rows == 1 or own.layer > layer
+            if own.is_of_clip and own.edit.field == field and is_in_the_way:
+                cells[Cell(own.layer, own.edit.id, field)] = None
         return cells | {Cell(layer, id_, field): value}
 
     def cells_to_merge(self, source: str, target: str, layer: int) -> dict[Cell, str | None]:
@@ -143,7 +143,7 @@ class Corrected:
     def _is_set_aside(self, edit: Edit) -> bool:
         return edit in self._bound and self._bound[edit].state == "replaced"
 
-    def _add_reaches(self, edits: list[tuple[int, Edit]]) -> set[int]:
+    def _add_row_edits(self, edits: list[tuple[int, Edit]]) -> set[int]:
         """An edit that a run has seen holds where that run found its sound. A new one goes by its id."""
         whole_ids = {edit.id: self.catalog.with_zeros(edit.id) for _, edit in edits}
         bound = [self._bound.get(edit) or self._bound_lines.get(edit.id) for _, edit in edits]
@@ -157,16 +157,16 @@ class Corrected:
             for row in rows:
                 id_, recording = self.catalog.id_of(row), self.catalog.recording_of(row)
                 is_of_clip = has_cut or recording in (None, id_) or name == id_
-                self._reaches[row].append(_Reach(is_of_clip, layer, edit.id in (id_, recording), edit, len(rows)))
+                self._row_edits[row].append(_RowEdit(is_of_clip, layer, edit.id in (id_, recording), edit, len(rows)))
             self._rows_of_line.setdefault(edit.id, set()).update(rows)
             changed.update(rows)
         return changed
 
     def _drops(self, row: int, *, of_clip: bool) -> bool:
-        reaches = self._reaches.get(row, ())
-        drops = [reach for reach in reaches if reach.edit.field == "drop" and reach.is_of_clip == of_clip]
-        top_layer = max((reach.layer for reach in drops), default=0)
-        return any(reach.layer == top_layer and reach.edit.value == "yes" for reach in drops)
+        row_edits = self._row_edits.get(row, ())
+        drops = [own for own in row_edits if own.edit.field == "drop" and own.is_of_clip == of_clip]
+        top_layer = max((own.layer for own in drops), default=0)
+        return any(own.layer == top_layer and own.edit.value == "yes" for own in drops)
 
     def _take_merges(self) -> bool:
         """Returns whether they have changed."""
@@ -200,7 +200,7 @@ class Corrected:
             self.durations_s[row] = max(end_s - start_s, 0)
         else:
             self.durations_s[row] = self._uncorrected_s[row]
-        pending = {reach.edit.field for reach in self._reaches.get(row, ()) if reach.edit not in self._bound}
+        pending = {own.edit.field for own in self._row_edits.get(row, ()) if own.edit not in self._bound}
         self._pending["text"][row] = "text" in pending
         self._pending["speaker"][row] = "speaker" in pending
         self._pending["sound"][row] = not pending.isdisjoint(TIMES)

@@ -10,7 +10,7 @@ from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.core.wording import counted
 from ttsray.review.cards import can_let_in, needs_text
 from ttsray.review.catalog import NO_LABEL
-from ttsray.review.corrected import Cell, Corrected
+from ttsray.review.corrected import Cell, CorrectedRows
 
 MOST_DROPPED = 20_000
 """In one action. Each clip gets a line, and the next run decodes each to bind it."""
@@ -27,7 +27,7 @@ class Conflict(TtsrayError):
 
 
 class Edits:
-    def __init__(self, rows: Corrected, layer: int) -> None:
+    def __init__(self, rows: CorrectedRows, layer: int) -> None:
         """``layer`` is that of the file to save in."""
         self._rows, self._layer = rows, layer
 

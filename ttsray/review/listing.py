@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from ttsray.core.tables import Cells
 from ttsray.review.catalog import Catalog
-from ttsray.review.corrected import Corrected
+from ttsray.review.corrected import CorrectedRows
 
 ANY = "any"
 SORTS = ("quality", "-second_voice", "-cer", "-duration_s", "duration_s")
@@ -39,7 +39,7 @@ class ClipListing:
         self._searched: tuple[str, np.ndarray] | None = None
         self._sorted = "", catalog.order
 
-    def listed(self, rows: Corrected, filters: Filters) -> tuple[np.ndarray, np.ndarray]:
+    def listed(self, rows: CorrectedRows, filters: Filters) -> tuple[np.ndarray, np.ndarray]:
         """Rows in the page's order, and which of them pass the filters."""
         catalog, order = self._catalog, self._order(filters.sort)
         passes = (catalog.has_reason if filters.reason else rows.is_listed).copy()
@@ -56,12 +56,12 @@ class ClipListing:
             passes &= self._search(rows, filters.words)
         return order, passes[order]
 
-    def flag_counts(self, rows: Corrected) -> dict[str, int]:
+    def flag_counts(self, rows: CorrectedRows) -> dict[str, int]:
         chosen = {ANY: self.flagged(rows, self._catalog.flagged)}
         chosen |= {flag: self.flagged(rows, [flag]) for flag in self._catalog.flagged} | rows.marks
         return {name: int(np.count_nonzero(marked)) for name, marked in chosen.items()}
 
-    def flagged(self, rows: Corrected, flags: Collection[str]) -> np.ndarray:
+    def flagged(self, rows: CorrectedRows, flags: Collection[str]) -> np.ndarray:
         """Which rows have one of these flags, and have not been corrected in that respect."""
         marked = np.zeros(len(self._catalog), bool)
         for flag, numbers in self._catalog.flagged.items():
@@ -78,7 +78,7 @@ class ClipListing:
             self._sorted = sort, np.argsort(-values if sort.startswith("-") else values, kind="stable")
         return self._sorted[1]
 
-    def _search(self, rows: Corrected, words: str) -> np.ndarray:
+    def _search(self, rows: CorrectedRows, words: str) -> np.ndarray:
         """The rows whose text has all the words, or whose id has."""
         if not self._searched or self._searched[0] != words:
             stored = [_has_words(self._catalog.strings(name), words) for name in ("text", "id")]

@@ -15,7 +15,7 @@ from ttsray.core.errors import TtsrayError, UsageError
 from ttsray.review import sound, speakers
 from ttsray.review.cards import card
 from ttsray.review.catalog import NO_LABEL, Catalog
-from ttsray.review.corrected import Corrected
+from ttsray.review.corrected import CorrectedRows
 from ttsray.review.edits import Choice, Conflict, Edits, NewCells, Shown, one_line
 from ttsray.review.listing import ClipListing, Filters
 from ttsray.store.audit.findings import WRONG_FLAGS
@@ -40,7 +40,7 @@ class Session:
         dataset = open_dataset(out)
         self.file = CorrectionsFile(corrections_files(self._out, corrections and storage.absolute(corrections))[-1])
         self._files = self._layers(dataset)
-        self._rows = Corrected(Catalog(dataset), [file.read() for file in self._files])
+        self._rows = CorrectedRows(Catalog(dataset), [file.read() for file in self._files])
         self._listing = ClipListing(self._rows.catalog)
         self._changes: list[_Change] = []
         self._first_watched = 0
@@ -232,7 +232,7 @@ class Session:
         if (stats := self._stat()) != self._stats:
             dataset = open_dataset(self._out)
             files = self._layers(dataset)
-            self._rows = Corrected(Catalog(dataset), [file.read() for file in files])
+            self._rows = CorrectedRows(Catalog(dataset), [file.read() for file in files])
             self._listing = ClipListing(self._rows.catalog)
             if [file.location for file in files] != [file.location for file in self._files]:
                 self._changes = [self._in_own_file(change) for change in self._changes]
@@ -247,7 +247,7 @@ class Session:
     def _follow_files(self) -> None:
         sheets = [file.read() for file in self._files]
         if sheets != self._rows.sheets:
-            self._rows = Corrected(self._rows.catalog, sheets)
+            self._rows = CorrectedRows(self._rows.catalog, sheets)
             self._lost = self._find_lost()
             self._version += 1
 

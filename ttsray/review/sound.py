@@ -12,7 +12,7 @@ from ttsray.audio.decode import AudioRef, decode, read_header
 from ttsray.core import storage
 from ttsray.core.errors import UsageError
 from ttsray.core.rows import AUDIO_REF_COLUMNS, VOICE
-from ttsray.review.corrected import Corrected
+from ttsray.review.corrected import CorrectedRows
 
 LONGEST_PLAYED_S = 600
 MARGIN_S = 3.0
@@ -27,7 +27,7 @@ def has_sound(row: dict[str, Any]) -> bool:
     return bool(row["duration_s"] or (row["recording"] and row["end_s"]) or is_local_and_textless)
 
 
-def audio_ref(rows: Corrected, number: int) -> AudioRef:
+def audio_ref(rows: CorrectedRows, number: int) -> AudioRef:
     """With the ends that the corrections give it."""
     row, correction = rows.catalog.row(number), rows.correction(number)
     if not has_sound(row):
@@ -53,7 +53,7 @@ def wav(ref: AudioRef, with_margins: bool) -> bytes:
     return file.getvalue()
 
 
-def surroundings(rows: Corrected, number: int) -> dict[str, Any]:
+def surroundings(rows: CorrectedRows, number: int) -> dict[str, Any]:
     """Where the sound with margins starts, and the recording's other clips in it."""
     catalog, own = rows.catalog, rows.catalog.row(number)
     start_s, end_s = rows.span_s(number)
@@ -68,7 +68,7 @@ def surroundings(rows: Corrected, number: int) -> dict[str, Any]:
     return {"from_s": max(start_s - MARGIN_S, 0), "neighbours": neighbours}
 
 
-def _neighbour(rows: Corrected, number: int, beside: dict[str, Any]) -> dict[str, Any]:
+def _neighbour(rows: CorrectedRows, number: int, beside: dict[str, Any]) -> dict[str, Any]:
     row, (start_s, end_s) = rows.catalog.row(number), rows.span_s(number)
     is_other_voice = bool(row[VOICE] and beside[VOICE] and row[VOICE] != beside[VOICE])
     return {

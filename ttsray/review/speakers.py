@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from ttsray.core.nearest import nearest
 from ttsray.review.cards import card
-from ttsray.review.corrected import Corrected
+from ttsray.review.corrected import CorrectedRows
 
 PAGE_SPEAKERS = 20
 _SAMPLES = 3
 _LONG_NAME = 8  # it may have two slips
 
 
-def overview(rows: Corrected, words: str, first: int) -> dict[str, Any]:
+def overview(rows: CorrectedRows, words: str, first: int) -> dict[str, Any]:
     """A page of the speakers whose names have these words, the longest first. A drop moves none of them."""
     labels, codes = rows.labels, rows.speakers[rows.is_listed]
     seconds = np.bincount(codes, rows.durations_s[rows.is_listed], len(labels))
@@ -49,7 +49,7 @@ def _plain(name: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name.casefold())))
 
 
-def _speaker(rows: Corrected, label: str) -> dict[str, Any]:
+def _speaker(rows: CorrectedRows, label: str) -> dict[str, Any]:
     own = np.flatnonzero(rows.speaker_rows(label) & rows.is_listed)
     kept = own[~rows.marks["dropped"][own]]
     described = kept if len(kept) else own

@@ -57,8 +57,8 @@ def left_out_rows(dataset: StoredDataset, rejected: pa.Table, kept: pa.Table, bi
         rows = with_columns(rows, speaker=pc.coalesce(rows["speaker"], rows[VOICE]))
     if "text" in rows.column_names:
         lacking = rows["id"].filter(pc.and_(is_dropped, rows["text"].is_null()))
-        twins = _kept_twins(dataset, rows["id"], set(lacking.to_pylist()), bindings)
-        rows = _filled(rows, take_or_null(kept, twins), _MADE) if (twins >= 0).any() else rows
+        copies = _kept_copies(dataset, rows["id"], set(lacking.to_pylist()), bindings)
+        rows = _filled(rows, take_or_null(kept, copies), _MADE) if (copies >= 0).any() else rows
     return rows
 
 
@@ -111,7 +111,7 @@ def _in_attic(dataset: StoredDataset, rows: pa.Table) -> Iterator[pa.Table]:
                 yield _listed(take_or_null(read_table(dataset.locate(file), list(_STORED)), places), rows.schema)
 
 
-def _kept_twins(
+def _kept_copies(
     dataset: StoredDataset, ids: pa.ChunkedArray, wanted: set[str], bindings: Sequence[Binding]
 ) -> np.ndarray:
     """For each wanted id, a kept row with the same sound, or -1. The attic takes no row of which one is left."""

@@ -41,7 +41,7 @@ _MUTE_ROWS = 2
 _STOCK_SPEAKERS = 109
 _RATE_KEYS = ("sample_rate", "sampling_rate")  # Applio and its forks read the first, RVC the second
 _CLIP_COLUMNS = ("id", "recording", "start_s", "speaker_id", "duration_s")
-_FILES = pa.schema([*PLACE, ("name", pa.string()), ("key", pa.string()), ("holds", pa.string())])
+_FILES = pa.schema([*PLACE, ("name", pa.string()), ("key", pa.string()), ("kind", pa.string())])
 
 
 class _ExperimentLayout(ExportLayout):
@@ -105,9 +105,9 @@ class _ExperimentLayout(ExportLayout):
         for files, values in with_stored(self.dataset, due, list(self.folders), rows_at_once=32):
             columns = {column: to_rows(values[column]) for column in self.folders}
             staged = {}
-            for number, (name, key, holds) in enumerate(tuples(files.select(["name", "key", "holds"]))):
+            for number, (name, key, kind) in enumerate(tuples(files.select(["name", "key", "kind"]))):
                 arrays = {column: rows[number] for column, rows in columns.items()}
-                staged[name] = stage_bytes(f"{self.to}/{name}", _file_bytes(arrays, holds, self.rate), key)
+                staged[name] = stage_bytes(f"{self.to}/{name}", _file_bytes(arrays, kind, self.rate), key)
             yield staged
 
     def after_files(self) -> None:
@@ -121,8 +121,8 @@ class _ExperimentLayout(ExportLayout):
 
     def lists(self) -> dict[str, Content]:
         lists: dict[str, Content] = {}
-        for holds, name in self._mute_files().items():
-            lists[name] = functools.partial(self._write_mute, holds)
+        for kind, name in self._mute_files().items():
+            lists[name] = functools.partial(self._write_mute, kind)
         return lists | {LIST_NAME: self._lines()}
 
     def record(self) -> RecordFields:
@@ -178,18 +178,18 @@ class _ExperimentLayout(ExportLayout):
 
     def _mute_files(self) -> dict[str, str]:
         files = self._clip_files("mute") | {"waveform": f"{self.folders['waveform']}/{self.mute_wav}"}
-        return {holds: f"mute/{name}" for holds, name in files.items()}
+        return {kind: f"mute/{name}" for kind, name in files.items()}
 
     def _mute_speakers(self) -> list[int]:
         return (self.speaker_ids if self.mutes_per_speaker else self.speaker_ids[:1]) * _MUTE_ROWS
 
-    def _write_mute(self, holds: str, file: BinaryIO) -> None:
-        file.write(_file_bytes(self._silence, holds, self.rate))
+    def _write_mute(self, kind: str, file: BinaryIO) -> None:
+        file.write(_file_bytes(self._silence, kind, self.rate))
 
     def _wanted(self) -> Iterator[tuple[int, int, str, str, str]]:
         for shard, row, clip_name, key in Spool(self.database, "SELECT shard, row, name, key FROM clips"):
-            for holds, name in self._clip_files(clip_name).items():
-                yield shard, row, name, key, holds
+            for kind, name in self._clip_files(clip_name).items():
+                yield shard, row, name, key, kind
 
     def _lines(self) -> Iterator[str]:
         """In order of id, as ``RVCDataset`` has them. A blank last line would crash the trainers."""
@@ -303,16 +303,16 @@ def _encode_silence(dataset: StoredDataset, rate: int, models: str | None) -> di
     }
 
 
-def _file_bytes(arrays: Mapping[str, np.ndarray], holds: str, rate: int) -> bytes:
+def _file_bytes(arrays: Mapping[str, np.ndarray], kind: str, rate: int) -> bytes:
     import scipy.io.wavfile  # libsndfile would put the time into a float file's header
 
     buffer = io.BytesIO()
-    if holds == "waveform":
+    if kind == "waveform":
         scipy.io.wavfile.write(buffer, rate, arrays["waveform"])
-    elif holds == _COPY_16K:
+    elif kind == _COPY_16K:
         scipy.io.wavfile.write(buffer, FEATURE_RATE, Slices.at_rate(Sound(arrays["waveform"], rate), FEATURE_RATE))
     else:
-        np.save(buffer, arrays[holds], allow_pickle=False)
+        np.save(buffer, arrays[kind], allow_pickle=False)
     return buffer.getvalue()
 
 

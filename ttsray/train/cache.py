@@ -107,7 +107,7 @@ class Cache:
 
     def _take_over(self) -> None:
         """Link the packs of the dataset's other states that serve this one too."""
-        offered: dict[str, packs.Index] = {}
+        offered: dict[str, packs.PackIndex] = {}
         folders: dict[str, Path] = {}
         for marker in self._root.glob(f"*/{_IN_USE}"):
             for path in marker.parent.glob("*.json") if marker.read_bytes() == self._location else ():

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ttsray.core.errors import UsageError
-from ttsray.train.epochs import Layout, hash_numbers
+from ttsray.train.epochs import StepShape, hash_numbers
 
 _STEPS_PER_ROUND = 16  # in shorter rounds, a step would cover too much of the range of lengths
 
@@ -25,11 +25,11 @@ class Draws:
     pass_starts: np.ndarray
     """The times at which a group starts another pass, in ascending order."""
 
-    def rounds(self, left: np.ndarray | None, lengths: np.ndarray, layout: Layout) -> list[np.ndarray]:
+    def rounds(self, left: np.ndarray | None, lengths: np.ndarray, shape: StepShape) -> list[np.ndarray]:
         """The draws (all, if ``left`` is None) in lots that are batched one after another, so passes do not overlap."""
         left = np.arange(len(self.items), dtype=np.uint32) if left is None else left
-        size = len(lengths) if layout.batch_size else int(lengths.sum(dtype=np.int64))
-        room = size // (_STEPS_PER_ROUND * layout.ranks * (layout.batch_size or layout.max_tokens or 1))
+        size = len(lengths) if shape.batch_size else int(lengths.sum(dtype=np.int64))
+        room = size // (_STEPS_PER_ROUND * shape.ranks * (shape.batch_size or shape.max_tokens or 1))
         every = len(self.pass_starts) // (room + 1) + 1
         numbers = np.searchsorted(self.pass_starts[every - 1 :: every], self.times[left], side="right")
         return np.split(left[np.argsort(numbers, kind="stable")], np.cumsum(np.bincount(numbers))[:-1])

@@ -18,7 +18,7 @@ Window = tuple[int, ...]
 """The numbers of some shards, in ascending order."""
 
 
-class Layout(NamedTuple):
+class StepShape(NamedTuple):
     """The shape of a step. Exactly one of the two limits is set."""
 
     ranks: int
@@ -69,7 +69,7 @@ class StepPlan:
 
 
 @dataclass(frozen=True)
-class Course:
+class BatchSchedule:
     """Plans that are taken one after another."""
 
     plans: list[StepPlan]
@@ -104,28 +104,30 @@ class Course:
         return numbers if self.drawn is None else self.drawn[numbers].tolist()
 
 
-def plan_rounds(lengths: np.ndarray, rounds: Sequence[np.ndarray], layout: Layout, seed: str | None) -> list[StepPlan]:
+def plan_rounds(
+    lengths: np.ndarray, rounds: Sequence[np.ndarray], shape: StepShape, seed: str | None
+) -> list[StepPlan]:
     """A round that has no exact plan joins the next or, if it is the last, the one before."""
     plans: list[StepPlan] = []
     waiting = rounds[0][:0]
     for number, items in enumerate(rounds):
         items = np.concatenate([waiting, items])
-        plan = make_plan(lengths, items, layout, seed and f"{seed} round {number}")
+        plan = make_plan(lengths, items, shape, seed and f"{seed} round {number}")
         waiting = items if plan.repeats else items[:0]
         plans += [] if plan.repeats or not len(items) else [plan]
     if len(waiting) or not plans:
         items = np.concatenate([plans.pop().items, waiting]) if plans else waiting
-        plans.append(make_plan(lengths, items, layout, seed and f"{seed} last round"))
+        plans.append(make_plan(lengths, items, shape, seed and f"{seed} last round"))
     return plans
 
 
 def make_plan(
-    lengths: np.ndarray, items: np.ndarray | None, layout: Layout, seed: str | None, jitter: float = _JITTER
+    lengths: np.ndarray, items: np.ndarray | None, shape: StepShape, seed: str | None, jitter: float = _JITTER
 ) -> StepPlan:
     """Plan ``items`` (all, if None), each of which fits in a batch. With no seed the longest come first."""
-    ranks = layout.ranks
+    ranks = shape.ranks
     items = _sort_longest_first(lengths, items, seed, jitter)
-    sizes = _cut_steps(lengths[items], layout)
+    sizes = _cut_steps(lengths[items], shape)
     dealt = len(sizes) * ranks <= len(items)
     repeats: list[int] = []
     if dealt:
@@ -133,7 +135,7 @@ def make_plan(
         if seed is not None:
             _rotate_rounds(items, ranks, seed)
     else:
-        items, sizes, repeats = _plan_lone_items(lengths, items, layout)
+        items, sizes, repeats = _plan_lone_items(lengths, items, shape)
     steps = order_steps(len(sizes) if dealt else len(sizes) // ranks, seed)
     return StepPlan(ranks, items, np.cumsum([0, *sizes]), dealt, steps, repeats)
 
@@ -168,12 +170,12 @@ def _sort_longest_first(lengths: np.ndarray, items: np.ndarray | None, seed: str
     return keys.astype(np.uint32)
 
 
-def _cut_steps(lengths: np.ndarray, layout: Layout) -> list[int]:
+def _cut_steps(lengths: np.ndarray, shape: StepShape) -> list[int]:
     """The number of items in each step. Cutting whole steps keeps the ranks' batches alike, so that none waits."""
     longest_left = np.maximum.accumulate(lengths[::-1])[::-1]
     sizes, start = [], 0
     while start < len(lengths):
-        sizes.append(min(layout.ranks * layout.capacity(int(longest_left[start])), len(lengths) - start))
+        sizes.append(min(shape.ranks * shape.capacity(int(longest_left[start])), len(lengths) - start))
         start += sizes[-1]
     return sizes
 
@@ -198,17 +200,19 @@ def _rotate_rounds(items: np.ndarray, ranks: int, seed: str) -> None:
         rounds[chosen] = np.roll(rounds[chosen], shift, axis=1)
 
 
-def _plan_lone_items(lengths: np.ndarray, items: np.ndarray, layout: Layout) -> tuple[np.ndarray, list[int], list[int]]:
+def _plan_lone_items(
+    lengths: np.ndarray, items: np.ndarray, shape: StepShape
+) -> tuple[np.ndarray, list[int], list[int]]:
     """Items, batch sizes and repeats, for when batches hold one item each and the last step cannot be filled.
 
     The shortest items share batches until that step is no longer needed. Packing them greedily saves as many batches
     as any packing could, so if it fails there is no exact plan. Then the shortest are repeated to fill the step.
     """
     items = items[np.argsort(lengths[items], kind="stable")]
-    to_save = len(items) % layout.ranks
+    to_save = len(items) % shape.ranks
     sizes = [1]
     for item in items[1:]:
-        capacity = layout.capacity(int(lengths[item]))
+        capacity = shape.capacity(int(lengths[item]))
         if not to_save or capacity == 1:
             break
         if sizes[-1] < capacity:
@@ -218,5 +222,5 @@ def _plan_lone_items(lengths: np.ndarray, items: np.ndarray, layout: Layout) -> 
             sizes.append(1)
     if not to_save:
         return items[::-1], [1] * (len(items) - sum(sizes)) + sizes[::-1], []
-    repeats = np.resize(items[: layout.ranks], -len(items) % layout.ranks)
+    repeats = np.resize(items[: shape.ranks], -len(items) % shape.ranks)
     return np.concatenate([items[::-1], repeats]), [1] * (len(items) + len(repeats)), repeats.tolist()

@@ -5,18 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from ttsray.train.epochs import Course, order_steps
+from ttsray.train.epochs import BatchSchedule, order_steps
 
 
-def halve_steps(course: Course, steps: int, seed: str | None) -> Course:
+def halve_steps(schedule: BatchSchedule, steps: int, seed: str | None) -> BatchSchedule:
     """Halve the steps that have the most items, until there are this many or no batch has two items."""
-    missing = steps - len(course)
+    missing = steps - len(schedule)
     if not missing:
-        return course
-    ranks = course.plans[0].ranks
+        return schedule
+    ranks = schedule.plans[0].ranks
     largest_first = [
         (-size, number, start)
-        for number, plan in enumerate(course.plans)
+        for number, plan in enumerate(schedule.plans)
         if plan.dealt
         for start, size in zip(plan.bounds.tolist(), np.diff(plan.bounds).tolist(), strict=False)
     ]
@@ -32,18 +32,18 @@ def halve_steps(course: Course, steps: int, seed: str | None) -> Course:
         heapq.heappush(largest_first, (negative_size + half, number, start + half))
         missing -= 1
 
-    plans = list(course.plans)
+    plans = list(schedule.plans)
     for number, new_bounds in cuts.items():
         bounds = np.union1d(plans[number].bounds, new_bounds)
         order = order_steps(len(bounds) - 1, seed and f"{seed} halved {number}")
         plans[number] = replace(plans[number], bounds=bounds, steps=order)
-    return replace(course, plans=plans)
+    return replace(schedule, plans=plans)
 
 
-def repeat_steps(course: Course, steps: int) -> Course:
+def repeat_steps(schedule: BatchSchedule, steps: int) -> BatchSchedule:
     """Take some steps twice. Only for weighted epochs, in which an item may come any number of times."""
-    plans = list(course.plans)
+    plans = list(schedule.plans)
     longest = max(range(len(plans)), key=lambda number: len(plans[number].steps))
     order = plans[longest].steps
-    plans[longest] = replace(plans[longest], steps=np.resize(order, len(order) + steps - len(course)))
-    return replace(course, plans=plans)
+    plans[longest] = replace(plans[longest], steps=np.resize(order, len(order) + steps - len(schedule)))
+    return replace(schedule, plans=plans)

@@ -11,7 +11,7 @@ from ttsray.train import frameworks
 from ttsray.train.arguments import find_rank, whole_number
 from ttsray.train.passes import Passes
 from ttsray.train.planner import EpochPlanner
-from ttsray.train.reading import Reader
+from ttsray.train.reading import ScheduleReader
 from ttsray.train.state import Position
 
 
@@ -62,7 +62,7 @@ class SpeechLoader(DataLoader[Any]):
             fixed_steps=True,
             streamed=[rows.shards(first_item) for first_item, rows in streamed],
         )
-        reader = Reader(
+        reader = ScheduleReader(
             dataset,
             [rows for _, rows in streamed],
             collate_fn or dataset.collate,

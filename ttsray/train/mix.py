@@ -14,8 +14,8 @@ from ttsray.core.errors import UsageError
 from ttsray.store.dataset import StoredDataset
 from ttsray.train.arguments import check_index
 from ttsray.train.collate import PaddingCollator
+from ttsray.train.compatibility import difference
 from ttsray.train.dataset import SpeechDataset
-from ttsray.train.meaning import difference
 from ttsray.train.streaming.rows import StreamedRows
 
 

@@ -28,29 +28,29 @@ class Pack(TypedDict):
     """The first row and the number of rows, by the shard's checksum."""
 
 
-Index = dict[str, Pack]
+PackIndex = dict[str, Pack]
 """By file name. A shard may be in several packs."""
 
 
-def read_index(path: Path) -> Index:
+def read_index(path: Path) -> PackIndex:
     """Without the packs that have been deleted or cut short."""
     try:
-        index: Index = json.loads(path.read_bytes())
+        index: PackIndex = json.loads(path.read_bytes())
     except (FileNotFoundError, ValueError):
         return {}
     found = {name: storage.stat(str(path.with_name(name))) for name in index}
     return {name: index[name] for name, stat in found.items() if stat and stat.size == index[name]["bytes"]}
 
 
-def write_index(path: Path, index: Index) -> None:
+def write_index(path: Path, index: PackIndex) -> None:
     write_private(path, json.dumps(index).encode())
 
 
-def lacking(index: Index, shards: Sequence[str]) -> set[str]:
+def lacking(index: PackIndex, shards: Sequence[str]) -> set[str]:
     return set(shards).difference(*(pack["shards"] for pack in index.values()))
 
 
-def worth_keeping(index: Index, shards: Sequence[str]) -> Index:
+def worth_keeping(index: PackIndex, shards: Sequence[str]) -> PackIndex:
     """The packs of which these shards use at least half. Where those are too many, the smaller ones are given up."""
     kept, needed = {}, set(shards)
     for name, pack in sorted(index.items(), key=lambda item: -item[1]["bytes"]):
@@ -61,7 +61,7 @@ def worth_keeping(index: Index, shards: Sequence[str]) -> Index:
     return kept if len(kept) < MAX_PACKS else dict(list(kept.items())[: MAX_PACKS // 2])
 
 
-def join(index: Index, shards: Sequence[str], folder: Path) -> pa.ChunkedArray:
+def join(index: PackIndex, shards: Sequence[str], folder: Path) -> pa.ChunkedArray:
     """The rows of these shards, in this order. Nothing is copied."""
     places = {shard: (name, *place) for name, pack in index.items() for shard, place in pack["shards"].items()}
     runs: list[tuple[str, int, int]] = []

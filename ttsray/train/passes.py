@@ -11,7 +11,7 @@ from ttsray.core.digest import digest
 from ttsray.train import frameworks
 from ttsray.train.arguments import find_rank, whole_number
 from ttsray.train.planner import EpochPlanner, Remainder
-from ttsray.train.reading import Reader
+from ttsray.train.reading import ScheduleReader
 from ttsray.train.state import Position, read_state, write_state
 
 
@@ -19,7 +19,7 @@ class Passes:
     """A pass begins where the epoch does, or where a loaded state left it. One that ends moves to the next epoch."""
 
     def __init__(
-        self, planner: EpochPlanner, reader: Reader, start: Position, num_replicas: int | None, rank: int | None
+        self, planner: EpochPlanner, reader: ScheduleReader, start: Position, num_replicas: int | None, rank: int | None
     ) -> None:
         self.reader = reader
         self.to_device: Callable[[Any], Any] | None = None
@@ -87,11 +87,11 @@ class Passes:
             self._planner.warn_of_small_windows(ranks, start.shuffle)
         self._has_run = True
         skipped = min(max(steps_done - start.steps_done, 0), len(remainder))
-        first_step = remainder.stretch.steps + skipped
+        first_step = remainder.part.steps + skipped
         if hasattr(self.reader.dataset, "set_epoch"):
             self.reader.dataset.set_epoch(start.epoch)
         seed = int(digest(start.seed, start.epoch, remainder.earlier.steps_done, rank)[:14], 16)
-        batches = self.reader.read(remainder.course, first_step, rank, start.epoch, seed)
+        batches = self.reader.read(remainder.schedule, first_step, rank, start.epoch, seed)
 
         steps, before = skipped, self._reached
         self._running += 1
@@ -119,6 +119,6 @@ class Passes:
 
     def _planned(self) -> Remainder:
         ranks, _ = self.find_rank()
-        if self._remainder is None or self._remainder.stretch.ranks != ranks:
+        if self._remainder is None or self._remainder.part.ranks != ranks:
             self._remainder = self._planner.remainder(self._start, ranks)
         return self._remainder

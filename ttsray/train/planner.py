@@ -16,10 +16,10 @@ from ttsray.core.digest import digest
 from ttsray.core.errors import UsageError
 from ttsray.train.arguments import flat_lengths, whole_number
 from ttsray.train.draws import Draws, Groups
-from ttsray.train.epochs import Course, Layout, make_plan, plan_rounds
+from ttsray.train.epochs import BatchSchedule, StepShape, make_plan, plan_rounds
 from ttsray.train.lengthen import halve_steps, repeat_steps
-from ttsray.train.state import DataKey, Position, Streaming, Stretch
-from ttsray.train.windows import Shards, plan_windows, split_into_rounds
+from ttsray.train.state import DataKey, EpochPart, Position, Streaming
+from ttsray.train.windows import ShardMap, plan_windows, split_into_rounds
 
 _MAX_ITEMS = 2**32
 _TRIAL_ITEMS = 2_000_000  # trial epochs of this many items in all are planned in under a second
@@ -30,19 +30,19 @@ _SPARE_EPOCHS = range(0, 32 << 20, 1 << 20)  # added to an epoch's number, they 
 
 @dataclass(frozen=True)
 class Remainder:
-    """What is left of an epoch: the steps of ``course`` that follow those of ``stretch``."""
+    """What is left of an epoch: the steps of ``schedule`` that follow those of ``part``."""
 
     earlier: Position
-    """Where ``course`` begins."""
-    stretch: Stretch
-    course: Course
+    """Where ``schedule`` begins."""
+    part: EpochPart
+    schedule: BatchSchedule
 
     def __len__(self) -> int:
-        return len(self.course) - self.stretch.steps
+        return len(self.schedule) - self.part.steps
 
     def after(self, steps: int) -> Position:
-        stretch = self.stretch.with_steps(self.stretch.steps + steps)
-        return replace(self.earlier, done=(*self.earlier.done, stretch)) if stretch.steps else self.earlier
+        part = self.part.with_steps(self.part.steps + steps)
+        return replace(self.earlier, done=(*self.earlier.done, part)) if part.steps else self.earlier
 
 
 @dataclass(frozen=True)
@@ -67,12 +67,12 @@ class EpochPlanner:
         weights: Sequence[float] | None,
         *,
         fixed_steps: bool = False,
-        streamed: Sequence[Shards] = (),
+        streamed: Sequence[ShardMap] = (),
     ) -> None:
         if (max_tokens is None) == (batch_size is None):
             raise UsageError("Give exactly one of max_tokens and batch_size.")
         self._streamed = streamed
-        self._settings = Stretch(
+        self._settings = EpochPart(
             ranks=1,
             max_tokens=None if max_tokens is None else whole_number("max_tokens", max_tokens, 1),
             batch_size=None if batch_size is None else whole_number("batch_size", batch_size, 1),
@@ -81,7 +81,7 @@ class EpochPlanner:
             streaming=_describe(streamed) if streamed else None,
         )
         self._lengths = _compact(lengths)
-        self._check_fit(self._settings.layout)
+        self._check_fit(self._settings.shape)
         self._groups: Groups | None = None
         if weights is not None:
             if groups is None:
@@ -89,7 +89,7 @@ class EpochPlanner:
             self._groups = Groups(self._lengths, groups, weights)
         lengths_hash = hashlib.sha256(self._lengths.data).hexdigest()[:32]
         self.data_key = DataKey(len(self._lengths), lengths_hash, self._groups.hash if self._groups else "")
-        self._longest_trials: dict[tuple[Stretch, bool], tuple[int, int]] = {}
+        self._longest_trials: dict[tuple[EpochPart, bool], tuple[int, int]] = {}
 
     def steps_per_epoch(self, ranks: int, shuffle: bool) -> int:
         """With ``fixed_steps``. It does not depend on the seed."""
@@ -113,8 +113,8 @@ class EpochPlanner:
 
         def waste(factor: int) -> float:
             larger = streaming.model_copy(update={"room_bytes": tuple(factor * room for room in streaming.room_bytes)})
-            stretch = self._settings.model_copy(update={"ranks": ranks, "streaming": larger})
-            return self._plan(epoch, None, stretch, 0).waste(epoch.lengths)
+            part = self._settings.model_copy(update={"ranks": ranks, "streaming": larger})
+            return self._plan(epoch, None, part, 0).waste(epoch.lengths)
 
         now = waste(1)
         if now <= _NOTABLE_WASTE:
@@ -135,81 +135,81 @@ class EpochPlanner:
         )
 
     def remainder(self, position: Position, ranks: int) -> Remainder:
-        """Plan each earlier stretch again to learn what it left, and then plan that with the present settings."""
-        stretches = list(position.done)
+        """Plan each earlier part again to learn what it left, and then plan that with the present settings."""
+        parts = list(position.done)
         current = self._settings.model_copy(update={"ranks": ranks})
-        if not stretches or (stretches[-1].layout, stretches[-1].streaming) != (current.layout, current.streaming):
-            stretches.append(current)
-        for stretch in position.done:
-            self._check_fit(stretch.layout)
-            self._check_streaming(stretch.streaming)
+        if not parts or (parts[-1].shape, parts[-1].streaming) != (current.shape, current.streaming):
+            parts.append(current)
+        for part in position.done:
+            self._check_fit(part.shape)
+            self._check_streaming(part.streaming)
 
-        epoch, course = self._begin(position, stretches[0])
-        for number, stretch in enumerate(stretches):
-            if stretch.steps > len(course):
+        epoch, schedule = self._begin(position, parts[0])
+        for number, part in enumerate(parts):
+            if part.steps > len(schedule):
                 raise UsageError(
-                    f"The sampler state is damaged: it has done {stretch.steps} steps out of {len(course)}."
+                    f"The sampler state is damaged: it has done {part.steps} steps out of {len(schedule)}."
                 )
-            if number + 1 < len(stretches):
-                course = self._plan(epoch, course.unseen(stretch.steps), stretches[number + 1], number + 1)
-        if course.repeats:
-            items = sum(len(plan.items) for plan in course.plans) - len(course.repeats)
+            if number + 1 < len(parts):
+                schedule = self._plan(epoch, schedule.unseen(part.steps), parts[number + 1], number + 1)
+        if schedule.repeats:
+            items = sum(len(plan.items) for plan in schedule.plans) - len(schedule.repeats)
             warnings.warn(
                 f"{items:,} items cannot give {ranks} ranks the same number of batches, "
-                f"so this epoch has {len(course.repeats)} repeats of the shortest.",
+                f"so this epoch has {len(schedule.repeats)} repeats of the shortest.",
                 stacklevel=4,
             )
-        return Remainder(replace(position, done=tuple(stretches[:-1])), stretches[-1], course)
+        return Remainder(replace(position, done=tuple(parts[:-1])), parts[-1], schedule)
 
-    def _begin(self, position: Position, stretch: Stretch) -> tuple[_Epoch, Course]:
+    def _begin(self, position: Position, part: EpochPart) -> tuple[_Epoch, BatchSchedule]:
         """The plan of a whole epoch."""
         seed = position.seed if position.shuffle else None
-        if not stretch.fixed_steps:
+        if not part.fixed_steps:
             epoch = self._draw(seed, position.epoch)
-            return epoch, self._plan(epoch, None, stretch, 0)
+            return epoch, self._plan(epoch, None, part, 0)
 
-        trial, steps = self._longest_trial(stretch.with_steps(0), position.shuffle)
+        trial, steps = self._longest_trial(part.with_steps(0), position.shuffle)
         shuffles = [(seed, position.epoch + spare) for spare in _SPARE_EPOCHS]
         shuffles.append((0 if position.shuffle else None, trial))  # known to fit
         for shuffle_seed, number in shuffles:
             epoch = self._draw(shuffle_seed, number)
-            course = self._plan(epoch, None, stretch, 0)
-            if len(course) <= steps:
-                course = halve_steps(course, steps, epoch.seed)
-                course = repeat_steps(course, steps) if self._groups else course
-            if len(course) == steps:
+            schedule = self._plan(epoch, None, part, 0)
+            if len(schedule) <= steps:
+                schedule = halve_steps(schedule, steps, epoch.seed)
+                schedule = repeat_steps(schedule, steps) if self._groups else schedule
+            if len(schedule) == steps:
                 break
-        return epoch, course
+        return epoch, schedule
 
-    def _longest_trial(self, stretch: Stretch, shuffle: bool) -> tuple[int, int]:
+    def _longest_trial(self, part: EpochPart, shuffle: bool) -> tuple[int, int]:
         """Plan the first epochs of seed 0. Gives the number of the longest, and the steps that all epochs get."""
-        if (stretch, shuffle) not in self._longest_trials:
-            is_steady = not shuffle or (stretch.batch_size and not stretch.streaming)
+        if (part, shuffle) not in self._longest_trials:
+            is_steady = not shuffle or (part.batch_size and not part.streaming)
             trials = min(max(_TRIAL_ITEMS // len(self._lengths), _FEWEST_TRIALS), _MOST_TRIALS)
             numbers = range(1 if is_steady and not self._groups else trials)
-            counts = [len(self._plan(self._draw(0 if shuffle else None, n), None, stretch, 0)) for n in numbers]
+            counts = [len(self._plan(self._draw(0 if shuffle else None, n), None, part, 0)) for n in numbers]
             steps = max(counts)
             # Another shuffle would disturb the turns that weighted items take, so leave room to make that rare.
             spare = steps // 200 if self._groups else 0
-            self._longest_trials[stretch, shuffle] = counts.index(steps), steps + spare
-        return self._longest_trials[stretch, shuffle]
+            self._longest_trials[part, shuffle] = counts.index(steps), steps + spare
+        return self._longest_trials[part, shuffle]
 
     def _draw(self, seed: int | None, number: int) -> _Epoch:
         draws = self._groups.draw(seed, number) if self._groups else None
         lengths = self._lengths[draws.items] if draws else self._lengths
         return _Epoch(None if seed is None else f"{seed} {number}", draws, lengths)
 
-    def _plan(self, epoch: _Epoch, left: np.ndarray | None, stretch: Stretch, number: int) -> Course:
-        """Plan the draws that are ``left`` (all, if None) as the epoch's stretch of this number."""
+    def _plan(self, epoch: _Epoch, left: np.ndarray | None, part: EpochPart, number: int) -> BatchSchedule:
+        """Plan the draws that are ``left`` (all, if None) as the epoch's part of this number."""
         seed = epoch.seed and f"{epoch.seed} {number}"
-        layout, lengths, draws = stretch.layout, epoch.lengths, epoch.draws
-        rooms = stretch.streaming.room_bytes if stretch.streaming else ()
+        shape, lengths, draws = part.shape, epoch.lengths, epoch.draws
+        rooms = part.streaming.room_bytes if part.streaming else ()
         streamed = [replace(shards, room_bytes=room) for shards, room in zip(self._streamed, rooms, strict=False)]
         if all(shards.all_fit for shards in streamed):
             if draws:
-                plans = plan_rounds(lengths, draws.rounds(left, lengths, layout), layout, seed)
+                plans = plan_rounds(lengths, draws.rounds(left, lengths, shape), shape, seed)
             else:
-                plans = [make_plan(lengths, left, layout, seed)]
+                plans = [make_plan(lengths, left, shape, seed)]
             whole = tuple(shards.whole for shards in streamed)
             plans = [replace(plan, windows=whole) for plan in plans]
         else:
@@ -218,15 +218,15 @@ class EpochPlanner:
                 is_left = np.zeros(len(lengths), bool)
                 is_left[left] = True
                 rounds = [replace(round, draws=round.draws[is_left[round.draws]]) for round in rounds]
-            plans = plan_windows(lengths, rounds, layout, seed)
-        return Course(plans, draws.items if draws else None)
+            plans = plan_windows(lengths, rounds, shape, seed)
+        return BatchSchedule(plans, draws.items if draws else None)
 
-    def _check_fit(self, layout: Layout) -> None:
+    def _check_fit(self, shape: StepShape) -> None:
         longest = int(self._lengths.argmax())
-        if not layout.capacity(length := int(self._lengths[longest])):
-            count = np.count_nonzero(self._lengths > (layout.max_tokens or 0))
+        if not shape.capacity(length := int(self._lengths[longest])):
+            count = np.count_nonzero(self._lengths > (shape.max_tokens or 0))
             raise UsageError(
-                f"Item {longest} has length {length}, more than max_tokens={layout.max_tokens} (items that are too "
+                f"Item {longest} has length {length}, more than max_tokens={shape.max_tokens} (items that are too "
                 f"long: {count:,}). Raise max_tokens to {length}, or filter them out."
             )
 
@@ -245,7 +245,7 @@ class EpochPlanner:
             )
 
 
-def _describe(streamed: Sequence[Shards]) -> Streaming:
+def _describe(streamed: Sequence[ShardMap]) -> Streaming:
     hasher = hashlib.sha256()
     for shards in streamed:
         hasher.update(f"{shards.first_item} {shards.cached_bytes.tolist()}".encode())

@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader, Dataset, get_worker_info
 
 from ttsray.train import batch_context
 from ttsray.train.batch_context import BatchContext
-from ttsray.train.epochs import Course
+from ttsray.train.epochs import BatchSchedule
 from ttsray.train.streaming.fetcher import Fetcher
 from ttsray.train.streaming.rows import StreamedRows
 from ttsray.train.streaming.window import OpenWindow
@@ -47,7 +47,7 @@ class _Requests:
         return iter(self.pending)
 
 
-class Reader:
+class ScheduleReader:
     def __init__(
         self, dataset: Any, streamed: Sequence[StreamedRows], collate: Callable[[list[Any]], Any], **options: Any
     ) -> None:
@@ -62,15 +62,17 @@ class Reader:
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_idle": None}
 
-    def read(self, course: Course, first_step: int, rank: int, epoch: int, seed: int) -> Generator[Any, None, None]:
+    def read(
+        self, schedule: BatchSchedule, first_step: int, rank: int, epoch: int, seed: int
+    ) -> Generator[Any, None, None]:
         """``seed`` is for the workers' random numbers. The training loop's own are left alone."""
         step_seeds = itertools.count(seed + first_step)
-        rounds = _by_windows(course, first_step)
+        rounds = _by_windows(schedule, first_step)
         fetchers = [Fetcher(rows) for rows in self._streamed]
         try:
-            for number, (part, done) in enumerate(rounds):
+            for number, (current, done) in enumerate(rounds):
                 windows = self._open_windows(fetchers, [coming for coming, _ in rounds[number:]])
-                requests = (_Request(epoch, next(step_seeds), indices) for indices in part.batches(done, rank))
+                requests = (_Request(epoch, next(step_seeds), indices) for indices in current.batches(done, rank))
                 for batch in self._load(requests, windows, seed + first_step + number):
                     yield batch
                     for fetcher in fetchers:  # only now, so that the first batch waits for one window alone
@@ -79,11 +81,11 @@ class Reader:
             for fetcher in fetchers:
                 fetcher.close()
 
-    def _open_windows(self, fetchers: Sequence[Fetcher], rounds: Sequence[Course]) -> dict[str, OpenWindow]:
+    def _open_windows(self, fetchers: Sequence[Fetcher], rounds: Sequence[BatchSchedule]) -> dict[str, OpenWindow]:
         """Each streamed dataset's window for the first of these rounds."""
         opened = {}
         for place, (rows, fetcher) in enumerate(zip(self._streamed, fetchers, strict=True)):
-            window, *later = [part.plans[0].windows[place] for part in rounds]
+            window, *later = [coming.plans[0].windows[place] for coming in rounds]
             if window:
                 opened[rows.token] = fetcher.move_to(window, later)
         return opened
@@ -110,11 +112,11 @@ class Reader:
         )
 
 
-def _by_windows(course: Course, first_step: int) -> list[tuple[Course, int]]:
+def _by_windows(schedule: BatchSchedule, first_step: int) -> list[tuple[BatchSchedule, int]]:
     """The unfinished runs of plans that read the same windows, each with the steps that it has done."""
-    unfinished = [(plan, done) for plan, done in course.progress(first_step) if done < len(plan.steps)]
+    unfinished = [(plan, done) for plan, done in schedule.progress(first_step) if done < len(plan.steps)]
     rounds = []
     for _, run in itertools.groupby(unfinished, lambda pair: pair[0].windows):
         plans, steps_done = zip(*run, strict=True)
-        rounds.append((replace(course, plans=list(plans)), steps_done[0]))
+        rounds.append((replace(schedule, plans=list(plans)), steps_done[0]))
     return rounds

@@ -48,7 +48,7 @@ class BucketSampler(OwnLoopSampler):
     @property
     def repeats(self) -> list[int]:
         """The extra copies of items in this epoch's plan, over all ranks. Empty whenever an exact plan exists."""
-        return list(self._planned().course.repeats)
+        return list(self._planned().schedule.repeats)
 
     def set_epoch(self, epoch: int) -> None:
         """Start another epoch. Naming the current one changes nothing, so a position that was just loaded is kept."""
@@ -63,7 +63,7 @@ class BucketSampler(OwnLoopSampler):
     def __iter__(self) -> Iterator[list[int]]:
         self._check_loop()
         remainder = self._planned()
-        return remainder.course.batches(remainder.stretch.steps, self.rank)
+        return remainder.schedule.batches(remainder.part.steps, self.rank)
 
     def state_dict(self, steps_done: int) -> dict[str, Any]:
         """The position after ``steps_done`` batches of the current loop, as JSON values. It is the same on all ranks.

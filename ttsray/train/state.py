@@ -1,6 +1,6 @@
 """A position in the training data, and the JSON that users keep it in.
 
-``BucketSampler`` writes version 1. ``SpeechLoader`` adds a stretch's ``fixed_steps`` and ``streaming``, under a version
+``BucketSampler`` writes version 1. ``SpeechLoader`` adds a part's ``fixed_steps`` and ``streaming``, under a version
 of its own, so that a release that does not know them refuses the state.
 """
 
@@ -11,7 +11,7 @@ from typing import Any, Self
 from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
 from ttsray.core.errors import UsageError
-from ttsray.train.epochs import Layout
+from ttsray.train.epochs import StepShape
 
 _SAMPLER_VERSION, _LOADER_VERSION = 1, "loader-1"
 _FOR_EARLIER_ROWS = (
@@ -26,7 +26,7 @@ class Streaming(BaseModel, frozen=True):
     """For each streamed dataset."""
 
 
-class Stretch(BaseModel, frozen=True):
+class EpochPart(BaseModel, frozen=True):
     """Steps of an epoch that were planned together."""
 
     ranks: PositiveInt
@@ -44,10 +44,10 @@ class Stretch(BaseModel, frozen=True):
         return self
 
     @property
-    def layout(self) -> Layout:
-        return Layout(self.ranks, self.max_tokens, self.batch_size)
+    def shape(self) -> StepShape:
+        return StepShape(self.ranks, self.max_tokens, self.batch_size)
 
-    def with_steps(self, steps: int) -> "Stretch":
+    def with_steps(self, steps: int) -> "EpochPart":
         return self.model_copy(update={"steps": steps})
 
 
@@ -56,11 +56,11 @@ class Position:
     seed: int
     shuffle: bool
     epoch: int = 0
-    done: tuple[Stretch, ...] = ()
+    done: tuple[EpochPart, ...] = ()
 
     @property
     def steps_done(self) -> int:
-        return sum(stretch.steps for stretch in self.done)
+        return sum(part.steps for part in self.done)
 
     def at_epoch(self, epoch: int) -> "Position":
         return Position(self.seed, self.shuffle, epoch)
@@ -84,11 +84,11 @@ class _State(BaseModel):
     seed: int
     shuffle: bool
     epoch: int
-    done: list[Stretch]
+    done: list[EpochPart]
 
 
 def write_state(position: Position, data: DataKey) -> dict[str, Any]:
-    is_loaders = any(stretch.fixed_steps or stretch.streaming for stretch in position.done)
+    is_loaders = any(part.fixed_steps or part.streaming for part in position.done)
     return _State(
         version=_LOADER_VERSION if is_loaders else _SAMPLER_VERSION,
         items=data.items,

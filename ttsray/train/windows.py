@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ttsray.train.draws import Draws
-from ttsray.train.epochs import Layout, StepPlan, Window, hash_numbers, make_plan
+from ttsray.train.epochs import StepPlan, StepShape, Window, hash_numbers, make_plan
 
 _JITTER = 0.001  # enough to shuffle equal lengths. New windows already give new batch-mates
 
 
 @dataclass(frozen=True)
-class Shards:
+class ShardMap:
     """Where the items of a streamed dataset lie."""
 
     first_item: int
@@ -45,7 +45,7 @@ class Round:
 
 
 def split_into_rounds(
-    datasets: Sequence[Shards], lengths: np.ndarray, draws: Draws | None, seed: str | None
+    datasets: Sequence[ShardMap], lengths: np.ndarray, draws: Draws | None, seed: str | None
 ) -> list[Round]:
     """``lengths`` has an entry for each draw. Without ``draws``, every item is drawn once."""
     items = draws.items if draws else np.arange(len(lengths), dtype=np.uint32)
@@ -75,11 +75,11 @@ def split_into_rounds(
     return rounds
 
 
-def plan_windows(lengths: np.ndarray, rounds: Sequence[Round], layout: Layout, seed: str | None) -> list[StepPlan]:
+def plan_windows(lengths: np.ndarray, rounds: Sequence[Round], shape: StepShape, seed: str | None) -> list[StepPlan]:
     """Where a round has no exact plan, its odd items (fewer than the ranks) go on to the next, or back to the last."""
 
     def plan_for(draws: np.ndarray, windows: tuple[Window, ...], number: int) -> StepPlan:
-        return replace(make_plan(lengths, draws, layout, seed and f"{seed} window {number}", _JITTER), windows=windows)
+        return replace(make_plan(lengths, draws, shape, seed and f"{seed} window {number}", _JITTER), windows=windows)
 
     plans: list[StepPlan] = []
     odd = rounds[0].draws[:0]
@@ -90,7 +90,7 @@ def plan_windows(lengths: np.ndarray, rounds: Sequence[Round], layout: Layout, s
         windows = round.windows
         draws = np.concatenate([odd, round.draws])
         plan = plan_for(draws, windows, number)
-        even = len(draws) - len(draws) % layout.ranks if plan.repeats else len(draws)
+        even = len(draws) - len(draws) % shape.ranks if plan.repeats else len(draws)
         odd = draws[even:]
         if even:
             plans.append(plan_for(draws[:even], windows, number) if len(odd) else plan)
@@ -101,7 +101,7 @@ def plan_windows(lengths: np.ndarray, rounds: Sequence[Round], layout: Layout, s
 
 
 def _draw_windows(
-    shards: Shards, items: np.ndarray, may_repeat: bool, seed: str | None
+    shards: ShardMap, items: np.ndarray, may_repeat: bool, seed: str | None
 ) -> tuple[list[Window], np.ndarray]:
     """The windows in order, and each draw's window. Two windows fit the room: one to read, and one to fetch."""
     count = len(shards.cached_bytes)

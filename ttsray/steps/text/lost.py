@@ -23,7 +23,7 @@ class LostCharacters:
         for char in set(lost):
             # The least id, so that the summary does not depend on the order of the shards.
             if char not in self._examples or where < self._examples[char][0]:
-                self._examples[char] = where, excerpt(text, char)
+                self._examples[char] = where, context_of(text, char)
 
     def merge(self, other: "LostCharacters") -> None:
         self.rows += other.rows
@@ -45,7 +45,7 @@ class LostCharacters:
         return lines
 
 
-def excerpt(text: str, char: str) -> str:
+def context_of(text: str, char: str) -> str:
     start = max(text.find(char) - _CONTEXT, 0)
     end = start + 2 * _CONTEXT + 1
     return f"{'...' if start else ''}{printable(text[start:end])}{'...' if end < len(text) else ''}"

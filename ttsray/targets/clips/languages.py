@@ -1,4 +1,4 @@
-"""Each clip's language: its label, else the one that was heard, else that of its speaker's texts."""
+"""Each clip's language: its label, else the one that a recogniser detected, else that of its speaker's texts."""
 
 import unicodedata
 from collections import Counter
@@ -11,7 +11,7 @@ from ttsray.core.wording import counted, printable
 from ttsray.targets.export.spool import Spool, load_rows
 from ttsray.text.language_id import GROUPED_TEXTS, TextLanguages
 
-_SURELY_HEARD_S = 5  # in a shorter clip, a recogniser often hears another language
+_SURELY_DETECTED_S = 5  # in a shorter clip, a recogniser often detects another language
 _HAN_WEIGHT = 8  # a Chinese character says as much as a long word
 _TEXTS = pa.schema([("id", pa.string()), *GROUPED_TEXTS])
 _FOUND = pa.schema(dict.fromkeys(["id", "language"], pa.string()))
@@ -21,7 +21,7 @@ def fill_languages(database: Database, is_needed: bool) -> list[str]:
     """Give a ``language`` to the rows of the table ``clips`` that lack one, where it is sure. Returns what to print."""
     if not database.create("unlabelled", "SELECT id FROM clips WHERE language IS NULL AND text != ''"):
         return []
-    _fill_by_hearing(database)
+    _fill_by_recogniser(database)
     _fill_by_text(database)
     counts = dict(database.rows("SELECT language, count(*) FROM clips SEMI JOIN unlabelled USING (id) GROUP BY ALL"))
     total, unsure = sum(counts.values()), counts.pop(None, 0)
@@ -36,16 +36,19 @@ def fill_languages(database: Database, is_needed: bool) -> list[str]:
     return [told] if counts else []
 
 
-def _fill_by_hearing(database: Database) -> None:
-    totals = "SELECT speaker, heard, sum(source_duration_s) AS total_s FROM clips WHERE heard IS NOT NULL GROUP BY ALL"
+def _fill_by_recogniser(database: Database) -> None:
+    """A short clip gets the language of most of its speaker's audio."""
+    totals = """SELECT speaker, asr_language, sum(source_duration_s) AS total_s FROM clips
+        WHERE asr_language IS NOT NULL GROUP BY ALL"""
     if not database.create("totals", totals):
         return
-    database.create("usual", "SELECT speaker, first(heard ORDER BY -total_s, heard) AS most FROM totals GROUP BY ALL")
+    most = "first(asr_language ORDER BY -total_s, asr_language)"
+    database.create("usual", f"SELECT speaker, {most} AS most FROM totals GROUP BY ALL")
+    language = "coalesce(language, if(source_duration_s >= $sure_s, asr_language, NULL), most)"
     database.create(
         "clips",
-        """SELECT clips.* REPLACE (coalesce(language, if(source_duration_s >= $sure_s, heard, NULL), most) AS language)
-        FROM clips LEFT JOIN usual USING (speaker)""",
-        sure_s=_SURELY_HEARD_S,
+        f"SELECT clips.* REPLACE ({language} AS language) FROM clips LEFT JOIN usual USING (speaker)",
+        sure_s=_SURELY_DETECTED_S,
     )
 
 

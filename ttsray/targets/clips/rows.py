@@ -45,8 +45,8 @@ class ExportClip(NamedTuple):
     """As it is written."""
     speaker: str
     language: str | None
-    heard: str | None
-    """The language that a recogniser heard."""
+    asr_language: str | None
+    """The language that a recogniser detected."""
     side: str
     """``train``, ``valid``, ``test``, or ``copy`` for none. Always ``train`` for a layout without sides."""
     rate: int
@@ -156,7 +156,7 @@ def load_clips(request: ExportRequest, rate: int | None, with_sides: bool, texts
             transcript=text.transcript,
             speaker=" ".join((row.get("speaker") or "").split()) or NO_SPEAKER,
             language=request.language or (code_or_label(row.get("language")) and row["language"]),
-            heard=row.get("asr_language"),
+            asr_language=row.get("asr_language"),
             side=_SIDES[side],
             rate=own_rate,
             frames=round((source.duration_s - start_s - end_s) * own_rate),

@@ -28,7 +28,7 @@ _RESPECT_NEXT_S = 5
 _GIVE_UP_S = 300
 
 
-class Hold:
+class SharedLock:
     """A shared lock, until ``release`` or until nothing refers to it."""
 
     def __init__(self, path: Path, *, create: bool = False) -> None:
@@ -61,21 +61,21 @@ class WindowDisk:
     def path(self, fetch: Fetch) -> Path:
         return self._folder / f"{fetch.name}.arrow"
 
-    def announce(self, fetch: Fetch) -> Hold:
+    def announce(self, fetch: Fetch) -> SharedLock:
         """Keep a window from being evicted before its turn. It need not have been fetched yet."""
         with explaining_errors(self._folder):
-            return Hold(self.path(fetch).with_suffix(".next"), create=True)
+            return SharedLock(self.path(fetch).with_suffix(".next"), create=True)
 
-    def hold(self, fetch: Fetch) -> Hold:
+    def hold(self, fetch: Fetch) -> SharedLock:
         """Waits until the window is on the disk, and fetches it if no other process does."""
         waited_s = 0.0
         with explaining_errors(self._folder):
             while True:
                 with suppress(FileNotFoundError):
-                    return Hold(self.path(fetch))
+                    return SharedLock(self.path(fetch))
                 with locked(self._folder / "lock"):
                     if self._fetch(fetch, threading.Event(), respect_next=waited_s < _RESPECT_NEXT_S):
-                        return Hold(self.path(fetch))
+                        return SharedLock(self.path(fetch))
                 if waited_s > _GIVE_UP_S:
                     raise TtsrayError(
                         f"For {_GIVE_UP_S} s, other loaders have held all the room that cache_gb allows in "
@@ -142,13 +142,13 @@ class _Cancelled(Exception):
     pass
 
 
-def claim_folder(root: Path, name: str) -> tuple[Path, Hold]:
+def claim_folder(root: Path, name: str) -> tuple[Path, SharedLock]:
     """A streamed dataset's folder. Those that no process has open are removed: they would add to the limit."""
     streams = root / "streams"
     streams.mkdir(0o700, exist_ok=True)
     with locked(streams / "lock"):
         (streams / name).mkdir(0o700, exist_ok=True)
-        hold = Hold(streams / name / "in-use", create=True)
+        hold = SharedLock(streams / name / "in-use", create=True)
         for marker in list(streams.glob("*/in-use")):
             with _unless_held(marker) as descriptor:
                 if descriptor is not None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ttsray.train.epochs import Window
-from ttsray.train.streaming.disk import Hold
+from ttsray.train.streaming.disk import SharedLock
 from ttsray.train.streaming.reader import FETCH_THREAD
 from ttsray.train.streaming.rows import StreamedRows
 from ttsray.train.streaming.window import OpenWindow
@@ -49,7 +49,7 @@ class _Ahead:
 class _Current(NamedTuple):
     window: Window
     opened: OpenWindow
-    hold: Hold
+    hold: SharedLock
 
 
 class Fetcher:

@@ -27,7 +27,7 @@ _COLUMN_BYTES = 256  # what Arrow adds to each column of a shard, and to each co
 
 
 @dataclass(frozen=True)
-class Index:
+class RowIndex:
     """The arrays with an entry per item are in order of id, in the smallest type that holds them."""
 
     positions: np.ndarray

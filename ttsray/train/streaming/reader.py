@@ -20,7 +20,7 @@ from ttsray.train.cache_folder import write_private
 from ttsray.train.epochs import Window
 from ttsray.train.lengths import Length
 from ttsray.train.streaming.forks import holding_back_forks
-from ttsray.train.streaming.index import Index
+from ttsray.train.streaming.index import RowIndex
 
 FETCH_THREAD = "ttsray-fetch"
 """How the name of every thread that works on a fetch begins."""
@@ -35,7 +35,7 @@ class _RowGroup(NamedTuple):
 
 
 class ShardReader:
-    def __init__(self, dataset: StoredDataset, index: Index, schema: pa.Schema, irregular_marker: Path) -> None:
+    def __init__(self, dataset: StoredDataset, index: RowIndex, schema: pa.Schema, irregular_marker: Path) -> None:
         """``schema`` is that of a window. The marker is written if a length in the index turns out to be wrong."""
         self._dataset, self._index, self._schema = dataset, index, schema
         self._irregular_marker = irregular_marker

@@ -24,10 +24,10 @@ from ttsray.train.epochs import Window
 from ttsray.train.lengths import Length
 from ttsray.train.speakers import Speakers, SpeakersAmong
 from ttsray.train.streaming.disk import Fetch, WindowDisk, claim_folder
-from ttsray.train.streaming.index import Index
+from ttsray.train.streaming.index import RowIndex
 from ttsray.train.streaming.reader import ShardReader
 from ttsray.train.streaming.window import OpenWindow
-from ttsray.train.windows import Shards
+from ttsray.train.windows import ShardMap
 
 _USABLE_SHARE = 0.99  # the rest of the limit is for what the file system adds
 _SLOW_AFTER_READS = 200
@@ -66,10 +66,10 @@ class StreamedRows:
         with explaining_errors(root):
             may_infer_lengths = not irregular_marker.exists()
             self._folder, self._hold = claim_folder(root, self._folder_name(may_infer_lengths))
-            index = Index.load(self._folder)
+            index = RowIndex.load(self._folder)
             if index is None:
                 with locked(self._folder / "lock"):
-                    index = Index.load(self._folder) or self._build_index(may_infer_lengths)
+                    index = RowIndex.load(self._folder) or self._build_index(may_infer_lengths)
         self._index = index
         self._reader = ShardReader(dataset, index, pa.schema(self._cached_types.items()), irregular_marker)
         self.disk = WindowDisk(self._folder, self._room_bytes(index))
@@ -111,10 +111,10 @@ class StreamedRows:
             self._warn_if_slow()
         return cells
 
-    def shards(self, first_item: int) -> Shards:
+    def shards(self, first_item: int) -> ShardMap:
         cached_bytes = np.array(self._index.cached_bytes, np.int64)
         room_bytes = self._room_bytes(self._index)
-        return Shards(first_item, self._reader.shard_of_item, cached_bytes, room_bytes, self._settings.cache_gb)
+        return ShardMap(first_item, self._reader.shard_of_item, cached_bytes, room_bytes, self._settings.cache_gb)
 
     def fetch_of(self, window: Window) -> Fetch:
         expected_bytes = sum(self._index.cached_bytes[number] for number in window)
@@ -135,14 +135,14 @@ class StreamedRows:
         lengths = length.source, length.scale, may_infer_lengths
         return digest(self.dataset.content_key, names, filters, split, one_speaker, cache_gb, lengths)
 
-    def _build_index(self, may_infer_lengths: bool) -> Index:
+    def _build_index(self, may_infer_lengths: bool) -> RowIndex:
         selection, one_speaker = self._settings.selection, self._settings.one_speaker
-        index = Index.build(self.dataset, self._cached_types, selection, one_speaker, may_infer_lengths)
+        index = RowIndex.build(self.dataset, self._cached_types, selection, one_speaker, may_infer_lengths)
         self._room_bytes(index)  # a limit that is too small is refused before anything is written
         index.save(self._folder)
-        return Index.load(self._folder) or index
+        return RowIndex.load(self._folder) or index
 
-    def _room_bytes(self, index: Index) -> int:
+    def _room_bytes(self, index: RowIndex) -> int:
         """What the limit leaves for windows."""
         room_bytes = int(self._settings.cache_gb * 1e9 * _USABLE_SHARE) - index.disk_bytes
         least_bytes = min(2 * max(index.cached_bytes), sum(index.cached_bytes))

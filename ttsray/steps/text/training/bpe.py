@@ -9,7 +9,7 @@ from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalize
 
 from ttsray.core.errors import UsageError
 from ttsray.core.wording import counted
-from ttsray.steps.text.lost import excerpt
+from ttsray.steps.text.lost import context_of
 from ttsray.steps.text.training.lines import Lines
 from ttsray.steps.text.training.result import Trained, too_large, too_small
 from ttsray.steps.text.voice_bpe import REPLACEMENTS
@@ -49,7 +49,7 @@ def train_dlas(lines: Lines, size: int) -> Trained:
         dropped += 1
         if len(examples) < _DROPPED_SHOWN:
             first = next(char for char in text.strip() if not _DLAS_CHARS.issuperset(char.lower()))
-            examples.append(f"  {first!r} in: {excerpt(text, first)}")
+            examples.append(f"  {first!r} in: {context_of(text, first)}")
     if not alphabet:
         raise UsageError(
             f"The preset's character filter drops all {counted(dropped, 'line')} ({examples[0].strip()}). "
