@@ -53,7 +53,7 @@ class Inspection:
         self._long_s = LONG_ROW_S if self.needs_text and not graph.splits else math.inf
         quick = [name for name, node in graph.nodes.items() if node.place == "quick" and not graph.parents(name)]
         self._has_models = isinstance(graph.segmenter.section.part, ModelSegmenter)
-        self._graph = graph.with_files(models, only=[SEGMENTER] * (not self._has_models) + quick)
+        self._graph = graph.with_files(models, only=quick if self._has_models else [SEGMENTER, *quick])
         self._quick = [self._graph.nodes[name] for name in quick]
         # A whole recording's length says nothing of its slices'.
         self._estimated = [column for column in self._graph.limited if column.frames_per_s and not graph.splits]
@@ -96,10 +96,7 @@ class Inspection:
         """Add ``duration_s`` and ``sample_rate``, and the audio's faults as reasons."""
         refs, look = audio_refs(table), functools.partial(_look, self._cutter())
         known = refs, table["reason"].to_pylist(), table["detail"].to_pylist()
-        # Threads pay only where a header takes a request or a run of ffprobe.
-        slow = any(
-            ref.location and (is_remote(ref.location) or not ref.location.lower().endswith(_READ_HERE)) for ref in refs
-        )
+        slow = any(_has_slow_header(ref.location) for ref in refs if ref.location)
         with _quiet_decoders(), ThreadPoolExecutor(_THREADS) as pool:
             found = list((pool.map if slow else map)(look, *known))
         columns = zip(_FOUND, zip(*found, strict=True), strict=True)
@@ -119,6 +116,11 @@ class Inspection:
             for column in self._estimated
         }
         coverage.add(table, estimates)
+
+
+def _has_slow_header(location: str) -> bool:
+    """Threads pay only where a header takes a request or a run of ffprobe."""
+    return is_remote(location) or not location.lower().endswith(_READ_HERE)
 
 
 def _whole(segmenter: ModelSegmenter, ref: AudioRef, header: Header) -> list[Cut]:

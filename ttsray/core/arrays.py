@@ -56,7 +56,8 @@ def to_rows(column: pa.Array | pa.ChunkedArray) -> list[Any]:
 
 def to_array(cell: pa.Scalar) -> np.ndarray | None:
     """One row of a column of lists."""
-    if (values := cell.values) is None:
+    values = cell.values
+    if values is None:
         return None
     shape = [len(values)]
     while _is_list(values.type):

@@ -79,7 +79,8 @@ class Column:
         if self.pt_dtype not in ("int32", "int64"):
             raise self._refusal(f"the pt_dtype {self.pt_dtype!r}", "Choose int32 or int64")
         for name, plain in (("vocab_size", int), ("pad_id", int), ("frames_per_s", float)):
-            if isinstance(value := getattr(self, name), np.generic):  # JSON has no NumPy numbers
+            value = getattr(self, name)
+            if isinstance(value, np.generic):  # JSON has no NumPy numbers
                 object.__setattr__(self, name, plain(value))
 
     @classmethod

@@ -24,7 +24,8 @@ def nearest(typed: Sequence[str], names: Iterable[Cells]) -> dict[str, tuple[int
         choices = piece.sort().to_pylist()
         for name in typed:
             if found := process.extractOne(name[:_COMPARED_CHARS], choices, scorer=OSA.distance):
-                best[name] = min(answer := (found[1], found[0]), best.get(name, answer))
+                choice, edits, _ = found
+                best[name] = min((edits, choice), best.get(name, (edits, choice)))
     return best
 
 

@@ -16,8 +16,9 @@ def shorten(value: object, length: int = 80) -> str:
 
 
 def format_size(size: int) -> str:
-    unit, name = next((pair for pair in ((1e9, "GB"), (1e6, "MB")) if size >= pair[0]), (1e3, "kB"))
-    return f"{size / unit:,.1f} {name}"
+    if size >= 1e9:
+        return f"{size / 1e9:,.1f} GB"
+    return f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:,.1f} kB"
 
 
 def format_duration(seconds: float) -> str:

@@ -53,7 +53,8 @@ class Coverage:
             for lost, row_id, text in zip(*(column.to_pylist() for column in lossy.columns), strict=True):
                 self._lost.add(lost, row_id, text or "")
         for overlong in self._overlong:
-            if (name := overlong.column.name) in table.column_names:
+            name = overlong.column.name
+            if name in table.column_names:
                 overlong.add(table["id"], overlong.column.count_frames(table[name]))
             elif estimates and name in estimates:
                 overlong.add(table["id"], estimates[name])

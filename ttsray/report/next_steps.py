@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ttsray.core import storage
 from ttsray.core.database import Database
-from ttsray.core.tables import with_columns
+from ttsray.core.tables import with_null_columns
 from ttsray.core.wording import counted
 from ttsray.report.rejected import rejected_batches
 from ttsray.sources.recordings import LONG_ROW_S
@@ -114,9 +114,8 @@ def _for_lengths(dataset: StoredDataset, database: Database) -> Iterator[NextSte
 
 
 def _rejected_rows(dataset: StoredDataset) -> Iterator[pa.Table]:
-    for table in map(pa.table, rejected_batches(dataset, _REJECTED.names)):
-        is_timed = "duration_s" in table.column_names  # earlier releases did not note it
-        yield table if is_timed else with_columns(table, duration_s=pa.nulls(len(table)))
+    for batch in rejected_batches(dataset, _REJECTED.names):
+        yield with_null_columns(pa.table(batch), _REJECTED)  # earlier releases did not note the duration
 
 
 def _flags_to_leave_out(dataset: StoredDataset, audit: Audit) -> list[str]:

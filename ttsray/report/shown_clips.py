@@ -54,12 +54,11 @@ def load_clips(
         values = [(name, _value_text(row[name])) for name in scalars if row[name] is not None]
         speaker = shorten(row.get("speaker") or "")
         clips[number] = ShownClip(shorten(row["id"], 200), speaker, *_texts(row), row["duration_s"], sound, values)
-    mute = [sound.note for sound in sounds.values() if not sound.mp3_base64]
-    if not mute:
+    faults = [sound.note for sound in sounds.values() if not sound.mp3_base64]
+    if not faults:
         return clips, []
-    return clips, [
-        f"{len(mute)} of the page's {counted(len(clips), 'clip')} had no audio to read. {printable(mute[0])}"
-    ]
+    warning = f"{len(faults)} of the page's {counted(len(clips), 'clip')} had no audio to read. {printable(faults[0])}"
+    return clips, [warning]
 
 
 def decode_clips(

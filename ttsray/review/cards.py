@@ -76,7 +76,8 @@ def _pieces(text: str, spans: Sequence[tuple[int, int]]) -> Iterator[str]:
     """Plain and marked in turn. The browser counts characters otherwise, so it gets no positions."""
     done = 0
     for start, end in spans:
-        if end > (start := max(start, done)):
+        start = max(start, done)
+        if end > start:
             yield from (text[done:start], text[start:end])
             done = end
     yield text[done:]

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.rows import DROPPED
-from ttsray.core.tables import positions_in
+from ttsray.core.tables import equals, positions_in
 from ttsray.review.tables import COLUMNS, kept_rows, left_out_rows, nameable, uncorrected
 from ttsray.store.corrections.bindings import read_bindings
 from ttsray.store.dataset import StoredDataset
@@ -100,10 +100,13 @@ class Catalog:
     def named(self, ids: Collection[str]) -> dict[str, list[int]]:
         """For each id, the row that has it, or those that were cut from the recording that has."""
         ids = list(ids)
-        rows = defaultdict(
-            list, {id_: [row] for id_, row in zip(ids, self.find(ids).tolist(), strict=True) if row >= 0}
-        )
-        others = [id_ for id_ in ids if id_ not in rows]
+        rows: dict[str, list[int]] = defaultdict(list)
+        others = []
+        for id_, row in zip(ids, self.find(ids).tolist(), strict=True):
+            if row >= 0:
+                rows[id_] = [row]
+            else:
+                others.append(id_)
         if others and "recording" in self.table.column_names:
             found = positions_in(self.strings("recording"), pa.array(others, pa.string()))
             for row in np.flatnonzero(found >= 0).tolist():
@@ -130,16 +133,16 @@ class Catalog:
 
     def _read_reasons(self) -> None:
         """Sets ``rejected``, each reason's rows, and ``has_reason``. Rows that a run has let in are among them."""
-        overruled = {
-            binding.clips[0]: binding.target.reason
-            for binding in self.bindings
-            if binding.edit.field == "drop" and len(binding.clips) == 1 and binding.target and binding.target.reason
-        }
+        overruled = {}
+        for binding in self.bindings:
+            reason = binding.target.reason if binding.target else None
+            if reason and binding.edit.field == "drop" and len(binding.clips) == 1:
+                overruled[binding.clips[0]] = reason
         found = zip(self.find(list(overruled)).tolist(), overruled.values(), strict=True)
         self._overruled = {row: reason for row, reason in found if row >= 0 and not self.is_rejected(row)}
         rows, reasons = defaultdict(list), self._left_out["reason"]
         for reason in set(pc.unique(reasons).to_pylist()) - {DROPPED}:
-            rows[reason] = (self.kept + np.flatnonzero(pc.equal(reasons, reason).to_numpy())).tolist()
+            rows[reason] = (self.kept + np.flatnonzero(equals(reasons, reason))).tolist()
         for row, reason in self._overruled.items():
             rows[reason].append(row)
         self.rejected = {reason: np.array(rows[reason]) for reason in sorted(rows, key=lambda name: -len(rows[name]))}
@@ -157,10 +160,9 @@ class Catalog:
         except (OSError, pa.ArrowInvalid):
             flags = pa.table(dict.fromkeys(_FLAG_COLUMNS, pa.array([], pa.string())))
         rows = positions_in(flags["id"], self.table["id"])
-        self.flagged = {
-            name: _once_each(rows[pc.equal(flags["flag"], name).to_numpy()])
-            for name in pc.unique(flags["flag"]).to_pylist()
-        }
+        self.flagged: dict[str, np.ndarray] = {}
+        for name in pc.unique(flags["flag"]).to_pylist():
+            self.flagged[name] = _once_each(rows[equals(flags["flag"], name)])
         worst = _once_each(rows)
         self.order = np.concatenate([worst, self._by_id[~np.isin(self._by_id, worst)]])
         self._flags, self._flags_by_row = flags.select(["flag", "detail"]), np.argsort(rows, kind="stable")

@@ -35,6 +35,11 @@ class _RowEdit(NamedTuple):
     rows: int
     """How many it holds for."""
 
+    @property
+    def precedence(self) -> tuple[bool, int, bool]:
+        """Of two cells for one field, the greater counts."""
+        return self.is_of_clip, self.layer, self.has_present_id
+
 
 class CorrectedRows:
     def __init__(self, catalog: Catalog, sheets: Sequence[CorrectionSheet]) -> None:
@@ -74,7 +79,7 @@ class CorrectedRows:
 
     def correction(self, row: int) -> Correction:
         """As a run has it: a clip's own cells go before its recording's, and a drop of either counts."""
-        row_edits = sorted(self._row_edits.get(row, ()), key=lambda own: own[:3])
+        row_edits = sorted(self._row_edits.get(row, ()), key=lambda own: own.precedence)
         row_edits = [own for own in row_edits if own.is_of_clip or own.edit.field not in TIMES]
         cells = {own.edit.field: own.edit.value for own in row_edits}
         if self._drops(row, of_clip=True) or self._drops(row, of_clip=False):
@@ -175,7 +180,7 @@ class CorrectedRows:
         }
         edits = [binding.edit for binding in self._implied if binding.is_implied_by(speakers)]
         edits += [edit for _, edit in self._edits([id_ for id_ in speakers if id_.startswith(MERGE)])]
-        merges = {label: edit.value for edit in edits if (label := edit.merged_label)}
+        merges = {edit.merged_label: edit.value for edit in edits if edit.merged_label}
         if merges == self.merges:
             return False
         self.merges = merges

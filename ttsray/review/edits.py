@@ -109,7 +109,8 @@ class Edits:
         """Unless one has changed since the page showed it."""
         cells: NewCells = {}
         for field, value in values.items():
-            if (now := getattr(self._rows.correction(row), field)) not in (was.get(field), value):
+            now = getattr(self._rows.correction(row), field)
+            if now not in (was.get(field), value):
                 change = f"set to “{now}”" if now else "changed back"
                 name = field.removesuffix("_s")
                 raise Conflict(f"The {name} was {change} elsewhere. Repeat your edit to replace that.")

@@ -92,7 +92,8 @@ class Server:
             return web.Response(status=404, text=f"The audio cannot be played: {rejection.detail}.")
 
     async def _act(self, request: web.Request) -> web.Response:
-        if (name := request.match_info["action"]) not in REQUESTS:
+        name = request.match_info["action"]
+        if name not in REQUESTS:
             return web.Response(status=404)
         try:
             action = REQUESTS[name].model_validate_json(await request.read())
@@ -106,5 +107,6 @@ class Server:
         try:
             code, answer = 200, action.run(self._session)
         except (TtsrayError, OSError) as error:
-            code, answer = 409 if isinstance(error, Conflict) else 400, {"error": str(error)}
+            code = 409 if isinstance(error, Conflict) else 400
+            answer = {"error": str(error)}
         return code, answer | {"status": self._session.status(), "shown": self._session.clips(action.shown)}

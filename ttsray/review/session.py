@@ -52,7 +52,8 @@ class Session:
     def command(self) -> str:
         """What applies the corrections."""
         is_known = self.file.location in corrections_files(self._out, named_file(self._rows.catalog.dataset))
-        return shlex.join(["ttsray", "update", self._out, *([] if is_known else ["--corrections", self.file.location])])
+        option = [] if is_known else ["--corrections", self.file.location]
+        return shlex.join(["ttsray", "update", self._out, *option])
 
     def status(self) -> dict[str, Any]:
         self._refresh()
@@ -167,7 +168,8 @@ class Session:
         return {}
 
     def _row_of(self, id_: str) -> int:
-        if (row := int(self._rows.catalog.find([id_])[0])) < 0:
+        row = int(self._rows.catalog.find([id_])[0])
+        if row < 0:
             raise UsageError(f"The dataset has no clip “{id_}” now. Reload the page.")
         return row
 
@@ -229,7 +231,8 @@ class Session:
                 self._problems.append(str(error))
 
     def _follow_dataset(self) -> None:
-        if (stats := self._stat()) != self._stats:
+        stats = self._stat()
+        if stats != self._stats:
             dataset = open_dataset(self._out)
             files = self._layers(dataset)
             self._rows = CorrectedRows(Catalog(dataset), [file.read() for file in files])
@@ -242,7 +245,8 @@ class Session:
 
     def _in_own_file(self, change: _Change) -> _Change:
         """Another named file has taken the place of the one that the change may have touched."""
-        return _Change(*({cell: cells[cell] for cell in cells if cell.layer == self._layer} for cells in change))
+        cells = [cell for cell in change.after if cell.layer == self._layer]
+        return _Change({cell: change.before[cell] for cell in cells}, {cell: change.after[cell] for cell in cells})
 
     def _follow_files(self) -> None:
         sheets = [file.read() for file in self._files]
@@ -255,5 +259,7 @@ class Session:
         """A spreadsheet saves the file as it was on opening. That shows as cells that are back at an earlier value."""
         again: NewCells = {}
         for before, after in self._changes[self._first_watched :]:
-            again |= {cell: after[cell] for cell in after if again.get(cell, self._rows.value(cell)) == before[cell]}
+            for cell, value in after.items():
+                if again.get(cell, self._rows.value(cell)) == before[cell]:
+                    again[cell] = value
         return {cell: value for cell, value in again.items() if value != self._rows.value(cell)}

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ttsray.core.rows import AUDIO_REF_COLUMNS, DROPPED, LABELS, VOICE, original_of
-from ttsray.core.tables import positions_in, take_or_null, with_columns
+from ttsray.core.tables import positions_in, take_or_null, with_columns, with_null_columns
 from ttsray.store import attic
 from ttsray.store.corrections.bindings import Binding
 from ttsray.store.corrections.sheet import TIMES
@@ -89,11 +89,11 @@ def _is_shown(field: pa.Field) -> bool:
 
 def _listed(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """With the labels that steps made in place of their corrections, which the file may no longer hold."""
-    for label in (label for label in LABELS if original_of(label) in table.column_names):
-        made = pc.coalesce(table[original_of(label)], table[label])
-        table = with_columns(table, **{label: pc.if_else(pc.equal(made, ""), None, made)})
-    columns = [table[name] if name in table.column_names else pa.nulls(len(table)) for name in schema.names]
-    return pa.table(columns, schema.names).cast(schema)
+    for label in LABELS:
+        if original_of(label) in table.column_names:
+            made = pc.coalesce(table[original_of(label)], table[label])
+            table = with_columns(table, **{label: pc.if_else(pc.equal(made, ""), None, made)})
+    return with_null_columns(table, schema).select(schema.names).cast(schema)
 
 
 def _filled(rows: pa.Table, others: pa.Table, names: Sequence[str]) -> pa.Table:

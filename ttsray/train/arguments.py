@@ -14,9 +14,10 @@ from ttsray.core.errors import UsageError
 def whole_number(name: str, value: Any, minimum: int | None = None) -> int:
     if isinstance(value, torch.Tensor | np.ndarray) and value.ndim == 0:
         value = value.item()
-    is_number = isinstance(value, Real)
-    if not is_number or value % 1 != 0 or (minimum is not None and value < minimum):
-        raise UsageError(f"{name}={value!r} must be a whole number{'' if minimum is None else f', {minimum} or more'}.")
+    is_whole = isinstance(value, Real) and value % 1 == 0
+    if not is_whole or (minimum is not None and value < minimum):
+        least = "" if minimum is None else f", {minimum} or more"
+        raise UsageError(f"{name}={value!r} must be a whole number{least}.")
     return int(value)
 
 

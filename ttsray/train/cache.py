@@ -42,7 +42,7 @@ class Cache:
         with explaining_errors(self._root), locked(self._root / "lock"):
             self._folder.mkdir(0o700, exist_ok=True)
             if not (self._folder / _IN_USE).exists():
-                self._take_over()
+                self._link_earlier_packs()
             descriptor = open_private(self._folder / _IN_USE, os.O_RDWR | os.O_CREAT | os.O_TRUNC)
             weakref.finalize(self, os.close, descriptor)
             fcntl.flock(descriptor, fcntl.LOCK_SH)
@@ -68,7 +68,8 @@ class Cache:
         with explaining_errors(self._root):
             if any(self._lacking(name) for name in names):
                 with locked(self._folder / "lock"):
-                    self._add_packs({name: shards for name in names if (shards := self._lacking(name))}, read)
+                    lacking = {name: self._lacking(name) for name in names}
+                    self._add_packs({name: shards for name, shards in lacking.items() if shards}, read)
             return {name: packs.join(packs.read_index(self._index(name)), self._keys, self._folder) for name in names}
 
     def arrays(self, names: Sequence[str], make: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
@@ -105,15 +106,18 @@ class Cache:
             pack = packs.Pack(bytes=(self._folder / file).stat().st_size, shards=places[name])
             packs.write_index(self._index(name), packs.read_index(self._index(name)) | {file: pack})
 
-    def _take_over(self) -> None:
+    def _link_earlier_packs(self) -> None:
         """Link the packs of the dataset's other states that serve this one too."""
-        offered: dict[str, packs.PackIndex] = {}
+        indexes: dict[str, packs.PackIndex] = {}
         folders: dict[str, Path] = {}
         for marker in self._root.glob(f"*/{_IN_USE}"):
-            for path in marker.parent.glob("*.json") if marker.read_bytes() == self._location else ():
-                offered.setdefault(path.name, {}).update(index := packs.read_index(path))
+            if marker.read_bytes() != self._location:
+                continue
+            for path in marker.parent.glob("*.json"):
+                index = packs.read_index(path)
+                indexes.setdefault(path.name, {}).update(index)
                 folders |= dict.fromkeys(index, marker.parent)
-        for name, index in offered.items():
+        for name, index in indexes.items():
             kept = packs.worth_keeping(index, self._keys)
             for file in kept:
                 with suppress(OSError):  # on a disk that has no links, the shards are read again

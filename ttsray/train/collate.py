@@ -50,13 +50,15 @@ def _number_type(column: Column) -> torch.dtype:
 
 
 def _padded(column: Column, rows: list[torch.Tensor]) -> dict[str, torch.Tensor]:
-    name, axis, extra = column.name, column.frame_axis, {}
+    name, axis, pad_id = column.name, column.frame_axis, column.pad_id or 0
     assert axis is not None
+    extra = {}
     if axis == 0:
-        padded, lengths = pad_rows(rows, column.pad_id or 0)
+        padded, lengths = pad_rows(rows, pad_id)
     else:
         shapes = torch.tensor([row.shape for row in rows])
-        padded, lengths = rows[0].new_full([len(rows), *shapes.amax(0).tolist()], column.pad_id or 0), shapes[:, axis]
+        lengths = shapes[:, axis]
+        padded = rows[0].new_full([len(rows), *shapes.amax(0).tolist()], pad_id)
         for target, row in zip(padded, rows, strict=True):
             target[tuple(map(slice, row.shape))] = row
         extra = {f"{name}_shapes": shapes} if column.shape.count(None) > 1 else {}
@@ -97,7 +99,8 @@ def pad_rows(rows: list[torch.Tensor], value: int) -> tuple[torch.Tensor, torch.
 
 def take_columns(items: Sequence[Item | None], names: Sequence[str], reader: str) -> list[list[torch.Tensor]]:
     present = [item for item in items if item is not None]
-    if present and (missing := [name for name in names if name not in present[0]]):
+    missing = [name for name in names if present and name not in present[0]]
+    if missing:
         raise UsageError(
             f"{reader} needs {' and '.join(missing)}, which these items lack. Check columns= and the dataset's recipe."
         )

@@ -36,14 +36,16 @@ def _other_maker(name: str, first: DatasetInfo, second: DatasetInfo) -> str | No
     if ours.fingerprint == theirs.fingerprint or section == other_section == "audio":  # samples are samples
         return None
     settings, other_settings = first.settings_of(name), second.settings_of(name)
-    if (kind := settings.get("kind", "")) != other_settings.get("kind", ""):
+    kind = settings.get("kind", "")
+    if kind != other_settings.get("kind", ""):
         return f"{section}.kind is {kind} in one and {other_settings.get('kind')} in the other"
     if files := _other_files(section, ours, theirs):
         return files
     is_own = ":" in kind
-    for key in settings:
-        if (is_own or key not in _NEUTRAL_SETTINGS) and settings[key] != other_settings.get(key, settings[key]):
-            return f"{section}.{key} is {settings[key]!r} in one and {other_settings[key]!r} in the other"
+    for key, value in settings.items():
+        matters = is_own or key not in _NEUTRAL_SETTINGS
+        if matters and value != other_settings.get(key, value):
+            return f"{section}.{key} is {value!r} in one and {other_settings[key]!r} in the other"
     return f"the code or the inputs of {kind} differed" if is_own else None
 
 

@@ -79,7 +79,9 @@ def _checked(
     if len(values) <= numbers.max():
         raise UsageError(f"weights has {len(values)} numbers for {int(numbers.max()) + 1} groups. Give one for each.")
     numbers = numbers.astype(np.uint32)
-    if len(empty := np.flatnonzero((np.bincount(numbers, minlength=len(values)) == 0) & (values > 0))):
+    sizes = np.bincount(numbers, minlength=len(values))
+    empty = np.flatnonzero((sizes == 0) & (values > 0))
+    if len(empty):
         raise UsageError(f"weights gives {values[empty[0]]} to group {empty[0]}, which has no item.")
     if not values.any():
         raise UsageError("All weights are 0. Give some group more.")

@@ -114,7 +114,8 @@ def plan_rounds(
         items = np.concatenate([waiting, items])
         plan = make_plan(lengths, items, shape, seed and f"{seed} round {number}")
         waiting = items if plan.repeats else items[:0]
-        plans += [] if plan.repeats or not len(items) else [plan]
+        if len(items) and not plan.repeats:
+            plans.append(plan)
     if len(waiting) or not plans:
         items = np.concatenate([plans.pop().items, waiting]) if plans else waiting
         plans.append(make_plan(lengths, items, shape, seed and f"{seed} last round"))

@@ -46,7 +46,8 @@ class OwnLoopSampler(Sampler[list[int]]):
 
     def _check_loop(self) -> None:
         self._refuse_frameworks()
-        if self._assumed_one_process and (ranks := find_rank(None, None)[0]) > 1:
+        ranks = find_rank(None, None)[0] if self._assumed_one_process else 1
+        if ranks > 1:
             raise UsageError(
                 f"This {type(self).__name__} was made before torch.distributed started, so all {ranks} ranks would "
                 "train on the same batches. Make it later, or use ttsray.train.SpeechLoader, which finds its rank."

@@ -35,15 +35,16 @@ class MixedDataset(Dataset[dict[str, Any]]):
         shared_speakers: bool = False,
         known_speakers: Sequence[Sequence[Any]] = (),
     ) -> None:
-        if not (isinstance(datasets, Sequence) and datasets and all(isinstance(d, SpeechDataset) for d in datasets)):
+        is_list = isinstance(datasets, Sequence) and len(datasets) > 0
+        if not is_list or not all(isinstance(data, SpeechDataset) for data in datasets):
             raise UsageError("MixedDataset takes a list of SpeechDatasets, as in [SpeechDataset(a), SpeechDataset(b)].")
         self.datasets = tuple(datasets)
-        first = datasets[0]
         names = [dict.fromkeys([*data.columns, *data.collate.columns]) for data in datasets]
         self.columns = tuple(name for name in names[0] if all(name in own for own in names))
         for one, other in itertools.permutations(datasets, 2):
             _check_pair(one, other)
-        self.collate = PaddingCollator({k: v for k, v in first.collate.columns.items() if k in self.columns})
+        declared = datasets[0].collate.columns
+        self.collate = PaddingCollator({name: column for name, column in declared.items() if name in self.columns})
         self._starts = list(itertools.accumulate(map(len, datasets), initial=0))
         self._names_prompt = all(data._prompt_columns for data in datasets)
         numbers = _known_numbers(known_speakers, shared_speakers)
@@ -116,7 +117,8 @@ def _check_pair(one: SpeechDataset, other: SpeechDataset) -> None:
                 raise UsageError(f"{refusal}: {name} means different things in them, since {cause}. {leave_out}")
         elif name not in ours.info.carried_columns:
             raise UsageError(f"{refusal}: only the first has {name}. {leave_out}")
-    if (unit := _length_unit(ours)) != _length_unit(theirs):
+    unit = _length_unit(ours)
+    if unit != _length_unit(theirs):
         raise UsageError(f"{refusal}: one's lengths count {unit}, and the other's {_length_unit(theirs)}.")
     rates = {dataset.length_column.frames_per_s for dataset in (ours, theirs) if dataset.length_column} - {None}
     if len(rates) > 1:

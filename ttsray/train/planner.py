@@ -124,8 +124,10 @@ class EpochPlanner:
         if now - least <= _NOTABLE_WASTE:
             return
         factor = 2
-        while (then := waste(factor)) - least > _NOTABLE_WASTE / 2:
+        then = waste(factor)
+        while then - least > _NOTABLE_WASTE / 2:
             factor *= 2
+            then = waste(factor)
         factor = min(factor, for_all)
         limits = " and ".join(f"cache_gb={factor * shards.cache_gb:g}" for shards in self._streamed)
         warnings.warn(
@@ -223,7 +225,8 @@ class EpochPlanner:
 
     def _check_fit(self, shape: StepShape) -> None:
         longest = int(self._lengths.argmax())
-        if not shape.capacity(length := int(self._lengths[longest])):
+        length = int(self._lengths[longest])
+        if not shape.capacity(length):
             count = np.count_nonzero(self._lengths > (shape.max_tokens or 0))
             raise UsageError(
                 f"Item {longest} has length {length}, more than max_tokens={shape.max_tokens} (items that are too "

@@ -72,7 +72,8 @@ class BucketSampler(OwnLoopSampler):
         The trainer does the counting because a DataLoader draws batches ahead of it.
         """
         steps_done = whole_number("steps_done", steps_done, 0)
-        if steps_done > (steps := len(self._planned())):
+        steps = len(self._planned())
+        if steps_done > steps:
             raise UsageError(
                 f"steps_done={steps_done}, but this loop has only {steps} steps. "
                 "Count the batches since the epoch began or, if a state was loaded in it, since then."

@@ -134,7 +134,8 @@ def clean_table(rows: pa.Table, steps: Sequence[str]) -> list[str]:
 
 def columns_read(steps: Sequence[str]) -> list[str]:
     pinyin = [PINYIN_COLUMN] if CORPUS_PINYIN in steps else []
-    return ["text", *pinyin, *(["language", LANGUAGE_CODE] if ESPEAK in steps else [])]
+    language = ["language", LANGUAGE_CODE] if ESPEAK in steps else []
+    return ["text", *pinyin, *language]
 
 
 def clean_or_reject(batch: Mapping[str, Sequence[Any]], steps: Sequence[str]) -> list[str | Rejection]:

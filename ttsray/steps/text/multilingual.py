@@ -95,7 +95,8 @@ class _Tagger:
     cangjie: Mapping[str, str] | None
 
     def __call__(self, text: str, language: str | None) -> str:
-        if not (tag := _tag(language) or _tag(self.usual)):
+        tag = _tag(language) or _tag(self.usual)
+        if not tag:
             raise Rejection("no_language", "it names no language. Give one for such rows with --set text.language=CODE")
         if tag not in self.tags:
             raise Rejection("unknown_language", f"the vocabulary has no tag for {language!r}. Chatterbox's are {_TAGS}")

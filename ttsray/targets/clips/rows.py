@@ -149,13 +149,14 @@ def load_clips(request: ExportRequest, rate: int | None, with_sides: bool, texts
         source, text = StoredClip.of(row), texts.of_row(row)
         start_s, end_s = _trim_s(row) if request.trim else (0, 0)
         own_rate, name = rate or source.rate, safe_name(row["id"])
+        label = row["language"] if code_or_label(row.get("language")) else None
         clip = ExportClip(
             id=row["id"],
             name=name.name,
             text=text.text,
             transcript=text.transcript,
             speaker=" ".join((row.get("speaker") or "").split()) or NO_SPEAKER,
-            language=request.language or (code_or_label(row.get("language")) and row["language"]),
+            language=request.language or label,
             asr_language=row.get("asr_language"),
             side=_SIDES[side],
             rate=own_rate,

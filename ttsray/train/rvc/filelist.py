@@ -55,7 +55,8 @@ class Filelist:
             self._width = self._map_array(self._rows[0].paths[1], dimensions=2).shape[1]
 
         frames = np.array([self._count_frames(row) for row in self._rows])
-        if len(long := np.flatnonzero(frames > MAX_FRAMES)):
+        long = np.flatnonzero(frames > MAX_FRAMES)
+        if len(long):
             warnings.warn(
                 f"{len(long):,} clips of {path} are cut to {MAX_FRAMES} frames, as the trainers do, and lose the rest. "
                 f"The first is on line {self._rows[long[0]].line}.",
@@ -85,8 +86,9 @@ class Filelist:
             raise UsageError(f"{self._path} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from error
         separator = next((mark for mark in "|\t;," if mark in text), "|")  # a spreadsheet saves with its own
         rows: list[_Row] = []
-        for line, entry in enumerate(re.split(r"\r\n|\r|\n", text), 1):
-            if not (entry := entry.strip().rstrip(f"{separator} ")):
+        for line, written in enumerate(re.split(r"\r\n|\r|\n", text), 1):
+            entry = written.strip().rstrip(f"{separator} ")
+            if not entry:
                 continue
             with self._naming(line):
                 *paths, speaker = (field.strip() for field in next(csv.reader([entry], delimiter=separator)))
@@ -146,7 +148,8 @@ class Filelist:
         return track
 
     def _locate(self, path: str) -> Path:
-        if not (located := self._root / path).is_file():
+        located = self._root / path
+        if not located.is_file():
             raise _BadRow(f"there is no file {str(located)!r}")
         return located
 

@@ -4,6 +4,7 @@ Parquet keeps an array's length inside its compressed pages, but the footer coun
 frames come at a steady rate, that count and the rows' durations leave only one possible length for each row.
 """
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -42,18 +43,18 @@ def survey_shard(
         groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
         names = [field.name for field in file.schema_arrow for _ in range(_count_leaves(field.type))]
     length_leaf = names.index(Length.of(dataset).source)
-    chunks = [
-        (group.column(leaf), wanted[name], group.num_rows)
-        for group in groups
-        for leaf, name in enumerate(names)
-        if name in wanted
-    ]
+    stored_bytes = cached_bytes = 0
+    for group, (leaf, name) in itertools.product(groups, enumerate(names)):
+        if name in wanted:
+            chunk = group.column(leaf)
+            stored_bytes += chunk.total_compressed_size
+            cached_bytes += _cached_bytes(chunk, wanted[name], group.num_rows)
     return ShardSurvey(
         rows,
         group_rows=[group.num_rows for group in groups],
         group_values=[group.column(length_leaf).num_values for group in groups],
-        stored_bytes=sum(chunk.total_compressed_size for chunk, _, _ in chunks),
-        cached_bytes=sum(_cached_bytes(*chunk) for chunk in chunks),
+        stored_bytes=stored_bytes,
+        cached_bytes=cached_bytes,
     )
 
 
