@@ -12,6 +12,7 @@ from tests.projects import find_problems
 from tests.targets.clip_corpus import export, prepare, prepared, tone
 from ttsray import UsageError
 from ttsray.report import write_report
+from ttsray.review.session import Session
 from ttsray.steps import Column, Step
 from ttsray.store import upgrade
 from ttsray.store.dataset import open_dataset
@@ -136,6 +137,15 @@ def test_the_printed_advice_keeps_the_clips_whose_tokens_lack_only_punctuation(t
         flags = re.search(r"--without-flags ([\w,]+)", advice)[1]
         export(out, "nemo", tmp_path / f"to{number}", "--without-flags", flags)
         assert exported(tmp_path / f"to{number}") == ["dash"]
+
+
+def test_the_review_page_calls_wrong_only_the_clips_that_no_trainer_gets(tmp_path):
+    out = judged(tmp_path, [{"id": "letter", "text": "to Москва"}, {"id": "dash", "text": "so — “yes”"}, ROWS[0]])
+    write_report(open_dataset(out))
+    session = Session(str(out))
+    clips = session.page(flag="unknown_chars")["clips"]
+    assert {clip["id"]: clip["is_wrong"] for clip in clips} == {"letter": True, "dash": False}
+    assert session.status()["wrong"] == 1
 
 
 @pytest.mark.parametrize("cache_gb", [None, 1])

@@ -8,7 +8,6 @@ from ttsray.core.rows import TEXT_RULES
 from ttsray.review.corrected import CorrectedRows
 from ttsray.review.sound import LONGEST_PLAYED_S, MARGIN_S, has_sound
 from ttsray.review.tables import SCORES
-from ttsray.store.audit.findings import WRONG_FLAGS
 from ttsray.text.wordmatch import differences
 from ttsray.text.words import UNWRITTEN_SPEECH
 
@@ -43,7 +42,7 @@ def card(rows: CorrectedRows, number: int) -> dict[str, Any]:
         "is_rejected": not rows.is_listed[number],
         "rejection": _rejection(row, text),
         "flags": flags,
-        "is_wrong": any(flag["flag"] in WRONG_FLAGS for flag in flags),
+        "is_wrong": any(rows.catalog.keeps_from_trainers(flag["flag"], number) for flag in flags),
         "correction": correction._asdict(),
         "text_pieces": list(_pieces(text, [span for span, _ in spans])),
         "heard_pieces": list(_pieces(heard, [span for _, span in spans])),

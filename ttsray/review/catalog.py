@@ -14,10 +14,12 @@ import pyarrow.compute as pc
 from ttsray.core.rows import DROPPED
 from ttsray.core.tables import equals, positions_in
 from ttsray.review.tables import COLUMNS, kept_rows, left_out_rows, nameable, uncorrected
+from ttsray.store.audit.findings import WRONG_FLAGS
 from ttsray.store.corrections.bindings import read_bindings
 from ttsray.store.dataset import StoredDataset
 from ttsray.store.files import read_table
 from ttsray.store.flags import FLAGS_NAME, has_current_flags
+from ttsray.store.select import losing_speech
 
 NO_LABEL = "(no label)"
 
@@ -43,6 +45,7 @@ class Catalog:
         self._rejected_sources = rejected["recording" if "recording" in rejected.column_names else "id"]
         self._read_reasons()
         self._read_flags()
+        self._loses_speech = self._find_losing_speech()
 
     def __len__(self) -> int:
         return len(self.table)
@@ -121,6 +124,17 @@ class Catalog:
     def flags_of(self, number: int) -> list[dict[str, str]]:
         places = self._flags_by_row[slice(*np.searchsorted(self._flagged_rows, [number, number + 1]))]
         return [self._flags.slice(place, 1).to_pylist()[0] for place in places]
+
+    def keeps_from_trainers(self, flag: str, rows: np.ndarray | int) -> np.ndarray:
+        """For rows that have the flag. One whose tokens lack only punctuation still reaches them."""
+        return np.asarray(self._loses_speech[rows] if flag == "unknown_chars" else flag in WRONG_FLAGS)
+
+    def _find_losing_speech(self) -> np.ndarray:
+        losing = np.zeros(len(self), bool)
+        if "unknown_chars" in self.flagged and "lost_chars" in self.dataset.columns:
+            losing[self.flagged["unknown_chars"]] = True
+            losing[: self.kept] = losing_speech(self.dataset, losing[: self.kept])
+        return losing
 
     @functools.cached_property
     def _numbered_ids(self) -> dict[str, str | None]:

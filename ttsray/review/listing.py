@@ -69,6 +69,13 @@ class ClipListing:
                 marked[numbers[~rows.is_outdated(flag, numbers)]] = True
         return marked
 
+    def wrong(self, rows: CorrectedRows) -> np.ndarray:
+        """Which rows a flag keeps from trainers."""
+        marked = np.zeros(len(self._catalog), bool)
+        for flag, numbers in self._catalog.flagged.items():
+            marked[numbers] |= self._catalog.keeps_from_trainers(flag, numbers) & ~rows.is_outdated(flag, numbers)
+        return marked
+
     def _order(self, sort: str) -> np.ndarray:
         """Rows without a value come last."""
         if sort not in self.sorts:

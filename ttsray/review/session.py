@@ -18,7 +18,6 @@ from ttsray.review.catalog import NO_LABEL, Catalog
 from ttsray.review.corrected import CorrectedRows
 from ttsray.review.edits import Choice, Conflict, Edits, NewCells, Shown, one_line
 from ttsray.review.listing import ClipListing, Filters
-from ttsray.store.audit.findings import WRONG_FLAGS
 from ttsray.store.corrections.file import CORRECTIONS_NAME, CorrectionsFile, corrections_files, locked
 from ttsray.store.corrections.pending import named_file
 from ttsray.store.dataset import INFO_NAME, StoredDataset, open_dataset
@@ -73,7 +72,7 @@ class Session:
             "rows": sum(counts.values()),
             "kept": int(np.count_nonzero(is_kept)),
             "kept_s": float(self._rows.durations_s.sum(where=is_kept)),
-            "wrong": int(np.count_nonzero(is_kept & self._listing.flagged(self._rows, WRONG_FLAGS))),
+            "wrong": int(np.count_nonzero(is_kept & self._listing.wrong(self._rows))),
             "flags": self._listing.flag_counts(self._rows),
             "reasons": {reason: len(rows) for reason, rows in catalog.rejected.items()},
             "sorts": self._listing.sorts,

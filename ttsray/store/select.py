@@ -133,11 +133,11 @@ def fit_to_train_on(
     if not keep_flagged:
         for flag in WRONG_FLAGS:
             flagged = ~_unflagged(dataset, [flag])
-            leave_out(flag, _losing_speech(dataset, flagged) if flag == "unknown_chars" else flagged)
+            leave_out(flag, losing_speech(dataset, flagged) if flag == "unknown_chars" else flagged)
     return Selected(keep, left_out, _doubt(dataset, judged, judged & ~keep))
 
 
-def _losing_speech(dataset: StoredDataset, lossy: np.ndarray) -> np.ndarray:
+def losing_speech(dataset: StoredDataset, lossy: np.ndarray) -> np.ndarray:
     """Of the rows whose tokens lack characters, those that lack something which is said."""
     losing = lossy.copy()
     for shard, place in with_places(dataset.info.shards):
