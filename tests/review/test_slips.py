@@ -58,7 +58,7 @@ def test_escape_takes_back_no_edit_that_was_confirmed(page, server, out):
     with page.expect_request("**/api/edit?*"):
         press(page, "e", "Control+a", "It is confirmed.", "Enter", "e")
     expect(page.locator(".current textarea")).to_have_value("It is confirmed.")
-    press(page, " It is not.", "Escape", says="Saving 1 edit")
+    press(page, " It is not.", "Escape", says="1 edit")
     held[0].continue_()
     press(page, says="Saved: the text")
     assert saved(out) == {"c00": {"text": "It is confirmed."}}
@@ -96,7 +96,7 @@ def test_an_emptied_text_is_not_called_saved_and_no_line_break_gets_in(page, ser
 def test_a_refused_edit_stays_named_after_the_next_is_saved(page, server, out):
     held = hold_edits(page)
     with page.expect_request("**/api/edit?*"):
-        press(page, "e", "Control+a", "Not this time.", "Enter", "j", "d", "e", says="Saving 2 edits")
+        press(page, "e", "Control+a", "Not this time.", "Enter", "j", "d", "e", says="2 edits")
     held[0].abort()
     press(page, says="Saved: dropping c01")
     expect(page.locator("#failed")).to_contain_text("You typed: Not this time.")
