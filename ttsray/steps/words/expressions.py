@@ -34,13 +34,16 @@ _ENGLISH_PARTS = {"2": ["half"], "4": ["quarter"]}
 
 def readings_of(match: re.Match[str], numerals: Numerals, *, is_day: bool) -> list[str]:
     """Of a match of ``EXPRESSION`` that has a number or a currency. ``is_day`` says that a month stands beside it."""
-    if digits := match["ordinal"] or match["dotted"] or (match[0].isdecimal() and match[0]):
-        counts = [form + "." * bool(match["dotted"]) for form in numerals.counts(digits)]
-        ordinals = numerals.ordinals(digits)
-        if is_day and len(digits) <= 2 and numerals.code == "en":
-            return [*(frame.format(form) for frame in _ENGLISH_DAYS for form in ordinals), *counts]
-        return distinct([*ordinals, counts[0]] if match["ordinal"] else [*counts, *ordinals])
-    return _spelled_out(_templates(match, numerals), numerals, with_ordinals=bool(match["date"]))
+    digits = match["ordinal"] or match["dotted"] or match[0]
+    if not digits.isdecimal():
+        return _spelled_out(_templates(match, numerals), numerals, with_ordinals=bool(match["date"]))
+    stop = "." if match["dotted"] else ""
+    counts = [form + stop for form in numerals.counts(digits)]
+    ordinals = numerals.ordinals(digits)
+    if is_day and len(digits) <= 2 and numerals.code == "en":
+        days = [frame.format(form) for frame in _ENGLISH_DAYS for form in ordinals]
+        return [*days, *counts]
+    return distinct([*ordinals, counts[0]] if match["ordinal"] else [*counts, *ordinals])
 
 
 def _templates(match: re.Match[str], numerals: Numerals) -> list[str]:
@@ -59,14 +62,18 @@ def _templates(match: re.Match[str], numerals: Numerals) -> list[str]:
         return numerals.currency_names(match["currency"])
     if match["money"]:
         return _prices(match["money"], numerals)
-    amount, unit = match["amount"] or match["decade"], "s" if match["decade"] else (match["unit"] or "").strip()
+    if match["decade"]:
+        return _measures(match["decade"], "s", numerals, is_negative=False)
+    return _measures(match["amount"], (match["unit"] or "").strip(), numerals, is_negative=bool(match["minus"]))
+
+
+def _measures(amount: str, unit: str, numerals: Numerals, *, is_negative: bool) -> list[str]:
     frames = list(numerals.units.get(unit, ()))
     if not frames or (len(unit) == 1 and unit.isalpha()):  # the m of "5m" may be said as a letter
         frames.append("{} " + unit)
-    signs = [f"{numerals.minus} ", ""] if match["minus"] else [""]
-    return [
-        sign + frame.replace("{}", form) for sign in signs for frame in frames for form in _amounts(amount, numerals)
-    ]
+    signs = [f"{numerals.minus} ", ""] if is_negative else [""]
+    ways = itertools.product(signs, frames, _amounts(amount, numerals))
+    return [sign + frame.replace("{}", form) for sign, frame, form in ways]
 
 
 def _amounts(written: str, numerals: Numerals) -> list[str]:
@@ -85,22 +92,26 @@ def _prices(written: str, numerals: Numerals) -> list[str]:
     sign = next(char for char in written if char in CURRENCIES)
     amount, names = written.replace(sign, "").strip(), numerals.currency_names(sign)
     *whole, cents = re.findall(r"\d+", amount)
-    forms = [f"{form} {name}".strip() for name in [*names, ""] for form in _amounts(amount, numerals)[:1]]
+    usual = _amounts(amount, numerals)[0]
+    forms = [f"{usual} {name}".strip() for name in [*names, ""]]
     if not (whole and len(cents) == 2):
         return forms
     large, cents = "".join(whole), str(int(cents))
     if cents == "0":
         return [f"{large} {name}" for name in names]
     smalls = [f"{cents} {name}" for name in _CENTS.get(numerals.code, "").split()] + [cents]
-    parts = itertools.product(names, (numerals.conjunction, ""), smalls)
-    alone = [] if large.strip("0") else smalls
-    return [*alone, *(f"{large} {name} {joint} {small}" for name, joint, small in parts), f"{large} {cents}", *forms]
+    ways = itertools.product(names, (numerals.conjunction, ""), smalls)
+    in_full = [f"{large} {name} {joint} {small}" for name, joint, small in ways]
+    cents_alone = [] if large.strip("0") else smalls
+    return [*cents_alone, *in_full, f"{large} {cents}", *forms]
 
 
 def _times(hour: str, minutes: str, numerals: Numerals) -> list[str]:
     names = [template.replace("{}", "") for template in numerals.units.get("h", ())]
-    joints = ["", _CLOCK.get(numerals.code, ""), *names, *[numerals.conjunction] * bool(int(minutes))]
-    return [f"{hour} {joint} {minutes if int(minutes) else ''}" for joint in joints]
+    joints = ["", _CLOCK.get(numerals.code, ""), *names]
+    if int(minutes) == 0:
+        return [f"{hour} {joint}" for joint in joints]
+    return [f"{hour} {joint} {minutes}" for joint in [*joints, numerals.conjunction]]
 
 
 def _fractions(above: str, below: str, numerals: Numerals) -> list[str]:
@@ -126,7 +137,8 @@ def _spelled_out(templates: list[str], numerals: Numerals, *, with_ordinals: boo
     for template in templates:
         pieces = re.split(r"(\d+)", template)
         numbers = max(len(pieces) // 2, 1)
-        each = max(int((_MOST_READINGS / len(templates)) ** (1 / numbers)), 3 if numbers <= 3 else 1)
+        fewest = 3 if numbers <= 3 else 1  # forms of each number
+        each = max(int((_MOST_READINGS / len(templates)) ** (1 / numbers)), fewest)
         options = [forms(piece)[:each] if piece.isdecimal() else [piece] for piece in pieces]
         readings += ["".join(chosen).replace(" ", numerals.space) for chosen in itertools.product(*options)]
     return distinct(readings)

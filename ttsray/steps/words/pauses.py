@@ -28,17 +28,14 @@ def find_pauses(wave: np.ndarray, speech: np.ndarray) -> np.ndarray:
         is_speech[:] = True
     silent_db = np.percentile(levels_db[is_speech], 90) + _SILENT_DB
 
-    pauses = []
+    is_pause = np.zeros(len(frames), bool)
     for start, end in stretches(~is_speech | (levels_db < silent_db)).tolist():
         floor_db = np.percentile(levels_db[start:end], 30)
         is_quiet = levels_db < max(silent_db, floor_db + _OVER_FLOOR_DB)
         start, end = _moved_to_quiet(start, end, is_quiet)
-        if end - start >= _SHORTEST or (end > start and (start == 0 or end == len(frames))):
-            pauses.append((start, end))
-    mask = np.zeros(len(frames), bool)
-    for start, end in pauses:
-        mask[start:end] = True
-    pauses = [] if mask.all() else stretches(mask).tolist()
+        if end - start >= _SHORTEST or start == 0 or end == len(frames):
+            is_pause[start:end] = True
+    pauses = [] if is_pause.all() else stretches(is_pause).tolist()
     first = [] if pauses and pauses[0][0] == 0 else [(0, 0)]
     last = [] if pauses and pauses[-1][1] == len(frames) else [(len(frames), len(frames))]
     return np.array([*first, *pauses, *last])

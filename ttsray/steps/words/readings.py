@@ -41,7 +41,7 @@ class Choice(NamedTuple):
 
 
 def choices(words: Sequence[str], numerals: Numerals | None) -> list[list[Choice]]:
-    """For each word. Without the language's ``numerals``, only abbreviations have any."""
+    """For each word. Without the language's ``numerals``, only an abbreviation that Whisper hears has rivals."""
     words = _with_signs_after_scales(words, numerals) if numerals else list(words)
     found = []
     for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
@@ -70,12 +70,9 @@ def _of_letters(word: re.Match[str], before: str, after: str, numerals: Numerals
     """The word may be an abbreviation, a unit or a Roman numeral."""
     opening, core, stop, closing = word.groups()
     rivals = _long_forms(core, stop, before, after, numerals) if numerals else []
-    if numerals and not rivals and (digits := _roman(core, before, is_last=bool(stop + closing))):
-        ordinals = numerals.ordinals(digits)
-        rivals = [numerals.counts(digits)[0], *ordinals, *(f"the {form}" for form in ordinals if numerals.code == "en")]
-        is_certain = len(core) > 1 and set(core) <= set("IVX") and core not in ("IV", "XX", "XXX")
-        numeral = Choice(core, distinct(rivals), None if is_certain else _SHORT_FORM_BIAS)
-        return [Choice(opening), numeral, Choice(stop + closing)]
+    digits = _roman(core, before, is_last=bool(stop + closing))
+    if numerals and digits and not rivals:
+        return [Choice(opening), _of_roman(core, digits, numerals), Choice(stop + closing)]
 
     is_inside_sentence = bool(after) and (core[0].isupper() or not after[0].isupper())
     may_be_short = bool(stop) and is_inside_sentence and len(core) <= _LONGEST_ABBREVIATION
@@ -92,11 +89,20 @@ def _long_forms(core: str, stop: str, before: str, after: str, numerals: Numeral
     forms = []
     if before[-1:].isdecimal():
         forms += [template.replace("{}", "") for template in numerals.units.get(core, ())]
-    is_marked = after[:1].isdecimal() if core.lower() == "no" else stop or (core.istitle() and not _VOWEL.search(core))
-    if is_marked:
-        entries = (entry.strip().partition(" ") for entry in _ABBREVIATIONS.get(numerals.code, "").split(";"))
-        forms += next((long.split("/") for short, _, long in entries if short == core.lower()), [])
+    looks_short = bool(stop) or (core.istitle() and not _VOWEL.search(core))
+    if core.lower() == "no":  # which also ends many sentences
+        looks_short = after[:1].isdecimal()
+    if looks_short:
+        forms += _listed_forms(core.lower(), numerals.code)
     return [form[0].upper() + form[1:] if core.istitle() else form for form in distinct(forms) if form]
+
+
+def _listed_forms(abbreviation: str, code: str) -> list[str]:
+    for entry in _ABBREVIATIONS.get(code, "").split("; "):
+        short, _, long = entry.partition(" ")
+        if short == abbreviation:
+            return long.split("/")
+    return []
 
 
 def _abbreviates(short: str, long: str) -> bool:
@@ -112,6 +118,15 @@ def _roman(core: str, before: str, is_last: bool) -> str | None:
     follows_name = before.isalpha() and before[0].isupper()
     is_likely = core in "VX" or (core == "I" and (is_last or before == "War" or len(before) > _LONGEST_ABBREVIATION))
     return roman_digits(core) if follows_name and is_likely else None
+
+
+def _of_roman(written: str, digits: str, numerals: Numerals) -> Choice:
+    ordinals = numerals.ordinals(digits)
+    rivals = [numerals.counts(digits)[0], *ordinals]
+    if numerals.code == "en":
+        rivals += [f"the {form}" for form in ordinals]
+    is_certain = len(written) > 1 and set(written) <= set("IVX") and written not in ("IV", "XX", "XXX")
+    return Choice(written, distinct(rivals), None if is_certain else _SHORT_FORM_BIAS)
 
 
 def _of_numbers(word: str, numerals: Numerals, is_day: bool) -> Iterator[Choice]:

@@ -27,8 +27,13 @@ class SkippedSpeech(Step):
         return lambda batch: {"unwritten_share": list(map(self._judge, *(batch[name] for name in _READS)))}
 
     def _judge(self, unwritten_s: float, duration_s: float, text: str, heard: str) -> float | Rejection:
-        if unwritten_s > self.max_unwritten_s and text in (heard, *(in_script(heard, tag) for tag in ("zh", "zh-TW"))):
+        if unwritten_s > self.max_unwritten_s and _is_as_heard(text, heard):
             return Rejection(
                 UNWRITTEN_SPEECH, f'Whisper wrote "{text}", which leaves out {unwritten_s:.1f} s of speech'
             )
         return unwritten_s / duration_s
+
+
+def _is_as_heard(text: str, heard: str) -> bool:
+    """In either Chinese script."""
+    return text == heard or text in (in_script(heard, "zh"), in_script(heard, "zh-TW"))

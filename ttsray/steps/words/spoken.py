@@ -1,7 +1,7 @@
 """Write a window's words for Whisper, and let its hearing choose among their readings."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,29 +29,37 @@ class SpokenText:
 
     def write(self, words: Sequence[Sequence[Choice]], spaces: Sequence[str], has_capitals: bool) -> None:
         """``spaces`` stand before the words."""
-        parts = [[part for part in word if part.written] for word in words]
-        for number, (word, space) in enumerate(zip(parts, spaces, strict=True)):
-            later = [spaces[own] + _usual(parts[own]) for own in range(number + 1, min(number + 3, len(parts)))]
-            opens_sentence = has_capitals and (not self.words or self.words[-1].endswith((".", "!", "?")))
-            said, tokens, was_changed = space, list[int](), False
-            for place, part in enumerate(word):
-                before = "" if said == space else said
-                forms = {_after(before, form): bonus for form, bonus in self._forms(part).items()}
-                if opens_sentence and part.rivals and not any(map(str.isalnum, said)):
-                    forms = {form[:1].upper() + form[1:]: bonus for form, bonus in forms.items()}
-                lead = "" if before else space
-                form = self._best(lead, forms, _usual(word[place + 1 :]) + "".join(later)) if forms else part.written
-                form = _after(before, form) if was_changed else form
-                was_changed = form != part.written
-                self._forced.write(written := self._coder.encode(lead + form))
-                said, tokens = said + form, tokens + written
-            self.words.append(said.strip())
-            self.tokens.append(tokens)
+        words = [[part for part in word if part.written] for word in words]
+        usual = [space + _usual(word) for space, word in zip(spaces, words, strict=True)]
+        for number, (word, space) in enumerate(zip(words, spaces, strict=True)):
+            opens_sentence = not self.words or self.words[-1].endswith((".", "!", "?"))
+            later = "".join(usual[number + 1 : number + _FOLLOWING])
+            self._write_word(word, space, later, takes_capital=has_capitals and opens_sentence)
+
+    def _write_word(self, word: Sequence[Choice], space: str, later: str, takes_capital: bool) -> None:
+        said, was_changed = "", False
+        tokens: list[int] = []
+        for place, part in enumerate(word):
+            forms = {_after(said, form): bonus for form, bonus in self._forms(part).items()}
+            if takes_capital and part.rivals and not any(map(str.isalnum, said)):
+                forms = {form[:1].upper() + form[1:]: bonus for form, bonus in forms.items()}
+            lead = "" if said else space
+            form = self._best(lead, forms, _usual(word[place + 1 :]) + later) if forms else part.written
+            if was_changed:
+                form = _after(said, form)
+            was_changed = form != part.written
+            written = self._coder.encode(lead + form)
+            self._forced.write(written)
+            said += form
+            tokens += written
+        self.words.append(said.strip())
+        self.tokens.append(tokens)
 
     def _forms(self, part: Choice) -> dict[str, float]:
         """Each with what is added to its score. Empty if the part can only be said as it is written."""
         forms = {form: -_UNUSUAL if place else 0.0 for place, form in enumerate(part.rivals)}
-        if part.fits and (heard := self._heard(part)):
+        heard = self._heard(part.written, part.fits) if part.fits else None
+        if heard:
             forms.setdefault(heard, -(part.handicap or 0))
         if forms and part.handicap is not None:
             forms[part.written] = -part.handicap
@@ -68,17 +76,16 @@ class SpokenText:
         scores += [_FOR_EACH_TOKEN * len(tokens) for tokens in rivals]
         return list(forms)[scores.argmax()]
 
-    def _heard(self, part: Choice) -> str | None:
-        """The likeliest whole word here that the part may stand for."""
-        assert part.fits
+    def _heard(self, written: str, fits: Callable[[str], bool]) -> str | None:
+        """The likeliest whole word here, if what is ``written`` may stand for it."""
         logprobs = self._forced.next_logprobs()[: self._end_token]
         for first in np.argsort(-logprobs)[:_CANDIDATES].tolist():
             piece = self._coder.decode([first])
             begins_word = piece.startswith(" ") and piece[1:].isalpha()
-            begins_alike = not part.written[0].isalpha() or piece[1:2].casefold() == part.written[0].casefold()
+            begins_alike = not written[0].isalpha() or piece[1:2].casefold() == written[0].casefold()
             if logprobs[first] > _LEAST_LOGPROB and begins_word and begins_alike:
                 word = self._finished([first])
-                return word if part.fits(word) else None
+                return word if fits(word) else None
         return None
 
     def _finished(self, tokens: list[int]) -> str:
