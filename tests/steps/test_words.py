@@ -11,8 +11,10 @@ from ttsray.core.rows import LANGUAGE_CODE, SCRIPT
 from ttsray.nets.whisper_layers import Encoder
 from ttsray.steps.recognition import Whisper
 from ttsray.steps.words import Words
-from ttsray.steps.words.timing import WordPart, place_pieces
+from ttsray.steps.words.parts import WordPart
+from ttsray.steps.words.timing import place_parts
 from ttsray.steps.words.tokens import TokenCoder
+from ttsray.steps.words.unwritten import longest_unwritten
 from ttsray.text.words import MOST_UNWRITTEN_S, excerpt
 
 TINY = "openai/whisper-tiny"
@@ -68,6 +70,20 @@ def test_a_false_start_is_unwritten_until_it_is_written(words):
 
 
 @needs_model
+def test_a_word_said_twice_with_no_pause_is_unwritten_until_it_is_written(words):
+    wave, _ = joined("john_7")
+    start, end = (align(words, wave, TEXTS[6])["word_starts_s"][2:4] * RATE).round().astype(int)
+    wave = np.insert(wave, start, wave[start:end])
+    assert align(words, wave, TEXTS[6])["unwritten_s"] > MOST_UNWRITTEN_S
+    assert align(words, wave, TEXTS[6].replace("foxes", "foxes foxes"))["unwritten_s"] <= MOST_UNWRITTEN_S
+
+
+@needs_model
+def test_a_word_that_the_text_lacks_inside_running_speech_is_unwritten(words):
+    assert align(words, joined("john_3")[0], TEXTS[2].replace("explain ", ""))["unwritten_s"] > MOST_UNWRITTEN_S
+
+
+@needs_model
 def test_the_recognisers_encoder_pass_is_shared_and_changes_no_value(words, monkeypatch):
     wave, _ = joined("john_3")
     alone, passes, encode = align(words, wave, TEXTS[2]), [], Encoder.__call__
@@ -109,19 +125,19 @@ def test_tokens_are_those_of_whispers_own_tokenizer():
 
 @pytest.mark.parametrize(("in_capitals", "fits"), [([], False), ([3], True), (range(7), False)])
 def test_a_short_word_may_last_a_second_only_if_its_capitals_stand_out(in_capitals, fits):
-    pieces = [WordPart(1, 3, may_be_spelled=number in in_capitals) for number in range(7)]
+    parts = [WordPart(1, 3, may_be_spelled=number in in_capitals) for number in range(7)]
     attention = np.eye(140)[[3, 18, 33, 48, 98, 113, 128]]
-    unwritten = place_pieces(attention, pieces, np.array([[0, 0], [140, 140]])).unwritten
+    unwritten = longest_unwritten(parts, place_parts(attention, parts, np.array([[0, 0], [140, 140]])))
     assert (unwritten == 0) == fits
 
 
 @pytest.mark.parametrize("seed", range(40))
 def test_no_edge_goes_back_and_no_word_begins_in_a_pause(seed):
     random = np.random.default_rng(seed)
-    pieces = [WordPart(random.integers(1, 4), 5, random.random() < 0.2) for _ in range(random.integers(1, 30))]
+    parts = [WordPart(random.integers(1, 4), 5, random.random() < 0.2) for _ in range(random.integers(1, 30))]
     inner = np.sort(random.choice(np.arange(1, 100), 2 * random.integers(1, 6), replace=False))
     pauses = np.array([0, *inner, 100]).reshape(-1, 2)
-    attention = random.random((sum(piece.tokens for piece in pieces), 100)) ** 20
-    starts, ends, _ = place_pieces(attention, pieces, pauses)
+    attention = random.random((sum(part.tokens for part in parts), 100)) ** 20
+    starts, ends, *_ = place_parts(attention, parts, pauses)
     assert (np.diff([0, *np.stack([starts, ends], 1).ravel(), 100]) >= 0).all()
     assert not any(first <= start < end for start in starts for first, end in pauses[:-1])

@@ -26,13 +26,23 @@ class ForcedText:
 
     def __init__(self, net: WhisperNet, wave: np.ndarray, prompt: list[int], heads: list[tuple[int, int]]) -> None:
         """``heads`` are those that follow the speech in time, each as its layer and its place there."""
-        self._decoder, self._prompt, self._heads = net.decoder, prompt, heads
+        self._decoder, self._heads = net.decoder, heads
         self._sound, self._frames = net.encoder([wave]), -(-len(wave) * FRAMES // WINDOW)
+        self._begin(prompt)
+
+    def _begin(self, prompt: list[int]) -> None:
+        self._prompt = prompt
         self._state = State([self._sound], len(self._decoder.layers))
         self._read: list[int] = []
         self._waiting = list(prompt)
         self._attention: list[Tensor] = []
-        self._last_output = torch.empty(0)
+        self._read_outputs: list[Tensor] = []
+
+    def after(self, earlier: list[int]) -> "ForcedText":
+        """The same window with nothing written yet, and ``earlier`` before its prompt."""
+        other = copy.copy(self)
+        other._begin([*earlier, *self._prompt])
+        return other
 
     def write(self, tokens: Sequence[int]) -> None:
         self._waiting += tokens
@@ -62,6 +72,12 @@ class ForcedText:
         scores[list(going)] = self._summed(list(going.values()))
         return scores
 
+    def logprobs_at(self, places: list[int]) -> np.ndarray:
+        """``[places, vocabulary]``: of every token, were it to follow so many tokens of the text."""
+        self._catch_up()
+        outputs = torch.cat(self._read_outputs)[len(self._prompt) - 1 :]
+        return self._decoder.logits(outputs[places]).log_softmax(1).cpu().numpy()
+
     def _summed(self, rivals: list[_Tokens]) -> np.ndarray:
         beginnings = _beginnings(rivals)
         rows = {beginning: row for row, beginning in enumerate([(), *beginnings])}
@@ -71,14 +87,15 @@ class ForcedText:
 
     def _outputs(self, beginnings: list[_Tokens]) -> Tensor:
         """The output after the text, and after each beginning. They form a tree, and take one pass together."""
+        last_output = self._read_outputs[-1][-1:]
         if not beginnings:
-            return self._last_output
+            return last_output
         state = copy.copy(self._state)
         state.past = [list(pair) for pair in state.past]
         sees = [[True] * state.length + [own[: len(other)] == other for other in beginnings] for own in beginnings]
         tokens = self._tensor([[own[-1] for own in beginnings]])
         places = self._tensor([state.length + len(own) - 1 for own in beginnings])
-        return torch.cat([self._last_output, self._decoder.hidden(tokens, places, self._tensor(sees), state)[0]])
+        return torch.cat([last_output, self._decoder.hidden(tokens, places, self._tensor(sees), state)[0]])
 
     def _catch_up(self) -> None:
         while self._waiting:
@@ -88,19 +105,22 @@ class ForcedText:
                 self._feed([*self._prompt, *self._read[-_OVERLAP:]])
                 continue
             tokens, self._waiting = self._waiting[:room], self._waiting[room:]
-            self._attention.append(self._feed(tokens))
+            outputs, attention = self._feed(tokens)
+            self._read_outputs.append(outputs)
+            self._attention.append(attention)
             self._read += tokens
 
-    def _feed(self, tokens: list[int]) -> Tensor:
+    def _feed(self, tokens: list[int]) -> tuple[Tensor, Tensor]:
+        """The output at each token, and where the decoder listened there."""
         state, fed = self._state, self._tensor([tokens])
         start, state.length = state.length, state.length + len(tokens)
         mask = fed.new_ones(len(tokens), state.length, dtype=torch.bool).tril(start)
         layers: list[Tensor] = []
         state.attention = layers
-        self._last_output = self._decoder.hidden(fed, slice(start, state.length), mask, state)[0, -1:]
+        outputs = self._decoder.hidden(fed, slice(start, state.length), mask, state)[0]
         state.attention = None
         shares = torch.stack([layers[layer][:, head, : self._frames] for layer, head in self._heads])
-        return shares.sqrt().mean(0).square()  # so that agreement counts for more than one head's sharp peak
+        return outputs, shares.sqrt().mean(0).square()  # so that agreement counts for more than one head's sharp peak
 
     def _tensor(self, values: Sequence[object]) -> Tensor:
         return torch.tensor(values, device=self._sound.frames.device)

@@ -36,6 +36,7 @@ class Words(WhisperStep):
     max_unwritten_s: float | None = Field(0.75, gt=0)
     """With ``after_asr``: a text in the recogniser's own words is rejected if it leaves out more speech."""
 
+    version = 2
     not_fingerprinted = ("model", "max_unwritten_s")
     encodes = False
 

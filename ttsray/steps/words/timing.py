@@ -1,80 +1,52 @@
 """Words' edges, from where Whisper listens for each token and from the clip's pauses. All times are frames."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
+
+from ttsray.steps.words.parts import WordPart
 
 _BLUR = 3.0
 _IN_PAUSE = 0.1  # the weight of attention that falls in a pause
 _LAG = 3  # Whisper listens so far after a word's start
 _STRAY = 14  # no more speech than this is taken for the edge of the word beside it
 _LONGEST_CLOSURE = 9  # a pause inside a word, as before the t of "act"
-_DRAWN_OUT, _SPARE = 1.4, 18  # a word may last so many times what its letters take, and so much more
-_NAME_OF_A_LETTER = 4  # in letters: it is a stressed syllable
-_BEFORE_PAUSE = 12  # and a phrase's last word so much more again
 
 
-@dataclass
-class WordPart:
-    """A word, or a part of one that a pause may follow."""
-
-    tokens: int = 0
-    letters: int = 0
-    is_filler: bool = False
-    may_be_spelled: bool = False
-    """Capitals such as ``PBX``, which are said by their names."""
-
-
-class PieceFrames(NamedTuple):
+class PartTimes(NamedTuple):
     starts: np.ndarray
     ends: np.ndarray
-    unwritten: int
-    """The most speech in one place that the words do not account for."""
+    speech_within: np.ndarray
+    """Of each part: its length without its pauses."""
+    speech_between: np.ndarray
+    """Before each part, and after the last."""
 
 
-def place_pieces(attention: np.ndarray, pieces: Sequence[WordPart], pauses: np.ndarray) -> PieceFrames:
+def place_parts(attention: np.ndarray, parts: Sequence[WordPart], pauses: np.ndarray) -> PartTimes:
     """``attention`` is ``[tokens, frames]``. It marks where a token begins, and tells little of where it ends."""
     is_speech = np.ones(attention.shape[1], bool)
     for start, end in pauses:
         is_speech[start:end] = False
-    if not pieces:
-        return PieceFrames(np.zeros(0, int), np.zeros(0, int), int(is_speech.sum()))
     spoken = np.cumsum([0, *is_speech])
     peaks = attention_peaks(attention * np.where(is_speech, 1, _IN_PAUSE))
-    tokens = np.array([piece.tokens for piece in pieces])
+    tokens = np.array([part.tokens for part in parts], int)
     firsts, lasts = peaks[np.cumsum(tokens) - tokens], peaks[np.cumsum(tokens) - 1]
 
-    starts, ends = np.zeros(len(pieces), int), np.zeros(len(pieces), int)
+    starts, ends = np.zeros(len(parts), int), np.zeros(len(parts), int)
     for number, peak in enumerate(firsts):
         earliest = max(lasts[number - 1] - _LAG, starts[number - 1]) if number else -1
         starts[number] = _start(peak, earliest, pauses)
-    if spoken[starts[0]] <= _STRAY:
+    if parts and spoken[starts[0]] <= _STRAY:
         starts[0] = min(starts[0], pauses[0, 1])
-    for number, limit in enumerate([*starts[1:], len(is_speech)]):
-        ends[number] = _end(max(lasts[number] - _LAG, starts[number]), limit, pauses, spoken)
-    for number in np.flatnonzero([piece.is_filler for piece in pieces]).tolist():
-        _take_stray_speech(number, starts, ends, is_speech)
-
-    between = spoken[[*starts, -1]] - spoken[[0, *ends]]
-    excess = _excess(spoken[ends] - spoken[starts], pieces, np.append(starts[1:] > ends[:-1], True))
-    return PieceFrames(starts, ends, int(max(between.max(), excess)))
-
-
-def _excess(lengths: np.ndarray, pieces: Sequence[WordPart], ends_phrase: np.ndarray) -> float:
-    """The most by which a word outlasts its letters at the clip's pace, if that is more than drawing it out."""
-    sizes = np.array([piece.letters + 1 for piece in pieces])
-    is_spelled = np.array([piece.may_be_spelled for piece in pieces])
-    is_spelled &= is_spelled.mean() < 0.5  # some corpora are written in capitals throughout
-    most_sizes = sizes * np.where(is_spelled, _NAME_OF_A_LETTER, 1)
-    excess = lengths - _DRAWN_OUT * most_sizes * np.median(lengths / sizes) - _BEFORE_PAUSE * ends_phrase
-    excess[[piece.is_filler for piece in pieces]] = 0
-    # A start that is found late makes one word long and its neighbour short.
-    padded = np.pad(excess, 1, constant_values=-np.inf)
-    with_neighbour = excess + np.maximum(padded[:-2], padded[2:])
-    return float(excess[(excess > _SPARE) & (with_neighbour > _SPARE / 2)].max(initial=0))
+    limits = [*starts[1:], len(is_speech)]
+    for number, peak in enumerate(lasts):
+        ends[number] = _end(max(peak - _LAG, starts[number]), limits[number], pauses, spoken)
+    for number, part in enumerate(parts):
+        if part.is_filler:
+            _take_stray_speech(number, starts, ends, is_speech)
+    return PartTimes(starts, ends, spoken[ends] - spoken[starts], spoken[[*starts, -1]] - spoken[[0, *ends]])
 
 
 def attention_peaks(attention: np.ndarray) -> np.ndarray:
