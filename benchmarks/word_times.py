@@ -1,6 +1,6 @@
-"""How well the step ``words`` places words, spells numbers and finds unwritten speech, and what it costs.
+"""How well the step ``words`` places words and spells numbers, and what it costs.
 
-    python -m benchmarks.word_times CORPORA [--model small] [--parts starts,numbers,unwritten,time] [--each 8]
+    python -m benchmarks.word_times CORPORA [--model small] [--parts starts,numbers,time] [--each 8]
 
 CORPORA holds ``ljspeech``, ``libritts-filelist``, ``libritts-tree``, ``aishell3`` and ``casual``, which has the
 Montreal Forced Aligner's ``acoustic_corpus.flac`` and its ``words.TextGrid``. It also needs Debian's
@@ -12,18 +12,17 @@ import gzip
 import itertools
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.speech_clips import Clip, corpus_clips, prompt_clips
+from benchmarks.speech_clips import Clip, corpus_clips
 from ttsray.core.model_files import ModelFinder
 from ttsray.core.rows import LANGUAGE_CODE, SCRIPT
 from ttsray.nets.shapes import RATE
 from ttsray.steps.recognition import Whisper
 from ttsray.steps.words import Words
-from ttsray.text.words import MOST_UNWRITTEN_S
 
 LANGUAGES = ("en", "es", "fr", "it", "ru")
 CASUAL_CUTS_S = (0.8, 7.8, 18.0, 25.5)  # in its pauses, into clips as transcribe makes them
@@ -139,35 +138,6 @@ def rival_readings(random: np.random.Generator) -> Iterator[tuple[str, list]]:
         yield f"May {10 + ones}", ["mon-4", 10 + ones]
 
 
-def unwritten(bench: Bench) -> None:
-    def is_flagged(wave: np.ndarray, text: str, language: str = "en") -> bool:
-        return bench.align(wave, text, language)["unwritten_s"] > MOST_UNWRITTEN_S
-
-    read = list(corpus_clips(bench.corpora))
-    for name, clips in (("read clips", read), ("telephone prompts", list(prompt_clips(bench.each)))):
-        flagged = [is_flagged(clip.wave(), clip.text, clip.language) for clip in clips]
-        report(f"Flagged, clean {name}", flagged)
-        print("".join(f"  {clip.path}\n" for clip, flag in zip(clips, flagged, strict=True) if flag), end="")
-
-    found = []
-    for wave, words in bench.casual():
-        row = bench.align(wave, " ".join(word for *_, word in words if word != "um"), "en")
-        for start, end, _ in (word for word in words if word[2] == "um"):
-            is_covered = (row["word_starts_s"] < (start + end) / 2) & ((start + end) / 2 < row["word_ends_s"])
-            found.append(row["unwritten_s"] > MOST_UNWRITTEN_S and not is_covered.any())
-    report("Found, real fillers", found)
-
-    english = bench.sample([clip for clip in read if clip.language == "en"], bench.each)
-    restarts, omissions = [], []
-    for clip in english:
-        wave, words = clip.wave(), clip.text.split()
-        restarts.append(is_flagged(np.concatenate([wave[: RATE * 6 // 10], np.zeros(RATE // 7, "f"), wave]), clip.text))
-        words.remove(max(words[1:-1], key=len))
-        omissions.append(is_flagged(wave, " ".join(words)))
-    report("Found, a false start of 0.6 s", restarts)
-    report("Found, the longest word left out of running speech", omissions)
-
-
 def added_time(bench: Bench) -> None:
     """Against recognition alone, which is most of transcribe's time."""
     step = Whisper(model=bench.model)
@@ -184,16 +154,18 @@ def added_time(bench: Bench) -> None:
     print(f"For {audio_s:.0f} s: {asr_s:.1f} CPU s to recognise, {words_s:.1f} to align (+{words_s / asr_s:.0%})")
 
 
-PARTS = {"starts": starts, "numbers": numbers, "unwritten": unwritten, "time": added_time}
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def run(description: str, parts: dict[str, Callable[[Bench], None]]) -> None:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpora", type=Path)
     parser.add_argument("--model", default="small")
-    parser.add_argument("--parts", default=",".join(PARTS))
+    parser.add_argument("--parts", default=",".join(parts))
     parser.add_argument("--each", type=int, default=8, help="The size of a sample, for each language or kind.")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     bench = Bench(arguments.corpora, arguments.model, arguments.each, arguments.seed)
     for part in arguments.parts.split(","):
-        PARTS[part](bench)
+        parts[part](bench)
+
+
+if __name__ == "__main__":
+    run(__doc__, {"starts": starts, "numbers": numbers, "time": added_time})
