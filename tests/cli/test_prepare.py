@@ -68,7 +68,6 @@ def test_a_local_run_with_bad_rows_is_quiet_complete_and_stays_on_loopback(tmp_p
     assert len(set(names)) == 11 and not any("/" in name or name.startswith(".") for name in names)
 
     ours = r"\d+/\d+ clips|Kept|Rejected|In |  |Some rows are too long|(Read|Find|Look|Start|Load|Compar|Writ)ing "
-    ours += "|Start-up and reading took"
     assert [line for line in errors.splitlines() if not re.match(ours, line)] == []
     assert "Starting Ray\n" in errors and "Loading the models" in errors
     hosts = (tmp_path / "hosts").read_text().split()

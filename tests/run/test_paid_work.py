@@ -227,7 +227,7 @@ def test_rows_that_left_come_back_at_no_cost_until_pruned(project, capsys):
     project.prepare()
     gone = list(project.rows)[:5]
     hide(project, gone)
-    assert "kB of values that left, kept for 30 days" in str(project.prepare(allow_shrink=True))
+    assert "kB of unused results, kept for 30 days" in str(project.prepare(allow_shrink=True))
     project.check(dict.fromkeys(gone, "audio_missing"))
     restore(project, gone[:3])
     project.prepare()

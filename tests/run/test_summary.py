@@ -25,7 +25,7 @@ def test_idle_actors_get_advice():
 
 def test_only_a_run_that_computes_tells_its_time(quick_project):
     quick_project.on_device = True
-    line = r"Start-up and reading took \d+ s. Workers spent \d+ s decoding, \d+ s in models, .*\d+ s writing\."
+    line = r"Reading the sources took \d+ s. Workers spent \d+ s decoding, \d+ s in models, .*\d+ s writing\."
     assert re.search(line, str(quick_project.prepare()))
     assert "Workers" not in str(quick_project.prepare())
 

@@ -20,7 +20,7 @@ def test_the_summary_is_true_to_what_happened(tmp_path, monkeypatch):
     (talks / "a.txt").write_text(TEXTS[5])
     settings = ["asr.model=openai/whisper-tiny", "audio.language=en"]
     first = str(ttsray.prepare(talks, out, "transcribe", settings=settings, progress=False))
-    assert re.search(r"Start-up and reading took \d+ s, and cutting the recordings \d+ s\. Workers", first)
+    assert re.search(r"Reading the sources took \d+ s, and cutting the recordings \d+ s\. Workers", first)
     with pytest.raises(ttsray.UsageError, match="To proofread them: ttsray review"):
         ttsray.update(out, check_transcripts=True)
 

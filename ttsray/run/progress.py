@@ -61,7 +61,8 @@ class Progress:
         if now - self._first[0] > 1 and self._done_s > self._first[1]:
             speed = (self._done_s - self._first[1]) / (now - self._first[0])
             left_s = max(self._total_s - self._done_s, 0) / speed
-            figures += f", {speed:,.0f}x real time, {format_duration(left_s)} left"
+            decimals = 1 if speed < 10 else 0  # a large model on a CPU is slower than real time
+            figures += f", {speed:,.{decimals}f}x real time, {format_duration(left_s)} left"
         self._bar.update(self._task, completed=self._done_s, figures=figures)
         if self._bar.disable and (now - self._logged > _LOG_EVERY_S or self._clips in (clips, self._total_clips)):
             self._logged = now

@@ -139,7 +139,7 @@ def time_lines(reading_s: float, spent_s: Mapping[str, float], cutting_s: float 
         return []
     spent = (f"{format_duration(spent_s[name])} {doing}" for name, doing in _ACTIVITIES.items() if name in spent_s)
     cutting = f", and cutting the recordings {format_duration(cutting_s)}" if cutting_s else ""
-    lines = [f"Start-up and reading took {format_duration(reading_s)}{cutting}. Workers spent {', '.join(spent)}."]
+    lines = [f"Reading the sources took {format_duration(reading_s)}{cutting}. Workers spent {', '.join(spent)}."]
     waiting_s, models_s = spent_s.get("waiting", 0), spent_s.get("models", 0)
     if models_s and waiting_s > max(_LONG_WAIT_S, models_s / 3):
         cores = math.ceil(sum(spent_s.get(name, 0) for name in ("decoding", "steps", "writing")) / models_s)
@@ -165,7 +165,7 @@ def file_lines(dataset: StoredDataset, flags: dict[str, int] | None) -> list[str
         flagged = ", ".join(f"{rows:,} {flag}" for flag, rows in flags.items() if rows)
         places["report.html"] = f"flagged: {flagged}" if flagged else "charts, and clips to listen to"
     if size := sum(file.bytes for file, _ in attic.contents(dataset.location)):
-        what = f"{format_size(size)} of values that left, kept for {attic.KEPT_DAYS} days or until ttsray prune"
+        what = f"{format_size(size)} of unused results, kept for {attic.KEPT_DAYS} days or until ttsray prune"
         places[f"{attic.FOLDER}/"] = what
     width = max(map(len, places))
     return [f"In {dataset.location}:", *(f"  {name:<{width}}  {what}" for name, what in places.items())]

@@ -68,7 +68,7 @@ class Piper(ClipLayout):
             checkout("OHF-Voice/piper1-gpl"),
             f"  pip install scikit-build cmake ninja -e '.[{_EXTRAS.get(self.language, 'train')}]'",
             "  ./build_monotonic_align.sh && python setup.py build_ext --inplace",
-            "It downloads a model that rates its speech, and offline stops after one epoch. Train with:",
+            "Piper downloads a model to rate its samples, and without a network it stops after one epoch. Train with:",
             command("python -m piper.train fit", options(values)),
         ]
 
