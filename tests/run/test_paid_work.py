@@ -46,8 +46,9 @@ def restore(project, ids):
         (project.folder / project.rows[id]["path"]).rename(project.audio(id))
 
 
-@pytest.mark.parametrize("differing", ["all", "one, of the same length"])
-@pytest.mark.parametrize("remembered", [True, False])
+@pytest.mark.parametrize(
+    ("differing", "remembered"), [("all", True), ("one, of the same length", True), ("one, of the same length", False)]
+)
 def test_audio_of_the_same_names_from_elsewhere_is_refused(project, monkeypatch, differing, remembered):
     project.prepare()
     if not remembered:

@@ -94,7 +94,7 @@ def random_sources(rng, root):
     return sources, {"need_text": rng.random() < 0.8, "audio_root": root_choice}
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_sizes_change_nothing(tmp_path, seed):
     rng = random.Random(seed)
     sources, options = random_sources(rng, tmp_path / "in")

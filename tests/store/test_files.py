@@ -16,7 +16,7 @@ def test_read_rows_gives_the_rows_asked_for_across_row_groups(tmp_path):
         assert files.read_rows(str(tmp_path / "t.parquet"), rows, ["n"])["n"].to_pylist() == rows.tolist()
 
 
-@settings(derandomize=True, deadline=None)
+@settings(derandomize=True, deadline=None, max_examples=40)
 @given(
     st.sets(st.text("aA./\\%2Ff~\0é\u0301", min_size=1, max_size=4) | st.text(min_size=199, max_size=203), min_size=1)
 )

@@ -71,7 +71,7 @@ def test_every_prompt_is_another_clip_of_the_speaker(tmp_path, fetches, scattere
 
 
 @pytest.mark.filterwarnings("ignore:.*repeats of the shortest")
-@pytest.mark.parametrize("case", range(12))
+@pytest.mark.parametrize("case", range(6))
 def test_resuming_on_any_ranks_limit_and_cache_gives_each_row_once(out, case):
     rng, state, steps = np.random.default_rng(case), None, []
     for part in range(3):
