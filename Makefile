@@ -1,8 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
-# One more process than cores: the tests on Ray spend much of their time waiting.
-PYTEST := $(BIN)/pytest -q --numprocesses 3
+PYTEST := $(BIN)/pytest -q
 BY_FILE := --dist loadgroup --no-loadscope-reorder
 TRAINERS := .venv-trainers
 PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
@@ -23,14 +22,15 @@ lint: .venv/installed-dev
 
 # With no hub and none of its cache, a test that lacks its download mark fails here.
 quick: lint
-	HF_HUB_OFFLINE=1 HF_HOME=.venv/no-models $(PYTEST) $(BY_FILE) -m 'not ray and not download'
+	HF_HUB_OFFLINE=1 HF_HOME=.venv/no-models $(PYTEST) -n 2 $(BY_FILE) -m 'not ray and not download' @tests/quick.txt
 
+# Three processes for two cores: the tests on Ray spend much of their time waiting.
 test: lint
-	$(PYTEST) $(BY_FILE)
+	$(PYTEST) -n 3 $(BY_FILE)
 
 # Other projects' trainers, each for a few steps on an export. `make trainers ONLY=piper` runs some of them.
 trainers: $(TRAINERS)/installed
-	HF_HUB_DISABLE_TELEMETRY=1 $(PYTEST) --dist worksteal -rfp -k '$(ONLY)' tests/trainers/checks.py
+	HF_HUB_DISABLE_TELEMETRY=1 $(PYTEST) -n 3 --dist worksteal -rfp -k '$(ONLY)' tests/trainers/checks.py
 
 # Only a weights file is read from Resemblyzer, so its own requirements, which need a compiler, are left out.
 .venv/installed: pyproject.toml constraints.txt
