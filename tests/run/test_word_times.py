@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import soundfile
+from tokenizers import Tokenizer
 
 import ttsray
 from tests.espeak import needs_espeak
@@ -55,6 +56,26 @@ def test_the_sound_decides_how_a_number_is_spelled_and_a_correction_outdates_it(
     (tmp_path / "next/corrections.csv").write_text("id,text\nyear,It was in 1456.\n")
     ttsray.update(tmp_path / "next", in_process=True)
     assert {id: row["spoken_text"] for id, row in rows_of(tmp_path / "next").items()} == said | {"year": None}
+
+
+@needs_espeak
+def test_a_tokenizer_reads_what_was_said(tmp_path):
+    said, written = "It was in fourteen fifty-five.", "It was in 1455."
+    subprocess.run(["espeak-ng", "-v", "en-us", "-s", "140", "-w", tmp_path / "year.wav", said], check=True)
+    source = write_corpus(tmp_path, {"year": written})
+    settings = ["text.kind=tokenizers", f"text.model=hf://{TINY}/tokenizer.json"]
+    tokenizer = Tokenizer.from_pretrained(TINY)
+
+    def tokenized(source, out, *more, **options):
+        ttsray.prepare(source, tmp_path / out, "clips", settings=[*settings, *more], in_process=True, **options)
+        return tokenizer.decode(rows_of(tmp_path / out)["year"]["text_tokens"])
+
+    assert tokenized(source, "out") == written
+    assert tokenized(source, "out", f"words.model={TINY}", word_times=True) == said
+    assert tokenized(tmp_path / "out", "next") == said
+    assert tokenized(tmp_path / "out", "next", "text.as_written=true") == written
+    (tmp_path / "next/corrections.csv").write_text("id,text\nyear,It was in 1456.\n")
+    assert tokenized(tmp_path / "out", "next", "text.as_written=false") == "It was in 1456."
 
 
 def test_a_row_with_unwritten_speech_reaches_no_trainer(tmp_path):

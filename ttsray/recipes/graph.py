@@ -34,11 +34,15 @@ class Graph:
     splits: bool
 
     @classmethod
-    def of(cls, recipe: Recipe) -> Self:
-        """Refuses a recipe that cannot run on any corpus. No model file is looked for yet."""
+    def of(cls, recipe: Recipe, source_texts: Collection[str] = ()) -> Self:
+        """Refuses a recipe that cannot run on any corpus. No model file is looked for yet.
+
+        ``source_texts`` are the source's columns of text, once it has been read.
+        """
         sections = [Section(MEASURES, "measures"), *recipe.sections.values(), *_companions(recipe)]
         nodes = {section.name: Node.of(section) for section in sections}
         makers = _makers(nodes.values())
+        nodes = {name: _with_optional_inputs(node, {*makers, *source_texts}) for name, node in nodes.items()}
         if "language" in makers:
             nodes = {name: _reading_made_language(node) for name, node in nodes.items()}
         splits = nodes[SEGMENTER].part(Segmenter).splits
@@ -196,6 +200,12 @@ def _companions(recipe: Recipe) -> Iterator[Section]:
     for name, section in recipe.sections.items():
         for key, fields in section.part.companions(segmenter).items():
             yield Section.of(f"{name}.{key}", fields)
+
+
+def _with_optional_inputs(node: Node, available: Collection[str]) -> Node:
+    part = node.section.part
+    optional = part.optional_inputs() if isinstance(part, Step) else ()
+    return replace(node, reads=(*node.reads, *(column for column in optional if column in available)))
 
 
 def _reading_made_language(node: Node) -> Node:

@@ -145,7 +145,8 @@ def run_command(
                     bar.notice("\n".join([f"Settings that differ from those of {out}:", *lines]))
             corpus = _read(command, graph, out, workers, bar)
             bar.status("Finding the model files, and downloading any that are new")
-            graph = graph.with_files(command.models)
+            source_texts = [field.name for field in corpus.schema if field.type == "string"]
+            graph = Graph.of(graph.recipe, source_texts).with_files(command.models)
             if last:
                 check_model_files(command, graph, last, out)
             if local.is_light(graph, corpus.count):

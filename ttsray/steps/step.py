@@ -139,6 +139,10 @@ class Step(Part):
     def inputs(self) -> Sequence[Signal | str]:
         raise UsageError("It has no method inputs, to declare the audio and the columns that it reads.")
 
+    def optional_inputs(self) -> Sequence[str]:
+        """Columns of text that it reads too, if a step makes them or the source has them."""
+        return ()
+
     def memory_needed(self, files: Files) -> int:
         """``memory_bytes``, for a step whose model files decide it."""
         return self.memory_bytes

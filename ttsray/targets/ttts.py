@@ -29,6 +29,7 @@ from ttsray.targets.export.request import ExportRequest
 from ttsray.targets.export.rows import PLACE, load_named_rows, with_stored
 from ttsray.targets.export.spool import Spool, load_rows, tuples
 from ttsray.targets.export.staging import StagedBatches, stage_bytes, stage_link
+from ttsray.text.words import SPOKEN_TEXT
 
 LIST_NAME = "data.jsonl"
 TOKENIZER_NAME = "gpt_tts_tokenizer.json"
@@ -142,7 +143,8 @@ class TttsLayout(ExportLayout):
         # ttts turns the text into pinyin itself. Any other cleaning has to be done for it.
         is_cleaned = self._is_voice_bpe and list(self._tokenizer["clean"]) != ["pinyin"]
         steps = self._tokenizer["clean"] if is_cleaned else []
-        columns = [name for name in ("text", "language", PINYIN_COLUMN) if name in self._columns]
+        spoken = [] if self._tokenizer.get("as_written") else [SPOKEN_TEXT]
+        columns = [name for name in ("text", *spoken, "language", PINYIN_COLUMN) if name in self._columns]
         for table in Spool(self.database, "SELECT shard, row, path FROM clips ORDER BY shard, row").tables():
             for clips, texts in with_stored(self.dataset, table, columns):
                 for path, text in zip(clips["path"].to_pylist(), clean_table(texts, steps), strict=True):

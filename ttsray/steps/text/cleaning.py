@@ -15,6 +15,7 @@ from ttsray.core.rows import LANGUAGE_CODE
 from ttsray.steps.text import espeak
 from ttsray.text.language_id import language_of
 from ttsray.text.languages import code_or_label
+from ttsray.text.words import SPOKEN_TEXT
 
 CORPUS_PINYIN = "corpus_pinyin"
 PINYIN_COLUMN = "pinyin"
@@ -113,7 +114,9 @@ def check_columns(names: Collection[str], steps: Sequence[str]) -> None:
 
 
 def clean_rows(batch: Mapping[str, Sequence[Any]], steps: Sequence[str]) -> list[str]:
-    texts = [text or "" for text in batch["text"]]
+    """A row's ``spoken_text`` takes the place of its ``text``, if the batch has it."""
+    forms = zip(batch.get(SPOKEN_TEXT, batch["text"]), batch["text"], strict=True)
+    texts = [spoken or written or "" for spoken, written in forms]
     for step in steps:
         if voice := espeak_voice(step):
             texts = espeak.phonemes(texts, voice)
@@ -128,7 +131,7 @@ def clean_rows(batch: Mapping[str, Sequence[Any]], steps: Sequence[str]) -> list
 
 
 def clean_table(rows: pa.Table, steps: Sequence[str]) -> list[str]:
-    names = [name for name in ("text", "language", PINYIN_COLUMN) if name in rows.column_names]
+    names = [name for name in ("text", SPOKEN_TEXT, "language", PINYIN_COLUMN) if name in rows.column_names]
     return clean_rows(rows.select(names).to_pydict(), steps)
 
 

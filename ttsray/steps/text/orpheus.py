@@ -15,6 +15,11 @@ class OrpheusText(JsonFileStep):
     name_speaker: bool = True
     """Whether a row with a speaker becomes ``speaker: text``, by which Orpheus chooses a voice."""
 
+    as_written: bool = True
+    """Orpheus reads numbers itself."""
+
+    earlier_values = {"as_written": True}  # noqa: RUF012
+
     @property
     def label(self) -> Label | None:
         return "speaker" if self.name_speaker else None

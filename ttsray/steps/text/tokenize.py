@@ -14,6 +14,7 @@ from ttsray.core.model_files import ModelFile
 from ttsray.steps.step import Batch, Files, Run, Step
 from ttsray.steps.text import cleaning
 from ttsray.text.tokenizers import TextTokenizer
+from ttsray.text.words import SPOKEN_TEXT
 
 TOKENS = "text_tokens"
 
@@ -44,15 +45,21 @@ class TextEncoder:
 
 class TextStep(Step):
     clean: Annotated[tuple[str, ...], BeforeValidator(cleaning.parse_steps)] = ()
+    as_written: bool = False
+    """Whether to tokenize ``text`` even where a row has ``spoken_text``."""
 
     asset_name: ClassVar[str] = "tokenizer.json"
     pt_dtype: ClassVar[Literal["int32", "int64"]] = "int64"
 
     is_quick = True
+    earlier_values: ClassVar[Mapping[str, Any]] = {"as_written": False}
     not_fingerprinted: ClassVar[Collection[str]] = ("model",)
 
     def inputs(self) -> list[str]:
         return [*cleaning.columns_read(self.clean), *([self.label] if self.label else [])]
+
+    def optional_inputs(self) -> list[str]:
+        return [] if self.as_written else [SPOKEN_TEXT]
 
     @property
     def label(self) -> Label | None:
