@@ -36,7 +36,7 @@ def voice_dataset(out, model_folder, rate=40000, usual=True, features="v2", **cl
     return write_rvc_dataset(out, random_clips(rate, **clips), rate, speech, parts=parts)
 
 
-def ttts_dataset(root, clean=("pinyin",), speech="melvq", audio_hashes="xyz", codes=CODES, **settings):
+def ttts_dataset(root, clean=("pinyin",), speech="melvq", audio_hashes="xyz", codes=CODES, spoken=None, **settings):
     audio = [root / "corpus/wav" / name for name in ("a.wav", "b.flac", "long.wav")]
     audio[0].parent.mkdir(parents=True, exist_ok=True)
     for path in audio:
@@ -47,6 +47,7 @@ def ttts_dataset(root, clean=("pinyin",), speech="melvq", audio_hashes="xyz", co
         {"id": ["a", "../b", "A"], "audio": list(map(str, audio)), "text": TEXTS, "speech_tokens": codes}
         | {"duration_s": [1.0, 2.0, 3.0], "pinyin": [None, "lv4 shai3", None], "start_s": [None, None, 5.0]}
         | {"audio_member": nothing, "end_s": nothing, "channel": nothing, "audio_hash": list(audio_hashes)}
+        | ({"spoken_text": spoken} if spoken else {})
     )
     assets = {"tokenizer.json": write_file(str(root / "out"), "assets/tokenizer.json", b"{}")}
     return write_dataset(

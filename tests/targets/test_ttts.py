@@ -36,6 +36,11 @@ def test_ttts_reads_it_and_the_corpus_is_untouched(tmp_path):
     assert tree(tmp_path / "corpus") == corpus
 
 
+def test_the_list_has_what_was_said_where_that_is_known(tmp_path):
+    export(ttts_dataset(tmp_path, spoken=["一千", None, None]), Selection(), to := tmp_path / "export")
+    assert [text for text, _ in read_as_ttts(to)[0]] == ["一千", *TEXTS[1:]]
+
+
 def test_the_codes_of_branch_v2_are_flat_and_replace_the_others(tmp_path):
     export(ttts_dataset(tmp_path), Selection(), to := tmp_path / "export")
     printed = export(ttts_dataset(tmp_path, branch="v2"), Selection(), to)
