@@ -244,6 +244,17 @@ def test_rows_that_left_come_back_at_no_cost_until_pruned(project, capsys):
     project.check()
 
 
+def test_adding_a_step_that_reads_a_new_column_sends_nothing_to_the_attic(project):
+    project.prepare()
+    for row in project.rows.values():
+        row["mood"] = "calm"
+    judge = {"kind": "tests.toy_steps:CpuToy", "makes": "judged", "rate": 16_000, "reads": ["mood"]}
+    project.more = {"judge": judge}
+    project.prepare()
+    assert "judged" in open_dataset(project.out).schema().names
+    assert attic(project) == []
+
+
 def test_values_leave_the_attic_after_thirty_days(project, monkeypatch):
     project.prepare()
     project.rows.popitem()

@@ -2,6 +2,7 @@
 
 import functools
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
@@ -57,12 +58,26 @@ def _find_unique_rows(
         for group in in_groups(shards, numbers, KEY_ROWS_AT_ONCE):
             yield from in_threads(lambda number: read_keys(out, spec, number, shards[number]), group, out)
 
-    key = ["audio_hash", *(spec.heard_keys.get(name, name) for name in spec.reads)]
-    schema = pa.schema(map(key_schema(spec).field, ["shard", "row", *key]))
-    database.load("kept", schema, keys(kept))
-    database.load("leaving", schema, keys(leaving))
-    database.create("unique_rows", f"SELECT shard, row FROM leaving ANTI JOIN kept USING ({', '.join(key)})")
-    return {shard: scratch.put(rows) for shard, rows in database.groups("shard", "FROM unique_rows ORDER BY shard")}
+    by_key: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    for number in leaving:
+        by_key[_key_of(shards[number], spec)].append(number)
+    unique_rows = {}
+    for turn, (key, numbers) in enumerate(by_key.items()):
+        schema = pa.schema(map(key_schema(spec).field, ["shard", "row", *key]))
+        database.load(f"kept_{turn}", schema, keys(kept))
+        database.load(f"leaving_{turn}", schema, keys(numbers))
+        query = f"SELECT shard, row FROM leaving_{turn} ANTI JOIN kept_{turn} USING ({', '.join(key)})"
+        database.create(f"unique_{turn}", query)
+        for shard, rows in database.groups("shard", f"FROM unique_{turn} ORDER BY shard"):
+            unique_rows[shard] = scratch.put(rows)
+    return unique_rows
+
+
+def _key_of(known: KnownShard, spec: Spec) -> tuple[str, ...]:
+    """The audio, and the inputs of the recipe's sections that this shard has. A section added since does not count."""
+    stored = spec.computed - spec.missing(known.fingerprints)
+    inputs = {name for section in stored for name in spec.row_key(section)}
+    return "audio_hash", *(spec.heard_keys.get(name, name) for name in spec.reads if name in inputs)
 
 
 def _has_other_columns(known: KnownShard, spec: Spec) -> bool:
