@@ -43,6 +43,7 @@ def readings(text, language):
         ("en", "12/05/1999", "December fifth, nineteen ninety-nine"),
         ("en", "1999-05-12", "the twelfth of May nineteen ninety-nine"),
         ("en", "Henry VIII.", "Henry the eighth."),
+        ("en", "I From fairest", "one From fairest"),
         ("en", "Mrs. Grey", "Missus Grey"),
         ("en", "pens, etc.", "pens, et cetera."),
         ("de", "am 3. Mai", "am dritten Mai"),

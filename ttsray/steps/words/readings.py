@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ttsray.steps.words.expressions import AMOUNT, EXPRESSION, LETTER, SIGN, readings_of
 from ttsray.steps.words.numerals import Numerals, distinct
 from ttsray.text.wordmatch.splitting import roman_digits
+from ttsray.text.words import FULL_STOPS
 
 _LONGEST_ABBREVIATION = 4
 _SHORT_FORM_BIAS = 9.0  # in log-probability: Whisper has learnt to write "Mr." for the sound of "mister"
@@ -73,6 +74,9 @@ def _of_letters(word: re.Match[str], before: str, after: str, numerals: Numerals
     digits = _roman(core, before, is_last=bool(stop + closing))
     if numerals and digits and not rivals:
         return [Choice(opening), _of_roman(core, digits, numerals), Choice(stop + closing)]
+    if numerals and not rivals and _may_be_heading(core, before, after) and (digits := roman_digits(core)):
+        numeral = _of_roman(core, digits, numerals)._replace(handicap=0)  # or a pronoun, or an initial
+        return [Choice(opening), numeral, Choice(stop + closing)]
 
     is_inside_sentence = bool(after) and (core[0].isupper() or not after[0].isupper())
     may_be_short = bool(stop) and is_inside_sentence and len(core) <= _LONGEST_ABBREVIATION
@@ -118,6 +122,12 @@ def _roman(core: str, before: str, is_last: bool) -> str | None:
     follows_name = before.isalpha() and before[0].isupper()
     is_likely = core in "VX" or (core == "I" and (is_last or before == "War" or len(before) > _LONGEST_ABBREVIATION))
     return roman_digits(core) if follows_name and is_likely else None
+
+
+def _may_be_heading(core: str, before: str, after: str) -> bool:
+    """As the number of a poem is: between the end of one sentence and the start of another."""
+    follows_a_sentence = not before or before.endswith(FULL_STOPS)
+    return core in ("I", "V", "X") and follows_a_sentence and after != "I" and not after[:1].islower()
 
 
 def _of_roman(written: str, digits: str, numerals: Numerals) -> Choice:
