@@ -91,7 +91,7 @@ class Workers(Tasks):
         self.scratch.share()
         if self._in_process:
             return
-        self._progress.status("Starting Ray")
+        self._progress.status("Connecting to Ray" if self.on_cluster else "Starting Ray")
         self._stack.enter_context(cluster.connect(self._address))
         self._started = True
         from ttsray.run.ray import tasks
