@@ -1,5 +1,6 @@
 """The ``ttsray`` command."""
 
+import gc
 import io
 import sys
 import warnings
@@ -22,6 +23,8 @@ from ttsray.cli.transcribe import transcribe
 from ttsray.cli.update import update
 from ttsray.cli.verify import verify
 from ttsray.core.errors import TtsrayError
+
+_OBJECTS_PER_COLLECTION = 10_000  # at Python's 700, looking for garbage takes a fifth of the time of the imports
 
 app = typer.Typer(
     help="Turn a speech corpus into training data for text-to-speech and voice conversion.",
@@ -58,6 +61,7 @@ def _options(
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the terminal's encoding may lack a transcript's letters
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
