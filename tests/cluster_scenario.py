@@ -23,7 +23,7 @@ from ttsray.run.ray import cluster
 def main(folder):
     project = Project(folder, clips=60)
     pipeline._GPU_BATCH_S = (0.6, 0.6)
-    os.environ |= {"RIGGED_CUDA": "1", "PYTHONPATH": str(ROOT)}
+    os.environ |= {"RIGGED_CUDA": "1", "PYTHONPATH": f"{ROOT}:{os.environ['PYTHONPATH']}"}
     gpu.problem = lambda: None
     small = {"object_store_memory": 200 << 20}
     nodes = Cluster(initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False, **small})

@@ -30,6 +30,12 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY
 # Ray lowers its workers' priority, so they would wait for the other test processes.
 os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 
+# No test reads Ray's metrics or task events, which every process would report each second.
+os.environ.update(RAY_enable_metrics_collection="0", RAY_task_events_report_interval_ms="0")
+
+_STARTUP = os.path.join(os.path.dirname(__file__), "startup")
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), _STARTUP]))
+
 # Downloaded models are kept between runs; ttsray's own caches are not.
 os.environ.setdefault("HF_HOME", os.path.expanduser(os.environ.get("XDG_CACHE_HOME", "~/.cache") + "/huggingface"))
 os.environ["XDG_CACHE_HOME"] = _CACHE = tempfile.mkdtemp(prefix="ttsray-tests-")
@@ -43,6 +49,7 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(50_000)
         gc.enable()
 
 
