@@ -61,14 +61,14 @@ def _find_unique_rows(
     by_key: dict[tuple[str, ...], list[int]] = defaultdict(list)
     for number in leaving:
         by_key[_key_of(shards[number], spec)].append(number)
+    names = ["shard", "row", *sorted(set().union(*by_key))]
+    schema = pa.schema(map(key_schema(spec).field, names))
+    database.load("kept", schema, keys(kept))
     unique_rows = {}
-    for turn, (key, numbers) in enumerate(by_key.items()):
-        schema = pa.schema(map(key_schema(spec).field, ["shard", "row", *key]))
-        database.load(f"kept_{turn}", schema, keys(kept))
-        database.load(f"leaving_{turn}", schema, keys(numbers))
-        query = f"SELECT shard, row FROM leaving_{turn} ANTI JOIN kept_{turn} USING ({', '.join(key)})"
-        database.create(f"unique_{turn}", query)
-        for shard, rows in database.groups("shard", f"FROM unique_{turn} ORDER BY shard"):
+    for key, numbers in by_key.items():
+        database.load("leaving", schema, keys(numbers))
+        database.create("unique_rows", f"SELECT shard, row FROM leaving ANTI JOIN kept USING ({', '.join(key)})")
+        for shard, rows in database.groups("shard", "FROM unique_rows ORDER BY shard"):
             unique_rows[shard] = scratch.put(rows)
     return unique_rows
 
