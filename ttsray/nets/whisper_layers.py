@@ -12,6 +12,7 @@ from torch import Tensor
 from ttsray.nets.device import Device, float32_mode
 from ttsray.nets.layers import LayerNorm, Linear, PackedLinear, Weights, has_onednn
 from ttsray.nets.mel import MelPower, centred, lay_out
+from ttsray.nets.packing import round_up
 from ttsray.nets.whisper_shapes import FRAMES, HEAD_WIDTH, WINDOW
 
 _HOP = WINDOW // FRAMES
@@ -138,7 +139,7 @@ class _Sound:
         self.windows = windows
         frames, bias = windows
         if frames.is_cpu and len(frames) == 1:
-            frames, bias = windows.padded(math.ceil(frames.shape[1] / _LENGTH_STEP) * _LENGTH_STEP)
+            frames, bias = windows.padded(round_up(frames.shape[1], _LENGTH_STEP))
             self.score = PackedLinear(frames[0], bias.flatten(), frames.device)
             self.mix = PackedLinear(frames[0].T, None, frames.device)
         else:

@@ -21,6 +21,10 @@ class Vocabulary(NamedTuple):
     never: list[int]
     never_first: list[int]
 
+    def prompt(self, language: int | None) -> list[int]:
+        """What comes before a text. ``language`` is a token, which a model for English alone does not take."""
+        return [self.start, *([language] if language and self.languages else []), *self.task]
+
 
 def whisper_shapes(bands: int, width: int, depths: tuple[int, int], tokens: int, positions: int) -> Shapes:
     """``depths`` are the encoder's and the decoder's."""

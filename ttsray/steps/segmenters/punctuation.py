@@ -36,9 +36,7 @@ class Punctuator:
         tokens, vocabulary, decode = heard.tokens, self._model.vocabulary, self._coder.decode
         if not heard.ended or heard.logprob < _LEAST_LOGPROB * (len(tokens) + 1):
             return
-        language = [heard.language] if vocabulary.languages else []
-        prompt = [vocabulary.start, *language, *vocabulary.task]
-        forced = ForcedText(self._net, wave, prompt, self._model.alignment_heads)
+        forced = ForcedText(self._net, wave, vocabulary.prompt(heard.language), self._model.alignment_heads)
         said = [place for place, token in enumerate(tokens) if self._coder.is_said(token)]
 
         chances, written = {}, 0

@@ -92,8 +92,7 @@ class Aligner:
 
     def _forced(self, wave: np.ndarray, code: str) -> ForcedText:
         vocabulary = self._model.vocabulary
-        language = [vocabulary.languages[code]] if vocabulary.languages else []
-        prompt = [vocabulary.start, *language, *vocabulary.task]
+        prompt = vocabulary.prompt(vocabulary.languages[code] if vocabulary.languages else None)
         return ForcedText(self._net, wave, prompt, self._model.alignment_heads)
 
     def _shares(self, waves: list[np.ndarray], words: list[str], code: str) -> list[slice]:
